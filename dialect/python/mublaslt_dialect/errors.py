@@ -1,0 +1,21 @@
+"""The errors that every layer raises."""
+
+
+class Error(Exception):
+    """Base of every error that mublaslt-mlir raises."""
+
+
+class CompileError(Error):
+    """The source or an option is invalid, or the target cannot run the program."""
+
+
+class TargetError(Error):
+    """The target is unknown, or is not available on this machine."""
+
+
+class ArgumentError(Error):
+    """A call's arguments do not fit the compiled function."""
+
+
+class ExecutionError(Error):
+    """A call failed: a check in the program, the library, or an allocation."""

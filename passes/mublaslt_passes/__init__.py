@@ -1,0 +1,1 @@
+"""Every pass and pipeline, and the table of what each target can do."""

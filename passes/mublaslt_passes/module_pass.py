@@ -1,0 +1,67 @@
+"""What a pass is: a frozen dataclass whose fields are its options."""
+
+from __future__ import annotations
+
+import dataclasses
+import shlex
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, TypeVar
+
+from mlir import ir
+
+from mublaslt_dialect.errors import CompileError
+
+PassT = TypeVar("PassT", bound="ModulePass")
+
+_BOOLEANS = {"true": True, "1": True, "": True, "false": False, "0": False}
+
+
+def option(default: str | int | bool, description: str) -> Any:
+    """Declares an option. Its type is that of its default."""
+    return dataclasses.field(default=default, metadata={"description": description})
+
+
+@dataclasses.dataclass(frozen=True)
+class ModulePass(ABC):
+    """A pass over a `builtin.module`. The subclass's docstring documents it."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def run(self, module: ir.Operation) -> object:
+        """Transforms `module` in place, or raises a `CompileError`."""
+
+    def __call__(self, module: ir.Operation, _pass: object = None) -> None:
+        """Runs the pass in the form that `PassManager.add` expects."""
+        with module.context, module.location:
+            self.run(module.operation)
+
+    @classmethod
+    def from_options(cls: type[PassT], text: str) -> PassT:
+        """Builds the pass from MLIR's option syntax: `key=value key=value`."""
+        defaults = {field.name.replace("_", "-"): field.default for field in dataclasses.fields(cls)}
+        try:
+            words = shlex.split(text)
+        except ValueError as error:
+            raise CompileError(f"{cls.name}: cannot read the options {text!r}: {error}") from None
+        values = {}
+        for word in words:
+            key, _, value = word.partition("=")
+            if key not in defaults:
+                known = ", ".join(defaults) or "none"
+                raise CompileError(f"{cls.name} has no option {key!r}; its options are: {known}")
+            values[key.replace("-", "_")] = _parse(f"{cls.name}: {key}", value, defaults[key])
+        return cls(**values)
+
+
+def _parse(label: str, text: str, default: object) -> object:
+    if isinstance(default, bool):
+        if text.lower() not in _BOOLEANS:
+            raise CompileError(f"{label} is {text!r}, but must be true or false")
+        return _BOOLEANS[text.lower()]
+    if isinstance(default, int):
+        try:
+            return int(text)
+        except ValueError:
+            raise CompileError(f"{label} is {text!r}, but must be an integer") from None
+    return text

@@ -1,0 +1,383 @@
+/* The C ABI of the mublaslt-mlir runtime.
+ *
+ * Two kinds of code call it. An application makes an instance of a compiled
+ * module and invokes its entries. The compiled module describes its matmuls
+ * and kernels once, when an instance is made, and runs them in each call.
+ *
+ * Every number here is our own and is stable. None is a vendor's.
+ * No function aborts or throws. A failure returns a status other than
+ * MUBLASLTRT_OK (or NULL), and mublasltrt_last_error() says why.
+ */
+#ifndef MUBLASLTRT_H
+#define MUBLASLTRT_H
+
+#include <stdint.h>
+
+#define MUBLASLTRT_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define MUBLASLTRT_ABI_VERSION 1
+#define MUBLASLTRT_MAX_RANK 12
+
+/* ---- Statuses ---- */
+
+typedef int32_t mublasltrt_status;
+enum {
+  MUBLASLTRT_OK = 0,
+  MUBLASLTRT_INVALID_ARGUMENT = 1,
+  MUBLASLTRT_UNAVAILABLE = 2,   /* No such back end, device or compiler. */
+  MUBLASLTRT_NOT_SUPPORTED = 3, /* The library refused every route. */
+  MUBLASLTRT_OUT_OF_MEMORY = 4,
+  MUBLASLTRT_LIBRARY_FAILURE = 5,
+  MUBLASLTRT_CHECK_FAILED = 6 /* An assertion in the program. */
+};
+
+/* The calling thread's last failure. Valid until its next failure. */
+MUBLASLTRT_API const char *mublasltrt_last_error(void);
+
+/* ---- Arrays ---- */
+
+enum {
+  MUBLASLTRT_F32 = 0,
+  MUBLASLTRT_F64 = 1,
+  MUBLASLTRT_F16 = 2,
+  MUBLASLTRT_BF16 = 3,
+  MUBLASLTRT_F8E4M3 = 4,
+  MUBLASLTRT_F8E5M2 = 5,
+  MUBLASLTRT_F8E8M0 = 6,
+  MUBLASLTRT_C64 = 7,  /* Two f32. */
+  MUBLASLTRT_C128 = 8, /* Two f64. */
+  MUBLASLTRT_BOOL = 9, /* One byte, 0 or 1. */
+  MUBLASLTRT_I8 = 10,
+  MUBLASLTRT_I16 = 11,
+  MUBLASLTRT_I32 = 12,
+  MUBLASLTRT_I64 = 13,
+  MUBLASLTRT_U8 = 14,
+  MUBLASLTRT_U16 = 15,
+  MUBLASLTRT_U32 = 16,
+  MUBLASLTRT_U64 = 17
+};
+
+/* A strided view. `data` is its first element, in the target's memory.
+ * Strides count elements, and may be zero or negative. */
+typedef struct {
+  void *data;
+  int32_t type;
+  int32_t rank;
+  int64_t sizes[MUBLASLTRT_MAX_RANK];
+  int64_t strides[MUBLASLTRT_MAX_RANK];
+} mublasltrt_array;
+
+/* ---- Targets: "host", "musa-sim", "cuda" and "musa" ---- */
+
+/* MUBLASLTRT_OK if the target can run here; else the error says what is
+ * missing. */
+MUBLASLTRT_API mublasltrt_status mublasltrt_target_check(const char *target);
+
+/* A JSON object with "built", "available", "reason", "device_memory",
+ * "device", "library" and "library_version". Valid until the thread's next
+ * call of a function that returns JSON. */
+MUBLASLTRT_API const char *mublasltrt_target_info(const char *target,
+                                                  int32_t device);
+
+/* The target's memory, for callers with no framework to hold it. Copies have
+ * finished when they return. */
+MUBLASLTRT_API void *mublasltrt_memory_allocate(const char *target,
+                                                int32_t device, int64_t bytes);
+MUBLASLTRT_API mublasltrt_status mublasltrt_memory_free(const char *target,
+                                                        int32_t device,
+                                                        void *data);
+MUBLASLTRT_API mublasltrt_status
+mublasltrt_memory_upload(const char *target, int32_t device, void *to,
+                         const void *from, int64_t bytes, void *stream);
+MUBLASLTRT_API mublasltrt_status
+mublasltrt_memory_download(const char *target, int32_t device, void *to,
+                           const void *from, int64_t bytes, void *stream);
+MUBLASLTRT_API mublasltrt_status mublasltrt_synchronize(const char *target,
+                                                        int32_t device,
+                                                        void *stream);
+
+/* ---- Modules, instances and calls ---- */
+
+/* A module's plans, kernels, constants and arenas on one device. Any number
+ * of threads may invoke it at once. */
+typedef struct mublasltrt_instance mublasltrt_instance;
+
+/* One execution: its stream, scratch memory and results. */
+typedef struct mublasltrt_call mublasltrt_call;
+
+enum {
+  /* The work that an entry queues depends only on its arguments' shapes,
+   * strides and addresses and on its scalars, so a device graph may replay it. */
+  MUBLASLTRT_MODULE_REPLAYABLE = 1
+};
+
+/* Each compiled module exports one of these as `mublaslt_module`. */
+typedef struct {
+  int32_t abi_version;
+  int32_t flags;
+  const char *target; /* NULL: the variable MUBLASLT_TARGET, else "host". */
+  /* Adds the module's matmuls and kernels to a new instance. */
+  mublasltrt_status (*describe)(mublasltrt_instance *instance);
+} mublasltrt_module;
+
+/* Each public function NAME is exported as one of these, `mublaslt_entry_NAME`.
+ * A scalar argument or result is an array of rank 0. A scalar argument is in
+ * host memory on every target. */
+typedef mublasltrt_status (*mublasltrt_entry)(mublasltrt_call *call,
+                                              const mublasltrt_array *arguments,
+                                              int32_t argument_count);
+
+typedef struct {
+  void *stream; /* NULL is the default stream. */
+  /* Returns packed row-major memory for result `index`, whose type and sizes
+   * are in `result`, or NULL. The caller owns it, also if the call fails.
+   * Without this function results come from mublasltrt_memory_allocate, and
+   * the runtime frees them if the call fails. */
+  void *(*allocate_result)(void *user, int32_t index,
+                           const mublasltrt_array *result);
+  void *user;
+} mublasltrt_call_options;
+
+MUBLASLTRT_API mublasltrt_status
+mublasltrt_instance_create(const mublasltrt_module *module, int32_t device,
+                           mublasltrt_instance **instance);
+MUBLASLTRT_API void mublasltrt_instance_destroy(mublasltrt_instance *instance);
+
+/* Runs `entry` and fills `results`. On a device the work is queued on the
+ * stream. `options` may be NULL. */
+MUBLASLTRT_API mublasltrt_status mublasltrt_invoke(
+    mublasltrt_instance *instance, mublasltrt_entry entry,
+    const mublasltrt_array *arguments, int32_t argument_count,
+    mublasltrt_array *results, int32_t result_count,
+    const mublasltrt_call_options *options);
+
+/* ---- For compiled code: describing a module ----
+ *
+ * A failure here is remembered, and mublasltrt_instance_create returns it. */
+
+/* Attributes of a matmul site. Each is 0 unless it says otherwise. */
+enum {
+  MUBLASLTRT_ATTR_TRANSPOSE_A = 0, /* 1: transpose; 2: conjugate transpose. */
+  MUBLASLTRT_ATTR_TRANSPOSE_B = 1,
+  MUBLASLTRT_ATTR_ACTIVATION = 2,
+  MUBLASLTRT_ATTR_BIAS_GRAD = 3,
+  MUBLASLTRT_ATTR_COMPUTE_TYPE = 4,
+  MUBLASLTRT_ATTR_ALPHA = 5,      /* Real; 1. */
+  MUBLASLTRT_ATTR_ALPHA_IMAG = 6, /* Real. */
+  MUBLASLTRT_ATTR_BETA = 7,       /* Real; 1. Without C it is ignored. */
+  MUBLASLTRT_ATTR_BETA_IMAG = 8,  /* Real. */
+  MUBLASLTRT_ATTR_FILL_MODE = 9,  /* 1: lower; 2: upper, of row-major D. */
+  MUBLASLTRT_ATTR_FAST_ACCUM = 10,
+  MUBLASLTRT_ATTR_SM_COUNT_TARGET = 11,
+  MUBLASLTRT_ATTR_SCALE_A_MODE = 12,
+  MUBLASLTRT_ATTR_SCALE_B_MODE = 13,
+  MUBLASLTRT_ATTR_SCALE_C_MODE = 14,
+  MUBLASLTRT_ATTR_SCALE_D_MODE = 15,
+  MUBLASLTRT_ATTR_SCALE_AUX_MODE = 16,
+  MUBLASLTRT_ATTR_SCALE_D_OUT_MODE = 17,
+  MUBLASLTRT_ATTR_EMULATION_KIND = 18,     /* 1: bf16x9; 2: fixed point. */
+  MUBLASLTRT_ATTR_EMULATION_STRATEGY = 19, /* 1: performant; 2: eager. */
+  /* Bit 0: infinities; bit 1: NaN. 0xFFFF. */
+  MUBLASLTRT_ATTR_EMULATION_SPECIAL_VALUES = 20,
+  MUBLASLTRT_ATTR_EMULATION_MANTISSA_CONTROL = 21, /* 0: dynamic; 1: fixed. */
+  MUBLASLTRT_ATTR_EMULATION_MAX_MANTISSA_BITS = 22,
+  MUBLASLTRT_ATTR_EMULATION_MANTISSA_BIT_OFFSET = 23,
+  /* 1: the data at B's address never changes, so it may be packed once. */
+  MUBLASLTRT_ATTR_FROZEN_B = 24,
+  /* 1: ALPHA holds one value per column, after any batch axes. */
+  MUBLASLTRT_ATTR_ALPHA_VECTOR = 25,
+  MUBLASLTRT_ATTR_BETA_VECTOR = 26
+};
+
+enum {
+  MUBLASLTRT_ACTIVATION_NONE = 0,
+  MUBLASLTRT_ACTIVATION_RELU = 1,
+  MUBLASLTRT_ACTIVATION_GELU_ERF = 2,
+  MUBLASLTRT_ACTIVATION_GELU_TANH = 3,
+  MUBLASLTRT_ACTIVATION_DRELU = 4,
+  MUBLASLTRT_ACTIVATION_DGELU_ERF = 5,
+  MUBLASLTRT_ACTIVATION_DGELU_TANH = 6
+};
+
+enum {
+  MUBLASLTRT_BIAS_GRAD_NONE = 0,
+  MUBLASLTRT_BIAS_GRAD_D = 1, /* D summed over M; needs dReLU or dGELU. */
+  MUBLASLTRT_BIAS_GRAD_A = 2, /* op(A) summed over K. */
+  MUBLASLTRT_BIAS_GRAD_B = 3  /* op(B) summed over K. */
+};
+
+enum {
+  /* f64 for f64 and c128 operands, i32 for i8, else f32. */
+  MUBLASLTRT_COMPUTE_DEFAULT = 0,
+  MUBLASLTRT_COMPUTE_F16 = 1,
+  MUBLASLTRT_COMPUTE_F16_PEDANTIC = 2,
+  MUBLASLTRT_COMPUTE_F32 = 3,
+  MUBLASLTRT_COMPUTE_F32_PEDANTIC = 4,
+  MUBLASLTRT_COMPUTE_F32_FAST_F16 = 5,
+  MUBLASLTRT_COMPUTE_F32_FAST_BF16 = 6,
+  MUBLASLTRT_COMPUTE_F32_FAST_TF32 = 7,
+  MUBLASLTRT_COMPUTE_F64 = 8,
+  MUBLASLTRT_COMPUTE_F64_PEDANTIC = 9,
+  MUBLASLTRT_COMPUTE_I32 = 10,
+  MUBLASLTRT_COMPUTE_I32_PEDANTIC = 11
+};
+
+enum {
+  MUBLASLTRT_SCALE_SCALAR = 0,
+  MUBLASLTRT_SCALE_VECTOR = 1,
+  MUBLASLTRT_SCALE_BLOCK16 = 2,
+  MUBLASLTRT_SCALE_BLOCK32 = 3,
+  MUBLASLTRT_SCALE_BLOCK128 = 4,
+  MUBLASLTRT_SCALE_BLOCK128X128 = 5
+};
+
+/* Sites are numbered from 0. `location` names the site in errors. */
+MUBLASLTRT_API void mublasltrt_matmul_create(mublasltrt_instance *instance,
+                                             int32_t site,
+                                             const char *location);
+MUBLASLTRT_API void mublasltrt_matmul_set(mublasltrt_instance *instance,
+                                          int32_t site, int32_t attribute,
+                                          int64_t value);
+MUBLASLTRT_API void mublasltrt_matmul_set_real(mublasltrt_instance *instance,
+                                               int32_t site, int32_t attribute,
+                                               double value);
+
+/* A kernel on the CPU: runs items [begin, end). Returns 0, or one more than
+ * the index of the check that failed. */
+typedef int32_t (*mublasltrt_host_kernel)(const int64_t *words, int64_t begin,
+                                          int64_t end);
+
+/* The source of every device kernel in the module, compiled at load. */
+MUBLASLTRT_API void mublasltrt_kernel_source(mublasltrt_instance *instance,
+                                             const char *source);
+
+/* Kernels are numbered from 0. With a NULL `body`, `name` is an extern "C"
+ * function of the source. It takes one 8-byte parameter per word, and then an
+ * `int *` in which it stores one more than the index of a failed check.
+ * `checks` holds the checks' messages, each ended by a newline. */
+MUBLASLTRT_API void mublasltrt_kernel_create(mublasltrt_instance *instance,
+                                             int32_t kernel, const char *name,
+                                             mublasltrt_host_kernel body,
+                                             const char *checks);
+
+/* ---- For compiled code: running ----
+ *
+ * A failure is remembered in the call. From then on these functions do nothing
+ * and fail too, and the compiled code returns at its next test. */
+
+/* The call that mublasltrt_invoke is running on this thread. A function that
+ * is called directly, as by mlir-runner, gets a call of its own on an instance
+ * that lasts as long as the process. Never NULL. */
+MUBLASLTRT_API mublasltrt_call *
+mublasltrt_call_enter(const mublasltrt_module *module);
+
+/* Pairs with mublasltrt_call_enter. A direct call has no caller to take a
+ * status, so leaving it also prints its failure to stderr. */
+MUBLASLTRT_API void mublasltrt_call_leave(mublasltrt_call *call);
+
+MUBLASLTRT_API mublasltrt_status
+mublasltrt_call_status(const mublasltrt_call *call);
+
+/* Fails the call with MUBLASLTRT_CHECK_FAILED, unless it has failed already. */
+MUBLASLTRT_API void mublasltrt_call_fail(mublasltrt_call *call,
+                                         const char *message);
+
+/* Checks an argument's type and sizes against `expected`, in which a size of
+ * -1 stands for any. Integers of one width match whatever their sign. */
+MUBLASLTRT_API mublasltrt_status mublasltrt_argument_check(
+    mublasltrt_call *call, int32_t index, const mublasltrt_array *argument,
+    const mublasltrt_array *expected);
+
+/* The array's data if it is packed row-major and aligned to `alignment` bytes;
+ * else such a copy in scratch memory. */
+MUBLASLTRT_API void *mublasltrt_packed(mublasltrt_call *call,
+                                       const mublasltrt_array *array,
+                                       int64_t alignment);
+
+/* Given the rank and sizes in `reshaped`, fills in the rest: a view of `array`
+ * if strides can describe one, else a copy in scratch memory. */
+MUBLASLTRT_API mublasltrt_status
+mublasltrt_reshape(mublasltrt_call *call, const mublasltrt_array *array,
+                   mublasltrt_array *reshaped);
+
+/* Scratch memory from the call's arena, aligned to 256 bytes and never NULL on
+ * success. It lasts until it is released or the call ends. A direct call's
+ * unreleased memory stays valid, since it may hold the function's results. */
+MUBLASLTRT_API void *mublasltrt_scratch(mublasltrt_call *call, int64_t bytes);
+MUBLASLTRT_API void mublasltrt_scratch_release(mublasltrt_call *call,
+                                               void *data);
+
+/* Packed memory for result `index`, of the type and sizes in `result`; never
+ * NULL on success. In a direct call it is memory that outlives the call. */
+MUBLASLTRT_API void *mublasltrt_result(mublasltrt_call *call, int32_t index,
+                                       const mublasltrt_array *result);
+
+/* The module's constant at `data`, in the target's memory. Uploaded once. */
+MUBLASLTRT_API void *mublasltrt_constant(mublasltrt_call *call,
+                                         const void *data, int64_t bytes);
+
+/* Copies between arrays of equal type and sizes, and any strides. */
+MUBLASLTRT_API mublasltrt_status mublasltrt_copy(mublasltrt_call *call,
+                                                 const mublasltrt_array *from,
+                                                 const mublasltrt_array *to);
+
+/* Moves a few bytes between the target's memory and the host's, in stream
+ * order. Both have finished with the host's memory when they return. */
+MUBLASLTRT_API mublasltrt_status mublasltrt_read(mublasltrt_call *call,
+                                                 const void *from, void *to,
+                                                 int64_t bytes);
+MUBLASLTRT_API mublasltrt_status mublasltrt_write(mublasltrt_call *call,
+                                                  const void *from, void *to,
+                                                  int64_t bytes);
+
+/* What an array is to a matmul. Shapes are those of `mublaslt.matmul`. */
+enum {
+  MUBLASLTRT_OPERAND_A = 0,
+  MUBLASLTRT_OPERAND_B = 1,
+  MUBLASLTRT_OPERAND_C = 2,
+  MUBLASLTRT_OPERAND_D = 3,
+  MUBLASLTRT_OPERAND_BIAS = 4,
+  MUBLASLTRT_OPERAND_AUX = 5, /* Read by dReLU and dGELU, else written. */
+  MUBLASLTRT_OPERAND_BIAS_GRAD = 6,
+  MUBLASLTRT_OPERAND_ALPHA = 7, /* In the target's memory. */
+  MUBLASLTRT_OPERAND_BETA = 8,
+  MUBLASLTRT_OPERAND_HOST_ALPHA = 9, /* Rank 0, in host memory. */
+  MUBLASLTRT_OPERAND_HOST_BETA = 10,
+  MUBLASLTRT_OPERAND_SCALE_A = 11,
+  MUBLASLTRT_OPERAND_SCALE_B = 12,
+  MUBLASLTRT_OPERAND_SCALE_C = 13,
+  MUBLASLTRT_OPERAND_SCALE_D = 14,
+  MUBLASLTRT_OPERAND_SCALE_AUX = 15,
+  MUBLASLTRT_OPERAND_SCALE_D_OUT = 16,
+  MUBLASLTRT_OPERAND_AMAX_D = 17,
+  MUBLASLTRT_OPERAND_AMAX_AUX = 18,
+  MUBLASLTRT_OPERAND_MANTISSA_BITS = 19
+};
+
+/* Runs a site. Bit N of `present` says that operand N is given, and `operands`
+ * holds the given ones in that order. They are row-major, with any strides.
+ * Sizes that disagree are an error. Descriptors are built on the first run
+ * with each layout, and kept in a bounded cache. */
+MUBLASLTRT_API mublasltrt_status
+mublasltrt_matmul(mublasltrt_call *call, int32_t site, int64_t present,
+                  const mublasltrt_array *operands);
+
+/* Runs a kernel; nothing if `items` is 0. On the CPU the thread pool shares
+ * out `items`, at least `group` at a time. On a device there are `items`
+ * blocks of `group` threads. `bytes` is the memory that it moves, for the
+ * profile. Bit N of `addresses` marks word N as an address; there are at most
+ * 64 words. */
+MUBLASLTRT_API mublasltrt_status
+mublasltrt_launch(mublasltrt_call *call, int32_t kernel, int64_t items,
+                  int64_t group, const int64_t *words, int32_t word_count,
+                  int64_t addresses, int64_t bytes);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* MUBLASLTRT_H */

@@ -1,0 +1,48 @@
+"""How far a compiled program may depart from the arithmetic that its source spells out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mublaslt_dialect.errors import CompileError
+
+
+@dataclass(frozen=True)
+class Numerics:
+    """A numerics level. Every level allows another order of summation and a wider accumulator."""
+
+    name: str
+    drops_roundings: bool = False
+    """A value between two fused steps may keep more precision than its type has."""
+    moves_factors: bool = False
+    """A scale factor may move across a sum or a contraction."""
+    reads_approximations: bool = False
+    """Rounded constants and polynomial expansions count as the function that they stand for."""
+    swaps_gelu: bool = False
+    """The erf and tanh forms of GELU may replace each other."""
+    allows_tf32: bool = False
+    """f32 operands may be rounded to TF32."""
+    assumes_finite: bool = False
+    """NaN and infinity may give any result."""
+
+    @staticmethod
+    def named(name: str) -> Numerics:
+        """The level called `name`, or a `CompileError`."""
+        if name not in LEVELS:
+            raise CompileError(f"numerics is {name!r}, but must be one of: {', '.join(LEVELS)}")
+        return LEVELS[name]
+
+
+STRICT = Numerics("strict")
+DEFAULT = Numerics("default", drops_roundings=True, moves_factors=True, reads_approximations=True)
+FAST = Numerics(
+    "fast",
+    drops_roundings=True,
+    moves_factors=True,
+    reads_approximations=True,
+    swaps_gelu=True,
+    allows_tf32=True,
+    assumes_finite=True,
+)
+
+LEVELS = {level.name: level for level in (STRICT, DEFAULT, FAST)}

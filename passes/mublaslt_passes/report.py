@@ -1,0 +1,198 @@
+"""What became of each contraction, and why."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, overload
+
+from mublaslt_dialect.errors import Error
+
+FORMAT_VERSION = 1
+
+ABSORBABLE = (
+    "transpose_a",
+    "transpose_b",
+    "conjugate_a",
+    "conjugate_b",
+    "scale_a",
+    "scale_b",
+    "alpha",
+    "beta",
+    "c",
+    "bias",
+    "relu",
+    "gelu_erf",
+    "gelu_tanh",
+    "aux",
+    "drelu",
+    "dgelu",
+    "bias_grad",
+    "scale_d",
+    "amax",
+    "cast_a",
+    "cast_b",
+    "cast_d",
+    "permute_d",
+)
+"""The names that `Record.absorbed` can hold, in the order in which they print."""
+
+REMEDIES = {
+    # Why a contraction was not lowered.
+    "unsupported_types": "Use element types that the target multiplies.",
+    "unsupported_layout": "Index each operand by distinct loop variables, as a matmul does.",
+    "aliased_buffers": "Write the product to a buffer that holds neither operand.",
+    # Why the chain after a contraction stopped.
+    "second_user": "Drop the other use of the intermediate value, or recompute it there.",
+    "unknown_epilogue": "The library has only scale, addend, bias, ReLU and GELU; use those.",
+    "after_activation": "Scale and add before the activation, if the model allows it.",
+    "addend_layout": "Give the addend the result's shape, or one value per column.",
+    "addend_type": "Give the addend the result's element type.",
+    "too_many_addends": "Sum the addends first: a call takes one matrix and one bias.",
+    "nonuniform_scale": "Scale by one number, or by one value per column.",
+    "gelu_form": "Write the GELU form that the target has, or allow the swap: numerics=fast.",
+    "relu_drops_nan": "Write a ReLU that keeps NaN (arith.maximumf), or use numerics=fast.",
+    "strict_numerics": "Use numerics=default, which may drop roundings and move factors.",
+    "target_lacks": "Nothing in the program is wrong; another target or device profile may fuse it.",
+}
+"""Every reason name, with its remedy. The names are stable."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """One contraction of the source."""
+
+    location: str
+    lowered: bool
+    absorbed: frozenset[str] = frozenset()
+    stopped_at: str | None = None
+    """The first op left outside the call, as `NAME at LOCATION`."""
+    reason: str | None = None
+    """A key of `REMEDIES`. None when there was nothing more to absorb."""
+    detail: str = ""
+    """The particulars of `reason`, for people."""
+    workarounds: tuple[str, ...] = ()
+    """What the target lacks, and how it was done instead."""
+    operation: str = ""
+    """The contraction's op name."""
+    shape: tuple[int | None, ...] = ()
+    """Batch, M, N and K. None stands for a dynamic size."""
+
+    @property
+    def remedy(self) -> str | None:
+        """What the user can do about `reason`."""
+        return REMEDIES.get(self.reason) if self.reason else None
+
+    @property
+    def flops(self) -> int | None:
+        """The operations in one execution, if every size is static."""
+        sizes = [size for size in self.shape if size is not None]
+        return 2 * math.prod(sizes) if sizes and len(sizes) == len(self.shape) else None
+
+    def summary(self) -> str:
+        """One line that says all of it but the location."""
+        if not self.lowered:
+            return f"not lowered: {self._why()}"
+        parts = [f"lowered, absorbed {_names(self.absorbed) or 'nothing'}", *self.workarounds]
+        if self.reason:
+            parts.append(f"stopped at {self.stopped_at}: {self._why()}")
+        return "; ".join(parts)
+
+    def _why(self) -> str:
+        detail = f" ({self.detail})" if self.detail else ""
+        return f"{self.reason}{detail}. {self.remedy}"
+
+
+class Report(Sequence[Record]):
+    """The records of a module, in source order. It prints as a table."""
+
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self._records = tuple(records)
+
+    @overload
+    def __getitem__(self, index: int) -> Record: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> Report: ...
+
+    def __getitem__(self, index: int | slice) -> Record | Report:
+        return Report(self._records[index]) if isinstance(index, slice) else self._records[index]
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self._records)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Report) and self._records == other._records
+
+    def __hash__(self) -> int:
+        return hash(self._records)
+
+    def __repr__(self) -> str:
+        return f"Report({list(self._records)!r})"
+
+    def __str__(self) -> str:
+        if not self._records:
+            return "no contractions"
+        rows = [("#", "location", "batch x M x N x K", "absorbed", "reason", "stopped at")]
+        rows += [_row(number, record) for number, record in enumerate(self._records)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join(lines + self._footnotes())
+
+    def _footnotes(self) -> list[str]:
+        numbers: dict[str, list[str]] = {}
+        for number, record in enumerate(self._records):
+            for note in [*record.workarounds, *([record._why()] if record.reason else [])]:
+                numbers.setdefault(note, []).append(str(number))
+        notes = [f"{', '.join(where)}: {note}" for note, where in numbers.items()]
+        return ["", *notes] if notes else []
+
+    def to_json(self) -> str:
+        """The report as a JSON object with `version` and `records`."""
+        records = [
+            dataclasses.asdict(record)
+            | {"absorbed": sorted(record.absorbed), "remedy": record.remedy}
+            for record in self._records
+        ]
+        return json.dumps({"version": FORMAT_VERSION, "records": records}, indent=2)
+
+    @staticmethod
+    def from_json(text: str) -> Report:
+        """Reads what `to_json` wrote, or raises an `Error`."""
+        try:
+            data = json.loads(text)
+            if data["version"] != FORMAT_VERSION:
+                raise Error(f"the report has version {data['version']}, not {FORMAT_VERSION}")
+            return Report(_record(fields) for fields in data["records"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise Error(f"this is not a report: {error!r}") from None
+
+
+def _record(fields: dict[str, Any]) -> Record:
+    known = {field.name: fields[field.name] for field in dataclasses.fields(Record)}
+    known["absorbed"] = frozenset(known["absorbed"])
+    known["workarounds"] = tuple(known["workarounds"])
+    known["shape"] = tuple(known["shape"])
+    return Record(**known)
+
+
+def _names(absorbed: frozenset[str]) -> str:
+    return ", ".join(name for name in ABSORBABLE if name in absorbed)
+
+
+def _row(number: int, record: Record) -> tuple[str, str, str, str, str, str]:
+    shape = " x ".join("?" if size is None else str(size) for size in record.shape)
+    absorbed = (_names(record.absorbed) or "-") if record.lowered else "NOT LOWERED"
+    return (
+        str(number),
+        record.location,
+        shape,
+        absorbed,
+        record.reason or "-",
+        record.stopped_at or "-",
+    )

@@ -1,0 +1,151 @@
+"""What each target's library can do. The matcher, the docs and the device probe share this table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mublaslt_dialect.errors import TargetError
+
+FEATURES = {
+    "batch": "batch axes that cannot be folded into M",
+    "batched_epilogue": "a bias or an activation in such a batch",
+    "c": "a matrix addend of D's type",
+    "c_with_epilogue": "C together with a bias or an activation",
+    "bias": "a bias of D's type (bf16 when D is FP8)",
+    "bias_f32": "an f32 bias when D is narrower",
+    "bias_narrow": "a bias of A's type when D is f32",
+    "relu": "ReLU",
+    "gelu_erf": "GELU, erf form",
+    "gelu_tanh": "GELU, tanh form",
+    "aux": "the aux output of an activation",
+    "backward": "dReLU, and dGELU in the forms listed",
+    "bias_grad": "the column sums of D, after dReLU or dGELU",
+    "bias_grad_ab": "the sums of A or B over K",
+    "device_alpha": "alpha and beta in the target's memory",
+    "alpha_vector": "one alpha per column",
+    "scale_ab": "scalar scales of A and B",
+    "scale_vector": "one scale per row of A and per column of B",
+    "scale_d": "a scale of D, with saturation",
+    "amax": "the largest magnitude in D",
+    "tf32": "TF32 arithmetic",
+    "emulation": "BF16x9 for f32, fixed point for f64",
+}
+"""Every feature name, with its meaning."""
+
+
+class Signature(NamedTuple):
+    """Element types, spelt as in MLIR."""
+
+    a: str
+    b: str
+    d: str
+
+
+@dataclass(frozen=True)
+class Support:
+    """What the library does for one signature, beyond a plain scaled product."""
+
+    features: frozenset[str]
+    multiple: int = 1
+    """N and K must be multiples of this."""
+    k_innermost: bool = False
+    """K must be the contiguous axis of both A and B."""
+    aux_multiple: int = 1
+    """With a GELU aux output or input, N must be a multiple of this."""
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """A target, or one device of it as a profile describes it."""
+
+    target: str
+    device_memory: bool
+    signatures: Mapping[Signature, Support]
+    """A signature that is absent is refused, or gives wrong results."""
+
+    def has(self, feature: str, signature: Signature | None = None) -> bool:
+        """Whether `feature` works for `signature`, or without one for any."""
+        if signature is None:
+            return any(feature in support.features for support in self.signatures.values())
+        return signature in self.signatures and feature in self.signatures[signature].features
+
+
+C64, C128 = "complex<f32>", "complex<f64>"
+E4M3, E5M2 = "f8E4M3FN", "f8E5M2"
+
+_SAME = {name: Signature(name, name, name) for name in ("f64", "f32", "f16", "bf16", C64, C128)}
+_F16_TO_F32 = Signature("f16", "f16", "f32")
+_BF16_TO_F32 = Signature("bf16", "bf16", "f32")
+_INT8 = Signature("i8", "i8", "i32")
+_FP8_PAIRS = ((E4M3, E4M3), (E4M3, E5M2), (E5M2, E4M3))
+_FP8_TO_WIDE = [Signature(a, b, d) for a, b in _FP8_PAIRS for d in ("f32", "f16", "bf16")]
+_FP8_TO_FP8 = [Signature(a, b, d) for a, b in _FP8_PAIRS for d in dict.fromkeys((E4M3, a, b))]
+
+_PLAIN = frozenset({"batch", "c"})
+_FORWARD = _PLAIN | {"batched_epilogue", "c_with_epilogue", "bias", "relu", "device_alpha"}
+_TRAINING = frozenset({"aux", "backward", "bias_grad", "bias_grad_ab"})
+
+
+def _host() -> dict[Signature, Support]:
+    forward = _FORWARD | {"gelu_erf", "gelu_tanh", "alpha_vector"}
+    real = forward | _TRAINING
+    fp8 = forward | {"scale_ab", "scale_vector", "amax", "bias_f32"}
+    return {
+        _SAME["f64"]: Support(real | {"emulation"}),
+        _SAME["f32"]: Support(real | {"emulation"}),
+        _SAME["f16"]: Support(real | {"bias_f32"}),
+        _SAME["bf16"]: Support(real | {"bias_f32"}),
+        _F16_TO_F32: Support(real | {"bias_narrow"}),
+        _BF16_TO_F32: Support(real | {"bias_narrow"}),
+        _SAME[C64]: Support(_PLAIN),
+        _SAME[C128]: Support(_PLAIN),
+        _INT8: Support(_PLAIN),
+        **dict.fromkeys(_FP8_TO_WIDE, Support(fp8)),
+        **dict.fromkeys(_FP8_TO_FP8, Support(fp8 - {"c"} | {"scale_d"})),
+    }
+
+
+def _cuda() -> dict[Signature, Support]:
+    forward = _FORWARD | {"gelu_tanh"}
+    real = forward | _TRAINING
+    fp8 = forward - {"batched_epilogue", "device_alpha"} | {"scale_ab"}
+    return {
+        _SAME["f64"]: Support(_PLAIN | {"emulation"}),
+        _SAME["f32"]: Support(real | {"tf32", "emulation"}, aux_multiple=8),
+        _SAME["f16"]: Support(real, aux_multiple=8),
+        _SAME["bf16"]: Support(real, aux_multiple=8),
+        _F16_TO_F32: Support(forward),
+        _BF16_TO_F32: Support(forward),
+        _SAME[C64]: Support(_PLAIN),
+        _SAME[C128]: Support(_PLAIN),
+        _INT8: Support(_PLAIN, multiple=4, k_innermost=True),
+        **{
+            # With an f32 result the library wants a bf16 bias, which would round an f32 one.
+            signature: Support(fp8 - ({"bias"} if signature.d == "f32" else set()), 16, True)
+            for signature in _FP8_TO_WIDE
+        },
+        **dict.fromkeys(_FP8_TO_FP8, Support(fp8 - {"c"} | {"scale_d", "amax"}, 16, True)),
+    }
+
+
+def _cautious_musa() -> dict[Signature, Support]:
+    """Only what published logs and clients show working on a real device."""
+    fused = Support(_PLAIN | {"bias", "gelu_erf"})
+    return {_SAME["f32"]: fused, _F16_TO_F32: fused, _SAME["bf16"]: Support(_PLAIN)}
+
+
+TARGETS = {
+    "host": Capabilities("host", False, _host()),
+    "musa-sim": Capabilities("musa-sim", False, _cautious_musa()),
+    "cuda": Capabilities("cuda", True, _cuda()),
+    "musa": Capabilities("musa", True, _cautious_musa()),
+}
+
+
+def capabilities(target: str) -> Capabilities:
+    """The built-in entry for `target`, or a `TargetError`."""
+    if target not in TARGETS:
+        raise TargetError(f"there is no target {target!r}; the targets are: {', '.join(TARGETS)}")
+    return TARGETS[target]

@@ -112,7 +112,9 @@ typedef struct mublasltrt_call mublasltrt_call;
 enum {
   /* The work that an entry queues depends only on its arguments' shapes,
    * strides and addresses and on its scalars, so a device graph may replay it. */
-  MUBLASLTRT_MODULE_REPLAYABLE = 1
+  MUBLASLTRT_MODULE_REPLAYABLE = 1,
+  /* No entry writes to an argument, so a graph may read a copy of one. */
+  MUBLASLTRT_MODULE_READS_ARGUMENTS_ONLY = 2
 };
 
 /* Each compiled module exports one of these as `mublaslt_module`. */
@@ -154,6 +156,55 @@ MUBLASLTRT_API mublasltrt_status mublasltrt_invoke(
     const mublasltrt_array *arguments, int32_t argument_count,
     mublasltrt_array *results, int32_t result_count,
     const mublasltrt_call_options *options);
+
+/* ---- Options, algorithms and measurements ----
+ *
+ * JSON is valid until the thread's next call of a function that returns JSON.
+ * It is NULL after a failure. */
+
+enum {
+  /* 1: time the candidates of each GEMM that has no stored choice, when it
+   * first runs. The default is the variable MUBLASLT_AUTOTUNE, else 0. */
+  MUBLASLTRT_OPTION_AUTOTUNE = 0,
+  /* 1: time every GEMM and kernel. Calls then wait for the device. */
+  MUBLASLTRT_OPTION_PROFILE = 1,
+  /* 0: never replay a graph. The default is MUBLASLT_GRAPHS, else 1. */
+  MUBLASLTRT_OPTION_GRAPHS = 2
+};
+
+MUBLASLTRT_API mublasltrt_status mublasltrt_instance_set_option(
+    mublasltrt_instance *instance, int32_t option, int64_t value);
+
+/* A JSON object of totals since the instance was made: "calls", "gemm_calls",
+ * "kernel_launches", "copies" (the runtime's own), "graph_captures",
+ * "graph_replays", "tuning_trials" and "scratch_allocations"; and
+ * "scratch_bytes", the most that one call has needed. */
+MUBLASLTRT_API const char *
+mublasltrt_instance_counters(mublasltrt_instance *instance);
+
+/* Takes the profile gathered so far: a JSON array in order of execution. Each
+ * object has "kind" ("gemm", "kernel" or "copy"), "name", "location", "call",
+ * "start_us" (since the first profiled call), "duration_us", "flops" and
+ * "bytes". */
+MUBLASLTRT_API const char *
+mublasltrt_instance_profile(mublasltrt_instance *instance);
+
+/* A JSON array with an object for each matmul site: "site", "location", and
+ * for the plan that it last ran "problem", "route", "selected" and
+ * "algorithms", an array of objects with "workspace_bytes" and "time_us" (null
+ * unless this process timed it). Before a site has run, the array is empty and
+ * the other three are null. */
+MUBLASLTRT_API const char *
+mublasltrt_instance_matmuls(mublasltrt_instance *instance);
+
+/* Makes a site use one of the algorithms listed for it; -1 undoes that. */
+MUBLASLTRT_API mublasltrt_status mublasltrt_instance_select_algorithm(
+    mublasltrt_instance *instance, int32_t site, int32_t algorithm);
+
+/* The process's plan cache, as a JSON object with "count", "capacity", "hits"
+ * and "misses". Clearing it also zeroes the last two. */
+MUBLASLTRT_API const char *mublasltrt_plan_cache_info(void);
+MUBLASLTRT_API void mublasltrt_plan_cache_clear(void);
 
 /* ---- For compiled code: describing a module ----
  *

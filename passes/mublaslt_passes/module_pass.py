@@ -39,7 +39,9 @@ class ModulePass(ABC):
     @classmethod
     def from_options(cls: type[PassT], text: str) -> PassT:
         """Builds the pass from MLIR's option syntax: `key=value key=value`."""
-        defaults = {field.name.replace("_", "-"): field.default for field in dataclasses.fields(cls)}
+        defaults = {
+            field.name.replace("_", "-"): field.default for field in dataclasses.fields(cls)
+        }
         try:
             words = shlex.split(text)
         except ValueError as error:

@@ -1,0 +1,1 @@
+"""Generates linalg programs, and compares their compiled results with NumPy's."""

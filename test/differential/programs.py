@@ -1,0 +1,232 @@
+"""Whole programs, and the hypothesis strategy that draws them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from hypothesis import strategies
+
+from . import bounds, contractions, epilogues
+from .bounds import DTYPES
+from .builder import Axis, Builder, shape
+from .choices import Choices
+from .expressions import Space, arithmetic_op
+
+REAL = ("f32", "f64", "f16", "bf16")
+
+
+@dataclass(frozen=True, repr=False)
+class Program:
+    source: str
+    numerics: str
+    arguments: list
+    results: list
+    # The least that the host target must lower and absorb.
+    contractions: int
+    absorbs: frozenset
+
+    def __repr__(self):
+        layouts = ", ".join(f"{x.shape} by {x.strides}" for x in self.arguments)
+        return f"\n// numerics={self.numerics}; arguments: {layouts}\n{self.source}"
+
+
+@strategies.composite
+def programs(draw):
+    return generate(Choices(lambda n: draw(strategies.integers(0, n - 1))))
+
+
+def generate(choose):
+    builder = Builder(choose)
+    with np.errstate(all="ignore"):
+        absorbs = choose.weighted({_chain: 14, _layer: 3, _training_step: 1})(builder)
+    return Program(
+        builder.text(),
+        builder.numerics,
+        builder.arguments,
+        [(np.dtype(DTYPES[x.element]), x.value) for x in builder.results],
+        builder.contractions,
+        frozenset(absorbs or ()),
+    )
+
+
+def _term(builder, array):
+    return Space(builder, array.axes).read(array)
+
+
+def _chain(builder):
+    """A contraction and any steps after it."""
+    choose = builder.choose
+    x = _term(builder, contractions.contraction(builder))
+    moves = {None: 20, _reshape: 3, _transpose: 2, _second_user: 3, _reduction_aside: 2}
+    moves |= {_slice: 1, _broadcast: 1, _next_product: 1, _sibling_product: 1, _in_place: 2}
+    for _ in range(choose.pick((0, 1, 2, 2, 3, 3, 4, 6))):
+        move = choose.weighted(moves)
+        if move:
+            x = _term(builder, move(builder, x))
+        else:
+            x = choose.weighted(epilogues.steps_for(x.element))(x)
+    builder.returns(x.space.store(x))
+
+
+def _reshape(builder, x):
+    array, choose = x.space.store(x), builder.choose
+    if len(array.axes) > 1 and choose.one_in(2):
+        return builder.collapsed(array, choose.below(len(array.axes) - 1))
+    if not array.axes:
+        return array
+    index = choose.below(len(array.axes))
+    return builder.expanded(array, index, contractions.factors(builder, array.axes[index]))
+
+
+def _transpose(builder, x):
+    return builder.arranged(x.space.store(x), builder.choose.shuffled(x.space.axes[::-1]))
+
+
+def _broadcast(builder, x):
+    return builder.arranged(x.space.store(x), (builder.axis(3), *x.space.axes))
+
+
+def _slice(builder, x):
+    array = x.space.store(x)
+    if not array.axes or 0 in shape(array.axes):
+        return array
+    starts = [builder.choose.below(min(axis.size, 2)) for axis in array.axes]
+    axes = tuple(
+        Axis(a.size - start, a.dynamic) for a, start in zip(array.axes, starts, strict=True)
+    )
+    return builder.sliced(array, axes, starts, [1] * len(axes))
+
+
+def _second_user(builder, x):
+    array = x.space.store(x)
+    user = _term(builder, array)
+    if builder.choose.one_in(2):
+        user = builder.choose.weighted(epilogues.steps_for(x.element))(user)
+    builder.returns(user.space.store(user))
+    return array
+
+
+def _in_place(builder, x):
+    """Adds a bias into the array that it reads."""
+    array = x.space.store(x)
+    if x.element.startswith("f8") or (builder.kind == "memref" and builder.results):
+        return array
+    array = builder.packed(array)
+    space = Space(builder, array.axes, grain=1000)
+    return space.store(epilogues.bias(space.read(array)), into=array)
+
+
+def _reduction_aside(builder, x):
+    """Returns a sum over some axes, as a bias gradient is, or the largest magnitude."""
+    array, choose = x.space.store(x), builder.choose
+    if x.element not in REAL or not array.axes:
+        return array
+    if choose.one_in(2):
+        builder.returns(_amax(builder, array))
+    else:
+        builder.returns(_sum(builder, array, choose.pick((array.axes[-1:], array.axes[:1], ()))))
+    return array
+
+
+def _reduce(builder, array, kept, op, value):
+    out = builder.filled(0, array.element, kept)
+    if builder.choose.one_in(2):
+        dimensions = [index for index, axis in enumerate(array.axes) if axis not in kept]
+        ins = builder.operands([array])
+        text = f"linalg.reduce {{ {op} }} ins({ins}) OUTS dimensions = {dimensions}"
+        return builder.into(out, text, value, False)
+    body = [f"%r = {op} %in0, %out : {array.element}", f"linalg.yield %r : {array.element}"]
+    return builder.generic(array.axes, [(array, array.axes)], out, body, value)
+
+
+def _sum(builder, array, kept):
+    kept = () if kept == array.axes else kept
+    summed = tuple(index for index, axis in enumerate(array.axes) if axis not in kept)
+    value = bounds.total(array.value, summed, bounds.roundoff(array.element))
+    value = bounds.rounded(value, array.element, False)
+    return _reduce(builder, array, kept, arithmetic_op("add", array.element), value)
+
+
+def _amax(builder, array):
+    x = _term(builder, array)
+    array = x.space.store(x.space.magnitude(x))
+    value = array.value.view(lambda v: np.asarray(v.max(initial=0)))
+    return _reduce(builder, array, (), "arith.maximumf", value)
+
+
+def _next_product(builder, x):
+    array = x.space.store(x)
+    if x.element not in REAL or not array.axes:
+        return array
+    if len(array.axes) == 2 and builder.choose.one_in(4):
+        # The Gram matrix reads one array twice.
+        rows = Axis(array.axes[0].size, array.axes[0].dynamic)
+        again = builder.define(
+            array.name, x.element, (rows, array.axes[1]), array.value, array.layout
+        )
+        return contractions.product(builder, array, again, (array.axes[0], rows))
+    n = builder.axis(8)
+    weight = contractions.operand(builder, x.element, (array.axes[-1], n), 1)
+    return contractions.product(builder, array, weight, (*array.axes[:-1], n))
+
+
+def _sibling_product(builder, x):
+    """Adds another product, or multiplies by one as a gated unit does."""
+    space = x.space
+    if x.element not in ("f32", "f64"):
+        return space.store(x)
+    k = builder.axis(8)
+    a = builder.argument(x.element, (*space.axes[:-1], k))
+    b = builder.argument(x.element, (k, *space.axes[-1:]))
+    y = space.read(contractions.product(builder, a, b, space.axes))
+    return space.store(x * y if builder.choose.one_in(2) else x + y)
+
+
+def _linear(builder, element, rows):
+    k, n = builder.axis(), builder.axis()
+    x = builder.argument(element, (*rows, k))
+    weight = builder.argument(element, builder.choose.shuffled((k, n)))
+    return x, _term(builder, contractions.product(builder, x, weight, (*rows, n)))
+
+
+def _layer(builder):
+    """A layer that fits one call, so all of it has to be absorbed."""
+    choose = builder.choose
+    element = choose.pick(("f32", "f32", "bf16", "f16", "f64"))
+    _, y = _linear(builder, element, tuple(builder.axis(8) for _ in range(1 + choose.below(2))))
+    absorbs = {"bias"}
+    if choose.one_in(3):
+        y, absorbs = y * 0.25, absorbs | {"alpha"}
+    y = epilogues.bias(y)
+    if choose.one_in(3):
+        y, absorbs = y + y.space.argument(y.element, y.space.axes), absorbs | {"c"}
+    activation = choose.pick(list(epilogues.GRADIENTS))
+    y = y.space.cast(activation(y), element)
+    builder.returns(y.space.store(y))
+    # Along an axis of size 1 a bias and a C are the same thing.
+    plain = builder.numerics == "default" and all(axis.size > 1 for axis in y.space.axes)
+    return absorbs | {activation.__name__} if plain else None
+
+
+def _training_step(builder):
+    """A layer, and its gradients given those of the next layer's output."""
+    choose = builder.choose
+    element = choose.pick(("f32", "f32", "bf16", "f64"))
+    rows = tuple(builder.axis(8) for _ in range(1 + choose.below(2)))
+    x, y = _linear(builder, element, rows)
+    space, activation = y.space, choose.pick(list(epilogues.GRADIENTS))
+    before = space.store(space.cast(epilogues.bias(y), element))
+    after = space.store(activation(space.read(before)))
+    builder.returns(after)
+    n, outputs = space.axes[-1], builder.axis(8)
+    dy = builder.argument(element, (*rows, outputs))
+    back = contractions.product(builder, dy, builder.argument(element, (outputs, n)), space.axes)
+    saved = after if activation is epilogues.relu and choose.one_in(2) else before
+    gradient = epilogues.GRADIENTS[activation](
+        space.cast(space.read(back), element), space.read(saved)
+    )
+    gradient = space.store(gradient)
+    builder.returns(_sum(builder, gradient, (n,)))
+    builder.returns(contractions.product(builder, gradient, x, (n, x.axes[-1])))
+    if choose.one_in(2):
+        builder.returns(_sum(builder, dy, (outputs,)))
+        builder.returns(contractions.product(builder, dy, after, (outputs, n)))

@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.24)
+project(mublaslt-mlir VERSION 0.1.0 LANGUAGES C CXX)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+add_subdirectory(dialect)

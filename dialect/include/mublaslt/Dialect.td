@@ -1,0 +1,27 @@
+#ifndef MUBLASLT_DIALECT_TD
+#define MUBLASLT_DIALECT_TD
+
+include "mlir/IR/DialectBase.td"
+
+def Mublaslt_Dialect : Dialect {
+  let name = "mublaslt";
+  let cppNamespace = "::mlir::mublaslt";
+  let summary = "Fused matrix multiplication on muBLASLt";
+  let description = [{
+    `mublaslt.matmul` is one call of an Lt library: a matrix product with its
+    scales and epilogue. `mublaslt.launch` runs a generated kernel, for the
+    work between products. Both are in destination style, on tensors or on
+    memrefs, and neither depends on the target.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+  let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = [{
+  private:
+    void registerAttributes();
+  }];
+}
+
+#endif // MUBLASLT_DIALECT_TD

@@ -1,0 +1,11 @@
+// What the Python package calls through ctypes.
+#include "mlir/CAPI/IR.h"
+#include "mublaslt/Dialect.h"
+
+extern "C" void mublasltRegisterDialect(MlirDialectRegistry registry) {
+  unwrap(registry)->insert<mlir::mublaslt::MublasltDialect>();
+}
+
+extern "C" void mublasltEmitRemark(MlirLocation location, const char *text) {
+  mlir::emitRemark(unwrap(location), text);
+}

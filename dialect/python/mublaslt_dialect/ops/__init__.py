@@ -1,0 +1,7 @@
+"""The dialect's ops. Walking IR gives these classes, and the functions build them."""
+
+from mublaslt_dialect.ops import mublaslt  # noqa: F401
+from mublaslt_dialect.ops.launch_op import LaunchOp, launch
+from mublaslt_dialect.ops.matmul_op import MatmulOp, matmul
+
+__all__ = ["LaunchOp", "MatmulOp", "launch", "matmul"]

@@ -67,12 +67,12 @@ def first_diagnostic(error: ir.MLIRError) -> str:
     return str(error.message)
 
 
-def run_passes(module: ir.Operation, *passes: str) -> None:
+def run_passes(root: ir.Operation, *passes: str) -> None:
     """Runs upstream passes. The module is verified by whoever runs ours, not after each one."""
-    manager = PassManager.parse(f"builtin.module({','.join(passes)})", module.context)
+    manager = PassManager.parse(f"{root.name}({','.join(passes)})", root.context)
     manager.enable_verifier(False)
     try:
-        manager.run(module)
+        manager.run(root)
     except ir.MLIRError as error:
         raise CompileError(first_diagnostic(error)) from None
 

@@ -1,0 +1,101 @@
+"""From tensors to memrefs, by one-shot bufferization."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_passes import index_math as im
+from mublaslt_passes.lowering.functions import function_type, mark_arguments, program_functions
+from mublaslt_passes.lowering.shape_guards import reshape_sizes
+from mublaslt_passes.traversal import run_passes, walk
+
+_ONE_SHOT = (
+    "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops "
+    "function-boundary-type-conversion=identity-layout-map "
+    "unknown-type-conversion=identity-layout-map}"
+)
+
+
+def bufferize(module: ir.Operation) -> None:
+    for op in walk(module, {"tensor.reshape"}):
+        _expand_reshape(op)
+    run_passes(
+        module,
+        "convert-elementwise-to-linalg",
+        "convert-tensor-to-linalg",
+        "resolve-ranked-shaped-type-result-dims",
+        "canonicalize",
+        "cse",
+    )
+    for op in walk(module, {"tensor.empty"}):
+        _give_each_user_its_own(op)
+    for function in program_functions(module):
+        inputs = function_type(function).inputs
+        tensors = [
+            i for i, of_type in enumerate(inputs) if isinstance(of_type, ir.RankedTensorType)
+        ]
+        mark_arguments(function, tensors, "bufferization.writable", ir.BoolAttr.get(False))
+    run_passes(
+        module,
+        "empty-tensor-to-alloc-tensor",
+        _ONE_SHOT,
+        "resolve-ranked-shaped-type-result-dims",
+        "canonicalize",
+        "cse",
+    )
+
+
+def _give_each_user_its_own(empty: ir.Operation) -> None:
+    """Undoes CSE, so that each buffer lives only from its writer to its last reader."""
+    for owner, position in [(use.owner, use.operand_number) for use in empty.result.uses]:
+        owner.operands[position] = empty.clone(ir.InsertionPoint(owner)).result
+    empty.erase()
+
+
+def _expand_reshape(op: ir.Operation) -> None:
+    """Spells a reshape as a collapse and an expand, so that its sizes never go through memory."""
+    source, result = op.operands[0], op.result.type
+    if not isinstance(source.type, ir.RankedTensorType) or not isinstance(
+        result, ir.RankedTensorType
+    ):
+        return
+    with ir.InsertionPoint(op), op.location:
+        sizes = [size for axis, size in enumerate(reshape_sizes(op)) if result.is_dynamic_dim(axis)]
+        flat = _flatten(source)
+        length = ir.ShapedType.get_dynamic_size() if sizes else im.product(result.shape)
+        flat = im.build("tensor.cast", ir.RankedTensorType.get([length], result.element_type), flat)
+        op.result.replace_all_uses_with(_unflatten(flat, result, sizes))
+    op.erase()
+
+
+def _one_group(rank: int) -> ir.ArrayAttr:
+    return ir.ArrayAttr(ir.Attribute.parse(f"[{list(range(rank))}]" if rank else "[]"))
+
+
+def _flatten(source: ir.Value) -> ir.Value:
+    shaped = ir.RankedTensorType(source.type)
+    length = im.product(shaped.shape) if shaped.has_static_shape else shaped.get_dynamic_size()
+    flat = ir.RankedTensorType.get([length], shaped.element_type)
+    if shaped.rank == 0:
+        return _expand(source, flat, [], _one_group(0))
+    return im.build("tensor.collapse_shape", flat, source, reassociation=_one_group(shaped.rank))
+
+
+def _unflatten(flat: ir.Value, result: ir.RankedTensorType, sizes: list[ir.Value]) -> ir.Value:
+    if result.rank == 0:
+        return im.build("tensor.collapse_shape", result, flat, reassociation=_one_group(0))
+    return _expand(flat, result, sizes, _one_group(result.rank))
+
+
+def _expand(
+    source: ir.Value, result: ir.RankedTensorType, sizes: list[ir.Value], groups: ir.ArrayAttr
+) -> ir.Value:
+    shape = ir.DenseI64ArrayAttr.get(result.shape)
+    return im.build(
+        "tensor.expand_shape",
+        result,
+        source,
+        *sizes,
+        reassociation=groups,
+        static_output_shape=shape,
+    )

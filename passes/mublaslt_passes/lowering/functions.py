@@ -1,0 +1,59 @@
+"""The program's own functions, as opposed to kernels and support functions."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_passes.lowering.support import SUPPORT
+from mublaslt_passes.traversal import children, walk
+
+KERNEL = "mublaslt.kernel"
+FROZEN = "mublaslt.frozen"
+
+
+def program_functions(module: ir.Operation) -> list[ir.Operation]:
+    return [
+        op
+        for op in children(module)
+        if op.name == "func.func"
+        and len(op.regions[0].blocks) > 0
+        and KERNEL not in op.attributes
+        and SUPPORT not in op.attributes
+    ]
+
+
+def is_public(function: ir.Operation) -> bool:
+    attributes = function.attributes
+    return "sym_visibility" not in attributes or attributes["sym_visibility"].value == "public"
+
+
+def function_type(function: ir.Operation) -> ir.FunctionType:
+    return ir.FunctionType(ir.TypeAttr(function.attributes["function_type"]).value)
+
+
+def entry_block(function: ir.Operation) -> ir.Block:
+    return function.regions[0].blocks[0]
+
+
+def referenced_functions(module: ir.Operation) -> set[str]:
+    """The functions that the program calls, or takes the address of."""
+    references = {"func.call": "callee", "func.constant": "value"}
+    return {op.attributes[references[op.name]].value for op in walk(module, references)}
+
+
+def argument_attributes(function: ir.Operation) -> list[dict[str, ir.Attribute]]:
+    if "arg_attrs" not in function.attributes:
+        return [{} for _ in function_type(function).inputs]
+    return [
+        {named.name: named.attr for named in ir.DictAttr(attributes)}
+        for attributes in ir.ArrayAttr(function.attributes["arg_attrs"])
+    ]
+
+
+def mark_arguments(
+    function: ir.Operation, indices: list[int], name: str, value: ir.Attribute
+) -> None:
+    attributes = argument_attributes(function)
+    for index in indices:
+        attributes[index][name] = value
+    function.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(a) for a in attributes])

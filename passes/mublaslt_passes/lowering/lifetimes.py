@@ -1,0 +1,60 @@
+"""How long each buffer is needed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlir import ir
+
+_LEAVE_FUNCTION = {"func.return", "cf.br", "cf.cond_br", "cf.switch"}
+_LEAVE_REGION = {"scf.yield", "scf.condition", "affine.yield", "memref.alloca_scope.return"}
+_LOSE_TRACK = {"memref.dealloc", "memref.extract_aligned_pointer_as_index", "memref.realloc"}
+
+
+@dataclass(frozen=True)
+class Lifetime:
+    """A buffer that lives from op `first` of its block to op `last`, which is `last_user`."""
+
+    alloc: ir.Operation
+    first: int
+    last: int
+    last_user: ir.Operation
+
+
+def lifetimes(block: ir.Block) -> list[Lifetime]:
+    """Those of the block's own buffers that die inside it, in program order."""
+    ops = [op.operation for op in block.operations]
+    positions = {op: position for position, op in enumerate(ops)}
+    found = []
+    for first, op in enumerate(ops):
+        last = _last_use(op, positions) if op.name == "memref.alloc" else None
+        if last is not None:
+            found.append(Lifetime(op, first, last, ops[last]))
+    return found
+
+
+def _last_use(alloc: ir.Operation, positions: dict[ir.Operation, int]) -> int | None:
+    last = positions[alloc]
+    pending, seen = [alloc.result], {alloc.result}
+    while pending:
+        for use in pending.pop().uses:
+            user = use.owner.operation
+            if user.name in _LOSE_TRACK or user.name in _LEAVE_FUNCTION:
+                return None
+            if user.name in _LEAVE_REGION and user in positions:
+                return None
+            outer: ir.Operation | None = user
+            while outer is not None and outer not in positions:
+                outer = outer.parent
+            if outer is None:
+                return None
+            last = max(last, positions[outer])
+            # Whatever memrefs the op gives, from whatever depth, may be views of this buffer.
+            aliases = {
+                r
+                for r in outer.results
+                if isinstance(r.type, ir.MemRefType | ir.UnrankedMemRefType)
+            }
+            pending += aliases - seen
+            seen |= aliases
+    return last

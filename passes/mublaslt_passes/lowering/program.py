@@ -1,0 +1,76 @@
+"""From a bufferized program to the LLVM dialect, with an entry for each public function."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from mlir import ir
+
+from mublaslt_passes.lowering import abi
+from mublaslt_passes.lowering.arguments import relax_layouts
+from mublaslt_passes.lowering.convert_runtime import lower_ops
+from mublaslt_passes.lowering.description import Description
+from mublaslt_passes.lowering.entries import add_entry
+from mublaslt_passes.lowering.failures import return_on_failure
+from mublaslt_passes.lowering.frozen import mark_frozen_weights
+from mublaslt_passes.lowering.functions import program_functions, referenced_functions
+from mublaslt_passes.lowering.launch_calls import pack_operands
+from mublaslt_passes.lowering.leftovers import lower_leftovers
+from mublaslt_passes.lowering.memory_calls import lower_memory
+from mublaslt_passes.lowering.memory_plan import plan_memory, release_carried_buffers
+from mublaslt_passes.lowering.results import place_results
+from mublaslt_passes.lowering.scalar_guards import ACCESSES, guard_scalars
+from mublaslt_passes.lowering.shape_guards import drop_needless_asserts
+from mublaslt_passes.lowering.signature import Signature
+from mublaslt_passes.lowering.support import Support
+from mublaslt_passes.lowering.to_llvm import convert_to_llvm
+from mublaslt_passes.targets import capabilities
+from mublaslt_passes.traversal import run_passes, symbol_name, walk
+
+
+def lower_program(module: ir.Operation, signatures: Mapping[str, Signature], target: str) -> None:
+    on_device = capabilities(target).device_memory
+    release_carried_buffers(module)
+    lower_leftovers(module, target, on_device)
+    drop_needless_asserts(module)
+    for launch in walk(module, {"mublaslt.launch"}):
+        pack_operands(launch)
+    flags = _module_flags(module, signatures)
+    support = Support(module)
+    referenced = referenced_functions(module)
+    for function in program_functions(module):
+        signature = signatures.get(symbol_name(function))
+        placed: set[int] = set()
+        # A function that the program also calls keeps the layouts and memory that callers expect.
+        if signature is not None and symbol_name(function) not in referenced:
+            mark_frozen_weights(function, signature.written)
+            relax_layouts(function, signature.written, support)
+            placed = place_results(function, support)
+        plan_memory(function)
+        guard_scalars(function)
+        lower_memory(function, support, on_device)
+        if signature is not None:
+            add_entry(function, signature, placed, support, on_device)
+    description = Description(support)
+    lower_ops(module, description)
+
+    run_passes(module, "convert-scf-to-cf")
+    functions = program_functions(module)
+    names = {symbol_name(function) for function in functions}
+    for function in functions:
+        return_on_failure(function, names, support)
+    description.finish(target, flags)
+    convert_to_llvm(module)
+
+
+def _module_flags(module: ir.Operation, signatures: Mapping[str, Signature]) -> int:
+    # A replayed graph would skip what the CPU does between launches.
+    works_on_the_cpu = any(
+        walk(function, {*ACCESSES, "func.call", "func.call_indirect", "vector.print"})
+        for function in program_functions(module)
+    )
+    has_scalar_results = any(
+        not isinstance(result, ir.ShapedType) for s in signatures.values() for result in s.results
+    )
+    replayable = not (works_on_the_cpu or has_scalar_results)
+    return abi.MODULE_READS_ARGUMENTS_ONLY | (abi.MODULE_REPLAYABLE if replayable else 0)

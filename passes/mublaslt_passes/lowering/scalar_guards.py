@@ -1,0 +1,40 @@
+"""Checks before each scalar op that would crash the process: an access or a division."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_passes import index_math as im
+from mublaslt_passes.traversal import describe_location, walk
+
+_SIGNED = {"arith.divsi", "arith.remsi", "arith.ceildivsi", "arith.floordivsi"}
+_UNSIGNED = {"arith.divui", "arith.remui", "arith.ceildivui"}
+ACCESSES = {"memref.load": 0, "memref.store": 1}  # The position of the memref.
+
+
+def guard_scalars(function: ir.Operation) -> None:
+    for op in walk(function, {*ACCESSES, *_SIGNED, *_UNSIGNED}):
+        with ir.InsertionPoint(op), op.location:
+            (_access if op.name in ACCESSES else _division)(op, describe_location(op.location))
+
+
+def _access(op: ir.Operation, where: str) -> None:
+    memref, *indices = list(op.operands)[ACCESSES[op.name] :]
+    for axis, index in enumerate(indices):
+        inside = im.compare("ult", index, im.size_of(memref, axis))
+        im.require(inside, f"{where}: an index is out of range on axis {axis}")
+
+
+def _division(op: ir.Operation, where: str) -> None:
+    dividend, divisor = op.operands
+    of_type = divisor.type
+    if isinstance(of_type, ir.ShapedType) or im.constant_value(divisor) not in (None, 0, -1):
+        return
+    im.require(im.compare("ne", divisor, im.constant(0, of_type)), f"{where}: division by zero")
+    if op.name in _SIGNED:
+        width = of_type.width if isinstance(of_type, ir.IntegerType) else 64
+        fits = im.either(
+            im.compare("ne", dividend, im.constant(-(1 << (width - 1)), of_type)),
+            im.compare("ne", divisor, im.constant(-1, of_type)),
+        )
+        im.require(fits, f"{where}: the quotient overflows")

@@ -1,0 +1,86 @@
+"""The last step: upstream's conversions to the LLVM dialect."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_dialect.errors import CompileError
+from mublaslt_passes import index_math as im
+from mublaslt_passes.lowering.arrays import strided_type
+from mublaslt_passes.lowering.support import INTERNAL_LINKAGE
+from mublaslt_passes.traversal import children, describe_location, run_passes, symbol_name, walk
+
+_PASSES = (
+    "convert-complex-to-standard",
+    "convert-vector-to-scf",
+    "memref-expand",
+    "expand-strided-metadata",
+    "lower-affine",
+    "convert-scf-to-cf",
+    "arith-expand{include-bf16 include-f8e8m0}",
+    "convert-math-to-funcs{convert-ctlz=false min-width-of-fpowi-exponent=65}",
+    "convert-scf-to-cf",
+    "convert-vector-to-llvm",
+    "convert-math-to-llvm",
+    # After the LLVM conversion, for what it has no intrinsic for.
+    "convert-math-to-libm",
+    "convert-to-llvm",
+    "reconcile-unrealized-casts",
+)
+
+
+def convert_to_llvm(module: ir.Operation) -> None:
+    for op in walk(module, {"memref.expand_shape"}):
+        if len(op.operands) > 2:
+            with ir.InsertionPoint(op), op.location:
+                op.result.replace_all_uses_with(_spell_out_strides(op))
+            op.erase()
+    run_passes(module, *_PASSES)
+
+
+def _spell_out_strides(expand: ir.Operation) -> ir.Value:
+    """Upstream's lowering aborts on an axis that expands into several dynamic ones."""
+    source, *dynamic = expand.operands
+    result, index = expand.result.type, ir.IndexType.get()
+    types = [ir.MemRefType.get([], result.element_type), *[index] * (1 + 2 * source.type.rank)]
+    base, offset, *extents = ir.Operation.create(
+        "memref.extract_strided_metadata", types, [source]
+    ).results
+    sizes = im.mixed_sizes(expand.attributes["static_output_shape"], dynamic)
+    strides = [
+        im.product([stride, *(sizes[inner] for inner in group if inner > axis)])
+        for group, stride in zip(im.reassociation(expand), extents[source.type.rank :], strict=True)
+        for axis in group
+    ]
+    unknown = ir.ShapedType.get_dynamic_size()
+    view = im.build(
+        "memref.reinterpret_cast",
+        strided_type(result),
+        base,
+        offset,
+        *dynamic,
+        *map(im.as_value, strides),
+        static_offsets=ir.DenseI64ArrayAttr.get([unknown]),
+        static_sizes=expand.attributes["static_output_shape"],
+        static_strides=ir.DenseI64ArrayAttr.get([unknown] * result.rank),
+        operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 1, len(dynamic), result.rank]),
+    )
+    return im.build("memref.cast", result, view)
+
+
+def check_all_converted(module: ir.Operation) -> None:
+    left = [op for op in walk(module)[1:] if not op.name.startswith("llvm.")]
+    if not left:
+        return
+    # A cast is only a symptom, so the op beside it is the one to name.
+    op = min(left, key=lambda op: op.name == "builtin.unrealized_conversion_cast")
+    types = ", ".join(str(value.type) for value in (*op.operands, *op.results))
+    raise CompileError(f"{describe_location(op.location)}: cannot compile {op.name} on {types}")
+
+
+def hide_all_but(module: ir.Operation, exported: set[str]) -> None:
+    """Keeps the program's own names, such as `main`, from meeting those of what it is linked to."""
+    for op in children(module):
+        is_defined = op.name == "llvm.func" and len(op.regions[0].blocks) > 0
+        if is_defined and symbol_name(op) not in exported:
+            op.attributes["linkage"] = ir.Attribute.parse(INTERNAL_LINKAGE)

@@ -1,18 +1,56 @@
-set(S ${Python_SITELIB})
-set(generated)
-foreach(pair Dialect.h:dialect-decls Dialect.cpp:dialect-defs Enums.h:enum-decls Enums.cpp:enum-defs Attributes.h:attrdef-decls Attributes.cpp:attrdef-defs Ops.h:op-decls Ops.cpp:op-defs)
-  string(REPLACE ":" ";" pair ${pair})
-  list(GET pair 0 file)
-  list(GET pair 1 generator)
-  set(output ${CMAKE_CURRENT_BINARY_DIR}/include/mublaslt/${file}.inc)
-  add_custom_command(OUTPUT ${output} COMMAND ${S}/mlir/bin/mlir-tblgen --gen-${generator} --write-if-changed -I ${S}/mlir/include -I include include/mublaslt/Ops.td -o ${output} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} DEPENDS include/mublaslt/Ops.td include/mublaslt/Attributes.td include/mublaslt/Dialect.td)
-  list(APPEND generated ${output})
-endforeach()
-add_library(MublasltPython SHARED lib/Dialect.cpp lib/Attributes.cpp lib/Bufferization.cpp lib/Verifier.cpp lib/PythonEntry.cpp ${generated})
-target_include_directories(MublasltPython PRIVATE include)
-target_include_directories(MublasltPython SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/include ${S}/mlir/include ${S}/llvm/include)
-target_compile_options(MublasltPython PRIVATE -O0 -fno-rtti -fno-exceptions -fvisibility-inlines-hidden -Wall -Wextra)
-target_link_directories(MublasltPython PRIVATE ${S}/mlir/_mlir_libs ${S}/llvm/lib)
-target_link_libraries(MublasltPython PRIVATE MLIRPythonCAPI LLVM)
-target_link_options(MublasltPython PRIVATE -Wl,-z,defs)
-install(TARGETS MublasltPython DESTINATION mublaslt_dialect/_native)
+include(cmake/MlirSdk.cmake)
+include(cmake/DialectLibrary.cmake)
+
+set(destination mublaslt_dialect/_native)
+
+# No hot path is here, and MLIR's headers are slow to optimise. The wheels' MLIR
+# has assertions on, and its headers must be compiled likewise.
+add_compile_options(-O1 -UNDEBUG -fvisibility-inlines-hidden -Wall -Wextra
+                    $<$<BOOL:${MUBLASLT_WERROR}>:-Werror>)
+
+if(MUBLASLT_BUILD_PYTHON OR NOT MLIR_DIR)
+  mublaslt_find_wheel_mlir(MublasltWheelMlir)
+  mublaslt_add_dialect(MublasltWheelDialect MublasltWheelMlir)
+  set(dialect MublasltWheelDialect)
+endif()
+
+if(MUBLASLT_BUILD_PYTHON)
+  # These have no search path for MLIR: Python has loaded it before them.
+  link_directories("${MLIR_WHEEL}/_mlir_libs" "${LLVM_WHEEL}/lib")
+
+  add_library(MublasltPython SHARED tools/PythonEntry.cpp)
+  target_link_libraries(MublasltPython PRIVATE MublasltWheelDialect MLIRPythonCAPI LLVM)
+
+  # The bindings have all of MLIR but its opt driver, and what only that uses.
+  set(driver_parts Debug Observers PluginsLib IRDL RemarkStreamer Support Pass IR)
+  list(TRANSFORM driver_parts REPLACE ".+" "${MLIR_WHEEL}/lib/libMLIR\\0.a")
+  add_library(MublasltOpt SHARED tools/OptMain.cpp)
+  target_link_libraries(MublasltOpt PRIVATE
+    MublasltPython MublasltWheelDialect "${MLIR_WHEEL}/lib/libMLIROptLib.a"
+    MLIRPythonCAPI ${driver_parts} LLVM)
+
+  set_target_properties(MublasltPython MublasltOpt PROPERTIES
+    LINK_OPTIONS "LINKER:-z,defs" INSTALL_RPATH "$ORIGIN")
+  install(TARGETS MublasltPython MublasltOpt DESTINATION ${destination})
+endif()
+
+# MLIR_DIR selects the MLIR of the plugin and of the CMake package.
+if(MLIR_DIR)
+  mublaslt_find_installed_mlir(MublasltInstalledMlir)
+  mublaslt_add_dialect(MublasltInstalledDialect MublasltInstalledMlir)
+  set(dialect MublasltInstalledDialect)
+endif()
+
+add_library(MublasltPlugin MODULE tools/Plugin.cpp)
+target_compile_definitions(MublasltPlugin PRIVATE MUBLASLT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(MublasltPlugin PRIVATE ${dialect} ${CMAKE_DL_LIBS})
+install(TARGETS MublasltPlugin DESTINATION ${destination})
+
+# find_package(MublasltDialect) gives Mublaslt::Dialect.
+set_target_properties(${dialect} PROPERTIES EXPORT_NAME Dialect)
+install(TARGETS ${dialect} EXPORT MublasltDialect DESTINATION ${destination}/lib
+        INCLUDES DESTINATION ${destination}/include)
+install(DIRECTORY include/ "${CMAKE_CURRENT_BINARY_DIR}/${dialect}.generated/"
+        DESTINATION ${destination}/include PATTERN "*.cpp.inc" EXCLUDE)
+install(EXPORT MublasltDialect NAMESPACE Mublaslt:: FILE MublasltDialectConfig.cmake
+        DESTINATION ${destination}/lib/cmake/MublasltDialect)

@@ -1,7 +1,167 @@
-#include "mublaslt/Dialect.h"
+// Verifies which operands and attributes go together.
+#include "MatmulVerifier.h"
+
 using namespace mlir;
 using namespace mlir::mublaslt;
-LogicalResult MatmulOp::verify() { return success(); }
-LogicalResult LaunchOp::verify() { return success(); }
-LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &) { return success(); }
-LogicalResult MatmulOp::canonicalize(MatmulOp, PatternRewriter &) { return failure(); }
+
+namespace {
+
+constexpr size_t maxLaunchWords = 64;
+
+LogicalResult verifyAllTensorsOrMemRefs(Operation *op) {
+  auto types = op->getOperandTypes();
+  auto tensor = llvm::find_if(types, llvm::IsaPred<TensorType>);
+  auto memref = llvm::find_if(types, llvm::IsaPred<MemRefType>);
+  if (tensor == types.end() || memref == types.end())
+    return success();
+  return op->emitOpError() << "has both " << *tensor << " and " << *memref
+                           << ", but must have only tensors or only memrefs";
+}
+
+/// If the op `has` the subject, it must be `given` the object.
+struct Need {
+  bool has;
+  StringRef subject;
+  bool given;
+  StringRef object;
+};
+
+LogicalResult verifyNeed(MatmulOp op, const Need &need) {
+  if (!need.has || need.given)
+    return success();
+  return op.emitOpError() << "has " << need.subject << ", which needs "
+                          << need.object;
+}
+
+LogicalResult verifyNeeds(MatmulOp op) {
+  EpilogueAttr epilogue = getEpilogueOrEmpty(op);
+  bool sums = epilogue.getBiasGrad() != BiasGrad::None;
+  bool savesGelu = epilogue.getAux() && !hasMask(op);
+  bool hasBeta = op.getBetaValue() || op.getBeta() || op.getBetaImag();
+  bool fixedPoint = op.getEmulation() &&
+                    op.getEmulation()->getKind() == EmulationKind::FixedPoint;
+  auto isArray = [](Value value) {
+    return value && isa<ShapedType>(value.getType());
+  };
+  const Need needs[] = {
+      {epilogue.getBias(), "bias in its epilogue", !!op.getBias(),
+       "the operand bias"},
+      {!!op.getBias(), "the operand bias", epilogue.getBias(),
+       "bias in its epilogue"},
+      {epilogue.getAux(), "aux in its epilogue", !!op.getAux(),
+       "the output aux"},
+      {!!op.getAux(), "the output aux", epilogue.getAux(),
+       "aux in its epilogue"},
+      {epilogue.isBackward(), "a backward activation", !!op.getAuxIn(),
+       "the operand aux_in"},
+      {!!op.getAuxIn(), "the operand aux_in", epilogue.isBackward(),
+       "a backward activation"},
+      {sums, "a bias gradient in its epilogue", !!op.getBiasGrad(),
+       "the output bias_grad"},
+      {!!op.getBiasGrad(), "the output bias_grad", sums,
+       "a bias gradient in its epilogue"},
+      {!!op.getScaleAux(), "scale_aux", savesGelu, "the aux output of a GELU"},
+      {!!op.getAmaxAux(), "amax_aux", savesGelu, "the aux output of a GELU"},
+      {hasBeta, "beta", !!op.getC(), "the operand c"},
+      {!!op.getScaleC(), "scale_c", !!op.getC(), "the operand c"},
+      {!!op.getPermuteCAttr(), "permute_c", !!op.getC(), "the operand c"},
+      {op.getConjugateA(), "conjugate_a", op.getTransposeA(), "transpose_a"},
+      {op.getConjugateB(), "conjugate_b", op.getTransposeB(), "transpose_b"},
+      {op.getAlphaVector(), "alpha_vector", isArray(op.getAlphaValue()),
+       "an array as alpha"},
+      {op.getBetaVector(), "beta_vector", isArray(op.getBetaValue()),
+       "an array as beta"},
+      {!!op.getMantissaBits(), "mantissa_bits", fixedPoint,
+       "fixed_point emulation"},
+  };
+  return success(llvm::all_of(needs, [&](const Need &need) {
+    return succeeded(verifyNeed(op, need));
+  }));
+}
+
+LogicalResult verifyOneFactor(MatmulOp op, StringRef name, Value value,
+                              bool hasAttribute) {
+  if (!value || !hasAttribute)
+    return success();
+  return op.emitOpError() << "has " << name
+                          << " as an operand and as an attribute, but must "
+                             "have only one";
+}
+
+LogicalResult verifyScaleModes(MatmulOp op) {
+  for (auto [index, scale] : llvm::enumerate(getScales(op))) {
+    if (scale.modeAttr && !scale.value)
+      return op.emitOpError()
+             << "has " << scale.name << "_mode, which needs the operand "
+             << scale.name;
+    if (scale.mode() == ScaleMode::Vector && index >= 2)
+      return op.emitOpError()
+             << scale.name << "_mode is vector, but must be scalar or a block";
+  }
+  return success();
+}
+
+} // namespace
+
+std::array<Scale, 6> mublaslt::getScales(MatmulOp op) {
+  return {{{"scale_a", op.getScaleA(), op.getScaleAModeAttr()},
+           {"scale_b", op.getScaleB(), op.getScaleBModeAttr()},
+           {"scale_c", op.getScaleC(), op.getScaleCModeAttr()},
+           {"scale_d", op.getScaleD(), op.getScaleDModeAttr()},
+           {"scale_aux", op.getScaleAux(), op.getScaleAuxModeAttr()},
+           {"scale_d_out", op.getScaleDOut(), op.getScaleDOutModeAttr()}}};
+}
+
+EpilogueAttr mublaslt::getEpilogueOrEmpty(MatmulOp op) {
+  if (EpilogueAttr epilogue = op.getEpilogueAttr())
+    return epilogue;
+  return EpilogueAttr::get(op.getContext(), false, Activation::None, false,
+                           BiasGrad::None);
+}
+
+bool mublaslt::hasMask(MatmulOp op) {
+  Activation activation = getEpilogueOrEmpty(op).getActivation();
+  return activation == Activation::Relu || activation == Activation::DRelu;
+}
+
+LogicalResult MatmulOp::verify() {
+  IntegerAttr count = getSmCountTargetAttr();
+  if (count && (count.getInt() < 0 || count.getInt() > INT32_MAX))
+    return emitOpError() << "sm_count_target is " << count.getInt()
+                         << ", but must be from 0 to " << INT32_MAX;
+  return success(succeeded(verifyAllTensorsOrMemRefs(*this)) &&
+                 succeeded(verifyNeeds(*this)) &&
+                 succeeded(verifyOneFactor(*this, "alpha", getAlphaValue(),
+                                           getAlpha() || getAlphaImag())) &&
+                 succeeded(verifyOneFactor(*this, "beta", getBetaValue(),
+                                           getBeta() || getBetaImag())) &&
+                 succeeded(verifyScaleModes(*this)) &&
+                 succeeded(verifyTypes(*this)) &&
+                 succeeded(verifyShapes(*this)));
+}
+
+LogicalResult LaunchOp::verify() {
+  size_t words = getInputs().size() + getOutputs().size();
+  if (words > maxLaunchWords)
+    return emitOpError() << "has " << words << " ins and outs, but must have "
+                         << maxLaunchWords << " at most";
+  for (Type type : getOperandTypes()) {
+    if (type.isIntOrFloat() && type.getIntOrFloatBitWidth() > 64)
+      return emitOpError() << "has an operand of type " << type
+                           << ", but a number must fit in 64 bits";
+    if (getStrided() && isa<TensorType>(type))
+      return emitOpError() << "has an operand of type " << type
+                           << ", but strided needs memrefs";
+  }
+  return verifyAllTensorsOrMemRefs(*this);
+}
+
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  Operation *kernel = symbols.lookupNearestSymbolFrom(*this, getKernelAttr());
+  if (kernel && kernel->hasAttr("mublaslt.kernel"))
+    return success();
+  return emitOpError() << getKernelAttr() << " is "
+                       << (kernel ? "not a kernel" : "not defined")
+                       << ", but must be a function with the attribute "
+                          "mublaslt.kernel";
+}

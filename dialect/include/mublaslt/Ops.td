@@ -64,13 +64,14 @@ def Mublaslt_MatmulOp : Mublaslt_Op<"matmul"> {
     2. The sum is multiplied by alpha. C's term is added, and then the bias.
        This is the pre-activation, x. If beta is 0, C need not be read.
     3. `aux` receives x times `scale_aux`, and `amax_aux` the largest magnitude
-       in x. For ReLU, `aux` is a mask: bit `n % 8` of byte `n / 8` is set where
-       x > 0.
+       in x. For ReLU, `aux` is a mask: bit `n % 8` of byte `n / 8` is set
+       unless x <= 0.
     4. The activation gives y. ReLU keeps NaN. A backward activation multiplies
        x by the derivative at `aux_in`, the `aux` of the forward op.
     5. `amax_d` receives the largest magnitude in y, and `bias_grad` its sum.
-    6. y is multiplied by `scale_d` and rounded to D's type. With `scale_d_out`,
-       the op picks a scale for each block of D, stores it there, and divides by it.
+    6. y is multiplied by `scale_d` and rounded to D's type; FP8 saturates. With
+       `scale_d_out`, the op picks a scale for each block of D, stores it there,
+       and divides by it.
 
     Nothing is rounded to less than the compute type before it is stored.
 

@@ -1,0 +1,170 @@
+#include "PassBridge.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/InitAllDialects.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/Pass.h"
+#include "mublaslt/Dialect.h"
+#include "llvm/Support/JSON.h"
+
+#include <deque>
+
+using namespace mlir;
+using namespace mlir::mublaslt;
+using llvm::Expected;
+namespace json = llvm::json;
+
+namespace {
+
+/// `list` is asked with this, so that halves of two releases notice.
+constexpr const char *protocolVersion = "1";
+
+struct OptionDescription {
+  std::string name, help, defaultValue;
+};
+
+struct PassDescription {
+  std::string name, help;
+  std::vector<OptionDescription> options;
+  Transport transport = nullptr;
+  TypeID id;
+};
+
+bool fromJSON(const json::Value &value, OptionDescription &option,
+              json::Path path) {
+  json::ObjectMapper object(value, path);
+  return object && object.map("name", option.name) &&
+         object.map("help", option.help) &&
+         object.map("default", option.defaultValue);
+}
+
+bool fromJSON(const json::Value &value, PassDescription &pass,
+              json::Path path) {
+  json::ObjectMapper object(value, path);
+  return object && object.map("name", pass.name) &&
+         object.map("help", pass.help) && object.map("options", pass.options);
+}
+
+/// Generic text carries the ops of dialects that Python does not have, which
+/// bytecode does not. The tool's own printing flags must not abridge it.
+std::string printInFull(ModuleOp module) {
+  OpPrintingFlags flags;
+  flags.printGenericOpForm()
+      .enableDebugInfo(true, /*prettyForm=*/false)
+      .elideLargeElementsAttrs(INT64_MAX)
+      .elideLargeResourceString(INT64_MAX)
+      .useLocalScope(false)
+      .skipRegions(false);
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  // The aliases and resources are printed only for an op without a parent.
+  OwningOpRef<ModuleOp> detached =
+      module->getBlock() ? module.clone() : nullptr;
+  (detached ? *detached : module)->print(stream, flags);
+  return text;
+}
+
+/// Emits a diagnostic of the reply. Returns whether it is an error.
+bool emitDiagnostic(DictionaryAttr record) {
+  auto locationOf = [](DictionaryAttr each) -> Location {
+    return each.getAs<LocationAttr>("location");
+  };
+  auto messageOf = [](DictionaryAttr each) {
+    return each.getAs<StringAttr>("message").getValue();
+  };
+  StringAttr severity = record.getAs<StringAttr>("severity");
+  Diagnostic diagnostic(locationOf(record),
+                        severity == "error"     ? DiagnosticSeverity::Error
+                        : severity == "warning" ? DiagnosticSeverity::Warning
+                                                : DiagnosticSeverity::Remark);
+  diagnostic << messageOf(record);
+  for (auto note :
+       record.getAs<ArrayAttr>("notes").getAsRange<DictionaryAttr>())
+    diagnostic.attachNote(locationOf(note)) << messageOf(note);
+  record.getContext()->getDiagEngine().emit(std::move(diagnostic));
+  return severity == "error";
+}
+
+class BridgedPass : public OperationPass<ModuleOp> {
+public:
+  explicit BridgedPass(const PassDescription &description)
+      : OperationPass(description.id), description(description) {
+    // Python parses the values. A flag may be given without one.
+    for (const OptionDescription &option : description.options)
+      options.emplace_back(*this, option.name, llvm::cl::desc(option.help),
+                           llvm::cl::init(option.defaultValue),
+                           llvm::cl::ValueOptional);
+  }
+
+  StringRef getName() const final { return description.name; }
+  StringRef getArgument() const final { return description.name; }
+  StringRef getDescription() const final { return description.help; }
+
+  /// The reply may use any dialect, and none can be loaded while passes run.
+  void getDependentDialects(DialectRegistry &registry) const final {
+    registerAllDialects(registry);
+    registry.insert<MublasltDialect>();
+  }
+
+  std::unique_ptr<Pass> clonePass() const final {
+    return std::make_unique<BridgedPass>(description);
+  }
+
+  void runOnOperation() final {
+    OwningOpRef<ModuleOp> reply = askPython();
+    if (!reply)
+      return signalPassFailure();
+    bool hasError = false;
+    auto records =
+        cast<ArrayAttr>((*reply)->removeAttr("mublaslt.diagnostics"));
+    for (auto record : records.getAsRange<DictionaryAttr>())
+      hasError |= emitDiagnostic(record);
+    if (hasError)
+      return signalPassFailure();
+    getOperation().getBodyRegion().takeBody(reply->getBodyRegion());
+    getOperation()->setDiscardableAttrs(
+        (*reply)->getDiscardableAttrDictionary());
+  }
+
+private:
+  OwningOpRef<ModuleOp> askPython() {
+    std::vector<std::string> command = {"run", description.name};
+    for (const Option<std::string> &option : options)
+      command.push_back(option.getArgStr().str() + "=" + option.getValue());
+    Expected<std::string> reply =
+        description.transport(command, printInFull(getOperation()));
+    if (!reply) {
+      emitError(getOperation().getLoc())
+          << description.name << ": " << toString(reply.takeError());
+      return {};
+    }
+    ParserConfig config(&getContext(), /*verifyAfterParse=*/false);
+    return parseSourceString<ModuleOp>(*reply, config);
+  }
+
+  const PassDescription &description;
+  std::deque<Option<std::string>> options;
+};
+
+} // namespace
+
+llvm::Error mublaslt::registerPasses(Transport transport) {
+  // MLIR's registry keeps references to both for the life of the process.
+  static auto &passes = *new std::vector<PassDescription>;
+  static auto &ids = *new TypeIDAllocator;
+  if (!passes.empty())
+    return llvm::Error::success();
+
+  Expected<std::string> list = transport({"list", protocolVersion}, "");
+  if (!list)
+    return list.takeError();
+  if (llvm::Error error =
+          json::parse<std::vector<PassDescription>>(*list).moveInto(passes))
+    return error;
+  for (PassDescription &pass : passes) {
+    pass.transport = transport;
+    pass.id = ids.allocate();
+    registerPass([&pass] { return std::make_unique<BridgedPass>(pass); });
+  }
+  return llvm::Error::success();
+}

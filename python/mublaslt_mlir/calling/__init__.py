@@ -1,0 +1,1 @@
+"""From Python's arrays to a call of compiled code."""

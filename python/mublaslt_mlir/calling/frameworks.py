@@ -1,0 +1,203 @@
+"""How each array library lends its arrays, names its stream and allocates results."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import operator
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from mublaslt_mlir.calling import runtime
+from mublaslt_mlir.calling.device_array import DeviceArray, is_device
+from mublaslt_mlir.value_types import ELEMENT_TYPES
+
+Shape = tuple[int, ...]
+Arrays = tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Framework:
+    """The native call path reads these hooks. For speed they are functions in C where possible."""
+
+    name: str
+    export: Callable[[Any], object]
+    """An array's DLPack capsule."""
+    exchange: object = None
+    """DLPack's table of C functions, which takes the place of `export`."""
+    is_negated: Callable[[Any], bool] | None = None
+    is_conjugated: Callable[[Any], bool] | None = None
+    materialize: Callable[[Any], Any] | None = None
+    """A plain, aligned copy of an array that cannot be read where it lies."""
+    stream: Callable[[int], int] | None = None
+    """The current stream of a device. Without it, calls go to the default stream."""
+    using_stream: Callable[[Any, int], contextlib.AbstractContextManager[Any]] | None = None
+    """Makes a stream, or a stream's handle, the current one of a device."""
+    allocator: Callable[[Shape, int, int], Callable[[], Any]] | None = None
+    """From a shape, a type's code and a device, a maker of results. Without it NumPy makes them."""
+    finish: Callable[[Arrays, int], Arrays] | None = None
+    """The last step on a call's results, given with their device."""
+
+
+def framework_of(array_type: type, target: str) -> Framework | None:
+    """None for NumPy's types, and for those that are no array's."""
+    if array_type is DeviceArray:
+        return own_memory(target)
+    for module, base, describe in _LIBRARIES:
+        if issubclass(array_type, getattr(sys.modules.get(module), base, ())):
+            return describe(target)
+    if issubclass(array_type, sys.modules["numpy"].ndarray):
+        return None
+    if array_type.__module__.startswith("jaxlib.") and hasattr(array_type, "__dlpack__"):
+        return _jax(target)
+    return _other(array_type, target) if hasattr(array_type, "__dlpack__") else None
+
+
+@functools.cache
+def own_memory(target: str) -> Framework:
+    """Results are computed in device memory of our own, and come back as NumPy arrays."""
+
+    def allocator(shape: Shape, code: int, device: int) -> Callable[[], DeviceArray]:
+        return functools.partial(DeviceArray, target, shape, ELEMENT_TYPES[code], device)
+
+    return Framework("NumPy", DeviceArray.export, allocator=allocator, finish=_download)
+
+
+def _download(results: Arrays, _device: int) -> Arrays:
+    return tuple(result.download() for result in results)
+
+
+@functools.cache
+def _torch(target: str) -> Framework:
+    torch = sys.modules["torch"]
+    kind = target if is_device(target) else "cpu"
+
+    def allocator(shape: Shape, code: int, device: int) -> Callable[[], Any]:
+        dtype = getattr(torch, ELEMENT_TYPES[code].dtype.name)
+        # Inductor's allocators skip the dispatcher, but know only the current device.
+        quick = getattr(torch._C._dynamo.guards, f"_empty_strided_{kind}", None)
+        if quick and (kind == "cpu" or getattr(torch, kind).device_count() == 1):
+            return functools.partial(quick, shape, _packed_strides(shape), dtype)
+        place = torch.device("cpu") if kind == "cpu" else torch.device(kind, device)
+        return functools.partial(torch.empty, shape, dtype=dtype, device=place)
+
+    def using_stream(stream: Any, device: int) -> Any:
+        backend = getattr(torch, kind)
+        if isinstance(stream, int):
+            external = functools.partial(backend.ExternalStream, stream)
+            stream = (external if stream else backend.default_stream)(device)
+        return backend.stream(stream)
+
+    return Framework(
+        "PyTorch",
+        # Unlike `__dlpack__`, these two take a tensor that requires grad, and wait for no stream.
+        export=torch._C._to_dlpack,
+        exchange=getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
+        is_negated=torch.Tensor.is_neg,
+        is_conjugated=torch.Tensor.is_conj,
+        materialize=lambda tensor: tensor.detach().resolve_conj().resolve_neg().clone(),
+        stream=_torch_stream(torch, kind),
+        using_stream=using_stream,
+        allocator=allocator,
+    )
+
+
+def _torch_stream(torch: Any, kind: str) -> Callable[[int], int] | None:
+    if kind == "cpu":
+        return None
+    bindings = (
+        torch._C if kind == "cuda" else getattr(sys.modules.get("torch_musa"), "_MUSAC", None)
+    )
+
+    def public(device: int) -> int:
+        return int(getattr(getattr(torch, kind).current_stream(device), f"{kind}_stream"))
+
+    return getattr(bindings, f"_{kind}_getCurrentRawStream", public)
+
+
+def _packed_strides(shape: Shape) -> Shape:
+    inner_first = (max(size, 1) for size in reversed(shape))
+    return tuple(itertools.accumulate(inner_first, operator.mul, initial=1))[-2::-1]
+
+
+@functools.cache
+def _cupy(_target: str) -> Framework:
+    cupy = sys.modules["cupy"]
+
+    def empty(shape: Shape, code: int, device: int) -> Any:
+        with cupy.cuda.Device(device):
+            return cupy.empty(shape, ELEMENT_TYPES[code].dtype)
+
+    def using_stream(stream: Any, device: int) -> Any:
+        return cupy.cuda.ExternalStream(stream, device) if isinstance(stream, int) else stream
+
+    return Framework(
+        "CuPy",
+        # The call joins CuPy's own stream, so there is nothing to wait for.
+        export=operator.methodcaller("__dlpack__", stream=-1),
+        materialize=operator.methodcaller("copy"),
+        stream=lambda device: int(cupy.cuda.get_current_stream(device).ptr),
+        using_stream=using_stream,
+        allocator=lambda *request: functools.partial(empty, *request),
+    )
+
+
+@functools.cache
+def _jax(target: str) -> Framework:
+    jax = sys.modules["jax"]
+
+    def export(array: Any) -> object:
+        return array.block_until_ready().__dlpack__()
+
+    def from_numpy(results: Arrays, _device: int) -> Arrays:
+        return tuple(jax.device_put(results, jax.local_devices(backend="cpu")[0]))
+
+    if not is_device(target):
+        return Framework("JAX", export, finish=from_numpy)
+
+    def empty(shape: Shape, code: int, device: int) -> Any:
+        [place] = [d for d in jax.local_devices(backend=target) if d.local_hardware_id == device]
+        dtype = ELEMENT_TYPES[code].dtype
+        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+            raise TypeError(f"JAX has no {dtype} arrays unless jax_enable_x64 is set")
+        # A reshape always makes a buffer of its own, where a scalar's might be shared.
+        return jax.numpy.zeros(shape or (1,), dtype, device=place).reshape(shape)
+
+    def wait(results: Arrays, device: int) -> Arrays:
+        # JAX has no stream to join, and takes the results for finished.
+        runtime.run("synchronize", target.encode(), device, None)
+        return results
+
+    return Framework(
+        "JAX", export, allocator=lambda *request: functools.partial(empty, *request), finish=wait
+    )
+
+
+@functools.cache
+def _other(array_type: type, target: str) -> Framework:
+    """Any DLPack producer. Results come from its package's `from_dlpack` if it has one."""
+    package = sys.modules.get(array_type.__module__.partition(".")[0])
+    convert = getattr(package, "from_dlpack", lambda array: array)
+    on_device = is_device(target)
+
+    def export(array: Any) -> object:
+        try:
+            return array.__dlpack__(max_version=(1, 0))
+        except TypeError:
+            return array.__dlpack__()
+
+    def finish(results: Arrays, device: int) -> Arrays:
+        return _download(results, device) if on_device else tuple(map(convert, results))
+
+    allocator = own_memory(target).allocator if on_device else None
+
+    def export_any(array: Any) -> object:
+        return array.export() if isinstance(array, DeviceArray) else export(array)
+
+    return Framework(array_type.__name__, export_any, allocator=allocator, finish=finish)
+
+
+_LIBRARIES = (("torch", "Tensor", _torch), ("cupy", "ndarray", _cupy))

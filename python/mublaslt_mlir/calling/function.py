@@ -1,0 +1,170 @@
+"""What `compile` returns."""
+
+from __future__ import annotations
+
+import collections
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from mublaslt_dialect.errors import ArgumentError, ExecutionError
+from mublaslt_mlir.calling import frameworks, native_call, runtime
+from mublaslt_mlir.calling.arguments import Array, read_argument
+from mublaslt_mlir.calling.device_array import DeviceArray, device_types, is_device
+from mublaslt_mlir.calling.frameworks import Framework
+from mublaslt_mlir.compiling.loader import LoadedCode
+from mublaslt_mlir.compiling.program import Program
+from mublaslt_mlir.value_types import Signature, ValueType
+from mublaslt_passes.lowering import abi
+from mublaslt_passes.report import Report
+
+
+@dataclass(frozen=True)
+class _Binding:
+    """What the native path needs to know. The first three are addresses."""
+
+    invoke: int
+    last_error: int
+    entry: int
+    device_types: tuple[int, ...]
+    parameters: tuple[ValueType, ...]
+    results: tuple[ValueType, ...]
+    frozen: tuple[int, ...]
+
+
+class Function(native_call.Callable):
+    """A compiled function. Any number of threads may call it at once.
+
+    It takes NumPy arrays, DLPack tensors and, for scalars, numbers, and never writes to them.
+    It returns an array of the same kind, or a tuple of several.
+    """
+
+    def __init__(self, program: Program, tune: bool = False) -> None:
+        self._program = program
+        self._code = LoadedCode(program.code)
+        self._module = self._code.address(abi.MODULE_SYMBOL)
+        self._options = {runtime.Option.AUTOTUNE: 1} if tune else {}
+        self._instances: dict[int, runtime.Instance] = {}
+        self._frozen_copies: dict[tuple[int, int], tuple[object, object]] = {}
+        self._bind(
+            _Binding(
+                runtime.address("invoke"),
+                runtime.address("last_error"),
+                self._code.address(abi.ENTRY_PREFIX + self.signature.name),
+                device_types(self.target),
+                self.signature.arguments,
+                self.signature.results,
+                program.frozen,
+            )
+        )
+
+    @property
+    def report(self) -> Report:
+        """One record per contraction in the source."""
+        return self._program.report
+
+    @property
+    def target(self) -> str:
+        return self._program.target
+
+    @property
+    def signature(self) -> Signature:
+        return self._program.signature
+
+    def counters(self) -> dict[str, int]:
+        """Totals over all devices, such as `calls`, `gemm_calls` and `kernel_launches`."""
+        totals: collections.Counter[str] = collections.Counter()
+        for instance in list(self._instances.values()):
+            totals.update(instance.counters())
+        return totals
+
+    def __repr__(self) -> str:
+        return f"<mublaslt_mlir.Function {self.signature} for {self.target}>"
+
+    def __deepcopy__(self, _memo: object) -> Function:
+        return self
+
+    def __copy__(self) -> Function:
+        return self
+
+    def _set_option(self, option: runtime.Option, value: int) -> None:
+        self._options[option] = value
+        for instance in list(self._instances.values()):
+            instance.set_option(option, value)
+
+    def _framework_of(self, array_type: type) -> Framework | None:
+        return frameworks.framework_of(array_type, self.target)
+
+    def _open(self, device: int) -> runtime.Instance:
+        instance = runtime.Instance(self._module, device, self._code)
+        for option, value in self._options.items():
+            instance.set_option(option, value)
+        self._instances[device] = instance
+        return instance
+
+    def _fail(self, status: int, message: bytes, cause: BaseException | None) -> NoReturn:
+        if cause is None:
+            raise runtime.error(status, message)
+        if not isinstance(cause, Exception):
+            raise cause
+        raise ExecutionError(f"cannot allocate a result: {cause}") from cause
+
+    def _adapt(self, /, *values: Any, **keywords: Any) -> Any:
+        runtime.require_target(self.target)
+        name, wanted = f"@{self.signature.name}", self.signature.arguments
+        if keywords:
+            raise ArgumentError(f"{name} takes no keyword arguments, but got {', '.join(keywords)}")
+        if len(values) != len(wanted):
+            plural = "s" * (len(wanted) != 1)
+            raise ArgumentError(f"{name} takes {len(wanted)} argument{plural}, not {len(values)}")
+        arrays = [
+            read_argument(value, of_type, self.target, f"argument {index} of {name}")
+            for index, (value, of_type) in enumerate(zip(values, wanted, strict=True))
+        ]
+        framework, device = self._choose_place(arrays)
+        placed = tuple(self._place(i, values[i], array, device) for i, array in enumerate(arrays))
+        results = self._call_on(framework, device, placed)
+        if results is NotImplemented:
+            raise ArgumentError(f"an argument of {name} changed while it was being read")
+        if framework and any(isinstance(value, DeviceArray) for value in placed):
+            # Our copies are freed next, and the framework's stream may still be reading them.
+            stream = framework.stream(device) if framework.stream else None
+            runtime.run("synchronize", self.target.encode(), device, stream)
+        return results
+
+    def _choose_place(self, arrays: list[Array]) -> tuple[Framework | None, int]:
+        """Results come from the framework of the first argument that has one, on its device."""
+        owned = [
+            (index, array)
+            for index, array in enumerate(arrays)
+            if array.framework and not self.signature.arguments[index].is_scalar
+        ]
+        if not is_device(self.target):
+            return (owned[0][1].framework if owned else None), 0
+        if not owned:
+            return frameworks.own_memory(self.target), 0
+        first_index, first = owned[0]
+        for index, array in owned:
+            if (array.framework, array.device) != (first.framework, first.device):
+                raise ArgumentError(
+                    f"argument {first_index} is {_origin(first)} and argument {index} is "
+                    f"{_origin(array)}, but a call takes one framework's arrays on one device"
+                )
+        return first.framework, first.device
+
+    def _place(self, index: int, given: object, array: Array, device: int) -> object:
+        """Uploads the array if need be. The copy of a frozen argument is made once."""
+        original, copy = self._frozen_copies.get((index, device), (None, None))
+        if original is given:
+            return copy
+        placed = array.value
+        is_scalar = self.signature.arguments[index].is_scalar
+        if is_device(self.target) and array.on_host and not is_scalar:
+            placed = DeviceArray(self.target, placed.shape, array.type.element, device)
+            placed.upload(array.value)
+        if index in self._program.frozen:
+            self._frozen_copies[index, device] = given, placed
+        return placed
+
+
+def _origin(array: Array) -> str:
+    return f"{array.framework.name if array.framework else 'NumPy'}'s on {array.place}"

@@ -1,0 +1,30 @@
+from typing import Any
+
+from mublaslt_mlir.calling.frameworks import Framework
+
+class Callable:
+    """Calls a compiled entry without running Python for each argument.
+
+    A subclass supplies what is rare:
+
+    - `_adapt(*arguments)` makes a call whose arguments need conversion, or are wrong;
+    - `_framework_of(type)` gives an array type's `Framework`, or None;
+    - `_open(device)` gives a new object whose `handle` is a `mublasltrt_instance`;
+    - `_fail(status, message, cause)` raises the error of a failed call.
+    """
+
+    def __call__(self, *arguments: Any) -> Any: ...
+    def _bind(self, binding: object) -> None: ...
+    def _call_on(self, framework: Framework | None, device: int, arguments: tuple[Any, ...]) -> Any:
+        """Takes results from `framework`. NotImplemented if an argument needs conversion."""
+
+def describe(
+    framework: Framework | None, array: object
+) -> tuple[int, tuple[int, ...] | None, int, int, bool]:
+    """The element type's code or -1, the shape or None if the rank is too high, the DLPack device
+    type, the device, and whether the runtime can read the array where it lies."""
+
+def borrow_tensor(
+    address: int, shape: tuple[int, ...], dlpack_code: int, bits: int, device_type: int, device: int
+) -> object:
+    """A DLPack capsule over packed memory that the caller keeps alive."""

@@ -1,0 +1,137 @@
+"""The runtime's C ABI, for everything but the call itself."""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import functools
+import json
+import weakref
+from ctypes import c_char_p, c_int32, c_int64, c_void_p
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mublaslt_dialect.errors import ArgumentError, Error, ExecutionError, TargetError
+
+LIBRARY = Path(__file__).parents[1] / "_native" / "libmublasltrt.so"
+
+_ERRORS: dict[int, type[Error]] = {1: ArgumentError, 2: TargetError}
+_PLACE = (c_char_p, c_int32)
+_PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "last_error": (c_char_p,),
+    "target_check": (c_int32, c_char_p),
+    "target_info": (c_char_p, *_PLACE),
+    "memory_allocate": (c_void_p, *_PLACE, c_int64),
+    "memory_free": (c_int32, *_PLACE, c_void_p),
+    "memory_upload": (c_int32, *_PLACE, c_void_p, c_void_p, c_int64, c_void_p),
+    "memory_download": (c_int32, *_PLACE, c_void_p, c_void_p, c_int64, c_void_p),
+    "synchronize": (c_int32, *_PLACE, c_void_p),
+    "instance_create": (c_int32, c_void_p, c_int32, c_void_p),
+    "instance_destroy": (None, c_void_p),
+    "instance_set_option": (c_int32, c_void_p, c_int32, c_int64),
+    "instance_counters": (c_char_p, c_void_p),
+    "instance_profile": (c_char_p, c_void_p),
+    "instance_matmuls": (c_char_p, c_void_p),
+    "instance_select_algorithm": (c_int32, c_void_p, c_int32, c_int32),
+    "plan_cache_info": (c_char_p,),
+    "plan_cache_clear": (None,),
+}
+
+
+class Option(enum.IntEnum):
+    AUTOTUNE = 0
+    PROFILE = 1
+    GRAPHS = 2
+
+
+class PlanCacheInfo(NamedTuple):
+    plans: int
+    capacity: int
+    hits: int
+    misses: int
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(str(LIBRARY))
+    except OSError as error:
+        raise Error(f"cannot load the runtime; reinstall mublaslt-mlir: {error}") from None
+
+
+@functools.cache
+def function(name: str) -> Any:
+    """The function `mublasltrt_NAME`."""
+    return ctypes.CFUNCTYPE(*_PROTOTYPES[name])((f"mublasltrt_{name}", library()))
+
+
+def address(name: str) -> int:
+    return ctypes.cast(library()[f"mublasltrt_{name}"], c_void_p).value or 0
+
+
+def error(status: int, message: bytes | None = None) -> Error:
+    """The error for a status; by default with the thread's last message."""
+    text = function("last_error")() if message is None else message
+    return _ERRORS.get(status, ExecutionError)(text.decode(errors="replace"))
+
+
+def run(name: str, *arguments: object) -> None:
+    """Calls a function that returns a status."""
+    if status := function(name)(*arguments):
+        raise error(status)
+
+
+def query(name: str, *arguments: object) -> Any:
+    """Calls a function that returns JSON."""
+    text = function(name)(*arguments)
+    if text is None:
+        raise error(-1)
+    return json.loads(text.decode(errors="replace"))
+
+
+@functools.cache
+def require_target(target: str) -> None:
+    """Raises a `TargetError` that says what is missing, unless the target can run here."""
+    run("target_check", target.encode())
+
+
+def plan_cache_info() -> PlanCacheInfo:
+    """How many matmul plans the process keeps, and how often a call found its plan there."""
+    info = query("plan_cache_info")
+    return PlanCacheInfo(info["count"], info["capacity"], info["hits"], info["misses"])
+
+
+def clear_plan_cache() -> None:
+    """Drops every plan, and zeroes the hits and misses. Stored tuning results stay."""
+    function("plan_cache_clear")()
+
+
+class Instance:
+    """A module's plans, kernels and arenas on one device."""
+
+    def __init__(self, module: int, device: int, code: object) -> None:
+        """`code` owns the memory at `module`, and is kept until the instance is gone."""
+        handle = c_void_p()
+        run("instance_create", module, device, ctypes.byref(handle))
+        self.handle = handle.value
+        # At exit another thread may be inside a call, so nothing is freed then.
+        weakref.finalize(self, _destroy, self.handle, code).atexit = False
+
+    def set_option(self, option: Option, value: int) -> None:
+        run("instance_set_option", self.handle, option, value)
+
+    def select_algorithm(self, site: int, algorithm: int) -> None:
+        run("instance_select_algorithm", self.handle, site, algorithm)
+
+    def counters(self) -> dict[str, int]:
+        return dict(query("instance_counters", self.handle))
+
+    def matmuls(self) -> list[dict[str, Any]]:
+        return list(query("instance_matmuls", self.handle))
+
+    def take_profile(self) -> list[dict[str, Any]]:
+        return list(query("instance_profile", self.handle))
+
+
+def _destroy(handle: int | None, _code: object) -> None:
+    function("instance_destroy")(handle)

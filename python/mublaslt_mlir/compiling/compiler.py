@@ -1,0 +1,80 @@
+"""`compile`, and the steps that it shares with the ahead-of-time compiler."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import mublaslt_dialect
+from mublaslt_dialect.attributes import Emulation
+from mublaslt_dialect.errors import CompileError
+from mublaslt_mlir.cache import DiskCache, installation_key
+from mublaslt_mlir.calling.function import Function
+from mublaslt_mlir.compiling.codegen import emit_object
+from mublaslt_mlir.compiling.options import Options
+from mublaslt_mlir.compiling.parser import parse
+from mublaslt_mlir.compiling.program import Program
+from mublaslt_mlir.compiling.source import Source, read_source
+
+_PROGRAMS = DiskCache("programs")
+
+
+def compile(
+    source: Any,
+    target: str = "host",
+    entry: str | None = None,
+    numerics: str = "default",
+    emulation: Emulation | str | None = None,
+    *,
+    profile: str | os.PathLike[str] | None = None,
+    frozen: Iterable[int] = (),
+    require: str | Iterable[str] = (),
+    tune: bool = False,
+) -> Function:
+    """Compiles one function of an MLIR module. No device is needed until it is called.
+
+    Args:
+        source: MLIR text, the `pathlib.Path` of text or bytecode, or a module (left as it is).
+        target: "host", "musa", "cuda" or "musa-sim".
+        entry: The function's name. By default, the only public one.
+        numerics: "strict", "default" or "fast".
+        emulation: How to build f32 or f64 products from narrower ones.
+        profile: A file from `mublaslt-doctor`. By default the device at hand is probed.
+        frozen: The indices of arguments whose data never changes, and so may be packed once.
+        require: Fail unless these hold: "lowered", or an absorbed "NAME" or "NAME:COUNT".
+        tune: Time each GEMM's algorithms when it first runs, and store the best.
+    """
+    program = read_source(source)
+    options = Options.checked(target, entry, numerics, emulation, profile, frozen, require)
+    return Function(build(program, options), tune)
+
+
+def build(source: Source, options: Options) -> Program:
+    key = (installation_key(), _describe(options), source.name.encode(), source.data)
+    if stored := _PROGRAMS.read(key):
+        return Program.from_bytes(stored)
+    program = _build(source, options)
+    _PROGRAMS.write(key, program.to_bytes())
+    return program
+
+
+def _build(source: Source, options: Options) -> Program:
+    # A program that comes from the cache need not wait for the passes to be imported.
+    from mublaslt_mlir.compiling.lowering import lower
+
+    module = parse(source, mublaslt_dialect.new_context())
+    signature, report = lower(module, options)
+    code = emit_object(module, options.cpu, options.cpu_features)
+    return Program(options.target, signature, options.frozen, report, code)
+
+
+def _describe(options: Options) -> bytes:
+    try:
+        profile = Path(options.profile).read_bytes() if options.profile else b""
+    except OSError as error:
+        raise CompileError(f"cannot read the profile {options.profile}: {error.strerror}") from None
+    return json.dumps(dataclasses.asdict(options) | {"profile": profile.hex()}).encode()

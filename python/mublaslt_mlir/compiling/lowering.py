@@ -1,0 +1,62 @@
+"""Chooses the entry, and runs the pipeline on it."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_dialect.errors import CompileError
+from mublaslt_mlir.compiling.options import Options
+from mublaslt_mlir.value_types import ELEMENT_TYPES, Signature, ValueType
+from mublaslt_passes.lowering import abi
+from mublaslt_passes.lowering.functions import is_public, program_functions
+from mublaslt_passes.lowering.signature import entry_signature
+from mublaslt_passes.pipeline import Pipeline
+from mublaslt_passes.report import Report
+from mublaslt_passes.traversal import symbol_name
+
+
+def lower(module: ir.Operation, options: Options) -> tuple[Signature, Report]:
+    """Leaves `module` in the LLVM dialect."""
+    with module.context, module.location:
+        signature = _signature(_choose_entry(module, options.entry))
+        pipeline = Pipeline(
+            target=options.target,
+            numerics=options.numerics,
+            emulation=options.emulation,
+            profile=options.profile,
+            frozen=",".join(map(str, options.frozen)),
+            require=options.require,
+            entry=signature.name,
+        )
+        return signature, pipeline.run(module)
+
+
+def _choose_entry(module: ir.Operation, name: str | None) -> ir.Operation:
+    functions = {symbol_name(function): function for function in program_functions(module)}
+    if not functions:
+        raise CompileError("the source holds no func.func with a body")
+    if name is not None:
+        chosen = functions.get(name) or functions.get(name.removeprefix("@"))
+        if chosen is None:
+            raise CompileError(f"there is no function {name!r}, only: {', '.join(functions)}")
+        return chosen
+    public = [name for name, function in functions.items() if is_public(function)]
+    if len(public) != 1:
+        raise CompileError(
+            f"the source has {len(public)} public functions, "
+            f"so the entry must be named; it can be: {', '.join(public or functions)}"
+        )
+    return functions[public[0]]
+
+
+def _signature(function: ir.Operation) -> Signature:
+    types = entry_signature(function)
+    arguments, results = (tuple(map(_value_type, t)) for t in (types.arguments, types.results))
+    return Signature(symbol_name(function), arguments, results)
+
+
+def _value_type(of_type: ir.Type) -> ValueType:
+    if not isinstance(of_type, ir.RankedTensorType | ir.MemRefType):
+        return ValueType(ELEMENT_TYPES[abi.TYPE_CODES[str(of_type)]], is_scalar=True)
+    shape = tuple(None if size < 0 else size for size in of_type.shape)
+    return ValueType(ELEMENT_TYPES[abi.TYPE_CODES[str(of_type.element_type)]], shape)

@@ -1,0 +1,76 @@
+"""From a source to a verified module, or to one error that says where and why."""
+
+from __future__ import annotations
+
+import re
+
+from mlir import ir
+
+from mublaslt_dialect.errors import CompileError
+from mublaslt_mlir.compiling.source import UNNAMED, Source, check_nesting
+from mublaslt_passes.traversal import describe_location
+
+_LONGEST_MESSAGE = 600
+_DIALECT = re.compile(
+    r"Dialect `(\w+)' not found|dialect '(\w+)' is unknown"
+    r"|[#!]\"?(\w+)\"?<.* unregistered dialect|op(?:eration)? '(\w+)\.[^']*' .*unregistered"
+)
+_HINTS = {
+    "torch": 'export it with output_type="linalg-on-tensors"',
+    "stablehlo": "use mublaslt_mlir.jit, or run stablehlo-legalize-to-linalg first",
+    "tm_tensor": "export it with torch-mlir's default decompositions, which avoid that dialect",
+}
+
+
+def parse(source: Source, context: ir.Context) -> ir.Operation:
+    try:
+        if source.is_bytecode:
+            return ir.Module.parse(source.data, context).operation
+        check_nesting(source)
+        return _parse_text(source, context)
+    except ir.MLIRError as error:
+        raise CompileError(_explain(source, error)) from None
+
+
+def _parse_text(source: Source, context: ir.Context) -> ir.Operation:
+    text = source.data.decode()
+    try:
+        top = ir.Operation.parse(text, source_name=source.name, context=context).operation
+    except ir.MLIRError as error:
+        if "single top-level operation" not in str(error):
+            raise
+        top = _parse_several(text, source.name, context)
+    if top.name == "builtin.module":
+        return top
+    module = ir.Module.create(top.location)
+    module.body.append(top)
+    return module.operation
+
+
+def _parse_several(text: str, name: str, context: ir.Context) -> ir.Operation:
+    """The parser that takes several ops takes no file name, so the name is put in afterwards."""
+    located = ir.Module.parse(text, context).operation.get_asm(enable_debug_info=True)
+    named = str(located).replace('loc("-":', f"loc({ir.StringAttr.get(name, context)}:")
+    return ir.Operation.parse(named, context=context).operation
+
+
+def _explain(source: Source, error: ir.MLIRError) -> str:
+    if not error.error_diagnostics:
+        return f"{source.name} is not valid MLIR"
+    if source.name == UNNAMED and re.fullmatch(rb"[^\n{}]*\.mlir(bc)?", source.data):
+        return f"{source.data.decode()!r} was read as MLIR text; pass a file as a pathlib.Path"
+    first = error.error_diagnostics[0]
+    message = " ".join(first.message.split())
+    where = source.name if source.is_bytecode else describe_location(first.location)
+    if foreign := _DIALECT.search(message):
+        dialect = next(name for name in foreign.groups() if name)
+        hint = _HINTS.get(dialect, "lower its ops to linalg first")
+        return f"{where}: the dialect '{dialect}' is not part of MLIR; {hint}"
+    if len(message) > _LONGEST_MESSAGE:
+        message = message[:_LONGEST_MESSAGE] + "..."
+    if source.is_bytecode:
+        return (
+            f"{where}: cannot read the bytecode: {message}. "
+            "It is damaged or comes from another version of MLIR than 22; pass it as text"
+        )
+    return f"{where}: {message}"

@@ -1,0 +1,118 @@
+"""Reads a program as people and tools hand it over, and refuses what would crash the parser."""
+
+from __future__ import annotations
+
+import codecs
+import itertools
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from mublaslt_dialect.errors import CompileError
+
+MAX_BYTES = 2 << 30
+MAX_NESTING = 200
+UNNAMED = "<source>"
+
+_BYTECODE_MAGIC = b"ML\xefR"
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_NOT_BRACKETS = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*|->| [<>]=')
+_STEPS = bytes(1 if byte in b"([{<" else 255 for byte in range(256))
+_OTHER_BYTES = bytes(byte for byte in range(256) if byte not in b"([{<>}])")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    """What locations call the file."""
+    data: bytes
+    """MLIR bytecode, or text in UTF-8 with plain newlines."""
+
+    @property
+    def is_bytecode(self) -> bool:
+        return self.data.startswith(_BYTECODE_MAGIC)
+
+
+def read_source(source: Any) -> Source:
+    """Takes text, a file's bytes, a path, or a module of any copy of MLIR's bindings."""
+    if isinstance(source, str):
+        return _from_text(UNNAMED, source)
+    if isinstance(source, bytes):
+        return _from_bytes(UNNAMED, source)
+    if isinstance(source, os.PathLike):
+        return _from_file(source)
+    if hasattr(getattr(source, "operation", None), "get_asm"):
+        return _from_text(UNNAMED, source.operation.get_asm(enable_debug_info=True))
+    raise CompileError(
+        f"the source has type {type(source).__name__}, "
+        "but must be MLIR text, a pathlib.Path or an MLIR module"
+    )
+
+
+def check_nesting(source: Source) -> None:
+    """MLIR's parser recurses, and would overflow the stack."""
+    brackets = _NOT_BRACKETS.sub(b"", source.data).translate(_STEPS, _OTHER_BYTES)
+    steps = memoryview(brackets).cast("b")
+    depth = max(itertools.accumulate(steps, lambda depth, step: max(depth + step, 0), initial=0))
+    if depth > MAX_NESTING:
+        raise CompileError(f"{source.name} nests {depth} brackets deep; the limit is {MAX_NESTING}")
+
+
+def _from_file(path: os.PathLike[str]) -> Source:
+    name = os.fsencode(path).decode(errors="replace")
+    try:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            _check_size(name, size)
+            data = file.read()
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise CompileError(f"cannot read {name}: {reason}") from None
+    return _from_bytes(name, data)
+
+
+def _from_bytes(name: str, data: bytes) -> Source:
+    _check_size(name, len(data))
+    if data.startswith(_BYTECODE_MAGIC):
+        return Source(name, data)
+    encoding = _encoding(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        if encoding != "utf-8" or b"\0" in data:
+            raise CompileError(f"{name} is neither MLIR text nor bytecode: {error}") from None
+        # Only comments and strings can hold such bytes, as in a file saved in a legacy code page.
+        text = data.decode("latin-1")
+    return _from_text(name, text)
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # MLIR starts with ASCII, so without a mark the zeros still show UTF-16.
+    zeros = [byte == 0 for byte in data[:4]]
+    if zeros == [False, True, False, True]:
+        return "utf-16-le"
+    return "utf-16-be" if zeros == [True, False, True, False] else "utf-8"
+
+
+def _from_text(name: str, text: str) -> Source:
+    _check_size(name, len(text))
+    text = text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    return Source(name, text.encode(errors="replace"))
+
+
+def _check_size(name: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise CompileError(
+            f"{name} has {size} bytes; the limit is {MAX_BYTES >> 30} GiB. "
+            "Pass the weights as arguments instead of constants"
+        )

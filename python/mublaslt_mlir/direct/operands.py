@@ -1,0 +1,134 @@
+"""Brings operands that follow NumPy's rules of broadcasting to the shapes that the op takes."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mublaslt_dialect.errors import ArgumentError
+from mublaslt_mlir.calling.arguments import Array, read_array
+from mublaslt_mlir.calling.device_array import device_types
+from mublaslt_mlir.value_types import ELEMENT_TYPES, ElementType, ValueType
+
+Shape = tuple[int, ...]
+ELEMENTS = {element.name: element for element in ELEMENT_TYPES}
+
+_FACTOR_TYPES = {"f64": "f64", "complex<f32>": "complex<f32>", "complex<f64>": "complex<f64>"}
+
+
+@dataclass(frozen=True)
+class Operands:
+    values: dict[str, Any]
+    types: dict[str, ValueType]
+    first: Array
+    """The first array on a device, or else A."""
+    result: ElementType
+    is_row: bool
+    is_column: bool
+    """Whether A and B were vectors, whose added axes the result must lose again."""
+
+    def drop_added_axes(self, result: Any) -> Any:
+        if self.is_row:
+            result = result[..., 0, :]
+        return result[..., 0] if self.is_column else result
+
+
+def read_operands(
+    given: dict[str, Any], transpose_a: bool, transpose_b: bool, dtype: Any
+) -> Operands:
+    arrays = {
+        name: _read(value, name)
+        for name, value in given.items()
+        if name in ("a", "b") or not isinstance(value, numbers.Number | np.generic)
+    }
+    shapes = {name: array.shape for name, array in arrays.items()}
+    is_row, is_column = len(shapes["a"]) == 1, len(shapes["b"]) == 1
+    if is_row:
+        shapes["a"] = (*shapes["a"], 1) if transpose_a else (1, *shapes["a"])
+    if is_column:
+        shapes["b"] = (1, *shapes["b"]) if transpose_b else (*shapes["b"], 1)
+        shapes |= {"c": (*shapes["c"], 1)} if "c" in shapes else {}
+    if is_row and len(shapes.get("c", ())) > 1:
+        shapes["c"] = (*shapes["c"][:-1], 1, shapes["c"][-1])
+    product = _product_shape(shapes["a"], shapes["b"], transpose_a, transpose_b)
+
+    result = _result_type(arrays["a"].type.element, dtype)
+    values, types = dict(given), {}
+    for name in given:
+        if name not in arrays:
+            types[name] = _number_type(name, arrays["a"].type.element, result)
+            continue
+        array, shape = arrays[name], _fit(name, shapes[name], product)
+        values[name] = array.value if shape == array.shape else array.value.reshape(shape)
+        types[name] = ValueType(array.type.element, shape)
+    first = next((array for array in arrays.values() if not array.on_host), arrays["a"])
+    return Operands(values, types, first, result, is_row, is_column)
+
+
+def target_of(array: Array) -> str:
+    devices = ("cuda", "musa")
+    return next((name for name in devices if array.device_type in device_types(name)), "host")
+
+
+def _read(value: Any, name: str) -> Array:
+    array = read_array(value, "host", name)
+    return array if array.on_host else read_array(array.value, target_of(array), name)
+
+
+def _product_shape(a: Shape, b: Shape, transpose_a: bool, transpose_b: bool) -> Shape:
+    if not a or not b:
+        raise ArgumentError("a and b must each have at least one axis")
+    rows, depth = a[:-3:-1] if transpose_a else a[-2:]
+    other_depth, columns = b[:-3:-1] if transpose_b else b[-2:]
+    if depth != other_depth:
+        raise ArgumentError(f"a gives {depth} columns, but b gives {other_depth} rows")
+    try:
+        return (*np.broadcast_shapes(a[:-2], b[:-2]), rows, columns)
+    except ValueError:
+        raise ArgumentError(f"the batch axes {a[:-2]} of a and {b[:-2]} of b disagree") from None
+
+
+def _fit(name: str, shape: Shape, product: Shape) -> Shape:
+    """The op takes all of the batch axes or none."""
+    if name.startswith("scale_") or (name in ("alpha", "beta") and not shape):
+        return shape
+    own = 2 if name in ("a", "b", "c", "aux_in") else 1
+    full = product if own == 2 else (*product[:-2], product[-1])
+    if name not in ("a", "b", "aux_in"):
+        pairs = zip(reversed(shape), reversed(full), strict=False)
+        broadcasts = len(shape) <= len(full) and all(x in (1, y) for x, y in pairs)
+        if not broadcasts or (own == 1 and shape[-1:] != full[-1:]):
+            raise ArgumentError(f"{name} has the shape {shape}, but must fit {full}")
+    rank = own if len(shape) <= own else len(full)
+    return (1,) * (rank - len(shape)) + shape
+
+
+def _result_type(operand: ElementType, dtype: Any) -> ElementType:
+    if dtype is None:
+        if operand.is_integer:
+            return ELEMENTS["i32"]
+        return ELEMENTS["bf16"] if operand.name.startswith("f8") else operand
+    try:
+        name = np.dtype(str(dtype).removeprefix("torch.") if _is_torch(dtype) else dtype).name
+    except TypeError:
+        name = None
+    for element in ELEMENT_TYPES:
+        if element.dtype.name == name:
+            return element
+    raise ArgumentError(f"dtype is {dtype!r}, which is no element type that a product can have")
+
+
+def _is_torch(dtype: Any) -> bool:
+    return type(dtype).__module__ == "torch"
+
+
+def _number_type(name: str, operand: ElementType, result: ElementType) -> ValueType:
+    if name.startswith("scale_"):
+        return ValueType(ELEMENTS["f32"])
+    if name not in ("alpha", "beta"):
+        raise ArgumentError(f"{name} is a number, but must be an array")
+    element = "i32" if result.is_integer else _FACTOR_TYPES.get(operand.name, "f32")
+    return ValueType(ELEMENTS[element], is_scalar=True)

@@ -1,0 +1,228 @@
+"""`matmul` and `Matmul`."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import inspect
+from typing import Any, NamedTuple
+
+from mublaslt_dialect.attributes import Emulation, Epilogue
+from mublaslt_dialect.errors import ArgumentError
+from mublaslt_mlir.calling import runtime
+from mublaslt_mlir.calling.device_array import is_device
+from mublaslt_mlir.calling.function import Function
+from mublaslt_mlir.direct.operands import Operands, read_operands, target_of
+from mublaslt_mlir.direct.problem import Problem, new_function, shared_function
+from mublaslt_mlir.value_types import ValueType
+
+_BIAS_GRADS = {None: None, "d": "bias_grad", "a": "bias_grad_a", "b": "bias_grad_b"}
+
+
+class Algorithm(NamedTuple):
+    workspace_bytes: int
+    time_us: float | None
+    """None unless this process has timed it."""
+
+
+class Matmul:
+    """A product that is planned once, for the types and shapes of the operands given here:
+
+        D = scale_d * epilogue(alpha * op(scale_a * a) @ op(scale_b * b) + beta * c + bias)
+
+    Args:
+        a, b, c: Arrays, which broadcast as in `numpy.matmul`.
+        bias: One value per column.
+        alpha, beta: A number, or an array with one value per column. By default 1.
+        epilogue: "relu", "gelu_erf" or "gelu_tanh"; or their gradients "drelu", "dgelu_erf" and
+            "dgelu_tanh", which take as `aux_in` what the forward product gave for `aux`.
+        aux: Also return the pre-activation or, for ReLU, its bit mask.
+        bias_grad: Also return the column sums of "d", or the sums over K of "a" or "b".
+        amax: Also return the largest magnitude in D, before `scale_d`.
+        scale_a, scale_b: A number or an f32 array: one value, one per row of a and column of b,
+            or one per block if `scale_a_mode` or `scale_b_mode` says so.
+        conjugate_a, conjugate_b: Take the conjugate transpose.
+        dtype: D's type. By default a's; bf16 for FP8, and i32 for i8.
+        compute: The type that products are summed in, such as "f32_fast_tf32".
+        target: By default, where the arrays are.
+    """
+
+    def __init__(
+        self,
+        a: Any,
+        b: Any,
+        c: Any = None,
+        *,
+        bias: Any = None,
+        alpha: Any = None,
+        beta: Any = None,
+        transpose_a: bool = False,
+        transpose_b: bool = False,
+        conjugate_a: bool = False,
+        conjugate_b: bool = False,
+        epilogue: str | None = None,
+        aux: bool = False,
+        aux_in: Any = None,
+        bias_grad: str | None = None,
+        amax: bool = False,
+        scale_a: Any = None,
+        scale_b: Any = None,
+        scale_d: Any = None,
+        scale_a_mode: str | None = None,
+        scale_b_mode: str | None = None,
+        dtype: Any = None,
+        compute: str | None = None,
+        fast_accum: bool = False,
+        emulation: Emulation | None = None,
+        target: str | None = None,
+    ) -> None:
+        if beta is not None and c is None:
+            raise ArgumentError("beta scales c, but there is no c")
+        if bias_grad not in _BIAS_GRADS:
+            raise ArgumentError(f"bias_grad is {bias_grad!r}, but must be 'd', 'a' or 'b'")
+        if not isinstance(emulation, Emulation | None):
+            raise ArgumentError(f"emulation is {emulation!r}, but must be an Emulation")
+        optional = {"c": c, "bias": bias, "alpha": alpha, "beta": beta, "aux_in": aux_in}
+        optional |= {"scale_a": scale_a, "scale_b": scale_b, "scale_d": scale_d}
+        self._given = {"a": a, "b": b} | {k: v for k, v in optional.items() if v is not None}
+        self._transposes = bool(transpose_a or conjugate_a), bool(transpose_b or conjugate_b)
+        self._dtype = dtype
+        self._operands = read_operands(self._given, *self._transposes, dtype)
+
+        def is_vector(name: str) -> bool:
+            return name in self._given and bool(self._operands.types[name].shape)
+
+        settings = {
+            "transpose_a": self._transposes[0],
+            "transpose_b": self._transposes[1],
+            "conjugate_a": conjugate_a,
+            "conjugate_b": conjugate_b,
+            "alpha_vector": is_vector("alpha"),
+            "beta_vector": is_vector("beta"),
+            "scale_a_mode": scale_a_mode or ("vector" if is_vector("scale_a") else "scalar"),
+            "scale_b_mode": scale_b_mode or ("vector" if is_vector("scale_b") else "scalar"),
+            "compute": compute,
+            "fast_accum": fast_accum,
+        }
+        self._problem = Problem(
+            target or target_of(self._operands.first),
+            tuple(self._operands.types.items()),
+            self._operands.result,
+            Epilogue(bias is not None, epilogue, aux, _BIAS_GRADS[bias_grad]),
+            amax,
+            emulation,
+            tuple(settings.items()),
+        )
+        self._function: Function | None = None
+
+    def plan(self) -> tuple[Algorithm, ...]:
+        """The library's candidates for the operands last used, in its order of preference.
+
+        Planning computes the product once, unless it has been computed already.
+        """
+        found = self._site()["algorithms"]
+        return tuple(Algorithm(each["workspace_bytes"], each["time_us"]) for each in found)
+
+    @property
+    def selected(self) -> int | None:
+        """The index of the algorithm in use. None if the library offered no choice."""
+        index = self._site()["selected"]
+        return index if index is not None and index >= 0 else None
+
+    def select(self, index: int) -> None:
+        """Uses another of the algorithms that `plan` lists."""
+        count = len(self.plan())
+        if not isinstance(index, int) or not 0 <= index < count:
+            raise ArgumentError(f"there is no algorithm {index!r}; the plan lists {count}")
+        self._instance().select_algorithm(self._site()["site"], index)
+
+    def autotune(self) -> tuple[Algorithm, ...]:
+        """Times the candidates, and selects and stores the fastest. A stored choice is reused."""
+        self._function = new_function(self._problem, tune=True)
+        return self.plan()
+
+    def execute(self, *, stream: Any = None, blocking: bool = False, **operands: Any) -> Any:
+        """Returns D, or a tuple of D and those of aux, bias_grad and amax that were asked for.
+
+        Args:
+            stream: A stream of the arrays' framework, or its handle. By default the current one.
+            blocking: Wait until the device has finished.
+            operands: Replacements of equal type and shape, such as `a=x`, for this call only.
+        """
+        if self._function is None:
+            self._function = new_function(self._problem)
+        return self._run(self._function, self._replace(operands), stream, blocking)
+
+    def _replace(self, replacements: dict[str, Any]) -> Operands:
+        if not replacements:
+            return self._operands
+        if unknown := [name for name in replacements if name not in self._given]:
+            known = ", ".join(self._given)
+            raise ArgumentError(f"the product has no operand {unknown[0]}, only: {known}")
+        operands = read_operands(self._given | replacements, *self._transposes, self._dtype)
+        for name, planned in self._problem.operands:
+            if (found := operands.types[name]) != planned:
+                raise ArgumentError(f"{name} is {found}, but was planned as {planned}")
+        return operands
+
+    def _run(self, function: Function, operands: Operands, stream: Any, blocking: bool) -> Any:
+        framework, device = operands.first.framework, operands.first.device
+        on_device = not operands.first.on_host
+        scope: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
+        if stream is not None:
+            if not (on_device and framework and framework.using_stream):
+                raise ArgumentError("a stream needs PyTorch's or CuPy's arrays, on a device")
+            scope = framework.using_stream(stream, device)
+        with scope:
+            results = function(*operands.values.values())
+            if blocking and on_device and framework:
+                handle = framework.stream(device) if framework.stream else None
+                runtime.run("synchronize", function.target.encode(), device, handle)
+        if isinstance(results, tuple):
+            return (operands.drop_added_axes(results[0]), *results[1:])
+        return operands.drop_added_axes(results)
+
+    def _instance(self) -> runtime.Instance:
+        if self._function is None or not self._function._instances:
+            self.execute()
+        assert self._function
+        return next(reversed(self._function._instances.values()))
+
+    def _site(self) -> dict[str, Any]:
+        sites = self._instance().matmuls()
+        return sites[0] if sites else {"site": 0, "selected": None, "algorithms": []}
+
+
+_OPTIONS = frozenset(inspect.signature(Matmul).parameters)
+
+
+def matmul(
+    a: Any, b: Any, c: Any = None, *, stream: Any = None, blocking: bool = False, **options: Any
+) -> Any:
+    """`Matmul(a, b, c, **options).execute(...)`, with compiled code shared between calls."""
+    if unknown := sorted(options.keys() - _OPTIONS):
+        raise ArgumentError(f"matmul has no option {unknown[0]}")
+    product = Matmul(a, b, c, **options)
+    function = shared_function(_for_any_size(product._problem))
+    return product._run(function, product._operands, stream, blocking)
+
+
+def _for_any_size(problem: Problem) -> Problem:
+    """Makes sizes dynamic, so that a new one needs no compile. A size of 1 may broadcast."""
+    settings = dict(problem.settings)
+    has_blocks = "block" in settings["scale_a_mode"] + settings["scale_b_mode"]
+    if has_blocks or problem.epilogue.aux or "aux_in" in dict(problem.operands):
+        return problem
+
+    def relax(name: str, of_type: ValueType) -> ValueType:
+        shape = [size if size == 1 else None for size in of_type.shape]
+        if is_device(problem.target):
+            # A device's features depend on N and K, so only A's rows and batch are left open.
+            depth = -2 if settings["transpose_a"] else -1
+            if name != "a":
+                return of_type
+            shape[depth] = of_type.shape[depth]
+        return dataclasses.replace(of_type, shape=tuple(shape))
+
+    operands = tuple((name, relax(name, of_type)) for name, of_type in problem.operands)
+    return dataclasses.replace(problem, operands=operands)

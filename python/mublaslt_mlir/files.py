@@ -1,0 +1,28 @@
+"""Writes a file whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+from mublaslt_dialect.errors import Error
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a name to write to, which then becomes `path`. A failure keeps the old file."""
+    try:
+        if path.exists() and not path.is_file():
+            yield path  # A pipe or a device cannot be replaced.
+            return
+        final = path.resolve()
+        temporary = final.with_name(f".{secrets.token_hex(8)}.partial")
+        try:
+            yield temporary
+            temporary.replace(final)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,117 @@
+"""Compiles an MLIR file, runs it, and shows what was fused and how fast it ran."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import statistics
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import mublaslt_mlir as ml
+from mublaslt_mlir.calling.device_array import is_device
+from mublaslt_mlir.calling.runtime import Option
+from mublaslt_mlir.files import replacing
+from mublaslt_mlir.tools import array_files, command_line, timeline
+
+_NAME = "mublaslt-run"
+_DYNAMIC_SIZE = 8
+_TIMING_SECONDS = 0.25
+_MOST_CALLS = 1000
+_PROFILED_CALLS = 5
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    flags = _parser().parse_args(arguments)
+    return command_line.run_tool(_NAME, lambda: _run(flags))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=_NAME, description=__doc__, allow_abbrev=False)
+    add, number = parser.add_argument, command_line.whole_number
+    add("--inputs", type=Path, metavar="NPZ", help="arg0, arg1...; by default they are random")
+    add("--output", type=Path, metavar="NPZ", help="where to write out0, out1...")
+    add("--seed", type=number, default=0, help="of the random inputs (default: 0)")
+    add("--dynamic-size", type=number, metavar="N", help="of their dynamic axes (default: 8)")
+    add("--tune", action="store_true", help="time each GEMM's algorithms, and store the best")
+    add("--profile", action="store_true", help="show the time of each GEMM and kernel")
+    add("--trace", type=Path, metavar="JSON", help="the profile's trace (mublaslt-trace.json)")
+    command_line.add_compiler_flags(parser)
+    return parser
+
+
+def _run(flags: argparse.Namespace) -> None:
+    source, options = command_line.source_of(flags), command_line.compiler_options(flags)
+    start = time.perf_counter()
+    function = ml.compile(source, **options, tune=flags.tune)
+    compile_seconds = time.perf_counter() - start
+
+    if flags.inputs:
+        inputs = array_files.read_inputs(flags.inputs, function.signature)
+        returned = function(*inputs)
+    else:
+        inputs, returned = _call_on_random_inputs(function, flags)
+    results = returned if isinstance(returned, tuple) else () if returned is None else (returned,)
+    if flags.output:
+        array_files.write_outputs(flags.output, results, function.signature)
+
+    print(function.report, end="\n\n")
+    for index, result in enumerate(results):
+        print(f"out{index}: {result.dtype} {list(result.shape)}")
+    print(f"compiled for {function.target} in {compile_seconds:.2f} s")
+    print(_time(function, inputs))
+    if flags.profile or flags.trace:
+        _profile(function, inputs, flags.trace or Path("mublaslt-trace.json"))
+
+
+def _call_on_random_inputs(
+    function: ml.Function, flags: argparse.Namespace
+) -> tuple[list[Any], Any]:
+    def attempt(size: int) -> tuple[list[Any], Any]:
+        inputs = array_files.random_inputs(function.signature, size, flags.seed)
+        return inputs, function(*inputs)
+
+    sizes = {size for argument in function.signature.arguments for size in argument.shape}
+    if flags.dynamic_size is not None:
+        return attempt(flags.dynamic_size)
+    try:
+        return attempt(_DYNAMIC_SIZE)
+    except (ml.ArgumentError, ml.ExecutionError) as error:
+        if None not in sizes:
+            raise
+        # A dynamic size often has to equal a static one.
+        for size in sorted(size for size in sizes if size is not None and size <= 4096):
+            with contextlib.suppress(ml.ArgumentError, ml.ExecutionError):
+                return attempt(size)
+        raise type(error)(f"{error}. The inputs were random: see --inputs") from None
+
+
+def _time(function: ml.Function, inputs: list[Any]) -> str:
+    times: list[float] = []
+    deadline = time.perf_counter() + _TIMING_SECONDS
+    while not times or (len(times) < _MOST_CALLS and time.perf_counter() < deadline):
+        start = time.perf_counter()
+        function(*inputs)
+        times.append(time.perf_counter() - start)
+    seconds = statistics.median(times)
+    took = f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} us"
+    copies = ", with the copies to and from the device" * is_device(function.target)
+    return f"ran in {took} (median of {len(times)} calls{copies})"
+
+
+def _profile(function: ml.Function, inputs: list[Any], trace: Path) -> None:
+    function._set_option(Option.PROFILE, 1)
+    for _ in range(_PROFILED_CALLS):
+        function(*inputs)
+    events = [event for each in function._instances.values() for event in each.take_profile()]
+    print(f"\n{timeline.table(events)}\n")
+    with replacing(trace) as temporary:
+        temporary.write_text(timeline.trace(events))
+    print(f"wrote {trace}, which https://ui.perfetto.dev opens")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,221 @@
+#include "arrays.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace mublaslt {
+namespace {
+
+struct ElementType {
+  PyArray_Descr *numpy; // Held for the life of the process.
+  int64_t bytes;
+  int64_t dlpackCode;
+};
+
+std::vector<ElementType> elementTypes; // By the runtime's number.
+std::vector<int32_t> byNumpyNumber;
+
+void addNumpyNumber(size_t number, int32_t type) {
+  if (number >= byNumpyNumber.size())
+    byNumpyNumber.resize(number + 1, kUnknownType);
+  byNumpyNumber[number] = type;
+}
+
+int32_t typeOf(const dlpack::Tensor &tensor) {
+  for (size_t type = 0; type < elementTypes.size(); ++type)
+    if (elementTypes[type].dlpackCode == tensor.typeCode &&
+        elementTypes[type].bytes * 8 == tensor.bits && tensor.lanes == 1)
+      return type;
+  return kUnknownType;
+}
+
+bool isDescribable(const mublasltrt_array &view) {
+  return view.type != kUnknownType && view.rank <= MUBLASLTRT_MAX_RANK;
+}
+
+bool isAddressable(const mublasltrt_array &view) {
+  auto address = reinterpret_cast<uintptr_t>(view.data);
+  return (address && address % elementBytes(view.type) == 0) ||
+         elementCount(view) == 0;
+}
+
+void copyLayout(const dlpack::Tensor &tensor, mublasltrt_array &view) {
+  view.data = static_cast<char *>(tensor.data) + tensor.byteOffset;
+  view.type = typeOf(tensor);
+  view.rank = tensor.rank;
+  if (view.rank > MUBLASLTRT_MAX_RANK)
+    return;
+  int64_t packed = 1;
+  for (int32_t axis = view.rank - 1; axis >= 0; --axis) {
+    view.sizes[axis] = tensor.sizes[axis];
+    view.strides[axis] = tensor.strides ? tensor.strides[axis] : packed;
+    packed *= tensor.sizes[axis];
+  }
+}
+
+/// The capsule is left unconsumed, so dropping it releases the tensor.
+const dlpack::Tensor &openCapsule(PyObject *capsule) {
+  if (PyCapsule_IsValid(capsule, "dltensor"))
+    return *static_cast<dlpack::Tensor *>(
+        PyCapsule_GetPointer(capsule, "dltensor"));
+  auto *versioned = static_cast<dlpack::VersionedTensor *>(
+      PyCapsule_GetPointer(capsule, "dltensor_versioned"));
+  if (!versioned)
+    throw PythonError();
+  if (versioned->major != dlpack::kMajorVersion) {
+    PyErr_Format(PyExc_BufferError, "DLPack %u is newer than DLPack 1",
+                 versioned->major);
+    throw PythonError();
+  }
+  return versioned->tensor;
+}
+
+Origin viewTensor(const Framework &framework, PyObject *object,
+                  mublasltrt_array &view) {
+  Origin origin;
+  dlpack::Tensor tensor;
+  if (!framework.exchange) {
+    origin.capsule = call(framework.exportArray, object);
+    tensor = openCapsule(origin.capsule.get());
+  } else if (framework.exchange->view(object, &tensor) != 0) {
+    throw PythonError();
+  }
+  origin.deviceType = tensor.deviceType;
+  origin.device = tensor.device;
+  copyLayout(tensor, view);
+  return origin;
+}
+
+bool holdsLazyValues(const Framework &framework, PyObject *tensor,
+                     int32_t type) {
+  bool complex = type == MUBLASLTRT_C64 || type == MUBLASLTRT_C128;
+  if (complex && framework.isConjugated &&
+      isTrue(call(framework.isConjugated, tensor)))
+    return true;
+  return framework.isNegated && isTrue(call(framework.isNegated, tensor));
+}
+
+template <typename T> bool store(T value, int64_t &storage) {
+  std::memcpy(&storage, &value, sizeof value);
+  return true;
+}
+
+} // namespace
+
+void setElementTypes(PyObject *types) {
+  elementTypes.clear();
+  forEach(types, [](PyObject *type) {
+    Ref dtype = attribute(type, "dtype");
+    int64_t bytes = toInteger(attribute(dtype.get(), "itemsize").get());
+    int64_t dlpackCode = toInteger(attribute(type, "dlpack_code").get());
+    auto *numpy = reinterpret_cast<PyArray_Descr *>(dtype.release());
+    addNumpyNumber(numpy->type_num, elementTypes.size());
+    elementTypes.push_back({numpy, bytes, dlpackCode});
+  });
+  // NumPy numbers `long` and `long long` apart, though they are one type.
+  addNumpyNumber(NPY_LONGLONG, MUBLASLTRT_I64);
+  addNumpyNumber(NPY_ULONGLONG, MUBLASLTRT_U64);
+}
+
+PyArray_Descr *numpyType(int32_t type) { return elementTypes[type].numpy; }
+
+int64_t elementBytes(int32_t type) { return elementTypes[type].bytes; }
+
+Framework::Framework(PyObject *object)
+    : object(Ref::share(object)), exportArray(attribute(object, "export")),
+      isNegated(attribute(object, "is_negated")),
+      isConjugated(attribute(object, "is_conjugated")),
+      stream(attribute(object, "stream")),
+      allocator(attribute(object, "allocator")),
+      finish(attribute(object, "finish")) {
+  Ref capsule = attribute(object, "exchange");
+  if (!capsule || !PyCapsule_IsValid(capsule.get(), "dlpack_exchange_api"))
+    return;
+  auto *table = static_cast<const dlpack::Exchange *>(
+      PyCapsule_GetPointer(capsule.get(), "dlpack_exchange_api"));
+  while (table && table->major != dlpack::kMajorVersion)
+    table = table->older;
+  if (table && table->view)
+    exchange = table;
+}
+
+Origin readNumpy(PyArrayObject *array, mublasltrt_array &view) {
+  Origin origin;
+  size_t number = PyArray_TYPE(array);
+  view.data = PyArray_DATA(array);
+  view.type =
+      number < byNumpyNumber.size() ? byNumpyNumber[number] : kUnknownType;
+  view.rank = PyArray_NDIM(array);
+  if (view.rank > MUBLASLTRT_MAX_RANK)
+    return origin;
+  int64_t bytes = view.type == kUnknownType ? 1 : elementBytes(view.type);
+  bool wholeElements = true;
+  for (int32_t axis = 0; axis < view.rank; ++axis) {
+    int64_t stride = PyArray_STRIDE(array, axis);
+    view.sizes[axis] = PyArray_DIM(array, axis);
+    view.strides[axis] = stride / bytes;
+    wholeElements &= stride % bytes == 0 || view.sizes[axis] <= 1;
+  }
+  origin.usable = isDescribable(view) && wholeElements &&
+                  PyArray_ISNOTSWAPPED(array) && isAddressable(view);
+  return origin;
+}
+
+Origin readTensor(const Framework &framework, PyObject *tensor,
+                  mublasltrt_array &view) {
+  Origin origin = viewTensor(framework, tensor, view);
+  origin.usable = isDescribable(view) && isAddressable(view) &&
+                  !holdsLazyValues(framework, tensor, view.type);
+  return origin;
+}
+
+void *addressOf(const Framework &framework, PyObject *tensor) {
+  mublasltrt_array view;
+  viewTensor(framework, tensor, view);
+  return view.data;
+}
+
+bool readNumber(PyObject *number, int32_t type, int64_t &storage,
+                mublasltrt_array &view) {
+  view.data = &storage;
+  view.type = type;
+  view.rank = 0;
+  if (PyBool_Check(number))
+    return type == MUBLASLTRT_BOOL && store(number == Py_True, storage);
+  if (PyFloat_Check(number)) {
+    double value = PyFloat_AS_DOUBLE(number);
+    return (type == MUBLASLTRT_F64 && store(value, storage)) ||
+           (type == MUBLASLTRT_F32 && store<float>(value, storage));
+  }
+  int overflow = 0;
+  int64_t value = PyLong_AsLongLongAndOverflow(number, &overflow);
+  if (overflow)
+    return false;
+  return (type == MUBLASLTRT_I64 && store(value, storage)) ||
+         (type == MUBLASLTRT_I32 && value == static_cast<int32_t>(value) &&
+          store<int32_t>(value, storage));
+}
+
+Ref sizesOf(const mublasltrt_array &view) {
+  Ref sizes = Ref::take(PyTuple_New(view.rank));
+  for (int32_t axis = 0; axis < view.rank; ++axis)
+    PyTuple_SET_ITEM(
+        sizes.get(), axis,
+        Ref::take(PyLong_FromLongLong(view.sizes[axis])).release());
+  return sizes;
+}
+
+int64_t elementCount(const mublasltrt_array &view) {
+  int64_t count = 1;
+  for (int32_t axis = 0; axis < view.rank; ++axis)
+    if (__builtin_mul_overflow(count, view.sizes[axis], &count))
+      count = INT64_MAX;
+  return count;
+}
+
+bool sameSizes(const mublasltrt_array &left, const mublasltrt_array &right) {
+  return left.rank == right.rank &&
+         std::equal(left.sizes, left.sizes + left.rank, right.sizes);
+}
+
+} // namespace mublaslt

@@ -1,0 +1,235 @@
+#include "caller.h"
+
+#include <algorithm>
+#include <optional>
+
+namespace mublaslt {
+namespace {
+
+template <typename Function>
+Function functionAt(PyObject *binding, const char *name) {
+  return reinterpret_cast<Function>(toAddress(attribute(binding, name).get()));
+}
+
+int32_t elementTypeOf(PyObject *valueType) {
+  Ref element = attribute(valueType, "element");
+  return toInteger(attribute(element.get(), "code").get());
+}
+
+mublasltrt_array declaredResult(PyObject *valueType) {
+  mublasltrt_array result{};
+  result.type = elementTypeOf(valueType);
+  forEach(attribute(valueType, "shape").get(), [&](PyObject *size) {
+    if (result.rank < MUBLASLTRT_MAX_RANK)
+      result.sizes[result.rank++] = size == Py_None ? -1 : toInteger(size);
+  });
+  return result;
+}
+
+bool sameView(const mublasltrt_array &left, const mublasltrt_array &right) {
+  return left.data == right.data && sameSizes(left, right) &&
+         std::equal(left.strides, left.strides + left.rank, right.strides);
+}
+
+/// Drops an ordinary exception, and lets one such as KeyboardInterrupt pass.
+void dismissError() {
+  if (!PyErr_ExceptionMatches(PyExc_Exception))
+    throw PythonError();
+  PyErr_Clear();
+}
+
+} // namespace
+
+struct Caller::Call {
+  Call(size_t argumentCount, size_t resultCount)
+      : views(new mublasltrt_array[argumentCount + resultCount]) {}
+
+  std::unique_ptr<mublasltrt_array[]> views; // The arguments', then results'.
+  std::unique_ptr<int64_t[]> numbers;
+  std::vector<Ref> capsules;
+  ResultMaker *maker = nullptr;
+  int32_t device = -1;
+  bool mayMixFrameworks = false;
+};
+
+Caller::Caller(PyObject *self, PyObject *binding)
+    : self(self), invoke(functionAt<decltype(invoke)>(binding, "invoke")),
+      lastError(functionAt<decltype(lastError)>(binding, "last_error")),
+      entry(functionAt<mublasltrt_entry>(binding, "entry")) {
+  forEach(attribute(binding, "device_types").get(), [&](PyObject *type) {
+    deviceTypes |= uint64_t(1) << toInteger(type);
+  });
+  forEach(attribute(binding, "parameters").get(), [&](PyObject *type) {
+    parameters.push_back(
+        {elementTypeOf(type), isTrue(attribute(type, "is_scalar"))});
+  });
+  forEach(attribute(binding, "frozen").get(),
+          [&](PyObject *index) { frozen.push_back(toInteger(index)); });
+  forEach(attribute(binding, "results").get(),
+          [&](PyObject *type) { results.push_back(declaredResult(type)); });
+}
+
+Ref Caller::call(PyObject *const *arguments, size_t count) {
+  Call call(count, results.size());
+  bool hostTarget = deviceTypes >> dlpack::kCpu & 1;
+  call.mayMixFrameworks = hostTarget; // There are no streams to order.
+  if (hostTarget)
+    call.device = 0;
+  if (!readArguments(arguments, count, call) || call.device < 0)
+    return Ref();
+  return run(arguments, call);
+}
+
+Ref Caller::callOn(PyObject *framework, int32_t device,
+                   PyObject *const *arguments, size_t count) {
+  Call call(count, results.size());
+  call.mayMixFrameworks = true;
+  call.device = device;
+  if (!readArguments(arguments, count, call))
+    return Ref();
+  call.maker = makerOfFramework(framework);
+  return run(arguments, call);
+}
+
+bool Caller::readArguments(PyObject *const *arguments, size_t count,
+                           Call &call) {
+  if (count != parameters.size())
+    return false;
+  try {
+    for (size_t index = 0; index < count; ++index)
+      if (!readArgument(index, arguments[index], call))
+        return false;
+  } catch (const PythonError &) {
+    dismissError(); // The slow path meets it again and names the argument.
+    return false;
+  }
+  return true;
+}
+
+bool Caller::readArgument(size_t index, PyObject *argument, Call &call) {
+  const Parameter &parameter = parameters[index];
+  mublasltrt_array &view = call.views[index];
+  ResultMaker *maker = nullptr;
+  Origin origin;
+  if (PyArray_CheckExact(argument)) {
+    origin = readNumpy(reinterpret_cast<PyArrayObject *>(argument), view);
+  } else if (PyFloat_CheckExact(argument) || PyLong_Check(argument)) {
+    if (!call.numbers)
+      call.numbers.reset(new int64_t[parameters.size()]);
+    origin.usable =
+        readNumber(argument, parameter.type, call.numbers[index], view);
+  } else if ((maker = makerOfType(Py_TYPE(argument)))) {
+    origin = readTensor(maker->framework, argument, view);
+  }
+  if (!origin.usable)
+    return false;
+  if (origin.capsule)
+    call.capsules.push_back(std::move(origin.capsule));
+  if (parameter.scalar)
+    return origin.onHost();
+
+  if (static_cast<uint32_t>(origin.deviceType) >= 64 ||
+      !(deviceTypes >> origin.deviceType & 1))
+    return false;
+  if (call.device < 0)
+    call.device = origin.device;
+  if (!call.maker)
+    call.maker = maker;
+  return (origin.onHost() || origin.device == call.device) &&
+         (call.mayMixFrameworks || maker == call.maker);
+}
+
+Ref Caller::run(PyObject *const *arguments, Call &call) {
+  std::shared_ptr<Instance> instance = instanceFor(arguments, call);
+  mublasltrt_call_options options{};
+  if (call.maker && call.maker->framework.stream) {
+    Ref device = Ref::take(PyLong_FromLong(call.device));
+    options.stream = toAddress(
+        mublaslt::call(call.maker->framework.stream, device.get()).get());
+  }
+  std::optional<Results> made;
+  try {
+    made.emplace(results, call.maker, call.device);
+  } catch (const PythonError &) {
+    fail(MUBLASLTRT_OUT_OF_MEMORY, "cannot allocate a result");
+  }
+  options.allocate_result = Results::provide;
+  options.user = &*made;
+
+  mublasltrt_array *views = call.views.get();
+  PyThreadState *thread = PyEval_SaveThread();
+  mublasltrt_status status =
+      invoke(instance->handle, entry, views, parameters.size(),
+             views + parameters.size(), results.size(), &options);
+  PyEval_RestoreThread(thread);
+  if (status != MUBLASLTRT_OK)
+    fail(status, lastError());
+  return made->collect();
+}
+
+ResultMaker *Caller::makerOfType(PyTypeObject *type) {
+  auto *object = reinterpret_cast<PyObject *>(type);
+  for (const auto &[known, maker] : makersByType)
+    if (known.get() == object)
+      return maker;
+  Ref framework =
+      Ref::take(PyObject_CallMethod(self, "_framework_of", "(O)", object));
+  ResultMaker *maker = makerOfFramework(framework.get());
+  makersByType.emplace_back(Ref::share(object), maker);
+  return maker;
+}
+
+ResultMaker *Caller::makerOfFramework(PyObject *framework) {
+  if (framework == Py_None)
+    return nullptr;
+  for (const auto &maker : makers)
+    if (maker->framework.object.get() == framework)
+      return maker.get();
+  auto maker = std::make_unique<ResultMaker>(framework, results.size());
+  return makers.emplace_back(std::move(maker)).get();
+}
+
+/// The runtime knows a frozen argument by its address. Holding the argument
+/// keeps that address from being reused, and another one gets a new instance.
+std::shared_ptr<Caller::Instance>
+Caller::instanceFor(PyObject *const *arguments, const Call &call) {
+  size_t device = call.device;
+  if (device < instances.size() && instances[device] &&
+      std::equal(
+          frozen.begin(), frozen.end(), instances[device]->frozenViews.begin(),
+          [&](size_t index, const mublasltrt_array &view) {
+            return sameView(call.views[index], view);
+          }))
+    return instances[device];
+
+  auto instance = std::make_shared<Instance>();
+  instance->owner =
+      Ref::take(PyObject_CallMethod(self, "_open", "i", call.device));
+  instance->handle = static_cast<mublasltrt_instance *>(
+      toAddress(attribute(instance->owner.get(), "handle").get()));
+  for (size_t index : frozen) {
+    instance->frozenViews.push_back(call.views[index]);
+    instance->frozenObjects.push_back(Ref::share(arguments[index]));
+  }
+  if (device >= instances.size())
+    instances.resize(device + 1);
+  // The old one is dropped last, since that runs Python code.
+  std::shared_ptr<Instance> old = std::exchange(instances[device], instance);
+  return instance;
+}
+
+/// Raises the status's error, caused by the Python exception if one is set.
+void Caller::fail(mublasltrt_status status, const char *message) {
+  PyObject *type, *cause, *traceback;
+  PyErr_Fetch(&type, &cause, &traceback);
+  PyErr_NormalizeException(&type, &cause, &traceback);
+  Py_XDECREF(type);
+  Py_XDECREF(traceback);
+  Ref reason = cause ? Ref::take(cause) : Ref::share(Py_None);
+  Ref::take(
+      PyObject_CallMethod(self, "_fail", "iyO", status, message, reason.get()));
+  PyErr_SetString(PyExc_SystemError, message);
+  throw PythonError();
+}
+
+} // namespace mublaslt

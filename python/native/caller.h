@@ -1,0 +1,63 @@
+// Calls one compiled entry with Python's objects.
+#pragma once
+
+#include "results.h"
+
+#include <memory>
+
+namespace mublaslt {
+
+/// The state behind a Python `Callable`. Whatever is rare is left to that
+/// object's methods, which native_call.pyi lists. Used with the GIL held.
+class Caller {
+public:
+  Caller(PyObject *self, PyObject *binding);
+
+  /// Runs the entry on arguments that need no conversion. If one does, returns
+  /// an empty reference without having run anything.
+  Ref call(PyObject *const *arguments, size_t count);
+
+  /// The same, with results from `framework` (None for NumPy) on `device`.
+  Ref callOn(PyObject *framework, int32_t device, PyObject *const *arguments,
+             size_t count);
+
+private:
+  struct Parameter {
+    int32_t type;
+    bool scalar;
+  };
+
+  /// A runtime instance, and the frozen arguments that it may have packed.
+  struct Instance {
+    Ref owner;
+    mublasltrt_instance *handle;
+    std::vector<mublasltrt_array> frozenViews;
+    std::vector<Ref> frozenObjects;
+  };
+
+  struct Call;
+
+  bool readArguments(PyObject *const *arguments, size_t count, Call &call);
+  bool readArgument(size_t index, PyObject *argument, Call &call);
+  Ref run(PyObject *const *arguments, Call &call);
+  ResultMaker *makerOfType(PyTypeObject *type);
+  ResultMaker *makerOfFramework(PyObject *framework);
+  std::shared_ptr<Instance> instanceFor(PyObject *const *arguments,
+                                        const Call &call);
+  [[noreturn]] void fail(mublasltrt_status status, const char *message);
+
+  PyObject *self; // Owns this.
+  decltype(&mublasltrt_invoke) invoke;
+  decltype(&mublasltrt_last_error) lastError;
+  mublasltrt_entry entry;
+  uint64_t deviceTypes = 0; // A bit per DLPack device type of the target.
+  std::vector<Parameter> parameters;
+  std::vector<size_t> frozen;
+  std::vector<mublasltrt_array> results;
+
+  std::vector<std::unique_ptr<ResultMaker>> makers;
+  std::vector<std::pair<Ref, ResultMaker *>> makersByType;
+  std::vector<std::shared_ptr<Instance>> instances; // By device.
+};
+
+} // namespace mublaslt

@@ -1,0 +1,192 @@
+// The extension module. native_call.pyi documents what it offers.
+#define MUBLASLT_IMPORTS_NUMPY
+#include "caller.h"
+
+#include <cstddef>
+#include <new>
+
+namespace mublaslt {
+namespace {
+
+struct Callable {
+  PyObject base;
+  vectorcallfunc vectorcall;
+  Caller *caller;
+};
+
+/// Runs `body` at the border between Python and C++.
+template <typename Body> PyObject *guarded(Body body) {
+  try {
+    return body().release();
+  } catch (const PythonError &) {
+    return nullptr;
+  } catch (const std::bad_alloc &) {
+    return PyErr_NoMemory();
+  }
+}
+
+[[noreturn]] void raiseTypeError(const char *message) {
+  PyErr_SetString(PyExc_TypeError, message);
+  throw PythonError();
+}
+
+Caller &callerOf(PyObject *self) {
+  Caller *caller = reinterpret_cast<Callable *>(self)->caller;
+  if (!caller)
+    raiseTypeError("the function is not bound to compiled code");
+  return *caller;
+}
+
+PyObject *callEntry(PyObject *self, PyObject *const *arguments, size_t flags,
+                    PyObject *keywords) {
+  return guarded([&] {
+    size_t count = PyVectorcall_NARGS(flags);
+    if (!keywords || PyTuple_GET_SIZE(keywords) == 0)
+      if (Ref results = callerOf(self).call(arguments, count))
+        return results;
+    Ref adapt = attribute(self, "_adapt");
+    return Ref::take(
+        PyObject_Vectorcall(adapt.get(), arguments, count, keywords));
+  });
+}
+
+PyObject *callOn(PyObject *self, PyObject *arguments) {
+  PyObject *framework, *values;
+  int device;
+  if (!PyArg_ParseTuple(arguments, "OiO!", &framework, &device, &PyTuple_Type,
+                        &values))
+    return nullptr;
+  return guarded([&] {
+    Ref results =
+        callerOf(self).callOn(framework, device, PySequence_Fast_ITEMS(values),
+                              PyTuple_GET_SIZE(values));
+    return results ? results : Ref::share(Py_NotImplemented);
+  });
+}
+
+PyObject *bind(PyObject *self, PyObject *binding) {
+  return guarded([&] {
+    auto &callable = *reinterpret_cast<Callable *>(self);
+    if (callable.caller)
+      raiseTypeError("the function is already bound");
+    callable.caller = new Caller(self, binding);
+    return Ref::share(Py_None);
+  });
+}
+
+PyObject *create(PyTypeObject *type, PyObject *, PyObject *) {
+  PyObject *self = type->tp_alloc(type, 0);
+  if (self)
+    reinterpret_cast<Callable *>(self)->vectorcall = callEntry;
+  return self;
+}
+
+void destroy(PyObject *self) {
+  delete reinterpret_cast<Callable *>(self)->caller;
+  Py_TYPE(self)->tp_free(self);
+}
+
+PyObject *describe(PyObject *, PyObject *arguments) {
+  PyObject *framework, *array;
+  if (!PyArg_ParseTuple(arguments, "OO", &framework, &array))
+    return nullptr;
+  return guarded([&] {
+    mublasltrt_array view;
+    Origin origin =
+        PyArray_Check(array)
+            ? readNumpy(reinterpret_cast<PyArrayObject *>(array), view)
+            : readTensor(Framework(framework), array, view);
+    Ref sizes =
+        view.rank > MUBLASLTRT_MAX_RANK ? Ref::share(Py_None) : sizesOf(view);
+    return Ref::take(Py_BuildValue("iOiiO", view.type, sizes.get(),
+                                   origin.deviceType, origin.device,
+                                   origin.usable ? Py_True : Py_False));
+  });
+}
+
+/// A packed tensor that owns nothing.
+struct BorrowedTensor {
+  dlpack::Tensor tensor;
+  void *context = nullptr;
+  void *release = nullptr;
+  std::vector<int64_t> sizes;
+};
+
+PyObject *borrowTensor(PyObject *, PyObject *arguments) {
+  PyObject *address, *sizes;
+  auto borrowed = std::make_unique<BorrowedTensor>();
+  dlpack::Tensor &tensor = borrowed->tensor;
+  if (!PyArg_ParseTuple(arguments, "OObbii", &address, &sizes, &tensor.typeCode,
+                        &tensor.bits, &tensor.deviceType, &tensor.device))
+    return nullptr;
+  return guarded([&] {
+    forEach(sizes, [&](PyObject *size) {
+      borrowed->sizes.push_back(toInteger(size));
+    });
+    tensor.data = toAddress(address);
+    tensor.lanes = 1;
+    tensor.rank = borrowed->sizes.size();
+    tensor.sizes = borrowed->sizes.data();
+    Ref capsule =
+        Ref::take(PyCapsule_New(borrowed.get(), "dltensor", [](PyObject *self) {
+          delete static_cast<BorrowedTensor *>(
+              PyCapsule_GetPointer(self, "dltensor"));
+        }));
+    borrowed.release();
+    return capsule;
+  });
+}
+
+PyObject *setTypes(PyObject *, PyObject *types) {
+  return guarded([&] {
+    setElementTypes(types);
+    return Ref::share(Py_None);
+  });
+}
+
+PyMethodDef methods[] = {{"_bind", bind, METH_O, nullptr},
+                         {"_call_on", callOn, METH_VARARGS, nullptr},
+                         {}};
+
+PyMethodDef functions[] = {
+    {"borrow_tensor", borrowTensor, METH_VARARGS, nullptr},
+    {"describe", describe, METH_VARARGS, nullptr},
+    {"set_element_types", setTypes, METH_O, nullptr},
+    {}};
+
+PyTypeObject *callableType() {
+  static PyTypeObject type{};
+  Py_SET_REFCNT(&type, 1);
+  type.tp_name = "mublaslt_mlir._native.call.Callable";
+  type.tp_basicsize = sizeof(Callable);
+  type.tp_flags =
+      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL;
+  type.tp_vectorcall_offset = offsetof(Callable, vectorcall);
+  type.tp_call = PyVectorcall_Call;
+  type.tp_new = create;
+  type.tp_dealloc = destroy;
+  type.tp_methods = methods;
+  return &type;
+}
+
+PyObject *createModule() {
+  static PyModuleDef definition{};
+  definition.m_base = PyModuleDef_HEAD_INIT;
+  definition.m_name = "mublaslt_mlir._native.call";
+  definition.m_size = -1;
+  definition.m_methods = functions;
+  return guarded([&] {
+    Ref module = Ref::take(PyModule_Create(&definition));
+    if (PyModule_AddType(module.get(), callableType()) != 0)
+      throw PythonError();
+    return module;
+  });
+}
+
+} // namespace
+} // namespace mublaslt
+
+PyMODINIT_FUNC PyInit_call() {
+  import_array();
+  return mublaslt::createModule();
+}

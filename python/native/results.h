@@ -1,0 +1,56 @@
+// Allocates a call's results from the framework of its arguments.
+#pragma once
+
+#include "arrays.h"
+
+namespace mublaslt {
+
+/// Makes one framework's results for one function.
+class ResultMaker {
+public:
+  ResultMaker(PyObject *framework, size_t resultCount)
+      : framework(framework), recipes(resultCount) {}
+
+  Ref make(size_t index, const mublasltrt_array &wanted, int32_t device);
+
+  const Framework framework;
+
+private:
+  /// The framework's way to make the result that was last asked for.
+  struct Recipe {
+    Ref make;
+    mublasltrt_array result;
+    int32_t device;
+  };
+  std::vector<Recipe> recipes;
+};
+
+/// The results of one call. Without a maker they are NumPy arrays.
+class Results {
+public:
+  /// A size of -1 in `declared` is known only when the call runs.
+  Results(const std::vector<mublasltrt_array> &declared, ResultMaker *maker,
+          int32_t device);
+
+  /// The runtime's callback, which runs without the GIL. If it fails, a Python
+  /// exception is set.
+  static void *provide(void *self, int32_t index,
+                       const mublasltrt_array *wanted);
+
+  /// What the Python call returns: None, the only result, or a tuple.
+  Ref collect();
+
+private:
+  void allocate(size_t index, const mublasltrt_array &wanted);
+
+  struct Slot {
+    Ref object;
+    void *data = nullptr;
+  };
+  const std::vector<mublasltrt_array> &declared;
+  ResultMaker *maker;
+  int32_t device;
+  std::vector<Slot> slots;
+};
+
+} // namespace mublaslt

@@ -1,4 +1,4 @@
-"""What each target's library can do. The matcher, the docs and the device probe share this table."""
+"""What each target's library can do. The passes, the docs and the device probe share this table."""
 
 from __future__ import annotations
 
@@ -31,6 +31,18 @@ FEATURES = {
     "amax": "the largest magnitude in D",
     "tf32": "TF32 arithmetic",
     "emulation": "BF16x9 for f32, fixed point for f64",
+    "c_mixed": "a matrix addend of another type than D's",
+    "bias_mixed": "a bias or bias gradient of any other type",
+    "aux_mixed": "a GELU aux of another type than D's",
+    "beta_vector": "one beta per column",
+    "batch_vectors": "a bias, alpha, beta or scale for each matrix of a batch",
+    "scale_block": "scales by blocks",
+    "scale_c": "a scale of C",
+    "scale_aux": "a scale of aux, and the largest magnitude in it",
+    "scale_d_out": "block scales of D that the library picks",
+    "fill_mode": "writing one triangle of D",
+    "fast_accum": "FP8 sums with less precision",
+    "compute": "the pedantic and the 16-bit compute types",
 }
 """Every feature name, with its meaning."""
 
@@ -55,6 +67,15 @@ class Support:
     aux_multiple: int = 1
     """With a GELU aux output or input, N must be a multiple of this."""
 
+    def constraints(self) -> list[str]:
+        """The limits on sizes and layouts, in words."""
+        limits = {
+            f"N and K multiples of {self.multiple}": self.multiple > 1,
+            "K innermost": self.k_innermost,
+            f"with aux, N a multiple of {self.aux_multiple}": self.aux_multiple > 1,
+        }
+        return [words for words, holds in limits.items() if holds]
+
 
 @dataclass(frozen=True)
 class Capabilities:
@@ -64,6 +85,8 @@ class Capabilities:
     device_memory: bool
     signatures: Mapping[Signature, Support]
     """A signature that is absent is refused, or gives wrong results."""
+    unrestricted: bool = False
+    """The library computes every valid op. `signatures` then lists only what is fused into it."""
 
     def has(self, feature: str, signature: Signature | None = None) -> bool:
         """Whether `feature` works for `signature`, or without one for any."""
@@ -137,7 +160,7 @@ def _cautious_musa() -> dict[Signature, Support]:
 
 
 TARGETS = {
-    "host": Capabilities("host", False, _host()),
+    "host": Capabilities("host", False, _host(), unrestricted=True),
     "musa-sim": Capabilities("musa-sim", False, _cautious_musa()),
     "cuda": Capabilities("cuda", True, _cuda()),
     "musa": Capabilities("musa", True, _cautious_musa()),

@@ -1,6 +1,5 @@
-"""Finds what the device at hand really computes."""
+"""Finds what the device at hand really computes, and keeps that as a profile."""
 
+from mublaslt_mlir.probe.store import device_profile
 
-def device_profile(target: str, device: int = 0) -> str:
-    """The path of the device's profile, or "" where the built-in one applies."""
-    return ""
+__all__ = ["device_profile"]

@@ -1,0 +1,53 @@
+"""The pass that keeps every `mublaslt.matmul` within what its target was seen to do."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from mlir import ir
+
+from mublaslt_dialect.ops import MatmulOp
+from mublaslt_dialect.remarks import emit_remark
+from mublaslt_passes import profiles
+from mublaslt_passes.legalize.decompose import decompose
+from mublaslt_passes.legalize.flatten import can_flatten, flatten
+from mublaslt_passes.legalize.needs import drop_hints, gaps
+from mublaslt_passes.module_pass import ModulePass, option
+from mublaslt_passes.targets import Capabilities
+from mublaslt_passes.traversal import walk
+
+
+@dataclasses.dataclass(frozen=True)
+class Legalize(ModulePass):
+    """Rewrites each `mublaslt.matmul` that the target lacks into ones that it has, and linalg."""
+
+    name = "mublaslt-legalize"
+
+    target: str = option("host", "host, musa-sim, cuda or musa.")
+    profile: str = option("", "A device profile, which replaces the target's built-in entry.")
+    remarks: bool = option(False, "Emit a remark for each rewrite.")
+
+    def run(self, module: ir.Operation) -> None:
+        capabilities = profiles.resolve(self.target, self.profile)
+        if capabilities.unrestricted:
+            return
+        for op in walk(module, {MatmulOp.OPERATION_NAME}):
+            location = op.location
+            with module.context, location:
+                notes = _legalize(op.opview, capabilities)
+            for note in notes if self.remarks else ():
+                emit_remark(location, f"{self.target} lacks {note}")
+
+
+def _legalize(op: MatmulOp, capabilities: Capabilities) -> list[str]:
+    notes = [f"{hint}: computed without it" for hint in drop_hints(op, capabilities)]
+    missing = gaps(op, capabilities)
+    if missing and can_flatten(op) and not capabilities.has("batched_epilogue"):
+        op = flatten(op)
+        remaining = gaps(op, capabilities)
+        if solved := [name for name in missing if name not in remaining]:
+            notes.append(f"{', '.join(solved)}: the batch is folded into M")
+        missing = remaining
+    if missing:
+        notes.append(f"{', '.join(missing)}: {decompose(op, capabilities)}")
+    return notes

@@ -1,0 +1,67 @@
+"""Folds a batch that shares its B into M, so that the epilogue can stay in the call."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_dialect.ops import MatmulOp
+from mublaslt_passes import index_math
+from mublaslt_passes.legalize.needs import is_batched, shape_of
+
+_ALONG_M = ("a", "c", "aux_in", "d", "aux")
+
+
+def can_flatten(op: MatmulOp) -> bool:
+    permuted = op.permute_a or op.permute_c or op.permute_d
+    if not op.results or not is_batched(op) or permuted or op.transpose_a or op.fill_mode != "full":
+        return False
+    shared_ranks = {"b": 2, "bias": 1, "alpha": op.alpha_vector, "beta": op.beta_vector}
+    rows = shape_of(op.d)[:-1]
+    return all(
+        shape_of(value)[:-1] == rows
+        if name in _ALONG_M
+        else len(shape_of(value)) == shared_ranks.get(name, 0)
+        for name, value in op.named_operands.items()
+    )
+
+
+def flatten(op: MatmulOp) -> MatmulOp:
+    """Replaces `op`, and returns the new one."""
+    operands, results = op.named_operands, op.named_results
+    rank = len(shape_of(op.d))
+    groups = ir.Attribute.parse(str([list(range(rank - 1)), [rank - 1]]))
+    with ir.InsertionPoint(op):
+        flat = dict(operands)
+        for name in (name for name in _ALONG_M if name in operands):
+            for axis in range(rank - 1) if name != "d" else ():
+                found, wanted = (index_math.size_of(x, axis) for x in (operands[name], op.d))
+                index_math.require_equal(found, wanted, f"{name} and d differ in axis {axis}")
+            flat[name] = _collapse(operands[name], groups)
+        attributes = {name: op.attributes[name] for name in op.attributes}
+        types = [flat[name].type for name in results]
+        new = ir.Operation.create(op.name, types, list(flat.values()), attributes)
+        for (name, old), result in zip(results.items(), new.results, strict=True):
+            restored = _expand(result, operands[name], groups) if name in _ALONG_M else result
+            old.replace_all_uses_with(restored)
+    op.erase()
+    view: MatmulOp = new.opview
+    return view
+
+
+def _collapse(value: ir.Value, groups: ir.Attribute) -> ir.Value:
+    *rows, columns = value.type.shape
+    dynamic = ir.ShapedType.get_dynamic_size()
+    height = dynamic if dynamic in rows else index_math.product(rows)
+    flat = ir.RankedTensorType.get([height, columns], value.type.element_type)
+    return index_math.build("tensor.collapse_shape", flat, value, reassociation=groups)
+
+
+def _expand(value: ir.Value, like: ir.Value, groups: ir.Attribute) -> ir.Value:
+    return index_math.build(
+        "tensor.expand_shape",
+        like.type,
+        value,
+        *index_math.dynamic_sizes_of(like),
+        reassociation=groups,
+        static_output_shape=ir.DenseI64ArrayAttr.get(like.type.shape),
+    )

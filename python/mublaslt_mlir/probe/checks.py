@@ -1,0 +1,254 @@
+"""The problems that prove each feature. A feature is tried with all that has passed before it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Set
+
+from mublaslt_mlir.probe.problem import BLOCKS, Problem
+from mublaslt_passes.legalize.needs import bias_feature
+from mublaslt_passes.targets import Signature
+
+Check = Callable[[Problem, Set[str]], Iterator[Problem]]
+
+_FLOATS = ("f16", "bf16", "f32")
+_ACTIVATIONS = ("relu", "gelu_erf", "gelu_tanh")
+_BIASES = ("bias", "bias_f32", "bias_narrow", "bias_mixed")
+
+
+def layouts(problem: Problem, k_innermost: bool) -> Iterator[Problem]:
+    pairs = [(False, True)] if k_innermost else itertools.product((False, True), repeat=2)
+    for transpose_a, transpose_b in pairs:
+        yield problem.but(transpose_a=transpose_a, transpose_b=transpose_b)
+
+
+def plain(problem: Problem) -> Iterator[Problem]:
+    yield problem
+    yield problem.but(alpha="constant", m=48, n=48, k=48)
+    yield problem.but(alpha="host", conjugate="complex" in problem.a)
+
+
+def _is_real(problem: Problem) -> bool:
+    return "complex" not in problem.d and not problem.d.startswith("i")
+
+
+def _other_types(problem: Problem) -> list[str]:
+    """The types that C, a bias or aux may have besides D's."""
+    return [x for x in _FLOATS if x != problem.d and _is_real(problem) and problem.d != "f64"]
+
+
+def _bias_types(problem: Problem, feature: str) -> list[str]:
+    signature = Signature(problem.a, problem.b, problem.d)
+    types = _other_types(problem) + [problem.d] * (not problem.d.startswith("f8"))
+    return [element for element in types if bias_feature(signature, element) == feature]
+
+
+def _bias_check(feature: str) -> Check:
+    def check(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+        for element in _bias_types(problem, feature):
+            yield problem.but(bias=element, alpha="constant")
+            # On a square result, a bias along the wrong axis is not refused.
+            yield problem.but(bias=element, m=problem.n)
+
+    return check
+
+
+def _biases(problem: Problem, passed: Set[str]) -> list[str]:
+    return ["", *(x for name in _BIASES if name in passed for x in _bias_types(problem, name)[:1])]
+
+
+def _activation_check(activation: str) -> Check:
+    def check(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+        for bias in _biases(problem, passed) if _is_real(problem) else ():
+            yield problem.but(activation=activation, bias=bias, nan=not bias)
+
+    return check
+
+
+def _forward(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    biases = _biases(problem, passed)
+    yield from (problem.but(bias=bias) for bias in biases[1:])
+    for activation, bias in itertools.product(_ACTIVATIONS, biases[:2]):
+        if activation in passed:
+            yield problem.but(activation=activation, bias=bias)
+
+
+def _with_aux(problem: Problem, element: str = "") -> Problem:
+    is_mask = problem.activation.endswith("relu")
+    return problem.but(aux="i8" if is_mask else element or problem.d)
+
+
+def _aux(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    yield from (_with_aux(each) for each in _forward(problem, passed) if each.activation)
+
+
+def _backward(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    yield from (_with_aux(problem.but(activation=f"d{x}")) for x in _ACTIVATIONS if x in passed)
+
+
+def _bias_grad(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    if "backward" in passed:
+        yield from (each.but(bias_grad="bias_grad") for each in _backward(problem, passed))
+
+
+def _bias_grad_ab(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    for kind in ("bias_grad_a", "bias_grad_b") if problem.a in (*_FLOATS, "f64") else ():
+        yield from layouts(problem.but(bias_grad=kind), k_innermost=False)
+
+
+def _epilogues(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    yield from _forward(problem, passed)
+    for name in ("aux", "backward", "bias_grad", "bias_grad_ab"):
+        if name in passed:
+            yield from CHECKS[name](problem, passed)
+
+
+def _c(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    yield from (problem.but(c=problem.d, alpha=x, beta=x) for x in ("", "constant", "host"))
+
+
+def _c_mixed(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    for element in _other_types(problem):
+        yield problem.but(c=element, beta="constant")
+
+
+def _with_c(problem: Problem, passed: Set[str]) -> Problem:
+    if "c" not in passed and "c_mixed" not in passed:
+        return problem
+    return problem.but(c=problem.d if "c" in passed else _other_types(problem)[0], beta="constant")
+
+
+def _c_with_epilogue(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    if _with_c(problem, passed).c:
+        yield from _epilogues(_with_c(problem, passed), passed)
+
+
+def _richest(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    """The problem bare, and with the most that the call can also do."""
+    yield problem
+    yield from list(_forward(problem, passed))[-1:]
+
+
+def _factor_check(alpha: str, beta: str) -> Check:
+    def check(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+        yield from _richest(problem.but(alpha=alpha), passed)
+        if _with_c(problem, passed).c:
+            yield _with_c(problem, passed).but(alpha=alpha, beta=beta)
+            yield _with_c(problem, passed).but(alpha="constant", beta=beta)
+
+    return check
+
+
+def _when_fp8(*options: dict[str, object]) -> Check:
+    def check(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+        for option in options if problem.a.startswith("f8") else ():
+            yield from _richest(problem.but(**option), passed)
+
+    return check
+
+
+def _scale_c(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    if problem.a.startswith("f8") and _with_c(problem, passed).c:
+        yield _with_c(problem, passed).but(scale_c="scalar")
+
+
+def _gelu_aux(problem: Problem, passed: Set[str]) -> list[Problem]:
+    return [each for each in _aux(problem, passed) if each.aux != "i8" and "aux" in passed][:1]
+
+
+def _aux_mixed(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    for each, element in itertools.product(_gelu_aux(problem, passed), _other_types(problem)):
+        yield each.but(aux=element)
+        if "backward" in passed:
+            yield each.but(aux=element, activation=f"d{each.activation}")
+
+
+def _scale_aux(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    for each in _gelu_aux(problem, passed) if problem.a.startswith("f8") else ():
+        yield each.but(scale_aux="scalar", amax_aux=True)
+
+
+def _compute(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    others = {"f32": ("f32_fast_f16", "f32_fast_bf16"), "f16": ("f16", "f16_pedantic")}
+    pedantic = "i32" if problem.a == "i8" else "f64" if "f64" in problem.a else "f32"
+    for compute in (f"{pedantic}_pedantic", *others.get(problem.a, ())):
+        yield from _richest(problem.but(compute=compute), passed)
+
+
+def _tf32(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    if problem.a == "f32":
+        yield from _richest(problem.but(compute="f32_fast_tf32"), passed)
+
+
+def _emulation(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    if kind := {"f32": "bf16x9", "f64": "fixed_point"}.get(problem.a):
+        yield from _richest(problem.but(emulation=f"{kind},strategy=eager"), passed)
+
+
+def _fill_mode(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    for mode in ("lower", "upper"):
+        yield from _richest(problem.but(fill_mode=mode, m=problem.n), passed)
+
+
+def _batch(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    batched = problem.but(batch=(3,))
+    yield from (batched.but(per_batch=names) for names in (("a", "b"), ("a",), ("b",)))
+    yield _with_c(batched, passed)
+    yield _with_c(batched, passed).but(per_batch=("a", "b"))
+    for name in ("device_alpha", "alpha_vector", "scale_ab", "scale_d", "amax", "fill_mode"):
+        if name in passed:
+            yield next(CHECKS[name](batched, passed))
+
+
+def _batched_epilogue(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    if "batch" in passed:
+        yield from _epilogues(problem.but(batch=(3,)), passed)
+
+
+def _batch_vectors(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    names = ("a", "b", "c", "bias", "alpha", "beta")
+    batched = problem.but(batch=(3,), per_batch=names)
+    features = {"device_alpha", "alpha_vector", "beta_vector", "scale_vector", "scale_block"}
+    for name in sorted(features & set(passed)) if "batch" in passed else ():
+        for each in CHECKS[name](batched, set(passed) & {"c"}):
+            constants = [x for x in ("alpha", "beta") if getattr(each, x) == "constant"]
+            yield each.but(
+                per_batch=(*(x for x in names if x not in constants), "scale_a", "scale_b")
+            )
+    if "batched_epilogue" in passed:
+        yield from itertools.islice(_forward(batched, passed), 1)
+
+
+_BLOCK_SIZES: dict[str, object] = {"m": 128, "n": 128, "k": 256}
+CHECKS: dict[str, Check] = {
+    "c": _c,
+    "c_mixed": _c_mixed,
+    **{name: _bias_check(name) for name in _BIASES},
+    **{name: _activation_check(name) for name in _ACTIVATIONS},
+    "aux": _aux,
+    "backward": _backward,
+    "bias_grad": _bias_grad,
+    "bias_grad_ab": _bias_grad_ab,
+    "aux_mixed": _aux_mixed,
+    "c_with_epilogue": _c_with_epilogue,
+    "device_alpha": _factor_check("device", "device"),
+    "alpha_vector": _factor_check("vector", "constant"),
+    "beta_vector": _factor_check("vector", "vector"),
+    "scale_ab": _when_fp8({"scale_a": "scalar", "scale_b": "scalar"}, {"scale_b": "scalar"}),
+    "scale_vector": _when_fp8({"scale_a": "vector", "scale_b": "vector"}, {"scale_b": "vector"}),
+    "scale_block": _when_fp8(*({"scale_a": x, "scale_b": x} | _BLOCK_SIZES for x in BLOCKS)),
+    "scale_c": _scale_c,
+    "scale_d": _when_fp8({"scale_d": "scalar"}),
+    "scale_aux": _scale_aux,
+    "scale_d_out": _when_fp8(*({"scale_d_out": x} | _BLOCK_SIZES for x in ("block16", "block32"))),
+    "amax": _when_fp8({"amax_d": True}),
+    "fast_accum": _when_fp8({"fast_accum": True}),
+    "compute": _compute,
+    "tf32": _tf32,
+    "emulation": _emulation,
+    "fill_mode": _fill_mode,
+    "batch": _batch,
+    "batched_epilogue": _batched_epilogue,
+    "batch_vectors": _batch_vectors,
+}
+"""In the order in which they run. A check that yields nothing does not apply, and so fails."""

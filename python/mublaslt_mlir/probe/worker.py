@@ -1,0 +1,121 @@
+"""Runs problems in a child process, which may crash or hang without harm to the caller."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+
+from mublaslt_dialect.errors import TargetError
+from mublaslt_mlir.probe.problem import Problem
+
+TIME_LIMIT = 30.0
+_START_TIME_LIMIT = 120.0
+# After this many hangs the rest is taken to fail, so that the probe ends.
+_MOST_HANGS = 8
+
+
+def child_command(target: str, device: int) -> list[str]:
+    return [sys.executable, "-m", "mublaslt_mlir.probe.child", target, str(device)]
+
+
+class Worker:
+    """A `Trial`. The child answers each line of JSON with one, and is replaced if it dies."""
+
+    def __init__(self, command: Sequence[str], time_limit: float = TIME_LIMIT) -> None:
+        self._command, self._time_limit = command, time_limit
+        self._process: subprocess.Popen[bytes] | None = None
+        self._outcomes: dict[Problem, str] = {}
+        self._hangs = 0
+
+    def __call__(self, problem: Problem) -> str:
+        if problem not in self._outcomes:
+            self._outcomes[problem] = self._run(problem)
+        return self._outcomes[problem]
+
+    def close(self) -> None:
+        if self._process is None:
+            return
+        process, self._process = self._process, None
+        process.kill()
+        try:
+            process.communicate(timeout=5)
+        except (subprocess.TimeoutExpired, BrokenPipeError):
+            # A process that is stuck in the driver cannot be killed.
+            return
+
+    def _run(self, problem: Problem) -> str:
+        if self._hangs >= _MOST_HANGS:
+            return f"not tried, after {_MOST_HANGS} hangs"
+        process = self._process or self._start()
+        assert process.stdin is not None
+        try:
+            process.stdin.write(json.dumps(dataclasses.asdict(problem)).encode() + b"\n")
+            line = _read_line(process, self._time_limit)
+        except BrokenPipeError:
+            line = b""
+        if line:
+            answer = json.loads(line)
+            if answer["busy"]:
+                raise TargetError(f"the device cannot be probed now: {answer['failure']}")
+            if not answer["usable"]:
+                self.close()
+            return str(answer["failure"])
+        self.close()
+        if line is None:
+            self._hangs += 1
+            return f"hung: no answer in {self._time_limit:g} s"
+        return f"crashed: {_describe_exit(process.returncode)}"
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        environment = os.environ | {
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+            "MUBLASLT_AUTOTUNE": "0",
+            "MUBLASLT_GRAPHS": "0",
+        }
+        with tempfile.TemporaryFile() as errors:
+            try:
+                process = subprocess.Popen(
+                    self._command,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=errors,
+                    env=environment,
+                    cwd=os.sep,
+                    bufsize=0,
+                )
+            except OSError as error:
+                raise TargetError(f"the probe's process did not start: {error}") from None
+            self._process = process
+            if _read_line(process, _START_TIME_LIMIT):
+                return process
+            self.close()
+            errors.seek(0)
+            lines = errors.read().decode(errors="replace").splitlines()
+        reason = lines[-1] if lines else _describe_exit(process.returncode)
+        raise TargetError(f"the probe's process did not start: {reason}")
+
+
+def _read_line(process: subprocess.Popen[bytes], seconds: float) -> bytes | None:
+    """Empty if the process ended, and None if the time ran out."""
+    assert process.stdout is not None
+    poller, line, deadline = select.poll(), b"", time.monotonic() + seconds
+    poller.register(process.stdout, select.POLLIN)
+    while not line.endswith(b"\n"):
+        if not poller.poll(max(deadline - time.monotonic(), 0) * 1000):
+            return None
+        if not (chunk := process.stdout.read(1 << 16)):
+            return b""
+        line += chunk
+    return line
+
+
+def _describe_exit(code: int | None) -> str:
+    return f"{signal.strsignal(-code)}" if code and code < 0 else f"exit status {code}"

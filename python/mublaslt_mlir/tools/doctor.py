@@ -1,0 +1,119 @@
+"""mublaslt-doctor: says which back ends can run here, and what their devices really compute."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import sys
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mublaslt_dialect.errors import Error, TargetError
+from mublaslt_mlir.files import replacing
+from mublaslt_mlir.probe import store
+from mublaslt_mlir.probe.explore import Findings, describe
+from mublaslt_mlir.probe.problem import Problem
+from mublaslt_mlir.probe.worker import TIME_LIMIT
+from mublaslt_mlir.tools.command_line import run_tool, whole_number
+from mublaslt_passes.targets import FEATURES, TARGETS
+
+_CLEAR_LINE = "\r\x1b[K"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="mublaslt-doctor", description=__doc__)
+    parser.add_argument("--target", choices=TARGETS, help="default: each that can run here")
+    parser.add_argument("--device", type=_device, default=0, help="the device's number")
+    parser.add_argument("--output", type=Path, metavar="FILE", help="also write the profile here")
+    parser.add_argument(
+        "--time-limit",
+        type=_seconds,
+        default=TIME_LIMIT,
+        metavar="SECONDS",
+        help="how long one check may take (default: %(default)g)",
+    )
+    parser.add_argument("--verbose", action="store_true", help="give the reason for each refusal")
+    flags = parser.parse_args(arguments)
+    if flags.output and not flags.target:
+        parser.error("--output needs --target")
+    return run_tool(parser.prog, lambda: _run(flags))
+
+
+def _device(text: str) -> int:
+    if (number := whole_number(text)) >= 2**31:
+        raise argparse.ArgumentTypeError(f"{text} is too large")
+    return number
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds <= 86400:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time from 0 to 86400 seconds")
+    return seconds
+
+
+def _run(flags: argparse.Namespace) -> None:
+    infos = {target: store.target_info(target, flags.device) for target in TARGETS}
+    print("Back ends")
+    for target, info in infos.items():
+        print(f"  {target:9} {_status(info)}")
+    if flags.target and not infos[flags.target]["available"]:
+        raise TargetError(f"cannot probe {flags.target}: {infos[flags.target]['reason']}")
+    for target in [flags.target] if flags.target else [x for x in infos if infos[x]["available"]]:
+        _probe(target, flags)
+
+
+def _status(info: dict[str, Any]) -> str:
+    if info["available"]:
+        return f"ready: {info['device']}; {info['library']} {info['library_version']}"
+    return f"{'built, but cannot run' if info['built'] else 'not built'}: {info['reason']}"
+
+
+def _show_progress(problem: Problem) -> None:
+    if sys.stderr.isatty():
+        print(f"{_CLEAR_LINE}checking {str(problem)[:70]}", end="", file=sys.stderr, flush=True)
+
+
+def _probe(target: str, flags: argparse.Namespace) -> None:
+    print(f"\nChecking {target} by its numbers", flush=True)
+    try:
+        findings = store.probe(target, flags.device, flags.time_limit, _show_progress)
+    finally:
+        print(_CLEAR_LINE * sys.stderr.isatty(), end="", file=sys.stderr, flush=True)
+    _print_findings(findings, flags.verbose)
+    text = store.profile_text(findings, flags.device)
+    if not TARGETS[target].unrestricted:
+        print(f"Profile: {store.store(store.cached_path(target, flags.device), text)}")
+    if flags.output:
+        with replacing(flags.output) as temporary:
+            temporary.write_text(text)
+        print(f"Profile: {flags.output}")
+    if not findings.capabilities.signatures:
+        raise Error(f"no product is right on {target}; --verbose says why")
+    print(f"Passed: {target} multiplies {len(findings.capabilities.signatures)} sets of types")
+
+
+def _print_findings(findings: Findings, verbose: bool) -> None:
+    for signature, support in findings.capabilities.signatures.items():
+        words = [name for name in FEATURES if name in support.features] or ["the product only"]
+        text = "; ".join([", ".join(words), *support.constraints()])
+        print(textwrap.fill(f"  {describe(signature)}: {text}", 100, subsequent_indent=" " * 6))
+    refused = [name for name, why in findings.failures.items() if why.startswith("refused")]
+    faults = [name for name in findings.failures if name not in refused]
+    if faults:
+        print("Faults, which compiled programs will avoid")
+    for name in faults:
+        print(f"  {name}: {findings.failures[name]}")
+    if refused:
+        print(f"Refused: {len(refused)} checks{'' if verbose else '; --verbose lists them'}")
+    for name in refused if verbose else ():
+        print(f"  {name}: {findings.failures[name]}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

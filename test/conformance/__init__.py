@@ -1,0 +1,1 @@
+"""One suite of hand-written `mublaslt.matmul` IR for every target."""

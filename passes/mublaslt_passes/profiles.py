@@ -27,7 +27,9 @@ def resolve(target: str, profile: str) -> Capabilities:
     except (OSError, ValueError) as error:
         raise CompileError(f"cannot read the profile {profile}: {error}") from None
     try:
-        return Capabilities(target, built_in.device_memory, _signatures(json.loads(text), target))
+        data = json.loads(text)
+        signatures = _signatures(data, target)
+        return Capabilities(target, built_in.device_memory, signatures, speeds=_speeds(data))
     except (ValueError, RecursionError) as error:
         raise CompileError(f"cannot use the profile {profile}: {error}") from None
 
@@ -45,7 +47,8 @@ def to_json(capabilities: Capabilities, notes: Mapping[str, Any] | None = None) 
         for signature, support in capabilities.signatures.items()
     ]
     header = {"format": FORMAT, "version": FORMAT_VERSION, "target": capabilities.target}
-    return json.dumps(header | {"signatures": signatures, "notes": notes or {}}, indent=1) + "\n"
+    body = {"signatures": signatures, "speeds": dict(capabilities.speeds), "notes": notes or {}}
+    return json.dumps(header | body, indent=1) + "\n"
 
 
 def _signatures(data: Any, target: str) -> dict[Signature, Support]:
@@ -56,6 +59,14 @@ def _signatures(data: Any, target: str) -> dict[Signature, Support]:
     if data.get("target") != target:
         raise ValueError(f"it describes the target {data.get('target')!r}, not {target!r}")
     return dict(_entry(entry) for entry in _field(data, "signatures", list))
+
+
+def _speeds(data: Any) -> dict[str, float]:
+    speeds = _field(data, "speeds", dict, {})
+    for name, speed in speeds.items():
+        if type(speed) not in (int, float) or not 0 < speed < 1e30:
+            raise ValueError(f"the speed of {name} is {speed!r}, but must be a positive number")
+    return {name: float(speed) for name, speed in speeds.items()}
 
 
 def _entry(entry: Any) -> tuple[Signature, Support]:

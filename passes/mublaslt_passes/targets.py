@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mublaslt_dialect.errors import TargetError
@@ -87,6 +87,8 @@ class Capabilities:
     """A signature that is absent is refused, or gives wrong results."""
     unrestricted: bool = False
     """The library computes every valid op. `signatures` then lists only what is fused into it."""
+    speeds: Mapping[str, float] = field(default_factory=dict)
+    """As a probe measured them: FLOP/s under f64, f32, bf16x9, f16, bf16 and i8, and "bytes"/s."""
 
     def has(self, feature: str, signature: Signature | None = None) -> bool:
         """Whether `feature` works for `signature`, or without one for any."""

@@ -30,10 +30,10 @@ def decompose(op: MatmulOp, capabilities: Capabilities) -> str:
         lacking = ", ".join(needs.gaps(op, capabilities))
         place = describe_location(op.location)
         raise CompileError(f"{place}: {capabilities.target} lacks {lacking}, and {obstacle}")
-    return _Decomposition(op, capabilities).run()
+    return Decomposition(op, capabilities).run()
 
 
-class _Decomposition:
+class Decomposition:
     def __init__(self, op: MatmulOp, capabilities: Capabilities) -> None:
         self.op, self.epilogue = op, op.epilogue
         self.code = Snippet(op.named_operands)
@@ -53,8 +53,41 @@ class _Decomposition:
         self.route = choose_route(op, a, b, self.sum_type, capabilities)
 
     def run(self) -> str:
-        fused = self.route is not None and self._epilogue_fits(self.route)
-        product = self._library_product(self.route, fused) if self.route else self._loop_product()
+        product, fused = self.product()
+        d = self.operands.d
+        is_bare = len(self.op.named_operands) == 3 and not self._has_steps()
+        if is_bare and self.op.results and (product.type, product.axes) == (d.type, d.axes):
+            self.code.replace(self.op, [product])
+        else:
+            self.code.replace(self.op, self._outputs(product, fused))
+        if self.route is None:
+            return "computed by a generated kernel"
+        a, b, result = self.route.signature
+        outside = "a cast" if fused else "the rest"
+        return f"computed as {a} x {b} -> {result}, with {outside} outside the call"
+
+    def product(self) -> tuple[Array, bool]:
+        """The product, and whether alpha and the epilogue are in it."""
+        if self.route is not None and self._epilogue_fits(self.route):
+            return self._library_product(self.route, fused=True), True
+        return self.native_product(), False
+
+    def native_product(self, out: Array | None = None) -> Array:
+        """The bare product, in `out` if that is given."""
+        product = (
+            self._library_product(self.route, False, out) if self.route else self._loop_product()
+        )
+        if out is None or (self.route and out.element == self.route.signature.d):
+            return product
+        return self.code.compute(out, lambda loop: loop.read(product))
+
+    def mantissa_bits(self, loop: Loop) -> Scalar:
+        return loop.number(-1, "i32")
+
+    def _has_steps(self) -> bool:
+        return bool(self.epilogue) or self.op.alpha is not None or self.op.fill_mode != "full"
+
+    def _outputs(self, product: Array, fused: bool) -> list[Array]:
         x = product if fused else self._map(lambda loop: self._pre_activation(loop, product))
         y = (
             x
@@ -70,16 +103,10 @@ class _Decomposition:
             "amax_d": lambda: self._amax("amax_d", y),
             "amax_aux": lambda: self._amax("amax_aux", x),
             "mantissa_bits": lambda: self.code.compute(
-                self.operands.output("mantissa_bits"), lambda loop: loop.number(-1, "i32")
+                self.operands.output("mantissa_bits"), self.mantissa_bits
             ),
         }
-        results = [write() for name, write in writers.items() if name in self.operands]
-        self.code.replace(self.op, results)
-        if self.route is None:
-            return "computed by a generated kernel"
-        a, b, d = self.route.signature
-        outside = "a cast" if fused else "the rest"
-        return f"computed as {a} x {b} -> {d}, with {outside} outside the call"
+        return [write() for name, write in writers.items() if name in self.operands]
 
     def _map(self, body: Callable[[Loop], Scalar]) -> Array:
         return self.code.compute(self.code.empty(self.work, self.axes), body)
@@ -112,7 +139,7 @@ class _Decomposition:
         out = self.code.empty(of_type, batch + own, frozenset() if scaled else array.broadcast)
         return self.code.compute(out, lambda loop: self._element(loop, name, of_type))
 
-    def _library_product(self, route: Route, fused: bool) -> Array:
+    def _library_product(self, route: Route, fused: bool, out: Array | None = None) -> Array:
         a = self._prepared("a", route.signature.a, route.support.k_innermost)
         b = self._prepared("b", route.signature.b, route.support.k_innermost)
         attributes = layout_attributes("a", a, MATRICES["a"], self.operands.batch)
@@ -124,7 +151,8 @@ class _Decomposition:
             f"{key} = {self.op.attributes[key]}" for key in kept if key in self.op.attributes
         ]
         bias = f"bias({self._wide_bias()})" if fused and self.epilogue.bias else ""
-        out = self.code.empty(route.signature.d, self.axes)
+        if out is None or out.element != route.signature.d:
+            out = self.code.empty(route.signature.d, self.axes)
         inputs = f"ins({a.name}, {b.name} : {a.type}, {b.type}) {bias}"
         return self.code.into(
             out, f"mublaslt.matmul {inputs} outs({out}) {{{', '.join(attributes)}}}"

@@ -61,8 +61,8 @@ class Snippet:
         self.names = (f"%t{number}" for number in itertools.count())
         self.sizes: dict[str, int | str] = {}
         self._operands = operands
-        self._lines: list[str] = []
-        self._temporaries: list[Array] = []
+        self.lines: list[str] = []
+        self.temporaries: list[Array] = []
 
     def operand(self, name: str, axes: Sequence[str], may_broadcast: Sequence[str] = ()) -> Array:
         """The axes that it does not broadcast take their sizes from it, unless they have some."""
@@ -76,12 +76,12 @@ class Snippet:
         return array
 
     def _measure(self, array: Array, position: int) -> str:
-        index = self._emit(f"arith.constant {position} : index")
-        return self._emit(f"{self.kind}.dim {array.name}, {index} : {array.type}")
+        index = self.emit(f"arith.constant {position} : index")
+        return self.emit(f"{self.kind}.dim {array.name}, {index} : {array.type}")
 
-    def _emit(self, text: str) -> str:
+    def emit(self, text: str) -> str:
         name = next(self.names)
-        self._lines.append(f"{name} = {text}")
+        self.lines.append(f"{name} = {text}")
         return name
 
     def empty(
@@ -93,17 +93,17 @@ class Snippet:
         op = "tensor.empty" if self.kind == "tensor" else "memref.alloc"
         of_type = f"{self.kind}<{shape}{element}>"
         array = Array(
-            self._emit(f"{op}({dynamic}) : {of_type}"), of_type, element, tuple(axes), broadcast
+            self.emit(f"{op}({dynamic}) : {of_type}"), of_type, element, tuple(axes), broadcast
         )
-        self._temporaries.append(array)
+        self.temporaries.append(array)
         return array
 
     def into(self, out: Array, text: str) -> Array:
         """Emits a destination-style op, and returns what it wrote."""
         if self.kind == "memref":
-            self._lines.append(text)
+            self.lines.append(text)
             return out
-        return replace(out, name=self._emit(f"{text} -> {out.type}"))
+        return replace(out, name=self.emit(f"{text} -> {out.type}"))
 
     def generic(
         self, out: Array, body: Callable[[Loop, Scalar], Scalar], reduced: Sequence[str] = ()
@@ -133,10 +133,10 @@ class Snippet:
     def replace(self, op: ir.OpView, results: Sequence[Array]) -> None:
         parameters = ", ".join(f"%{name}: {value.type}" for name, value in self._operands.items())
         if self.kind == "memref":
-            self._lines += [f"memref.dealloc {array}" for array in self._temporaries]
+            self.lines += [f"memref.dealloc {array}" for array in self.temporaries]
             results = []
         names, types = (", ".join(getattr(x, key) for x in results) for key in ("name", "type"))
-        body = "\n".join([*self._lines, f"return {names} : {types}" if results else "return"])
+        body = "\n".join([*self.lines, f"return {names} : {types}" if results else "return"])
         module = ir.Module.parse(
             f"func.func @replacement({parameters}) -> ({types}) {{\n{body}\n}}"
         )

@@ -7,6 +7,7 @@ import ctypes
 import json
 import os
 import sys
+import time
 from collections.abc import Iterator
 from ctypes import POINTER, c_char_p, c_double, c_int32, c_int64, c_void_p
 from typing import Any
@@ -22,6 +23,7 @@ from mublaslt_passes.lowering import abi
 from mublaslt_passes.lowering.abi import Attr, Operand
 
 _OUT_OF_MEMORY = 4
+_TIMED_CALLS = 8
 _TYPE_CODES = {np.dtype(dtype): abi.TYPE_CODES[name] for name, dtype in DTYPES.items()}
 _Describe = ctypes.CFUNCTYPE(c_int32, c_void_p)
 _Entry = ctypes.CFUNCTYPE(c_int32, c_void_p, c_void_p, c_int32)
@@ -115,7 +117,25 @@ class Device:
         finally:
             runtime.function("memory_free")(*self._place, address)
 
-    def _multiply(self, problem: Problem, operands: dict[Operand, _Array]) -> None:
+    @contextlib.contextmanager
+    def _placed(
+        self, problem: Problem, arrays: dict[str, Array]
+    ) -> Iterator[dict[Operand, _Array]]:
+        with contextlib.ExitStack() as stack:
+            operands = {}
+            for name, array in arrays.items():
+                role = _role(problem, name)
+                on_host = role in (Operand.HOST_ALPHA, Operand.HOST_BETA)
+                address = (
+                    array.ctypes.data if on_host else stack.enter_context(self._uploaded(array))
+                )
+                operands[role] = _view(address, array)
+            yield operands
+
+    def _multiply(
+        self, problem: Problem, operands: dict[Operand, _Array], repeats: int = 1
+    ) -> float:
+        """Returns the seconds that each of the `repeats` took."""
         describe = _Describe(lambda instance: _describe(instance, problem))
         module = _Module(abi.ABI_VERSION, 0, self._place[0], describe)
         instance = runtime.Instance(ctypes.addressof(module), self._place[1], module)
@@ -124,26 +144,20 @@ class Device:
         matmul = _function("matmul", c_int32, c_void_p, c_int32, c_int64, POINTER(_Array))
         entry = _Entry(lambda call, _arguments, _count: matmul(call, 0, present, views))
         invoke = _function("invoke", c_int32, c_void_p, _Entry, *(c_void_p, c_int32) * 2, c_void_p)
-        if status := invoke(instance.handle, entry, None, 0, None, 0, None):
-            error = runtime.error(status)
-            raise _Busy(error) if status == _OUT_OF_MEMORY else error
-        runtime.run("synchronize", *self._place, None)
+        # The first call makes the plan, so it is not timed.
+        for count in (1, repeats) if repeats > 1 else (1,):
+            start = time.perf_counter()
+            for _ in range(count):
+                if status := invoke(instance.handle, entry, None, 0, None, 0, None):
+                    error = runtime.error(status)
+                    raise _Busy(error) if status == _OUT_OF_MEMORY else error
+            runtime.run("synchronize", *self._place, None)
+        return (time.perf_counter() - start) / repeats
 
     def check(self, problem: Problem) -> str:
         inputs, results = problem.inputs(), problem.outputs()
-        with contextlib.ExitStack() as stack:
-            operands = {}
-            for name, array in (inputs | results).items():
-                role = _role(problem, name)
-                on_host = role in (Operand.HOST_ALPHA, Operand.HOST_BETA)
-                address = (
-                    array.ctypes.data if on_host else stack.enter_context(self._uploaded(array))
-                )
-                operands[role] = _view(address, array)
-            try:
-                self._multiply(problem, operands)
-            except Error as error:
-                return f"refused: {error}"
+        with self._placed(problem, inputs | results) as operands:
+            self._multiply(problem, operands)
             for name, array in results.items():
                 source = operands[_role(problem, name)].data
                 runtime.run(
@@ -151,6 +165,17 @@ class Device:
                 )
         wrong = mismatch(problem, inputs, results)
         return wrong and f"WRONG: {wrong}"
+
+    def seconds(self, problem: Problem) -> float:
+        """The time of a plain product whose B is transposed."""
+        a, b = problem.but(m=101, n=103, k=107).inputs().values()
+        arrays = {
+            "a": np.resize(a, (problem.m, problem.k)),
+            "b": np.resize(b, (problem.n, problem.k)),
+            "d": np.zeros((problem.m, problem.n), DTYPES[problem.d]),
+        }
+        with self._placed(problem, arrays) as operands:
+            return self._multiply(problem, operands, _TIMED_CALLS)
 
     def is_usable(self) -> bool:
         """A fault on a device spoils the process's context for good."""
@@ -165,13 +190,23 @@ def main(target: str, device_number: int) -> None:
     runtime.run("synchronize", target.encode(), device_number, None)
     print("ready", file=answers)
     for line in sys.stdin:
-        fields = json.loads(line)
-        problem = Problem(**fields | {key: tuple(fields[key]) for key in ("batch", "per_batch")})
-        try:
-            answer = {"failure": device.check(problem), "busy": False}
-        except _Busy as error:
-            answer = {"failure": str(error), "busy": True}
-        print(json.dumps(answer | {"usable": device.is_usable()}), file=answers)
+        print(
+            json.dumps(_answer(device, json.loads(line)) | {"usable": device.is_usable()}),
+            file=answers,
+        )
+
+
+def _answer(device: Device, request: dict[str, Any]) -> dict[str, Any]:
+    fields = request["problem"]
+    problem = Problem(**fields | {key: tuple(fields[key]) for key in ("batch", "per_batch")})
+    try:
+        if request["timed"]:
+            return {"seconds": device.seconds(problem)}
+        return {"failure": device.check(problem)}
+    except _Busy as error:
+        return {"failure": str(error), "busy": True}
+    except Error as error:
+        return {"failure": f"refused: {error}"}
 
 
 if __name__ == "__main__":

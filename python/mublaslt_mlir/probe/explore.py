@@ -16,6 +16,17 @@ Trial = Callable[[Problem], str]
 _MULTIPLES = (1, 4, 16)
 _AUX_MULTIPLES = (1, 8)
 _GELU_FORMS = frozenset({"gelu_erf", "gelu_tanh"})
+_LARGE = Problem(m=2048, n=2048, k=2048, transpose_b=True)
+_TIMED = {
+    "f64": _LARGE.but(a="f64", b="f64", d="f64"),
+    "f32": _LARGE,
+    "bf16x9": _LARGE.but(emulation="bf16x9,strategy=eager"),
+    "f16": _LARGE.but(a="f16", b="f16"),
+    "bf16": _LARGE.but(a="bf16", b="bf16"),
+    "i8": _LARGE.but(a="i8", b="i8", d="i32"),
+    # With so short a K, the time goes in writing D.
+    "bytes": _LARGE.but(a="f16", b="f16", m=8192, n=4096, k=16),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +53,21 @@ def explore(target: str, trial: Trial) -> Findings:
             signatures[signature] = support
     device_memory = targets.capabilities(target).device_memory
     return Findings(Capabilities(target, device_memory, signatures), failures)
+
+
+def with_speeds(findings: Findings, seconds: Callable[[Problem], float | None]) -> Findings:
+    """Adds the speeds from which the compiler picks a route for emulation."""
+    capabilities, speeds = findings.capabilities, {}
+    for name, problem in _TIMED.items():
+        signature = Signature(problem.a, problem.b, problem.d)
+        if signature not in capabilities.signatures:
+            continue
+        if problem.emulation and not capabilities.has("emulation", signature):
+            continue
+        if time := seconds(problem):
+            work = problem.m * problem.n * (4 if name == "bytes" else 2 * problem.k)
+            speeds[name] = float(f"{work / time:.2g}")
+    return Findings(dataclasses.replace(capabilities, speeds=speeds), findings.failures)
 
 
 def _round_up(size: int, multiple: int) -> int:

@@ -19,7 +19,7 @@ from mublaslt_dialect.errors import Error
 from mublaslt_mlir.cache import cache_directory, installation_key
 from mublaslt_mlir.calling import runtime
 from mublaslt_mlir.files import replacing
-from mublaslt_mlir.probe.explore import Findings, explore
+from mublaslt_mlir.probe.explore import Findings, explore, with_speeds
 from mublaslt_mlir.probe.problem import Problem
 from mublaslt_mlir.probe.worker import TIME_LIMIT, Worker, child_command
 from mublaslt_passes import profiles, targets
@@ -75,7 +75,12 @@ def probe(
             progress(problem)
             return worker(problem)
 
-        return explore(target, trial)
+        findings = explore(target, trial)
+        return (
+            with_speeds(findings, worker.seconds)
+            if targets.TARGETS[target].device_memory
+            else findings
+        )
 
 
 def _identity(target: str, device: int) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from mublaslt_dialect.errors import TargetError
 from mublaslt_mlir.probe.problem import Problem
@@ -37,8 +38,15 @@ class Worker:
 
     def __call__(self, problem: Problem) -> str:
         if problem not in self._outcomes:
-            self._outcomes[problem] = self._run(problem)
+            answer = self._ask(problem, timed=False)
+            if answer.get("busy"):
+                raise TargetError(f"the device cannot be probed now: {answer['failure']}")
+            self._outcomes[problem] = answer["failure"]
         return self._outcomes[problem]
+
+    def seconds(self, problem: Problem) -> float | None:
+        """How long the product takes, if it runs."""
+        return self._ask(problem, timed=True).get("seconds")
 
     def close(self) -> None:
         if self._process is None:
@@ -51,28 +59,24 @@ class Worker:
             # A process that is stuck in the driver cannot be killed.
             return
 
-    def _run(self, problem: Problem) -> str:
+    def _ask(self, problem: Problem, timed: bool) -> dict[str, Any]:
         if self._hangs >= _MOST_HANGS:
-            return f"not tried, after {_MOST_HANGS} hangs"
+            return {"failure": f"not tried, after {_MOST_HANGS} hangs"}
         process = self._process or self._start()
         assert process.stdin is not None
+        request = {"problem": dataclasses.asdict(problem), "timed": timed}
         try:
-            process.stdin.write(json.dumps(dataclasses.asdict(problem)).encode() + b"\n")
+            process.stdin.write(json.dumps(request).encode() + b"\n")
             line = _read_line(process, self._time_limit)
         except BrokenPipeError:
             line = b""
-        if line:
-            answer = json.loads(line)
-            if answer["busy"]:
-                raise TargetError(f"the device cannot be probed now: {answer['failure']}")
-            if not answer["usable"]:
-                self.close()
-            return str(answer["failure"])
-        self.close()
+        answer: dict[str, Any] = json.loads(line or "{}")
+        if not answer.get("usable"):
+            self.close()
         if line is None:
             self._hangs += 1
-            return f"hung: no answer in {self._time_limit:g} s"
-        return f"crashed: {_describe_exit(process.returncode)}"
+            return {"failure": f"hung: no answer in {self._time_limit:g} s"}
+        return answer or {"failure": f"crashed: {_describe_exit(process.returncode)}"}
 
     def _start(self) -> subprocess.Popen[bytes]:
         environment = os.environ | {

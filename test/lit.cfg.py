@@ -1,6 +1,6 @@
 """Configuration for `lit test`, in an environment where the package is installed."""
 
-# lit provides `config`.
+# lit provides `config` and `lit_config`.
 # ruff: noqa: F821
 import importlib.util
 import os
@@ -33,9 +33,12 @@ for name in ("PYTHONPATH", "OMP_WAIT_POLICY", "ONEDNN_MAX_CPU_ISA"):
     if name in os.environ:
         config.environment[name] = os.environ[name]
 
+plugin = package_folder("mublaslt_dialect") / "_native" / "libMublasltPlugin.so"
 paths = {
     "%python": sys.executable,
-    "%plugin": package_folder("mublaslt_dialect") / "_native" / "libMublasltPlugin.so",
+    # Another MLIR's pair is tested with `--param mlir_opt=PATH --param plugin=PATH`.
+    "%mlir_opt": lit_config.params.get("mlir_opt", mlir / "bin" / "mlir-opt"),
+    "%plugin": lit_config.params.get("plugin", plugin),
     "%runtime": package_folder("mublaslt_mlir") / "_native" / "libmublasltrt.so",
     "%mlir_lib": mlir / "lib",
     "%corpus": tests / "corpus",

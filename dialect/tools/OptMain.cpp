@@ -65,14 +65,22 @@ int run(int argc, char **argv) {
   llvm::Expected<std::string> input = callServer({"read", inputName}, "");
   if (!input)
     return fail(toString(input.takeError()));
+  auto buffer = llvm::MemoryBuffer::getMemBufferCopy(
+      *input, inputName == "-" ? "<stdin>" : inputName);
+  if (outputName == "-")
+    return asMainReturnCode(
+        MlirOptMain(llvm::outs(), std::move(buffer), registry, config));
+
+  // A failure must leave the output file, which may be the input, as it was.
+  std::string result;
+  llvm::raw_string_ostream stream(result);
+  if (failed(MlirOptMain(stream, std::move(buffer), registry, config)))
+    return EXIT_FAILURE;
   std::string message;
   auto output = openOutputFile(outputName, &message);
   if (!output)
     return fail(message);
-  auto buffer = llvm::MemoryBuffer::getMemBufferCopy(
-      *input, inputName == "-" ? "<stdin>" : inputName);
-  if (failed(MlirOptMain(output->os(), std::move(buffer), registry, config)))
-    return EXIT_FAILURE;
+  output->os() << result;
   output->os().flush();
   if (std::error_code error = output->os().error()) {
     output->os().clear_error();
@@ -88,5 +96,9 @@ extern "C" int mublasltOptMain(int argc, char **argv, Server pythonServer) {
   server = pythonServer;
   int status = run(argc, argv);
   llvm::outs().flush();
+  if (std::error_code error = llvm::outs().error()) {
+    llvm::outs().clear_error();
+    return fail("cannot write the output: " + error.message());
+  }
   return status;
 }

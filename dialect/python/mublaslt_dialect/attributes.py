@@ -132,7 +132,7 @@ class Emulation:
             if key in values:
                 raise CompileError(f"emulation {text!r} gives {key} twice")
             values[key] = int(value) if value.removeprefix("-").isdecimal() else value
-        return cls(**{"kind": None, **values})
+        return cls(values.pop("kind", None), **values)
 
     def to_attribute(self, context: ir.Context | None = None) -> ir.Attribute:
         return build("emulation", str(self), context)

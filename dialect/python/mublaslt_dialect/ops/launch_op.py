@@ -20,7 +20,7 @@ class LaunchOp(ir.OpView):
 
     @property
     def kernel(self) -> str:
-        return ir.FlatSymbolRefAttr(self.attributes["kernel"]).value
+        return str(ir.FlatSymbolRefAttr(self.attributes["kernel"]).value)
 
     @property
     def items(self) -> ir.Value:

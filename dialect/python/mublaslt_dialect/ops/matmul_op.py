@@ -120,7 +120,7 @@ class MatmulOp(ir.OpView):
     def sm_count_target(self) -> int:
         if "sm_count_target" not in self.attributes:
             return 0
-        return ir.IntegerAttr(self.attributes["sm_count_target"]).value
+        return int(ir.IntegerAttr(self.attributes["sm_count_target"]).value)
 
     @property
     def named_operands(self) -> dict[str, ir.Value]:
@@ -186,7 +186,7 @@ def matmul(
     del settings["loc"], settings["ip"]
     if epilogue is None:
         settings["epilogue"] = Epilogue(bias=bias is not None)
-    operands = {name: _as_value(settings.pop(name)) for name in OPERANDS}
+    operands = {name: _as_value(name, settings.pop(name)) for name in OPERANDS}
     attributes: dict[str, ir.Attribute] = {}
     with a.context, a.location:
         for name, factor in (("alpha", alpha), ("beta", beta)):
@@ -200,11 +200,15 @@ def matmul(
     return cast(MatmulOp, create(MatmulOp.OPERATION_NAME, segments, outputs, attributes, loc, ip))
 
 
-def _as_value(operand: Any) -> ir.Value | None:
+def _as_value(name: str, operand: Any) -> ir.Value | None:
     """An op stands for its only result, as in upstream's builders."""
     if isinstance(operand, ir.OpView | ir.Operation):
         return operand.result
-    return operand if isinstance(operand, ir.Value) else None
+    if isinstance(operand, ir.Value):
+        return operand
+    if operand is None or name in ("alpha", "beta"):
+        return None
+    raise TypeError(f"{name} is a {type(operand).__name__}, but must be an MLIR value")
 
 
 def _constant_factor(name: str, value: complex) -> dict[str, ir.Attribute]:

@@ -7,12 +7,27 @@ from typing import ClassVar
 
 from mlir import ir
 
+from mublaslt_passes.kernels.algebra.nodes import expression_scope
+from mublaslt_passes.kernels.fusion import fuse
+from mublaslt_passes.kernels.launches import rewrite_block
+from mublaslt_passes.kernels.library import Library
+from mublaslt_passes.kernels.reading.reader import Reader
 from mublaslt_passes.module_pass import ModulePass, option
+from mublaslt_passes.numerics import Numerics
+from mublaslt_passes.targets import capabilities
+from mublaslt_passes.traversal import children
+
+# Their regions are ordinary code of the function, in which a launch may stand.
+_CONTROL_FLOW = ("scf.", "affine.for", "affine.if", "affine.parallel", "memref.alloca_scope")
 
 
 @dataclasses.dataclass(frozen=True)
 class OutlineKernels(ModulePass):
-    """Fuses linalg and tensor computations into kernels, each run by a `mublaslt.launch`."""
+    """Fuses linalg and tensor computations into kernels, each run by a `mublaslt.launch`.
+
+    On tensors it fuses producers into their consumers and into row reductions. On memrefs each
+    linalg op becomes a kernel of its own. An op that no kernel can express is left as it is.
+    """
 
     name: ClassVar[str] = "mublaslt-outline-kernels"
 
@@ -20,4 +35,28 @@ class OutlineKernels(ModulePass):
     numerics: str = option("default", "strict, default or fast.")
 
     def run(self, module: ir.Operation) -> None:
-        """Outlines the kernels of every function in `module`."""
+        strict = not Numerics.named(self.numerics).drops_roundings
+        on_device = capabilities(self.target).device_memory
+        with module.context, module.location, expression_scope():
+            library = Library(module, on_device, strict)
+            pending = [
+                op
+                for op in children(module)
+                if op.name == "func.func" and "mublaslt.kernel" not in op.attributes
+            ][::-1]
+            while pending:
+                for block in [block for region in pending.pop().regions for block in region.blocks]:
+                    ops = [op.operation for op in block.operations]
+                    names = [op.name for op in ops]
+                    nested = zip(ops, names, strict=True)
+                    pending += [op for op, name in nested if name.startswith(_CONTROL_FLOW)]
+                    if any(map(_computes, ops, names)):
+                        reader = Reader(ops, strict)
+                        rewrite_block(reader, fuse(reader), library)
+
+
+def _computes(op: ir.Operation, name: str) -> bool:
+    if name.startswith(("linalg.", "tensor.")):
+        return name != "tensor.parallel_insert_slice"
+    is_arithmetic = name.startswith(("arith.", "math.")) and name != "arith.constant"
+    return is_arithmetic and isinstance(op.results[0].type, ir.RankedTensorType)

@@ -1,0 +1,1 @@
+"""Scalar expressions and index arithmetic, independent of MLIR and of any target."""

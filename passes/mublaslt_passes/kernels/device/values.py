@@ -1,0 +1,106 @@
+"""Writes single values in C. Those that depend on the lane are arrays, indexed by `j`."""
+
+from __future__ import annotations
+
+from mublaslt_passes.kernels.algebra import narrow_floats
+from mublaslt_passes.kernels.algebra.nodes import BITS, LANE, TRUE, Node, is_float
+from mublaslt_passes.kernels.device.expressions import c_type, expression, literal
+from mublaslt_passes.kernels.writer import Fold, Writer
+
+
+class ValueWriter(Writer):
+    """Needs the variable `failed`, and `trip` where values are saved."""
+
+    def __init__(self, strict: bool, in_place: bool) -> None:
+        super().__init__()
+        self.width = 1
+        self.slots: dict[Node, str] = {}
+        self._strict = strict
+        self._in_place = in_place
+
+    def expand(self, value: Node) -> Node:
+        if value.op in ("encode", "decode") and value.attr not in ("f16", "bf16"):
+            return narrow_floats.expand(value)
+        return value
+
+    def each(self, statement: str, wide: bool) -> None:
+        self.line(f"EACH({self.width}) {statement}" if wide else statement)
+
+    def declare(self, type: str, initial: str, wide: bool, constant: bool = True) -> str:
+        name = self.fresh("v")
+        if not wide:
+            self.line(f"{'const ' if constant else ''}{c_type(type)} {name} = {initial};")
+            return name
+        self.line(f"{c_type(type)} {name}[{self.width}]; EACH({self.width}) {name}[j] = {initial};")
+        return f"{name}[j]"
+
+    def element(self, buffer: Node, offset: Node, type: str) -> str:
+        return f"(({c_type(type)} *){self.names[buffer]})[(s64){self.names[offset]}]"
+
+    def pack_type(self, type: str) -> str:
+        return f"Pack<{c_type(type)}, {self.width}>"
+
+    def write(self, value: Node) -> str:
+        wide = bool(value.depends & LANE)
+        match value.op:
+            case "const":
+                return literal(value)
+            case "word":
+                return self._word(value)
+            case "variable":
+                return "(u64)j"
+            case "saved":
+                return f"{self.slots[value.attr]}[trip][{'j' if wide else 0}]"
+            case "fold":
+                return self._fold(value)
+            case "result":
+                return self.names[value.args[0]].split()[value.attr]
+        args = [self.names[arg] for arg in value.args]
+        match value.op:
+            case "after":
+                return args[-1]
+            case "check":
+                self.each(
+                    f"if ({args[0]} && !failed) failed = {self.check_code(value.attr)};", wide
+                )
+                return args[0]
+            case "load":
+                text = self.element(*value.args[:2], value.type)
+                text = text if value.args[2] is TRUE else f"{args[2]} ? {text} : 0"
+                return self.declare(value.type, text, wide)
+            case "packed":
+                name, type = self.fresh("v"), self.pack_type(value.type)
+                text = f"*(const {type} *)&{self.element(*value.args[:2], value.type)}"
+                if value.args[2] is TRUE:
+                    self.line(f"const {type} {name} = {text};")
+                else:
+                    self.line(f"{type} {name} = {{}}; if ({args[2]}) {name} = {text};")
+                return f"{name}.at[j]"
+        return self.declare(value.type, expression(value, args, self._strict), wide)
+
+    def parameter(self, word: Node) -> str:
+        if word.type != "ptr":
+            return f"u64 w{word.attr[0]}"
+        return f"char *{'' if self._in_place else '__restrict__ '}w{word.attr[0]}"
+
+    def _word(self, value: Node) -> str:
+        name = f"w{value.attr[0]}"
+        if value.type in ("ptr", "i64"):
+            return name
+        bits = f"(u{BITS[value.type]}){name}"
+        return f"bits<{value.type}>({bits})" if is_float(value.type) else bits
+
+    def _fold(self, value: Node) -> str:
+        fold, wide, counter = Fold.of(value), bool(value.depends & LANE), self.fresh("k")
+        states = [self.declare(n.type, self.names[n], wide, constant=False) for n in fold.inits]
+        self.line('_Pragma("unroll 4")')
+        extent = self.names[fold.extent]
+        with self.scope(f"for (u64 {counter} = 0; {counter} < {extent}; ++{counter})"):
+            self.bind(fold.step, counter)
+            # Copies, since one state's update may be another's old value.
+            for state in fold.carried:
+                self.names[state] = self.declare(state.type, states[state.attr], wide)
+            self.evaluate(fold.updates)
+            for name, update in zip(states, fold.updates, strict=True):
+                self.each(f"{name} = {self.names[update]};", wide)
+        return " ".join(states)

@@ -1,0 +1,1 @@
+"""Writes kernels for the CPU, as MLIR vector code."""

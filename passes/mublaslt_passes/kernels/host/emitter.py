@@ -1,0 +1,233 @@
+"""Writes a kernel's loops for the CPU. An item is a row, or a tile of rows by columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mublaslt_passes.kernels.algebra import indices, scalars
+from mublaslt_passes.kernels.algebra.nodes import (
+    BITS,
+    COLUMN,
+    LANE,
+    ONE,
+    ROW,
+    STEP,
+    TRUE,
+    ZERO,
+    Node,
+    is_float,
+    ordered,
+)
+from mublaslt_passes.kernels.costs import work
+from mublaslt_passes.kernels.host.values import PTR, ValueWriter
+from mublaslt_passes.kernels.kernel import Kernel
+from mublaslt_passes.kernels.sweeps import Sweep, is_slow, lane_of, on_lanes, plan_sweeps
+from mublaslt_passes.kernels.writer import Code
+
+_WIDTH = 16
+_FOLD_WIDTH = 32
+_TILE_COLUMNS = 4096
+_TRANSPOSED_TILE = (32, 64)
+_STACK_BYTES = 1 << 16
+# A thread is worth waking for this many simple operations, which take some ten microseconds.
+_LEAST_WORK = 400_000
+_ACCESS_WORK = 8
+_VECTOR_KINDS = {
+    "addf": "add", "addi": "add", "mulf": "mul", "muli": "mul",
+    "andi": "and", "ori": "or", "xori": "xor",
+}  # fmt: skip
+
+
+def emit_host(kernel: Kernel) -> Code:
+    """The text is the body of a function of `%words`, `%begin` and `%end`."""
+    return _Emitter(kernel).run()
+
+
+def _width(kernel: Kernel) -> int:
+    widest = _FOLD_WIDTH if kernel.folds else _WIDTH
+    columns = indices.static(kernel.columns)
+    if columns is not None and columns <= widest:
+        return 1 << max(columns - 1, 0).bit_length()
+    # Narrower vectors are better than gathers, or than a masked tail.
+    widths = [w for w in (widest, widest // 2, widest // 4) if w >= 8]
+    return min(widths, key=lambda w: (_gathers(kernel, w), bool(columns and columns % w)))
+
+
+def _gathers(kernel: Kernel, width: int) -> int:
+    first = indices.times(indices.variable(COLUMN, kernel.columns, 1), width)
+    loads = Sweep(terms={n: n for n in kernel.nodes if n.op == "load"})
+    roots = on_lanes(loads, kernel, first, width, lambda *_: True).roots
+    return sum(n.op == "load" and bool(n.depends & LANE) for n in roots)
+
+
+class _Emitter(ValueWriter):
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(_width(kernel))
+        self.kernel = kernel
+        self.tile_rows, self.tile_columns = 1, self.width if kernel.folds else _TILE_COLUMNS
+        if kernel.transposes and not kernel.by_rows:
+            self.tile_rows, self.tile_columns = _TRANSPOSED_TILE
+        is_short = indices.is_below(kernel.columns, indices.index(self.tile_columns + 1))
+        self.tiles_across = ONE
+        if not (kernel.by_rows or is_short):
+            self.tiles_across = indices.ceil_quotient(kernel.columns, self.tile_columns)
+        self._stack_left = _STACK_BYTES
+        self._spare_outputs = [s for s in kernel.stores if not (s.per_row or kernel.in_place)]
+        self._in_outputs: dict[Node, Node] = {}
+
+    def run(self) -> Code:
+        kernel = self.kernel
+        items = indices.times(indices.ceil_quotient(kernel.rows, self.tile_rows), self.tiles_across)
+        sweeps = plan_sweeps(kernel, self._may_save)
+        self._allocate(sweeps)
+        self.evaluate(kernel.words)
+        item = indices.variable(ROW, items, 1)
+        with self.scope(self.loop_header("%item", ("%begin", "%end"), [], [])[0]):
+            self.bind(item, "%item")
+            down = indices.quotient(item, self.tiles_across)
+            across = indices.remainder(item, self.tiles_across)
+            if self.tile_rows == 1:
+                self._row(self.name(down), across, sweeps)
+            else:
+                first = indices.times(down, self.tile_rows)
+                last = scalars.binary("minsi", indices.plus(first, self.tile_rows), kernel.rows)
+                bounds = self.name(first), self.name(last)
+                with self.scope(self.loop_header("%row", bounds, [], [])[0]):
+                    self._row("%row", across, sweeps)
+        self.line(f"return {self.load('%status', 'i32', False)} : i32")
+        return Code(self.text, self.checks, items, self._grain())
+
+    def _grain(self) -> Node:
+        kernel = self.kernel
+        steps = max((indices.estimate(fold.args[0].args[0]) for fold in kernel.folds), default=1)
+        each = _ACCESS_WORK * len(kernel.stores) + sum(
+            (_ACCESS_WORK if n.op == "load" else work(n)) * (steps if n.depends & STEP else 1)
+            for n in kernel.nodes
+        )
+        columns = kernel.columns if self.tiles_across is ONE else indices.index(self.tile_columns)
+        least = indices.index(_LEAST_WORK // (each * self.tile_rows))
+        return indices.plus(indices.quotient(least, indices.plus(columns, self.width)), 1)
+
+    def _may_save(self, value: Node) -> bool:
+        """Rows of a known length go on the stack, and others in an output not yet written."""
+        if value.op == "load":
+            return False
+        columns = indices.static(self.kernel.columns)
+        if columns is not None and columns * BITS[value.type] // 8 <= self._stack_left:
+            self._stack_left -= columns * BITS[value.type] // 8
+            return True
+        reductions = {n for n in self.kernel.nodes if n.op == "reduce"}
+        for store in self._spare_outputs if is_slow(value) else []:
+            is_written_last = reductions <= set(ordered([store.value]))
+            is_packed = indices.terms(store.offset).get((self.kernel.column,)) == 1
+            if BITS[store.value.type] == BITS[value.type] and is_written_last and is_packed:
+                self._spare_outputs.remove(store)
+                self._in_outputs[value] = store.buffer
+                return True
+        return False
+
+    def _allocate(self, sweeps: Sequence[Sweep]) -> None:
+        def alloca(count: int, type: str) -> str:
+            size = self.constant("i64", count)
+            return f"llvm.alloca {size} x {type} {{alignment = 64}} : (i64) -> {PTR}"
+
+        self.line(f"%status = {alloca(1, 'i32')}")
+        self.line(f"llvm.store {self.constant('i32', 0)}, %status : i32, {PTR}")
+        self.line(f"%nothing = {alloca(self.width, 'i64')}")
+        self.store("%nothing", self.ready(ZERO), True)
+        for slot in (slot for sweep in sweeps for slot in sweep.saves):
+            if slot.attr not in self._in_outputs:
+                self.slots[slot.attr] = self.emit(alloca(self.kernel.columns.attr, slot.type))
+
+    def _row(self, row: str, across: Node, sweeps: Sequence[Sweep]) -> None:
+        kernel = self.kernel
+        self.bind(kernel.row, row)
+        for value, buffer in self._in_outputs.items():
+            start = self.name(indices.times(kernel.row, kernel.columns))
+            self.slots[value] = self.address(self.names[buffer], start, value.type)
+        for sweep in sweeps:
+            self._sweep(sweep, across)
+        stores = [[self.ready(n) for n in s[:3]] for s in kernel.stores if s.per_row]
+        for buffer, offset, value in stores:
+            self.store(
+                self.address(self.names[buffer], self.names[offset], value.type), value, False
+            )
+
+    def _sweep(self, sweep: Sweep, across: Node) -> None:
+        kernel, width, wide = self.kernel, self.width, self.width > 1
+        whole = indices.quotient(kernel.columns, width)
+        begin, end = ZERO, whole
+        if self.tiles_across is not ONE:
+            begin = indices.times(across, self.tile_columns // width)
+            end = scalars.binary("minsi", indices.plus(begin, self.tile_columns // width), whole)
+        types = [self.typed(reduce.type, wide) for reduce in sweep.terms]
+        totals = [
+            self.operand(self.ready(scalars.identity(r.attr, r.type)), wide) for r in sweep.terms
+        ]
+
+        if whole is not ZERO:
+            chunk, counter = indices.variable(COLUMN, whole, 1), self.fresh("%chunk")
+            first = indices.times(chunk, width)
+            body = on_lanes(sweep, kernel, first, width, lambda *_: True)
+            self.hoist(body.roots, COLUMN | LANE | STEP)
+            bounds = self.name(begin), self.name(end)
+            header, name, carried = self.loop_header(counter, bounds, totals, types)
+            with self.scope(header):
+                self.bind(chunk, counter)
+                self.end_loop(self._vector(body, first, carried, TRUE), types)
+            totals = [f"{name}#{number}" for number in range(len(totals))]
+
+        if indices.remainder(kernel.columns, width) is not ZERO:
+            totals = self._tail(sweep, across, totals, types)
+        for reduce, total, type in zip(sweep.terms, totals, types, strict=True):
+            if wide:
+                kind = _VECTOR_KINDS.get(reduce.attr, reduce.attr)
+                flags = " fastmath<reassoc>" if is_float(reduce.type) else ""
+                total = self.emit(
+                    f"vector.reduction <{kind}>, {total}{flags} : {type} into {reduce.type}"
+                )
+            self.names[reduce] = total
+
+    def _tail(
+        self, sweep: Sweep, across: Node, totals: Sequence[str], types: Sequence[str]
+    ) -> list[str]:
+        """The columns after the last whole vector, under a mask."""
+        kernel = self.kernel
+        first = indices.times(indices.quotient(kernel.columns, self.width), self.width)
+        live = indices.less(indices.plus(first, lane_of(self.width)), kernel.columns)
+        is_last = scalars.compare("eq", indices.plus(across, 1), self.tiles_across)
+        needed = self.name(scalars.both(is_last, indices.less(first, kernel.columns)))
+        name = self.fresh("%v")
+        opening = f"{name}:{len(types)} = scf.if {needed} -> ({', '.join(types)})"
+        with self.scope(opening if types else f"scf.if {needed}"):
+            body = on_lanes(sweep, kernel, first, self.width, lambda *_: True, live)
+            self.names["mask"] = self.operand(self.ready(live), True)
+            self.end_loop(self._vector(body, first, totals, live), types)
+        if types:
+            with self.scope("else"):
+                self.end_loop(totals, types)
+        return [f"{name}#{number}" for number in range(len(types))]
+
+    def _vector(self, body: Sweep, first: Node, totals: Sequence[str], live: Node) -> list[str]:
+        """One vector of a sweep. Every load comes before any store, which may overwrite it."""
+        wide, lane, mask = self.width > 1, lane_of(self.width), self.names.get("mask")
+        self.names["first column"] = column = self.name(first)
+        updated = []
+        for (reduce, term), total in zip(body.terms.items(), totals, strict=True):
+            term = self.ready(scalars.select(live, term, scalars.identity(reduce.attr, term.type)))
+            operands = f"{total}, {self.operand(term, wide)}"
+            updated.append(
+                self.emit(f"arith.{reduce.attr} {operands} : {self.typed(term.type, wide)}")
+            )
+        saves = {slot: self.ready(value) for slot, value in body.saves.items()}
+        values = [self.ready(store.value) for store in body.stores]
+        for slot, value in saves.items():
+            self.store(self.address(self.slots[slot.attr], column, slot.type), value, wide, mask)
+        for store, value in zip(body.stores, values, strict=True):
+            start = indices.minus(store.offset, lane)
+            if start.depends & LANE:
+                self.scatter(store.buffer, self.ready(store.offset), value, mask)
+            else:
+                address = self.address(self.names[store.buffer], self.name(start), value.type)
+                self.store(address, value, wide, mask)
+        return updated

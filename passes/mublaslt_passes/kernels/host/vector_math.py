@@ -1,0 +1,5 @@
+from mublaslt_passes.kernels.algebra.nodes import Node
+
+
+def expand(value: Node) -> Node:
+    return value

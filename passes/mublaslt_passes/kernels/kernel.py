@@ -1,0 +1,164 @@
+"""A finished kernel, which is the same for every target and knows nothing of its operands."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+from mublaslt_passes.kernels.algebra import indices, scalars
+from mublaslt_passes.kernels.algebra.nodes import (
+    COLUMN,
+    ONE,
+    ROW,
+    ZERO,
+    Node,
+    float_value,
+    node,
+    ordered,
+)
+from mublaslt_passes.kernels.groups import Group
+from mublaslt_passes.kernels.reading.sizes import Sizes
+from mublaslt_passes.kernels.tensors import OUTSIDE, Tensor
+
+
+class Store(NamedTuple):
+    buffer: Node
+    offset: Node
+    value: Node
+    per_row: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Kernel:
+    """Runs its stores for each row and column, or once for each row."""
+
+    rows: Node
+    columns: Node
+    stores: tuple[Store, ...]
+    in_place: bool  # It may read what it writes.
+    words: tuple[Node, ...] = ()
+
+    @property
+    def row(self) -> Node:
+        return indices.variable(ROW, self.rows)
+
+    @property
+    def column(self) -> Node:
+        return indices.variable(COLUMN, self.columns)
+
+    @functools.cached_property
+    def nodes(self) -> list[Node]:
+        return ordered(n for store in self.stores for n in store[:3])
+
+    @property
+    def by_rows(self) -> bool:
+        """Whether a row cannot be shared out."""
+        return any(s.per_row for s in self.stores) or any(n.op == "reduce" for n in self.nodes)
+
+    @property
+    def folds(self) -> list[Node]:
+        return [n for n in self.nodes if n.op == "fold"]
+
+    @property
+    def transposes(self) -> bool:
+        """Whether it reads down the columns of some operand."""
+        offsets = [indices.terms(n.args[1]) for n in self.nodes if n.op == "load"]
+        return any(
+            terms.get((self.row,)) == 1
+            and terms.get((self.column,)) != 1
+            and any(self.column in atoms for atoms in terms)
+            for terms in offsets
+        )
+
+    def rewritten(self, known: dict[Node, Node], rows: Node, columns: Node) -> Kernel:
+        stores = tuple(Store(*scalars.rewrite(s[:3], known), s.per_row) for s in self.stores)  # type: ignore[call-arg]
+        return Kernel(rows, columns, stores, self.in_place)
+
+
+def finish(group: Group, sizes: Sizes, strict: bool) -> tuple[Kernel, list[Node]]:
+    """The group's kernel, and what to pass for each word. The outputs come last."""
+    kernel = _flattened(_resolved(group, sizes, strict))
+    outputs = list(dict.fromkeys(store.buffer for store in kernel.stores))
+    found = ordered([kernel.rows, kernel.columns, *(n for s in kernel.stores for n in s[:3])])
+    operands = [n for n in found if n.op in (*OUTSIDE, "buffer") and n not in outputs] + outputs
+    words = tuple(node("word", n.type, (), (i, n.op == "size")) for i, n in enumerate(operands))
+    known = dict(zip(operands, words, strict=True))
+    kernel = kernel.rewritten(known, *scalars.rewrite([kernel.rows, kernel.columns], known))
+    return dataclasses.replace(kernel, words=words), operands
+
+
+def _resolved(group: Group, sizes: Sizes, strict: bool) -> Kernel:
+    """Replaces each read by its definition, or by a load."""
+    known: dict[Node, Node] = {}
+
+    def address(tensor: Tensor, where: list[Node], part: int) -> tuple[Node, Node]:
+        layout = [sizes.canonical(n, group.position) for n in tensor.strides or tensor.shape]
+        if tensor.strides is None:
+            offset = indices.linearize(where, layout)
+        else:
+            offset = functools.reduce(indices.plus, map(indices.times, where, layout), ZERO)
+        offset = indices.plus(indices.times(offset, tensor.element.parts), part)
+        return node("buffer", "ptr", (), tensor), offset
+
+    def children(value: Node) -> tuple[Node, ...]:
+        return (group.definitions[value],) if value in group.definitions else value.args
+
+    roots = [n for output in group.outputs for n in (*output.where, *output.parts)]
+    for old in ordered(roots, children=children):
+        args = tuple(known[arg] for arg in children(old))
+        if old in group.definitions:
+            known[old] = args[0]
+        elif old.op == "read":
+            tensor, part = old.attr
+            bits = node(
+                "load", tensor.element.stored, (*address(tensor, [*args[1:]], part), args[0])
+            )
+            known[old] = tensor.element.from_stored(bits)
+        else:
+            new = old if args == old.args else scalars.rebuild(old, args)
+            known[old] = new if strict else _without_division(new)
+    stores = tuple(
+        Store(
+            *address(output.tensor, [known[n] for n in output.where], number),
+            output.tensor.element.to_stored(known[part]),
+            output.per_row,
+        )
+        for output in group.outputs
+        for number, part in enumerate(output.parts)
+    )
+    return Kernel(group.rows, group.columns, stores, group.outputs[0].tensor.strides is not None)
+
+
+def _without_division(value: Node) -> Node:
+    """Scales by a constant's reciprocal where a function follows, whose own error is larger."""
+    if value.op != "call" or value.attr not in ("erf", "erfc", "tanh"):
+        return value
+    (argument,) = value.args
+    if argument.op != "divf" or argument.args[1].op != "const":
+        return value
+    divisor = float_value(argument.args[1])
+    if not 2.0**-64 < abs(divisor) < 2.0**64:
+        return value
+    return scalars.call(value.attr, scalars.binary("mulf", argument.args[0], 1 / divisor))
+
+
+def _flattened(kernel: Kernel) -> Kernel:
+    """One long row, where that needs no more index arithmetic."""
+    per_row = [store.per_row for store in kernel.stores]
+    if any(n.op == "reduce" for n in kernel.nodes) or any(per_row) != all(per_row):
+        return kernel
+    if all(per_row):
+        known = {kernel.row: indices.variable(COLUMN, kernel.rows)} if kernel.row.depends else {}
+        flat = kernel.rewritten(known, ONE, kernel.rows)
+        return dataclasses.replace(
+            flat, stores=tuple(s._replace(per_row=False) for s in flat.stores)
+        )
+    if kernel.rows is ONE:
+        return kernel
+    size = indices.times(kernel.rows, kernel.columns)
+    where = indices.delinearize(indices.variable(COLUMN, size), [kernel.rows, kernel.columns])
+    pairs = zip((kernel.row, kernel.column), where, strict=True)
+    flat = kernel.rewritten({old: new for old, new in pairs if old.depends}, ONE, size)
+    divides = any(n.op == "quotient" and n.depends & COLUMN for n in flat.nodes)
+    return kernel if divides else flat

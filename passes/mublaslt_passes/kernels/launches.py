@@ -1,0 +1,144 @@
+"""Replaces a block's fused operations by launches."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from mlir import ir
+
+from mublaslt_dialect import ops
+from mublaslt_passes import index_math
+from mublaslt_passes.kernels.algebra import scalars
+from mublaslt_passes.kernels.algebra.nodes import ZERO, Node, ordered
+from mublaslt_passes.kernels.groups import Group
+from mublaslt_passes.kernels.kernel import finish
+from mublaslt_passes.kernels.library import Library
+from mublaslt_passes.kernels.lowering import Lowering
+from mublaslt_passes.kernels.reading.reader import Reader
+from mublaslt_passes.kernels.reading.sizes import Requirement
+from mublaslt_passes.kernels.tensors import Tensor
+
+
+def rewrite_block(block: Reader, groups: Sequence[Group], library: Library) -> None:
+    rewriter = _Rewriter(block, library)
+    # Everything is built in program order, so that a size is computed before each use of it.
+    steps: list[tuple[int, ir.Operation, Requirement | Node | Group]] = [
+        *((each.position, each.op, each) for each in block.requirements),
+        *block.dims,
+        *((group.position, group.root.op, group) for group in groups if group.root.op),
+    ]
+    for _, op, step in sorted(steps, key=lambda step: step[0]):
+        with ir.InsertionPoint(op), op.location:
+            if isinstance(step, Requirement):
+                index_math.require(rewriter.value(step.condition), step.message)
+            elif isinstance(step, Group):
+                rewriter.launch(step, op)
+            else:
+                op.result.replace_all_uses_with(rewriter.value(step))
+    for op in reversed(block.understood):
+        if not any(next(iter(result.uses), None) for result in op.results):
+            op.erase()
+
+
+class _Rewriter:
+    def __init__(self, block: Reader, library: Library) -> None:
+        self._block = block
+        self._library = library
+        self._lower = Lowering()
+        self._values: dict[Node, ir.Value] = {}
+        self._views: dict[Tensor, list[Tensor]] = defaultdict(list)
+        for tensor in block.defined:
+            if tensor.view_of:
+                self._views[tensor.view_of].append(tensor)
+
+    def launch(self, group: Group, anchor: ir.Operation) -> None:
+        kernel, operands = finish(group, self._block.sizes, self._block.strict)
+        outputs = list(dict.fromkeys(output.tensor for output in group.outputs))
+        if kernel.in_place:
+            results = outs = [_in_ir(output) for output in outputs]
+        else:
+            results = outs = [self._empty(output, group.position) for output in outputs]
+        if any(output.size is not ZERO for output in outputs):
+            name, code = self._library.function_for(kernel)
+            known = dict(zip(kernel.words, operands, strict=True))
+            items, threads = map(self.value, scalars.rewrite([code.items, code.group], known))
+            ins = [self._operand(operand) for operand in operands[: -len(outputs)]]
+            flags = {"reads_outs": kernel.in_place, "strided": kernel.in_place}
+            results = list(ops.launch(name, items, threads, ins, outs, **flags).results)
+        if kernel.in_place:
+            return
+        for output, result in zip(outputs, results, strict=True):
+            if output.value is not None:
+                output.value.replace_all_uses_with(result)
+            output.value = result
+            self._move_views(output, anchor, group.position)
+
+    def _move_views(self, output: Tensor, anchor: ir.Operation, position: int) -> None:
+        """A view that stays must follow the launch that now makes its source."""
+        pending = list(self._views[output])
+        while pending:
+            view = pending.pop()
+            if view.op and view.position < position and view.value == view.op.result:
+                view.op.move_before(anchor)
+                pending += self._views[view]
+
+    def _empty(self, tensor: Tensor, position: int) -> ir.Value:
+        if tensor.value is not None:
+            type = tensor.value.type
+        else:
+            unknown = ir.ShapedType.get_dynamic_size()
+            shape = [size.attr if size.op == "const" else unknown for size in tensor.shape]
+            type = ir.RankedTensorType.get(shape, ir.Type.parse(tensor.element.name))
+        dynamic = [size for size, fixed in zip(tensor.shape, type.shape, strict=True) if fixed < 0]
+        sizes = [self.value(self._block.sizes.canonical(size, position)) for size in dynamic]
+        return index_math.build("tensor.empty", type, *sizes)
+
+    def _operand(self, operand: Node) -> ir.Value:
+        if operand.op == "buffer":
+            return _in_ir(operand.attr)
+        if operand.op != "scalar":
+            return self.value(operand)
+        value, part = operand.attr
+        if not isinstance(value.type, ir.ComplexType):
+            return value
+        return index_math.build(("complex.re", "complex.im")[part], value.type.element_type, value)
+
+    def value(self, size: Node) -> ir.Value:
+        """A size or a condition on sizes, computed in the function."""
+        lowered = self._lower(size)
+        for each in ordered([lowered], self._values):
+            self._values[each] = _build(each, [self._values[arg] for arg in each.args])
+        return self._values[lowered]
+
+
+def _in_ir(tensor: Tensor) -> ir.Value:
+    assert tensor.value is not None, "a tensor is read before any kernel has written it"
+    return tensor.value
+
+
+def _build(value: Node, args: Sequence[ir.Value]) -> ir.Value:
+    index = ir.IndexType.get()
+    type = ir.IntegerType.get_signless(1) if value.type == "i1" else index
+    match value.op:
+        case "const":
+            return index_math.constant(value.attr, type)
+        case "size" if value.attr[1] is not None:
+            return index_math.as_value(index_math.size_of(*value.attr))
+        case "size" | "scalar":
+            given: ir.Value = value.attr[0]
+            return (
+                given if given.type == type else index_math.build("arith.index_cast", type, given)
+            )
+        case "stride":
+            memref, axis = value.attr
+            rank, space = memref.type.rank, memref.type.memory_space
+            base = ir.MemRefType.get([], memref.type.element_type, memory_space=space)
+            types = [base, *[index] * (1 + 2 * rank)]
+            metadata = ir.Operation.create("memref.extract_strided_metadata", types, [memref])
+            return metadata.results[2 + rank + axis]
+        case "extsi":
+            return args[0]
+        case "cmpi":
+            return index_math.compare(value.attr, *args)
+    return index_math.build(f"arith.{value.op}", type, *args)

@@ -1,0 +1,67 @@
+"""The kernel functions of a module. Equal kernels share one."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_passes.kernels.device.emitter import emit_device
+from mublaslt_passes.kernels.device.prelude import PRELUDE
+from mublaslt_passes.kernels.host.emitter import emit_host
+from mublaslt_passes.kernels.kernel import Kernel
+from mublaslt_passes.kernels.writer import Code
+from mublaslt_passes.traversal import children, symbol_name
+
+_HOST_SIGNATURE = "(%words: !llvm.ptr, %begin: i64, %end: i64) -> i32"
+_PRELUDE = "mublaslt.kernel_prelude"
+
+
+class Library:
+    def __init__(self, module: ir.Operation, on_device: bool, strict: bool) -> None:
+        self._module = module
+        self._on_device = on_device
+        self._strict = strict
+        self._taken = {symbol_name(op) for op in children(module) if "sym_name" in op.attributes}
+        self._functions: dict[Kernel, tuple[str, Code]] = {}
+
+    def function_for(self, kernel: Kernel) -> tuple[str, Code]:
+        if kernel not in self._functions:
+            name = self._new_name(_describe(kernel))
+            code = emit_device(kernel, name, self._strict) if self._on_device else emit_host(kernel)
+            self._add(name, code)
+            self._functions[kernel] = name, code
+        return self._functions[kernel]
+
+    def _new_name(self, stem: str) -> str:
+        number = len(self._functions)
+        while f"{stem}_{number}" in self._taken:
+            number += 1
+        self._taken.add(f"{stem}_{number}")
+        return f"{stem}_{number}"
+
+    def _add(self, name: str, code: Code) -> None:
+        signature, body = ("()", "") if self._on_device else (_HOST_SIGNATURE, f"{{\n{code.text}}}")
+        text = f"func.func private @{name}{signature} attributes {{mublaslt.kernel}} {body}"
+        function = ir.Operation.parse(text, source_name=name).operation
+        # The program's own words go in as attributes, and are never parsed.
+        if code.checks:
+            messages = [ir.StringAttr.get(message) for message in code.checks]
+            function.attributes["mublaslt.checks"] = ir.ArrayAttr.get(messages)
+        if self._on_device:
+            function.attributes["mublaslt.source"] = ir.StringAttr.get(code.text)
+            attributes = self._module.attributes
+            prelude = ir.StringAttr(attributes[_PRELUDE]).value if _PRELUDE in attributes else ""
+            if PRELUDE not in prelude:
+                attributes[_PRELUDE] = ir.StringAttr.get(prelude + PRELUDE)
+        self._module.regions[0].blocks[0].append(function)
+
+
+def _describe(kernel: Kernel) -> str:
+    """A name for profiles, from the kind of loop and the functions that it calls."""
+    if kernel.folds:
+        kind = "fold"
+    elif kernel.by_rows:
+        kind = "rows"
+    else:
+        kind = "transpose" if kernel.transposes else "map"
+    functions = dict.fromkeys(n.attr for n in kernel.nodes if n.op == "call" and n.attr != "absf")
+    return "_".join(["kernel", kind, *list(functions)[:3]])

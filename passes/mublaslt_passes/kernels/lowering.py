@@ -1,0 +1,62 @@
+"""Spells index arithmetic as plain integer operations."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+from mublaslt_passes.kernels.algebra import indices
+from mublaslt_passes.kernels.algebra.nodes import ONE, ZERO, Node, node, ordered
+
+_LEAVES = ("variable", "reduce")
+
+
+def _integer(op: str, a: Node, b: Node) -> Node:
+    return node(op, "i64", (a, b))
+
+
+class Lowering:
+    """Maps nodes to ones without `polynomial`, `quotient` or `negative`, for writing out."""
+
+    def __init__(self, expand: Callable[[Node], Node] = lambda value: value) -> None:
+        self._expand = expand
+        self._lowered: dict[Node, Node] = {}
+
+    def __call__(self, root: Node) -> Node:
+        known = self._lowered
+        if root not in known:
+            for old in ordered([root], known, lambda n: () if n.op in _LEAVES else n.args):
+                known[old] = old if old.op in _LEAVES else self._lower(old)
+        return known[root]
+
+    def _lower(self, old: Node) -> Node:
+        args = tuple(self._lowered[arg] for arg in old.args)
+        if old.op == "negative":
+            return node("cmpi", "i1", (args[0], ZERO), "slt")
+        if old.op == "quotient":
+            return _quotient(args[0], args[1], indices.is_nonnegative(old.args[0]))
+        if old.op == "fold":
+            # Loops find their extent here, since a variable's own is not lowered.
+            return node("fold", old.type, (self(args[0].args[0]), *args))
+        if old.op != "polynomial":
+            return self._expand(node(old.op, old.type, args, old.attr))
+        products = []
+        for coefficient, places in old.attr:
+            factors = [indices.index(coefficient)] if coefficient != 1 or not places else []
+            products.append(_chain("muli", factors + [args[place] for place in places]))
+        return _chain("addi", products)
+
+
+def _chain(op: str, operands: list[Node]) -> Node:
+    """What changes least comes first, so that outer loops can compute it."""
+    operands = sorted(operands, key=lambda n: n.depends)
+    return functools.reduce(functools.partial(_integer, op), operands)
+
+
+def _quotient(value: Node, divisor: Node, is_nonnegative: bool) -> Node:
+    if divisor.op != "const":
+        divisor = _integer("maxsi", divisor, ONE)
+    if is_nonnegative:
+        return _integer("divui", value, divisor)
+    sign = _integer("shrsi", value, indices.index(63))
+    return _integer("xori", _integer("divui", _integer("xori", value, sign), divisor), sign)

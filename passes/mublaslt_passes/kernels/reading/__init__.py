@@ -1,0 +1,1 @@
+"""Reads the operations of a block into tensors defined by scalar expressions."""

@@ -1,0 +1,120 @@
+"""Reads a block from first operation to last. It changes no IR."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+
+from mlir import ir
+
+from mublaslt_passes.kernels.algebra import indices
+from mublaslt_passes.kernels.algebra.nodes import Node
+from mublaslt_passes.kernels.reading.block import Block
+from mublaslt_passes.kernels.reading.body import index_scalar
+from mublaslt_passes.kernels.reading.scalar_ops import scalar_op
+from mublaslt_passes.kernels.reading.structured_ops import read_softmax, read_structured
+from mublaslt_passes.kernels.reading.tensor_ops import TENSOR_OPS, read_elementwise
+from mublaslt_passes.kernels.reading.values import Unsupported
+from mublaslt_passes.kernels.tensors import NEVER, Tensor
+from mublaslt_passes.traversal import defining_op
+
+
+class Reader(Block):
+    def __init__(self, ops: Sequence[ir.Operation], strict: bool) -> None:
+        super().__init__(strict)
+        self.understood: dict[ir.Operation, None] = {}  # An ordered set.
+        # The `tensor.dim`s of tensors that may never exist, with their positions and values.
+        self.dims: list[tuple[int, ir.Operation, Node]] = []
+        self._others: dict[ir.Operation, int] = {}
+        for op in ops:
+            self.position += 1
+            self.op, count = op, len(self.defined)
+            with contextlib.suppress(Unsupported):
+                self._read(op)
+            if op not in self.understood:
+                self._others[op] = self.position
+                del self.defined[count:]
+        self._find_needs()
+
+    def _read(self, op: ir.Operation) -> None:
+        name = op.name
+        dialect = name.partition(".")[0]
+        types = [result.type for result in op.results]
+        on_tensors = bool(types) and isinstance(types[0], ir.RankedTensorType)
+        if dialect == "linalg":
+            self._bind(read_softmax(self) if name == "linalg.softmax" else read_structured(self))
+        elif on_tensors and name in TENSOR_OPS:
+            self._bind([TENSOR_OPS[name](self)])
+        elif on_tensors and dialect in ("arith", "math") and len(types) == 1:
+            self._bind([read_elementwise(self)])
+        elif on_tensors and dialect == "mublaslt":
+            for result, out in zip(op.results, list(op.operands)[-len(types) :], strict=True):
+                self.tensor(result).shape = self.tensor(out).shape
+        elif name in ("tensor.dim", "memref.dim"):
+            self._dim(op)
+        elif name == "cf.assert":
+            self._learn(defining_op(op.operands[0]))
+        elif name == "tensor.extract":
+            self._listed_scalar(op)
+        elif dialect in ("arith", "affine") and name != "arith.constant":
+            self._size_arithmetic(op)
+
+    def _bind(self, results: Sequence[Tensor]) -> None:
+        for value, tensor in zip(self.op.results, results, strict=True):
+            tensor.value = value
+            self.tensors[value] = tensor
+        self.understood[self.op] = None
+
+    def _dim(self, op: ir.Operation) -> None:
+        tensor, axis = self.tensor(op.operands[0]), indices.static(self.scalar(op.operands[1]).node)
+        if axis is None or not 0 <= axis < len(tensor.shape):
+            return
+        self.scalars[op.result] = index_scalar(tensor.shape[axis])
+        if tensor.op:
+            self.dims.append((self.position, op, tensor.shape[axis]))
+            self.understood[op] = None
+
+    def _learn(self, test: ir.Operation | None) -> None:
+        if test is None or test.name != "arith.cmpi":
+            return
+        a, b = (self.scalar(operand).node for operand in test.operands)
+        is_equality = ir.IntegerAttr(test.attributes["predicate"]).value == 0
+        if is_equality and indices.is_bounded(a) and indices.is_bounded(b):
+            self.sizes.equate(a, b, self.position)
+
+    def _listed_scalar(self, op: ir.Operation) -> None:
+        listing = defining_op(op.operands[0])
+        if listing is None or listing.name != "tensor.from_elements" or len(op.operands) != 2:
+            return
+        place = indices.static(self.scalar(op.operands[1]).node)
+        if place is not None and 0 <= place < len(listing.operands):
+            self.scalars[op.result] = self.scalar(listing.operands[place])
+
+    def _size_arithmetic(self, op: ir.Operation) -> None:
+        if len(op.results) != 1 or isinstance(op.result.type, ir.ShapedType):
+            return
+        result = scalar_op(op, [self.scalar(operand) for operand in op.operands], strict=True)
+        if all(n.op in ("const", "scalar") or indices.is_bounded(n) for n in result.parts):
+            self.scalars[op.result] = result
+
+    def _find_needs(self) -> None:
+        for tensor in reversed(self.defined):
+            if tensor.value is not None:
+                for use in tensor.value.uses:
+                    tensor.needed_at = min(
+                        tensor.needed_at, self._place(use.owner.operation, tensor)
+                    )
+            if tensor.view_of:
+                tensor.view_of.needed_at = min(tensor.view_of.needed_at, tensor.needed_at)
+
+    def _place(self, user: ir.Operation | None, tensor: Tensor) -> int:
+        """When `user` needs the tensor in memory."""
+        while user is not None:
+            if user in self.understood:
+                # The list of sizes is no source of a reshape, but the op may have to stay.
+                is_sizes = user.name == "tensor.reshape" and user.operands[1] == tensor.value
+                return tensor.position if is_sizes else NEVER
+            if user in self._others:
+                return self._others[user]
+            user = user.parent
+        return self.position + 1

@@ -51,7 +51,7 @@ def test_dynamic_sizes_on_tensors_and_memrefs(library, problem, kind):
     verify(problem, kind=kind, dynamic=True, target=library)
 
 
-def test_c_is_never_transposed_by_the_library_but_a_view_of_it_may_be(library):
+def test_c_is_never_transposed_but_a_view_of_it_may_be(library):
     problem = F32.but(m=24, c="f32")
     inputs = problem.inputs()
     stored = inputs | {"c": np.ascontiguousarray(inputs["c"].T)}

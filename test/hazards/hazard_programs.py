@@ -85,13 +85,13 @@ class Program:
         return self._emit(text, out.shape, element)
 
     def _generic(self, body, ins, maps, out):
-        rank = len(ins[0].shape)
+        rank, body = len(ins[0].shape), body.replace(": T", f": {ins[0].element}")
         kinds = ", ".join(['"parallel"' if out.shape else '"reduction"'] * rank)
         block = ", ".join(f"%{n}: {x.element}" for n, x in zip("xyz", [*ins, out], strict=False))
         text = (
             f"linalg.generic {{indexing_maps = [{_maps(rank, maps)}], iterator_types = [{kinds}]}}"
             f" ins({_listed(ins)}) outs({_listed([out])}) {{\n^bb0({block}):\n"
-            f"{body.replace(': T', f': {ins[0].element}')}\nlinalg.yield %r : {out.element}\n}} -> RESULT"
+            f"{body}\nlinalg.yield %r : {out.element}\n}} -> RESULT"
         )
         return self._emit(text, out.shape, out.element)
 

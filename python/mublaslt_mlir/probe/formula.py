@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from mublaslt_mlir.probe.problem import BLOCKS, DTYPES, UNWRITTEN, Array, Problem
 
 _erf = np.vectorize(math.erf, otypes=[float])
+_finfo: Any = ml_dtypes.finfo
 _GELU_CUBIC = 0.044715
 # Devices approximate tanh and erf. This, times 1 + |x|, is a quarter of the gap between the forms.
 _GELU_ERROR = 3e-5
@@ -129,7 +131,7 @@ def _stored(value: Array, error: Array, element: str) -> tuple[Array, Array]:
     if element.startswith("i"):
         limits = np.iinfo(DTYPES[element])
         return np.clip(value, limits.min, limits.max), error + (0.5 if element == "i8" else 0)
-    info = ml_dtypes.finfo(DTYPES[element])
+    info = _finfo(DTYPES[element])
     if element.startswith("f8"):
         value = np.clip(value, -float(info.max), float(info.max))
     rounding = (np.abs(value) + error) * float(info.eps) * (1 if "complex" in element else 0.5)
@@ -165,9 +167,7 @@ def _expected(
     scale = _scaled(problem, inputs, "scale_d", np.ones(y.shape))
     if problem.scale_d_out:
         # The scale that fills D's range, to within the spacing of the scale's own type.
-        ideal = _block_maxima(y * scale, problem.scale_d_out) / float(
-            ml_dtypes.finfo(DTYPES[problem.d]).max
-        )
+        ideal = _block_maxima(y * scale, problem.scale_d_out) / float(_finfo(DTYPES[problem.d]).max)
         expected["scale_d_out"] = (
             ideal * 1.5,
             ideal * 0.6 + 2.0**-9 * (problem.scale_d_out == "block16") + 2.0**-100,

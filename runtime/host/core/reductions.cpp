@@ -1,0 +1,126 @@
+#include "core/reductions.h"
+
+#include "core/elements.h"
+#include "core/scales.h"
+#include "core/threads.h"
+
+#include <cmath>
+#include <vector>
+
+namespace mublaslt::host {
+namespace {
+
+// Sums lines that lie side by side, reading across them.
+template <class T>
+void sumAcross(const Operand &from, Index batch, Index line, Index lines,
+               Index depth, double *totals) {
+  constexpr Index kSumsInT = 16;
+  for (Index start = 0; start < depth; start += kSumsInT) {
+    T partial[kRun] = {}, values[kRun];
+    for (Index k = start; k < std::min(depth, start + kSumsInT); ++k) {
+      readRun(addressOf(from, batch, line, k), from.type, from.line, lines,
+              values);
+      for (Index i = 0; i < lines; ++i)
+        partial[i] += values[i];
+    }
+    for (Index i = 0; i < lines; ++i)
+      totals[i] += partial[i];
+  }
+}
+
+template <class T>
+double sumAlong(const Operand &from, Index batch, Index line, Index depth) {
+  double total = 0;
+  for (Index k = 0; k < depth; k += kRun) {
+    T values[kRun];
+    Index count = std::min(kRun, depth - k);
+    readRun(addressOf(from, batch, line, k), from.type, from.step, count,
+            values);
+#pragma omp simd reduction(+ : total)
+    for (Index i = 0; i < count; ++i)
+      total += values[i];
+  }
+  return total;
+}
+
+template <class T>
+void sumLines(const Problem &p, const Operand &from, Index lines, Index depth) {
+  constexpr Index kLinesPerTask = 128;
+  Index groups = ceilDiv(lines, kLinesPerTask), batches = p.product.batches;
+  int threads = threadsFor(16.0 * batches * lines * depth, p.threadLimit);
+  parallelFor(threads, batches * groups, 1, [&](Index begin, Index end) {
+    for (Index task = begin; task < end; ++task) {
+      Index batch = task / groups, line = task % groups * kLinesPerTask;
+      Index count = std::min(kLinesPerTask, lines - line);
+      double totals[kLinesPerTask] = {};
+      if (from.step != 1)
+        sumAcross<T>(from, batch, line, count, depth, totals);
+      else
+        for (Index i = 0; i < count; ++i)
+          totals[i] = sumAlong<T>(from, batch, line + i, depth);
+      writeRun(totals, count, p.bias.type, 1, p.bias.at(batch, 0, line));
+    }
+  });
+}
+
+float largestFinite(Type type) {
+  return type == Type::E4M3 ? 448 : type == Type::E5M2 ? 57344 : 127;
+}
+
+// Calls f(batch, row, col, values, count) on runs that lie within one block.
+template <class F>
+void forEachBlockRun(const Problem &p, const Grid &result, Index block,
+                     const F &f) {
+  const Product &size = p.product;
+  ScaleLayout given(p.scaleD.mode, size.rows, size.cols);
+  Index step = std::min(block, kRun);
+  for (Index batch = 0; batch < size.batches; ++batch)
+    for (Index row = 0; row < size.rows; ++row)
+      for (Index col = 0; col < size.cols; col += step) {
+        float values[kRun];
+        Index count = std::min(step, size.cols - col);
+        readRun(result.at(batch, row, col), result.type, 1, count, values);
+        if (p.scaleD.data)
+          given.apply(p.scaleD.data, batch, row, col, values, count);
+        f(batch, row, col, values, count);
+      }
+}
+
+} // namespace
+
+void writeBiasGradient(const Problem &p, const Grid &result) {
+  const Product &size = p.product;
+  auto sum = p.isDouble() ? sumLines<double> : sumLines<float>;
+  if (p.biasRole == BiasRole::GradientOfW)
+    sum(p, size.w, size.cols, size.depth);
+  else if (p.biasRole == BiasRole::GradientOfX)
+    sum(p, size.x, size.rows, size.depth);
+  else
+    sum(p, {result.data, result.type, result.col, result.row, result.batch},
+        size.cols, size.rows);
+}
+
+void quantiseResult(const Problem &p, const Grid &result) {
+  ScaleLayout layout(p.scaleOut.mode, p.product.rows, p.product.cols);
+  std::vector<float> largest(layout.count(p.product.batches));
+  forEachBlockRun(
+      p, result, layout.blockLength(),
+      [&](Index batch, Index row, Index col, float *values, Index count) {
+        float &known = largest[layout.indexOf(batch, row, col)];
+        const float both[] = {known, largestMagnitude(values, count)};
+        known = largestMagnitude(both, 2);
+      });
+  for (size_t i = 0; i < largest.size(); ++i)
+    layout.write(p.scaleOut.data, i, largest[i] / largestFinite(p.d.type));
+  forEachBlockRun(
+      p, result, layout.blockLength(),
+      [&](Index batch, Index row, Index col, float *values, Index count) {
+        float scale =
+            layout.read(p.scaleOut.data, layout.indexOf(batch, row, col));
+        for (Index i = 0; i < count; ++i)
+          values[i] = scale == 0 ? 0 : values[i] / scale;
+        writeRun(values, count, p.d.type, p.d.col, p.d.at(batch, row, col));
+      });
+}
+
+} // namespace mublaslt::host

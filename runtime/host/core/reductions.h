@@ -1,0 +1,33 @@
+// Outputs that depend on many elements: bias gradients, and D's own scales.
+#pragma once
+
+#include "core/problem.h"
+
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+namespace mublaslt::host {
+
+// NaN if any value is.
+template <class T> T largestMagnitude(const T *values, Index count) {
+  using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+  Bits largest = 0;
+  for (Index i = 0; i < count; ++i) {
+    Bits bits;
+    std::memcpy(&bits, values + i, sizeof bits);
+    bits &= std::numeric_limits<Bits>::max();
+    largest = bits > largest ? bits : largest;
+  }
+  T size;
+  std::memcpy(&size, &largest, sizeof size);
+  return size;
+}
+
+// `result` is D before its scale and rounding.
+void writeBiasGradient(const Problem &problem, const Grid &result);
+
+// Picks scales that fit each block of `result` to D's type, and writes both.
+void quantiseResult(const Problem &problem, const Grid &result);
+
+} // namespace mublaslt::host

@@ -1,0 +1,199 @@
+#include "core/threads.h"
+
+#include <condition_variable>
+#include <cstdio>
+#include <cstring>
+#include <exception>
+#include <mutex>
+#include <omp.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <thread>
+#include <unistd.h>
+
+// GCC's OpenMP runtime synchronises in ways that ThreadSanitizer cannot see.
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define ANNOTATE_RELEASE(address) __tsan_release(address)
+#define ANNOTATE_ACQUIRE(address) __tsan_acquire(address)
+#else
+#define ANNOTATE_RELEASE(address)
+#define ANNOTATE_ACQUIRE(address)
+#endif
+
+namespace mublaslt::host {
+namespace {
+
+// After a fork, libgomp still waits for the forking thread's pool, which is
+// gone. Pools belong to threads, so a new thread opens the regions instead.
+class Deputy {
+public:
+  Deputy() {
+    std::thread([this] { serve(); }).detach();
+  }
+
+  void run(Job job) {
+    std::unique_lock lock(mutex);
+    pending = &job;
+    changed.notify_all();
+    changed.wait(lock, [&] { return !pending; });
+  }
+
+private:
+  void serve() {
+    std::unique_lock lock(mutex);
+    for (;;) {
+      changed.wait(lock, [&] { return pending; });
+      (*pending)();
+      pending = nullptr;
+      changed.notify_all();
+    }
+  }
+
+  std::mutex mutex;
+  std::condition_variable changed;
+  const Job *pending = nullptr;
+};
+
+// Whether this process was forked, perhaps before the library was loaded.
+bool forkedWithoutExec() {
+  constexpr unsigned kForkNoExec = 0x40;
+  char text[512] = {};
+  if (FILE *file = std::fopen("/proc/self/stat", "re")) {
+    text[std::fread(text, 1, sizeof text - 1, file)] = 0;
+    std::fclose(file);
+  }
+  const char *afterName = std::strrchr(text, ')');
+  unsigned flags = 0;
+  return afterName &&
+         std::sscanf(afterName, ") %*c %*d %*d %*d %*d %*d %u", &flags) == 1 &&
+         (flags & kForkNoExec);
+}
+
+// A container's CPU quota, in cores; 0 if there is none.
+int quotaCores() {
+  long quota = 0, period = 0;
+  if (FILE *file = std::fopen("/sys/fs/cgroup/cpu.max", "re")) {
+    if (std::fscanf(file, "%ld %ld", &quota, &period) != 2)
+      period = 0;
+    std::fclose(file);
+  }
+  return period > 0 ? int(ceilDiv(quota, period)) : 0;
+}
+
+int countCores() {
+  int quota = quotaCores(), processors = omp_get_num_procs();
+  return quota > 0 ? std::min(quota, processors) : processors;
+}
+
+const int cores = countCores();
+bool forked = forkedWithoutExec();
+Deputy *deputy = nullptr; // Only the main thread uses it.
+std::atomic<int> busyThreads{0};
+
+[[maybe_unused]] const int forkHandler = pthread_atfork(nullptr, nullptr, [] {
+  forked = true;
+  deputy = nullptr;
+  busyThreads = 0;
+});
+
+void onThreadWithLivePool(Job job) {
+  if (!forked || syscall(SYS_gettid) != getpid())
+    return job();
+  if (!deputy)
+    deputy = new Deputy;
+  deputy->run(job);
+}
+
+// Exceptions cannot leave an OpenMP region.
+class FirstException {
+public:
+  void guard(Job job) {
+    try {
+      job();
+    } catch (...) {
+      if (!taken.exchange(true))
+        exception = std::current_exception();
+    }
+  }
+  void rethrow() const {
+    if (exception)
+      std::rethrow_exception(exception);
+  }
+
+private:
+  std::atomic<bool> taken{false};
+  std::exception_ptr exception;
+};
+
+class CoreReservation {
+public:
+  explicit CoreReservation(int wanted) : count(wanted) {
+    int others = busyThreads.fetch_add(wanted);
+    if (others > 0 && others + wanted > cores) {
+      busyThreads -= wanted - 1;
+      count = 1;
+    }
+  }
+  ~CoreReservation() { busyThreads -= count; }
+  int count;
+};
+
+__attribute__((no_sanitize("thread"))) void
+openRegion(int size, int working, Job worker, FirstException &first) {
+  ANNOTATE_RELEASE(&first);
+#pragma omp parallel num_threads(size)
+  if (omp_get_thread_num() < working) {
+    ANNOTATE_ACQUIRE(&first);
+    first.guard(worker);
+    ANNOTATE_RELEASE(&first);
+  }
+  ANNOTATE_ACQUIRE(&first);
+}
+
+} // namespace
+
+int availableThreads() {
+  return omp_in_parallel() ? 1 : std::min(omp_get_max_threads(), cores);
+}
+
+int threadsFor(double work, int limit) {
+  // A few microseconds: less would not repay the start of a region.
+  constexpr double kWorkPerThread = 200e3;
+  if (work < 2 * kWorkPerThread)
+    return 1;
+  int most =
+      limit > 0 ? std::min(limit, availableThreads()) : availableThreads();
+  return int(std::min<double>(most, work / kWorkPerThread));
+}
+
+void runTeam(int threads, Job worker) {
+  int size = threads > 1 ? availableThreads() : 1;
+  if (size <= 1)
+    return worker();
+  CoreReservation reservation(std::min(threads, size));
+  if (reservation.count == 1)
+    return worker();
+  // The team is always whole, since libgomp ends the threads that one omits.
+  FirstException first;
+  onThreadWithLivePool(
+      [&] { openRegion(size, reservation.count, worker, first); });
+  first.rethrow();
+}
+
+void withOpenMpThreads(int threads, Job job) {
+  FirstException first;
+  auto limited = [&] {
+    int before = omp_get_max_threads();
+    omp_set_num_threads(threads);
+    first.guard(job);
+    omp_set_num_threads(before);
+  };
+  if (threads > 1)
+    onThreadWithLivePool(limited);
+  else
+    limited();
+  first.rethrow();
+}
+
+} // namespace mublaslt::host

@@ -1,0 +1,164 @@
+// ReLU and both GELUs. NaN stays NaN, and infinities give what x * gate(x)
+// does.
+#pragma once
+
+#include "kernels/vector.h"
+
+namespace mublaslt::host {
+namespace {
+
+// N vectors in step, so that their chains of dependent operations overlap.
+template <int N> struct Group {
+  Floats v[N];
+};
+#define EACH(i) UNROLLED for (int i = 0; i < N; ++i)
+
+template <int N, int Terms>
+ALWAYS_INLINE Group<N> polynomial(const Group<N> &x,
+                                  const float (&highestFirst)[Terms]) {
+  Group<N> sum;
+  EACH(i) sum.v[i] = splat(highestFirst[0]);
+  UNROLLED for (int term = 1; term < Terms; ++term) {
+    EACH(i) sum.v[i] = sum.v[i] * x.v[i] + highestFirst[term];
+  }
+  return sum;
+}
+
+// 2^x for -126 < x <= 0, with a relative error of about 1e-7.
+template <int N> ALWAYS_INLINE Group<N> exp2Of(const Group<N> &x) {
+  constexpr float kRounder =
+      12582912.0f; // Adding it leaves rint(x) in the low bits.
+  constexpr float kFit[] = {0.00132647273f, 0.00967151305f, 0.0555073375f,
+                            0.240222421f,   0.693146978f,   1.0f};
+  Group<N> whole, fraction;
+  EACH(i) {
+    whole.v[i] = x.v[i] + kRounder;
+    fraction.v[i] = x.v[i] - (whole.v[i] - kRounder);
+  }
+  Group<N> power = polynomial(fraction, kFit);
+  EACH(i) power.v[i] = Floats(Bits(power.v[i]) + (Bits(whole.v[i]) << 23));
+  return power;
+}
+
+// Beyond this the gate rounds to 0 or 1.
+constexpr float kGateLimit = 6.0f;
+constexpr float kLog2E = 1.44269504f;
+// The tanh form's gate is the logistic function of x * (kLinear + kCubic *
+// x^2).
+constexpr float kLinear = 1.59576912f, kCubic = 0.0713548163f;
+
+// gate(-|x|), where GELU(x) = x * gate(x).
+template <Activation Form, int N>
+ALWAYS_INLINE Group<N> lowerTail(const Group<N> &x) {
+  Group<N> t, tail;
+  EACH(i)
+  t.v[i] =
+      magnitude(x.v[i]) < kGateLimit ? magnitude(x.v[i]) : splat(kGateLimit);
+  if constexpr (Form == Activation::GeluErf) {
+    // A weighted minimax fit of log2(erfc(t / sqrt(2)) / 2) on [0, 6].
+    constexpr float kFit[] = {1.61155313e-07f,  -4.01304442e-06f,
+                              3.94402196e-05f,  -0.000165349469f,
+                              -0.000208890022f, 0.00716800056f,
+                              -0.0525681749f,   -0.459186584f,
+                              -1.15110719f,     -1.0f};
+    tail = exp2Of(polynomial(t, kFit));
+  } else {
+    EACH(i)
+    tail.v[i] =
+        t.v[i] * (t.v[i] * t.v[i] * (-kLog2E * kCubic) - kLog2E * kLinear);
+    tail = exp2Of(tail);
+    EACH(i) tail.v[i] /= 1.0f + tail.v[i];
+  }
+  EACH(i) tail.v[i] = t.v[i] < kGateLimit ? tail.v[i] : Floats{};
+  return tail;
+}
+
+template <Activation Kind, int N> ALWAYS_INLINE Group<N> activated(Group<N> x) {
+  if constexpr (Kind == Activation::Relu) {
+    EACH(i) x.v[i] = x.v[i] <= 0.0f ? Floats{} : x.v[i];
+  } else {
+    Group<N> tail = lowerTail<Kind>(x);
+    EACH(i) x.v[i] *= Ints(x.v[i]) < 0 ? tail.v[i] : 1.0f - tail.v[i];
+  }
+  return x;
+}
+
+template <Activation Form> ALWAYS_INLINE Floats slopeAt(Floats x) {
+  Floats tail = lowerTail<Form>(Group<1>{{x}}).v[0];
+  Floats square = x * x, density;
+  if constexpr (Form == Activation::GeluErf) {
+    constexpr float kPeak = 0.398942280f;
+    Floats power = square * (-0.5f * kLog2E);
+    density =
+        power > -100.0f ? exp2Of(Group<1>{{power}}).v[0] * kPeak : Floats{};
+  } else {
+    density = tail * (1.0f - tail) * (square * (3 * kCubic) + kLinear);
+  }
+  return (x < 0.0f ? tail : 1.0f - tail) + x * density;
+}
+
+template <Activation Kind, int N>
+ALWAYS_INLINE void activateGroup(float *values, Index stride) {
+  Group<N> x;
+  EACH(i) x.v[i] = load(values + i * stride);
+  x = activated<Kind>(x);
+  EACH(i) store(values + i * stride, x.v[i]);
+}
+
+template <Activation Kind>
+void activateAs(float *values, Index line, Index rows, Index cols) {
+  constexpr int kGroup = 4;
+  if (line == cols) {
+    cols *= rows;
+    rows = 1;
+  }
+  Index grouped = cols - cols % (kGroup * kLanes), whole = cols - cols % kLanes;
+  for (Index r = 0; r < rows; ++r)
+    for (Index c = 0; c < grouped; c += kGroup * kLanes)
+      activateGroup<Kind, kGroup>(values + r * line + c, kLanes);
+  // What is left of the rows is grouped downwards.
+  for (Index c = grouped; c < whole; c += kLanes)
+    for (Index r = 0; r < rows; r += kGroup)
+      withConstant<kGroup>(rows - r, [&](auto count) {
+        activateGroup<Kind, count.value>(values + r * line + c, line);
+      });
+  for (Index r = 0; whole < cols && r < rows; ++r) {
+    float *rest = values + r * line + whole;
+    Group<1> x = {{loadSome(rest, cols - whole)}};
+    storeSome(rest, activated<Kind>(x).v[0], cols - whole);
+  }
+}
+
+void activateRows(Activation activation, float *values, Index line, Index rows,
+                  Index cols) {
+  if (activation == Activation::Relu)
+    activateAs<Activation::Relu>(values, line, rows, cols);
+  else if (activation == Activation::GeluErf)
+    activateAs<Activation::GeluErf>(values, line, rows, cols);
+  else if (activation == Activation::GeluTanh)
+    activateAs<Activation::GeluTanh>(values, line, rows, cols);
+}
+
+void activate(Activation activation, float *values, Index count) {
+  activateRows(activation, values, count, 1, count);
+}
+
+void scaleBySlope(Activation gelu, const float *inputs, float *values,
+                  Index count) {
+  auto slope = [gelu](Floats x) {
+    return gelu == Activation::GeluErf ? slopeAt<Activation::GeluErf>(x)
+                                       : slopeAt<Activation::GeluTanh>(x);
+  };
+  Index i = 0;
+  for (; i + kLanes <= count; i += kLanes)
+    store(values + i, load(values + i) * slope(load(inputs + i)));
+  if (Index rest = count - i)
+    storeSome(values + i,
+              loadSome(values + i, rest) * slope(loadSome(inputs + i, rest)),
+              rest);
+}
+
+#undef EACH
+
+} // namespace
+} // namespace mublaslt::host

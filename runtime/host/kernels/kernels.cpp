@@ -1,0 +1,13 @@
+// Compiled once per instruction set, with KERNELS_TABLE and KERNELS_NAME set.
+#include "kernels/multiply.h"
+#include "kernels/packing.h"
+
+namespace mublaslt::host {
+
+extern const Kernels KERNELS_TABLE;
+const Kernels KERNELS_TABLE = {KERNELS_NAME, kLanes, kStripRows, kPanelCols,
+                               multiply,     dots,   finish,     widen,
+                               transpose,    spread, narrow,     activate,
+                               scaleBySlope};
+
+} // namespace mublaslt::host

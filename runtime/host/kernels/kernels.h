@@ -1,0 +1,67 @@
+// The vectorised inner loops. kernels.cpp is compiled once per instruction set,
+// and kernels() picks the widest that the CPU has.
+#pragma once
+
+#include "core/types.h"
+
+namespace mublaslt::host {
+
+// out = activation(alpha * sum + beta * addend + bias), all in f32.
+struct Output {
+  float *data = nullptr;
+  Index line = 0;
+  float alpha = 1, beta = 0;
+  const float *addend = nullptr;
+  Index addendLine = 0;
+  const float *bias = nullptr;
+  Activation activation = Activation::None;
+};
+
+// W's element [c][k] is at c / panelCols * panel + k * step + c % panelCols.
+// Its last vector is readable in full.
+struct Panels {
+  const float *data;
+  Index panel, step;
+};
+
+// `lines` runs of `length` contiguous elements.
+struct Lines {
+  const void *data;
+  Type type;
+  Index stride, lines, length;
+};
+
+constexpr Index kMaxDotRows = 4;
+static constexpr bool hasDots(Type type) {
+  return type == Type::F32 || type == Type::F16 || type == Type::BF16 ||
+         type == Type::I8;
+}
+
+struct Kernels {
+  const char *name;
+  Index lanes, stripRows, panelCols;
+
+  // The product of `x`, in f32, with `cols` columns of `w`.
+  void (*multiply)(const Lines &x, const Panels &w, Index cols,
+                   const Output &out);
+  // Up to kMaxDotRows lines of `x`, in f32, times `w`, in a type that hasDots.
+  void (*dots)(const Lines &x, const Lines &w, float *out, Index outLine);
+  // Applies `out` to sums that exist already. They may be at out.data.
+  void (*finish)(const Lines &sums, const Output &out);
+
+  // These widen to f32. `spread` cuts each line into panels.
+  void (*widen)(const Lines &from, float *to, Index toLine);
+  void (*transpose)(const Lines &from, float *to, Index toLine);
+  void (*spread)(const Lines &from, float *to, Index panel);
+  // Rounds to nearest even. FP8 and integers saturate.
+  void (*narrow)(const float *from, Index count, Type type, void *to);
+
+  void (*activate)(Activation activation, float *values, Index count);
+  // Multiplies `values` by GELU's slope at `inputs`.
+  void (*scaleBySlope)(Activation gelu, const float *inputs, float *values,
+                       Index count);
+};
+
+const Kernels &kernels();
+
+} // namespace mublaslt::host

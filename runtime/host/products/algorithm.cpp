@@ -1,0 +1,140 @@
+#include "products/algorithm.h"
+
+#include "core/threads.h"
+#include "kernels/kernels.h"
+#include "products/libraries.h"
+#include "products/packed_weights.h"
+
+namespace mublaslt::host {
+namespace {
+
+bool suitsDots(Index rows, const Operand &w, Index depth) {
+  return rows <= kMaxDotRows && w.step == 1 && hasDots(w.type) &&
+         depth >= 4 * kernels().lanes;
+}
+
+bool suitsInPlace(const Operand &w) {
+  return w.line == 1 && w.type == Type::F32;
+}
+
+// Swapped, W is read where it lies and the few lines of X are what is packed.
+bool suitsSwapping(const Product &p) {
+  return p.w.step == 1 && p.w.type == Type::F32 && p.rows < p.cols;
+}
+
+Algorithm preferredKernel(const Problem &problem, const Product &p) {
+  const Kernels &k = kernels();
+  if (suitsDots(p.rows, p.w, p.depth))
+    return {Engine::Dots};
+  if (suitsDots(p.cols, p.x, p.depth))
+    return {Engine::Dots, true};
+  if (p.rows <= k.stripRows && suitsInPlace(p.w))
+    return {Engine::InPlace};
+  if (p.cols <= k.stripRows && p.rows > p.cols && suitsInPlace(p.x))
+    return {Engine::InPlace, true};
+  constexpr Index kMostSwappedRows = 64;
+  bool fillsVectors =
+      p.rows <= k.panelCols || roundUp(p.rows, k.lanes) * 8 <= p.rows * 9;
+  bool swaps = suitsSwapping(p) && p.rows <= kMostSwappedRows && fillsVectors &&
+               !problem.frozenToken;
+  return {Engine::Panels, swaps};
+}
+
+bool isLarge(const Product &p) {
+  constexpr Index kSide = 32;
+  return p.rows >= kSide && p.cols >= kSide && p.depth >= kSide;
+}
+
+// Only our kernels can keep FP8's partial sums apart.
+bool librariesApply(const Problem &problem) {
+  const Product &p = problem.product;
+  if (problem.compute == Compute::I32)
+    return p.x.type == Type::I8 && p.w.type == Type::I8;
+  return problem.fastAccumulation || !(isFp8(p.x.type) || isFp8(p.w.type));
+}
+
+// Whether oneDNN has instructions for these types that our kernels do not use.
+bool oneDnnIsWider(const Product &p) {
+  if (p.x.type != p.w.type ||
+      (p.x.type != Type::I8 && p.x.type != Type::BF16) || kernels().lanes < 8)
+    return false;
+  const OneDnn *library = oneDnn();
+  return library &&
+         (p.x.type == Type::I8 ? library->hasVnni : library->hasBf16);
+}
+
+} // namespace
+
+Algorithm preferredAlgorithm(const Problem &problem, const Product &p) {
+  if (problem.isDouble())
+    return {blas() ? Engine::Blas : Engine::Loops};
+  if (isLarge(p) && librariesApply(problem)) {
+    if (oneDnnIsWider(p))
+      return {Engine::OneDnn};
+    bool untuned = kernels().lanes < 8 && problem.compute != Compute::I32;
+    if (untuned && blas())
+      return {Engine::Blas};
+  }
+  return preferredKernel(problem, p);
+}
+
+Candidates candidatesFor(const Problem &problem) {
+  const Product &p = problem.product;
+  Candidates found;
+  auto offer = [&](bool worthwhile, Algorithm algorithm) {
+    const Algorithm &first = found.list[0];
+    bool repeats = found.count && first.engine == algorithm.engine &&
+                   first.swapped == algorithm.swapped && !algorithm.smallBlocks;
+    if (worthwhile && !repeats && canRun(algorithm, problem))
+      found.list[found.count++] = algorithm;
+  };
+  offer(true, preferredAlgorithm(problem, p));
+  offer(true, {Engine::Panels});
+  offer(true, {Engine::OneDnn});
+  offer(!isComplex(p.w.type) && problem.compute != Compute::BF16x9,
+        {Engine::Prepacked});
+  offer(suitsSwapping(p), {Engine::Panels, true});
+  offer(true, {Engine::Panels, false, true});
+  offer(suitsInPlace(p.w), {Engine::InPlace});
+  offer(p.rows <= 2 * kMaxDotRows && suitsDots(1, p.w, p.depth),
+        {Engine::Dots});
+  offer(true, {Engine::Blas});
+  offer(true, {Engine::Loops});
+  return found;
+}
+
+bool canRun(const Algorithm &algorithm, const Problem &problem) {
+  switch (algorithm.engine) {
+  case Engine::Prepacked:
+    return !problem.isDouble() && !algorithm.swapped &&
+           !isComplex(problem.product.w.type);
+  case Engine::Panels:
+  case Engine::InPlace:
+  case Engine::Dots:
+    return !problem.isDouble();
+  case Engine::OneDnn:
+    return !problem.isDouble() && librariesApply(problem) && oneDnn();
+  case Engine::Blas:
+    return problem.compute != Compute::I32 && librariesApply(problem) && blas();
+  case Engine::Loops:
+    return problem.isDouble();
+  }
+  return false;
+}
+
+size_t workspaceBytes(const Algorithm &algorithm, const Problem &problem) {
+  return algorithm.engine == Engine::Prepacked ? packedBytes(problem.product)
+                                               : 0;
+}
+
+int threadsFor(const Problem &problem, const Product &p) {
+  // A thin product costs what reading its operands does.
+  constexpr Index kThinnest = 8;
+  double area = std::max(double(p.rows) * p.cols,
+                         kThinnest * double(p.rows + p.cols) / 2);
+  constexpr Index kEpilogueWork = 16;
+  return threadsFor(p.batches * area * (p.depth + kEpilogueWork),
+                    problem.threadLimit);
+}
+
+} // namespace mublaslt::host

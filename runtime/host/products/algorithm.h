@@ -1,0 +1,42 @@
+// The ways to compute a product, and which to prefer.
+#pragma once
+
+#include "core/problem.h"
+
+#include <cstddef>
+
+namespace mublaslt::host {
+
+// These numbers are saved in algorithm descriptors.
+enum class Engine : uint8_t {
+  Panels = 0,    // Our kernels; each task packs its part of W.
+  Prepacked = 1, // The same, with all of W packed first, in the workspace.
+  InPlace = 2,   // The same, reading W where it lies.
+  Dots = 3,      // Dot products, for a few rows.
+  OneDnn = 4,
+  Blas = 5,
+  Loops = 6, // f64 without any library.
+};
+
+struct Algorithm {
+  Engine engine = Engine::Panels;
+  bool swapped = false; // Computes the transpose: X and W change places.
+  bool smallBlocks = false;
+};
+
+struct Candidates {
+  Algorithm list[10];
+  int count = 0;
+};
+
+// The likely fastest. It needs no workspace.
+Algorithm preferredAlgorithm(const Problem &problem, const Product &product);
+// That one first, then the others that are worth timing.
+Candidates candidatesFor(const Problem &problem);
+
+bool canRun(const Algorithm &algorithm, const Problem &problem);
+size_t workspaceBytes(const Algorithm &algorithm, const Problem &problem);
+
+int threadsFor(const Problem &problem, const Product &product);
+
+} // namespace mublaslt::host

@@ -1,0 +1,48 @@
+// Cutting a result into tasks for the threads.
+#pragma once
+
+#include "core/problem.h"
+#include "core/scratch.h"
+#include "core/threads.h"
+
+namespace mublaslt::host {
+
+class Tiling {
+public:
+  struct Limits {
+    Index rowUnit, colUnit;     // Tiles start at multiples of these.
+    Index leastRows, leastCols; // Smaller tiles are not worth a task.
+    Index mostRows, mostCols;
+  };
+
+  // Cuts columns before rows, into several tasks for each thread.
+  Tiling(const Product &product, int threads, const Limits &limits);
+
+  Index count() const { return batches * rowBlocks * colBlocks; }
+  Tile operator[](Index task) const;
+  Index tileRows() const {
+    return std::min(rows, ceilDiv(rowUnits, rowBlocks) * rowUnit);
+  }
+  Index tileCols() const { return ceilDiv(colUnits, colBlocks) * colUnit; }
+
+private:
+  Index batches, rows, cols, rowUnit, colUnit, rowUnits, colUnits;
+  Index rowBlocks = 1, colBlocks = 1;
+};
+
+// Calls f(tile, sums, line) with room for a tile of T, on `threads` threads.
+template <class T, class F>
+void forEachTile(const Tiling &tiling, int threads, const F &f) {
+  TaskQueue queue(tiling.count());
+  runTeam(std::min<Index>(threads, tiling.count()), [&] {
+    Scratch memory;
+    T *sums = memory.take<T>(tiling.tileRows(), tiling.tileCols());
+    for (Index task; queue.take(task);)
+      f(tiling[task], sums, tiling.tileCols());
+  });
+}
+
+// For libraries, which pack both operands for each tile.
+constexpr Tiling::Limits kLibraryTiles = {8, 16, 64, 64, 512, 256};
+
+} // namespace mublaslt::host

@@ -1,0 +1,101 @@
+// int8 products on oneDNN's GEMM. Without VNNI it adds pairs of products in 16
+// bits, with saturation, so there it is only given values in [-64, 64].
+#include "core/failure.h"
+#include "core/operands.h"
+#include "products/blas_layout.h"
+#include "products/libraries.h"
+#include "products/packed_weights.h"
+#include "products/products.h"
+#include "products/tiling.h"
+
+namespace mublaslt::host {
+namespace {
+
+const int8_t *bytesAt(const Operand &operand, Index batch, Index line,
+                      Index k = 0) {
+  return static_cast<const int8_t *>(addressOf(operand, batch, line, k));
+}
+
+bool isSmall(const Operand &operand, const OperandShape &shape) {
+  bool byLine = operand.step == 1;
+  Index runs = byLine ? shape.lines : shape.depth,
+        length = byLine ? shape.depth : shape.lines;
+  uint8_t largest = 0;
+  for (Index batch = 0; batch < shape.batches; ++batch)
+    for (Index run = 0; run < runs && largest <= 128; ++run) {
+      const int8_t *values = byLine ? bytesAt(operand, batch, run)
+                                    : bytesAt(operand, batch, 0, run);
+      for (Index i = 0; i < length; ++i)
+        largest = std::max(largest, uint8_t(values[i] + 64));
+    }
+  return largest <= 128;
+}
+
+void gemmTile([[maybe_unused]] const Product &p,
+              [[maybe_unused]] const Tile &tile, [[maybe_unused]] int32_t *sums,
+              [[maybe_unused]] Index line) {
+#ifdef MUBLASLT_ONEDNN_PATH
+  const BlasLayout x(p.x, p.rows, p.depth), w(p.w, p.cols, p.depth);
+  const int32_t noOffset = 0;
+  withOpenMpThreads(1, [&] {
+    if (oneDnn()->gemm_s8s8s32(x.linesAreRows ? 'N' : 'T',
+                               w.linesAreRows ? 'T' : 'N', 'F', tile.rows,
+                               tile.cols, p.depth, 1,
+                               bytesAt(p.x, tile.batch, tile.row), x.leading, 0,
+                               bytesAt(p.w, tile.batch, tile.col), w.leading, 0,
+                               0, sums, line, &noOffset) != dnnl_success)
+      throw Failure{Failure::Execution, "oneDNN's int8 GEMM reported an error"};
+  });
+#endif
+}
+
+// Our f32 kernels are exact while a sum stays within 24 bits.
+void kernelTile(const Product &p, const Tile &tile, int32_t *sums, Index line) {
+  constexpr Index kChunk = 512;
+  const Kernels &kernel = kernels();
+  Scratch xMemory, wMemory, partMemory;
+  float *x = xMemory.take<float>(tile.rows, kChunk),
+        *w = wMemory.take<float>(roundUp(tile.cols, kernel.panelCols), kChunk);
+  float *part = partMemory.take<float>(tile.rows, tile.cols);
+  for (Index k = 0; k < p.depth; k += kChunk) {
+    Index depth = std::min(kChunk, p.depth - k);
+    kernel.widen({bytesAt(p.x, tile.batch, tile.row, k), Type::I8, p.x.line,
+                  tile.rows, depth},
+                 x, depth);
+    packPanels(p.w, tile.batch, tile.col, tile.cols, k, depth, w,
+               kernel.panelCols * depth);
+    kernel.multiply({x, Type::F32, depth, tile.rows, depth},
+                    {w, kernel.panelCols * depth, kernel.panelCols}, tile.cols,
+                    {part, tile.cols});
+    for (Index r = 0; r < tile.rows; ++r)
+      for (Index c = 0; c < tile.cols; ++c)
+        sums[r * line + c] =
+            (k ? sums[r * line + c] : 0) + int32_t(part[r * tile.cols + c]);
+  }
+}
+
+} // namespace
+
+bool multiplyBytesWithOneDnn(const Problem &problem, const Product &p,
+                             Epilogue &epilogue) {
+  // Deeper sums could overflow, which oneDNN does not always wrap.
+  constexpr Index kMostDepth = 1 << 16;
+  if (p.depth > kMostDepth ||
+      !(oneDnn()->hasVnni ||
+        (isSmall(p.x, shapeOfX(p)) && isSmall(p.w, shapeOfW(p)))))
+    return false;
+  int threads = threadsFor(problem, p);
+  forEachTile<int32_t>(Tiling(p, threads, kLibraryTiles), threads,
+                       [&](const Tile &tile, int32_t *sums, Index line) {
+                         gemmTile(p, tile, sums, line);
+                         epilogue.apply(tile, sums, line);
+                       });
+  return true;
+}
+
+void multiplySmallBytes(const Product &p, const Tile &tile, int32_t *sums,
+                        Index line) {
+  (oneDnn() ? gemmTile : kernelTile)(p, tile, sums, line);
+}
+
+} // namespace mublaslt::host

@@ -1,0 +1,1 @@
+"""Adapters that bring PyTorch and JAX programs to the compiler."""

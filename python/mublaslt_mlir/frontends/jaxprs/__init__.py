@@ -1,0 +1,1 @@
+"""From jaxprs to compiled regions. Importing these needs jax."""

@@ -1,0 +1,116 @@
+"""Flattens a jaxpr, and decides which of its equations may be compiled."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+from jax.extend import core
+
+_CALLS = {"jit", "pjit", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call"}
+# XLA alone would recompute; within one compiled function the mark makes no difference.
+_CALLS |= {"checkpoint", "remat", "remat2"}
+
+_PRIMITIVES = {
+    *("dot_general", "reduce_max", "reduce_min", "reduce_sum"),
+    *("add", "add_any", "sub", "mul", "div", "neg", "abs", "max", "min", "square", "integer_pow"),
+    *("exp", "log", "tanh", "logistic", "erf", "erfc", "sqrt", "rsqrt", "sin", "cos"),
+    *("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "not", "select_n", "is_finite"),
+    *("convert_element_type", "stop_gradient", "iota", "broadcast_in_dim", "reshape", "squeeze"),
+    *("transpose", "slice", "split", "concatenate"),
+}
+
+_TYPES = {"float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "bool"}
+
+
+def flatten(closed: Any) -> tuple[list[Any], list[Any], dict[Any, Any]]:
+    """The equations with every call inlined, the results, and the constants' values."""
+    equations: list[Any] = []
+    constants: dict[Any, Any] = {}
+
+    def inline(callee: Any, operands: Sequence[Any]) -> list[Any]:
+        jaxpr = getattr(callee, "jaxpr", callee)
+        names = dict(zip(jaxpr.invars, operands, strict=True))
+        for variable, value in zip(jaxpr.constvars, getattr(callee, "consts", ()), strict=True):
+            names[variable] = core.Var(variable.aval)
+            constants[names[variable]] = value
+
+        def rename(atoms: Sequence[Any]) -> list[Any]:
+            return [atom if isinstance(atom, core.Literal) else names[atom] for atom in atoms]
+
+        for equation in jaxpr.eqns:
+            inputs = rename(equation.invars)
+            if equation.primitive.name in _CALLS:
+                outputs = inline(next(_bodies(equation)), inputs)
+            else:
+                outputs = [core.Var(variable.aval) for variable in equation.outvars]
+                equations.append(equation.replace(invars=inputs, outvars=outputs))
+            names.update(zip(equation.outvars, outputs, strict=True))
+        return rename(jaxpr.outvars)
+
+    results = inline(closed, closed.jaxpr.invars)
+    return _live(equations, results), results, constants
+
+
+def _live(equations: list[Any], results: list[Any]) -> list[Any]:
+    needed, kept = set(variables(results)), []
+    for equation in reversed(equations):
+        if equation.effects or needed.intersection(equation.outvars):
+            needed.update(variables(equation.invars))
+            kept.append(equation)
+    return kept[::-1]
+
+
+def variables(atoms: Sequence[Any]) -> list[Any]:
+    return [atom for atom in atoms if not isinstance(atom, core.Literal)]
+
+
+def _bodies(equation: Any) -> Iterator[Any]:
+    for parameter in equation.params.values():
+        for each in parameter if isinstance(parameter, tuple) else [parameter]:
+            if isinstance(each, core.Jaxpr | core.ClosedJaxpr):
+                yield each
+
+
+def refusal(equation: Any) -> str | None:
+    """Why XLA has to run it."""
+    name = equation.primitive.name
+    if name not in _PRIMITIVES:
+        return "it is not among the ops that are imported"
+    for atom in (*equation.invars, *equation.outvars):
+        if str(atom.aval.dtype) not in _TYPES:
+            return f"it works on {atom.aval.dtype}"
+        if 0 in atom.aval.shape:
+            return "a tensor is empty"
+    floats = [jax.numpy.issubdtype(x.aval.dtype, jax.numpy.floating) for x in equation.outvars]
+    if not floats[0] and (name == "div" or _truncates(equation)):
+        return "XLA defines a result where LLVM does not"
+    return None
+
+
+def _truncates(equation: Any) -> bool:
+    source = equation.invars[0].aval.dtype if equation.invars else None
+    is_cast = equation.primitive.name == "convert_element_type"
+    return is_cast and bool(jax.numpy.issubdtype(source, jax.numpy.floating))
+
+
+def flops(equation: Any) -> int:
+    """The multiplications and additions of the matmuls in it; a while loop counts once."""
+    if equation.primitive.name == "dot_general":
+        (contracted, _), _ = equation.params["dimension_numbers"]
+        depth = math.prod(equation.invars[0].aval.shape[axis] for axis in contracted)
+        return int(2 * depth * math.prod(equation.outvars[0].aval.shape))
+    inner = (each for body in _bodies(equation) for each in getattr(body, "jaxpr", body).eqns)
+    return int(sum(map(flops, inner)) * equation.params.get("length", 1))
+
+
+def location(equation: Any) -> str:
+    """The innermost frame that is not JAX's own."""
+    traceback, own = equation.source_info.traceback, os.path.dirname(jax.__file__) + os.sep
+    for frame in traceback.frames if traceback else ():
+        if not frame.file_name.startswith(own):
+            return f"{frame.file_name}:{frame.line_num}"
+    return str(equation.primitive.name)

@@ -1,0 +1,140 @@
+"""A traced JAX function as a series of steps, each compiled by us or by XLA."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax.extend import core
+
+import mublaslt_mlir
+from mublaslt_dialect.errors import ArgumentError, TargetError
+
+from ..checks import check_options, warn_of_fallback
+from ..explanation import Explanation, UncompiledOp
+from .equations import flatten, flops, location, refusal, variables
+from .stablehlo import to_linalg
+
+_TARGETS = {"cpu": "host", "gpu": "cuda", "cuda": "cuda", "musa": "musa"}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Step:
+    inputs: list[Any]
+    outputs: list[Any]
+    run: Callable[..., Sequence[Any]]
+    explanation: Explanation
+
+
+class Executable:
+    """One version of a function, for arrays of given types on one device."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        arrays: Sequence[Any],
+        *,
+        target: str | None,
+        tune: bool,
+        **options: Any,
+    ) -> None:
+        self._options = {"target": target or _target_of(arrays), "tune": tune, **options}
+        check_options(self._options["target"], **options)
+        closed, shapes = jax.make_jaxpr(function, return_shape=True)(*arrays)
+        self._jaxpr, self._tree = closed.jaxpr, jax.tree.structure(shapes)
+        equations, self._results, constants = flatten(closed)
+        self.reusable = not any(isinstance(x, jax.core.Tracer) for x in constants.values())
+        """False if it closes over a value that an outer transformation is tracing."""
+        self._constants = {name: jax.numpy.asarray(value) for name, value in constants.items()}
+
+        runs = _runs(equations) if self.reusable else [(False, equations)]
+        needed, steps = set(variables(self._results)), []
+        for compiles, run in reversed(runs):
+            steps.append(self._step(run, needed, compiles))
+            needed.update(steps[-1].inputs)
+        self._steps = steps[::-1]
+        self.explanation = Explanation.join([step.explanation for step in self._steps])
+
+    def __call__(self, arrays: Sequence[Any]) -> Any:
+        values = self._constants | dict(zip(self._jaxpr.invars, arrays, strict=True))
+        for step in self._steps:
+            results = step.run(*(values[name] for name in step.inputs))
+            values.update(zip(step.outputs, results, strict=True))
+        leaves = [
+            jax.numpy.asarray(x.val, x.aval.dtype) if isinstance(x, core.Literal) else values[x]
+            for x in self._results
+        ]
+        return self._tree.unflatten(leaves)
+
+    def _step(self, equations: list[Any], needed: set[Any], compiles: bool) -> _Step:
+        defined = dict.fromkeys(name for each in equations for name in each.outvars)
+        read = dict.fromkeys(name for each in equations for name in variables(each.invars))
+        inputs = [name for name in read if name not in defined]
+        outputs = [name for name in defined if name in needed]
+        effects = frozenset(effect for each in equations for effect in each.effects)
+        jaxpr = self._jaxpr.replace(
+            constvars=[], invars=inputs, outvars=outputs, eqns=equations, effects=effects
+        )
+        function = core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, []))
+        total, reason = sum(map(flops, equations)), None
+        if compiles and inputs:
+            try:
+                return self._compiled_step(function, inputs, outputs, total)
+            except TargetError:
+                raise
+            except Exception as error:
+                reason = warn_of_fallback(error, f"{len(equations)} ops to XLA")
+        uncompiled = [
+            UncompiledOp(each.primitive.name, location(each), why, flops(each))
+            for each in equations
+            if (why := reason or refusal(each))
+        ]
+        explanation = Explanation(uncompiled=uncompiled, total_flops=total)
+        return _Step(inputs, outputs, jax.jit(function), explanation)
+
+    def _compiled_step(
+        self, function: Callable[..., Any], inputs: list[Any], outputs: list[Any], total: int
+    ) -> _Step:
+        source = to_linalg(function, [name.aval for name in inputs])
+        compiled = mublaslt_mlir.compile(source, entry="main", **self._options)
+        in_xla = jax.jit(function)
+
+        def run(*arrays: Any) -> Sequence[Any]:
+            # Under an outer `jax.jit`, an XLA step before this one gives tracers.
+            if any(isinstance(array, jax.core.Tracer) for array in arrays):
+                return tuple(in_xla(*arrays))
+            results = compiled(*arrays)
+            return results if len(outputs) > 1 else [results]
+
+        missed = sum(record.flops or 0 for record in compiled.report if not record.lowered)
+        explanation = Explanation(
+            compiled.report, regions=1, lowered_flops=total - missed, total_flops=total
+        )
+        return _Step(inputs, outputs, run, explanation)
+
+
+def _runs(equations: list[Any]) -> list[tuple[bool, list[Any]]]:
+    """Cuts the program, in order, into runs to compile and runs for XLA.
+
+    A run without a matmul goes to XLA with its neighbours, where it costs no extra call.
+    """
+    marked = []
+    for accepted, group in itertools.groupby(equations, lambda each: refusal(each) is None):
+        run = list(group)
+        compiles = accepted and any(each.primitive.name == "dot_general" for each in run)
+        marked += [(compiles, each) for each in run]
+    groups = itertools.groupby(marked, lambda pair: pair[0])
+    return [(compiles, [each for _, each in group]) for compiles, group in groups]
+
+
+def _target_of(arrays: Sequence[Any]) -> str:
+    if any(len(array.devices()) > 1 for array in arrays):
+        raise ArgumentError("an array is spread over several devices; jit takes one device's")
+    platforms = {device.platform for array in arrays for device in array.devices()}
+    platform = next(iter(platforms - {"cpu"} or platforms), jax.default_backend())
+    if platform not in _TARGETS:
+        raise TargetError(f"there is no target for JAX's {platform} devices")
+    return _TARGETS[platform]

@@ -1,0 +1,31 @@
+"""From a JAX function to linalg, by jaxlib's own passes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jaxlib.mlir import passmanager
+from jaxlib.mlir.dialects import stablehlo
+
+_PIPELINE = (
+    "builtin.module(func.func(chlo-legalize-to-stablehlo),"
+    "stablehlo-legalize-to-linalg,canonicalize,cse)"
+)
+
+
+@functools.cache
+def _register_passes() -> None:
+    stablehlo.register_stablehlo_passes()
+
+
+def to_linalg(function: Callable[..., Any], avals: Sequence[Any]) -> str:
+    """The text of a module whose `main` takes and returns flat tensors, with their locations."""
+    _register_passes()
+    shapes = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in avals]
+    module: Any = jax.jit(function, keep_unused=True).lower(*shapes).compiler_ir("stablehlo")
+    with module.context:
+        passmanager.PassManager.parse(_PIPELINE).run(module.operation)
+    return str(module.operation.get_asm(enable_debug_info=True))

@@ -1,0 +1,1 @@
+"""From the graphs of `torch.compile` to compiled regions. Importing these needs torch."""

@@ -1,0 +1,77 @@
+"""Builds the graph that runs: PyTorch's ops, and a call for each region."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from torch.fx import Graph, GraphModule, Node
+
+from mublaslt_passes.report import Report
+
+from .nodes import traced_value
+from .partition import Plan, Region
+from .sizes import InputSizes
+from .specs import inverse, memory_order
+from .translate import Program
+
+
+@dataclasses.dataclass(frozen=True)
+class CompiledRegion:
+    program: Program
+    function: Callable[..., Any]
+    report: Report
+
+
+def assemble(
+    module: GraphModule, plan: Plan, compiled: Mapping[Region, CompiledRegion]
+) -> GraphModule:
+    assembly = _Assembly(module.graph)
+    for step in plan.steps:
+        if isinstance(step, Region):
+            assembly.call(step, compiled[step])
+        else:
+            assembly.value(step)
+    return GraphModule(module, assembly.graph)
+
+
+class _Assembly:
+    def __init__(self, source: Graph) -> None:
+        self.graph = Graph()
+        self._values: dict[Node, Node] = {}
+        for node in source.find_nodes(op="placeholder"):
+            self.value(node)
+        self._sizes = InputSizes(self.graph)
+
+    def value(self, node: Node) -> Node:
+        """The node in the new graph. A view or a constant is copied when it is first needed."""
+        if node not in self._values:
+            self._values[node] = self.graph.node_copy(node, self.value)
+        return self._values[node]
+
+    def call(self, region: Region, compiled: CompiledRegion) -> None:
+        arguments = tuple(
+            self.value(each) if isinstance(each, Node) else self._sizes.node(each)
+            for each in compiled.program.arguments
+        )
+        call = self.graph.call_function(_named(compiled.function), arguments)
+        for index, node in enumerate(region.results):
+            result = call
+            if len(region.results) > 1:
+                result = self.graph.call_function(operator.getitem, (call, index))
+            # Later views, and the user, rely on the strides that eager would have given.
+            order = memory_order(traced_value(node))
+            if order != sorted(order):
+                result = self.graph.call_method("permute", (result, inverse(order)))
+            self._values[node] = result
+
+
+def _named(function: Callable[..., Any]) -> Callable[..., Any]:
+    """FX can print a call only of something that has a name."""
+
+    def mublaslt_region(*arguments: Any) -> Any:
+        return function(*arguments)
+
+    return mublaslt_region

@@ -1,0 +1,74 @@
+"""Takes a graph of Dynamo's through AOTAutograd."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._decomp import get_decompositions
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+from torch.fx import GraphModule, Node
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from .fused_ops import expand_fused_ops
+from .graph_compiler import GraphCompiler
+from .nodes import tensors_of
+from .options import Options
+
+# Ops with no rule of their own, which PyTorch can write in terms of ops that have one.
+_DECOMPOSED = (
+    "_fused_rms_norm",
+    "_fused_rms_norm_backward",
+    "addcdiv",
+    "addcmul",
+    "addr",
+    "hardsigmoid",
+    "hardsigmoid_backward",
+    "hardswish",
+    "hardswish_backward",
+    "hardtanh_backward",
+    "glu",
+    "lerp",
+)
+
+
+def compile_with_autograd(
+    module: GraphModule, example_inputs: Sequence[Any], options: Options
+) -> Callable[..., Any]:
+    def compile_graph(graph: GraphModule, _: Sequence[Any], *, inference: bool = False) -> Any:
+        frozen = _weights(graph) if inference and options.frozen else ()
+        return make_boxed_func(GraphCompiler(graph, options, frozen).run())
+
+    aten = torch.ops.aten
+    backend = aot_autograd(
+        fw_compiler=compile_graph,
+        bw_compiler=compile_graph,
+        inference_compiler=functools.partial(compile_graph, inference=True),
+        decompositions=get_decompositions(
+            [getattr(aten, name) for name in _DECOMPOSED if hasattr(aten, name)]
+        ),
+        # The graph then returns a mutated input's new value, and AOTAutograd copies it back.
+        keep_inference_input_mutations=False,
+    )
+    expand_fused_ops(module)
+    # For the attention inside PyTorch's own functions, such as nn.MultiheadAttention's.
+    with sdpa_kernel(SDPBackend.MATH):
+        compiled: Callable[..., Any] = backend(module, example_inputs)
+    return compiled
+
+
+def _weights(module: GraphModule) -> set[Node]:
+    """The placeholders of the matrices among the parameters and buffers that it only reads."""
+    metadata = torch._guards.TracingContext.get().fw_metadata
+    inputs = module.graph.find_nodes(op="placeholder")
+    if metadata is None or len(inputs) != len(metadata.input_info):
+        return set()
+    return {
+        inputs[index]
+        for index in metadata.static_input_indices
+        if not metadata.input_info[index].mutates_data
+        and any(tensor.ndim > 1 for tensor in tensors_of(inputs[index]))
+    }

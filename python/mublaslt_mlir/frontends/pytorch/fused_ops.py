@@ -1,0 +1,124 @@
+"""Replaces PyTorch's fused transformer ops, which hide their matmuls, in a graph of Dynamo's."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule, Node
+from torch.nn import functional
+from torch.utils._pytree import tree_leaves
+
+from .attention import attention, scaled_scores
+from .specs import memory_order
+
+_PADDING_MASK = 1
+
+
+def expand_fused_ops(module: GraphModule) -> None:
+    for each in module.modules():
+        if isinstance(each, GraphModule) and sum(map(_expand, each.graph.nodes)):
+            each.recompile()
+
+
+def _expand(node: Node) -> bool:
+    replacement = next((new for old, new in _REPLACEMENTS if node.target is old), None)
+    if replacement is None:
+        return False
+    example = tree_leaves(node.meta.get("example_value"))[0]
+    # A subclass, such as a sharded or a nested tensor, has its own rule for the op.
+    if not isinstance(example, torch._subclasses.FakeTensor):
+        return False
+    node.target = replacement
+    if replacement is attention:
+        node.kwargs = {**node.kwargs, "dtype": example.dtype, "order": memory_order(example)}
+    return True
+
+
+def multi_head_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    embed_dim: int,
+    num_head: int,
+    qkv_weight: Tensor,
+    qkv_bias: Tensor,
+    proj_weight: Tensor,
+    proj_bias: Tensor,
+    mask: Tensor | None = None,
+    need_weights: bool = True,
+    average_attn_weights: bool = True,
+    mask_type: int | None = None,
+) -> tuple[Tensor, Tensor | None]:
+    """What nn.MultiheadAttention calls for inference. The mask is nonzero where it hides."""
+    projections = zip((query, key, value), qkv_weight.chunk(3), qkv_bias.chunk(3), strict=True)
+    query, key, value = (
+        functional.linear(*each).unflatten(-1, (num_head, -1)).transpose(1, 2)
+        for each in projections
+    )
+    scores = scaled_scores(query, key, None)
+    if mask is not None:
+        hidden = mask[:, None, None] if mask_type == _PADDING_MASK and mask.ndim == 2 else mask
+        scores = scores.masked_fill(hidden.bool(), -math.inf)
+    weights = scores.softmax(-1).to(value.dtype)
+    result = functional.linear((weights @ value).transpose(1, 2).flatten(2), proj_weight, proj_bias)
+    if not need_weights:
+        return result, None
+    return result, weights.mean(1) if average_attn_weights else weights
+
+
+def encoder_layer(
+    src: Tensor,
+    embed_dim: int,
+    num_heads: int,
+    qkv_weight: Tensor,
+    qkv_bias: Tensor,
+    proj_weight: Tensor,
+    proj_bias: Tensor,
+    use_gelu: bool,
+    norm_first: bool,
+    eps: float,
+    norm_weight_1: Tensor,
+    norm_bias_1: Tensor,
+    norm_weight_2: Tensor,
+    norm_bias_2: Tensor,
+    ffn_weight_1: Tensor,
+    ffn_bias_1: Tensor,
+    ffn_weight_2: Tensor,
+    ffn_bias_2: Tensor,
+    mask: Tensor | None = None,
+    mask_type: int | None = None,
+) -> Tensor:
+    """What nn.TransformerEncoderLayer calls for inference."""
+
+    def attend(x: Tensor) -> Tensor:
+        weights = qkv_weight, qkv_bias, proj_weight, proj_bias
+        return multi_head_attention(
+            x, x, x, embed_dim, num_heads, *weights, mask, False, mask_type=mask_type
+        )[0]
+
+    def feed_forward(x: Tensor) -> Tensor:
+        hidden = functional.linear(x, ffn_weight_1, ffn_bias_1)
+        hidden = functional.gelu(hidden) if use_gelu else hidden.relu()
+        return functional.linear(hidden, ffn_weight_2, ffn_bias_2)
+
+    x = src
+    for block, weight, bias in (
+        (attend, norm_weight_1, norm_bias_1),
+        (feed_forward, norm_weight_2, norm_bias_2),
+    ):
+        norm = (embed_dim,), weight, bias, eps
+        if norm_first:
+            x = x + block(functional.layer_norm(x, *norm))
+        else:
+            x = functional.layer_norm(x + block(x), *norm)
+    return x
+
+
+_REPLACEMENTS: tuple[tuple[Any, Any], ...] = (
+    (functional.scaled_dot_product_attention, attention),
+    (torch._native_multi_head_attention, multi_head_attention),
+    (torch._transformer_encoder_layer_fwd, encoder_layer),
+)

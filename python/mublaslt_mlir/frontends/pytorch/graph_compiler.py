@@ -1,0 +1,133 @@
+"""Compiles one forward, backward or inference graph of AOTAutograd."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+from torch.fx import GraphModule, Node
+
+import mublaslt_mlir
+from mublaslt_dialect.errors import TargetError
+
+from ..checks import check_options, warn_of_fallback
+from ..extras import MissingExtraError
+from . import locations
+from .assembly import CompiledRegion, assemble
+from .frozen import FrozenWeights
+from .lowering import to_linalg
+from .nodes import is_getitem, kind_of, producer, tensors_of, traced_value
+from .options import Options
+from .partition import Plan, Region, partition
+from .reporting import describe_graph
+from .rewrites import prepare
+from .rules import Kind
+from .specs import is_dense
+from .translate import Program, translate, translate_alone
+from .vetting import TARGETS, refusals
+
+
+class GraphCompiler:
+    """Whatever fails to compile stays in PyTorch, and the rest is cut into regions again."""
+
+    def __init__(self, module: GraphModule, options: Options, frozen: Collection[Node]) -> None:
+        self._module, self._options, self._frozen = module, options, frozen
+        self._compiled: dict[Region, CompiledRegion] = {}
+
+    def run(self) -> Callable[..., Any]:
+        prepare(self._module)
+        refused = refusals(self._module.graph)
+        while True:
+            plan = partition(self._module.graph, refused)
+            more = _unfit(plan) or self._compile_regions(plan)
+            if not more:
+                break
+            refused |= more
+        compiled = {region: self._compiled[region] for region in plan.regions}
+        if self._options.on_report is not None:
+            self._options.on_report(describe_graph(compiled, refused))
+        forward: Callable[..., Any] = assemble(self._module, plan, compiled).forward
+        return forward
+
+    def _compile_regions(self, plan: Plan) -> dict[Node, str]:
+        """Compiles what is new in the plan. Returns the ops to leave out, if that fails."""
+        for region in plan.regions:
+            if region in self._compiled:
+                continue
+            options = self._options
+            check_options(self._target(region), options.numerics, None, options.profile)
+            try:
+                program = translate(region.members, region.results, plan.free)
+                if not any(isinstance(n, Node) and tensors_of(n) for n in program.arguments):
+                    return dict.fromkeys(_ops(region), "its region would read no tensor")
+                self._compiled[region] = self._compile(program, region)
+            except (TargetError, MissingExtraError):
+                raise
+            except Exception as error:
+                return self._blame(region, error)
+        return {}
+
+    def _target(self, region: Region) -> str:
+        return self._options.target or TARGETS[region.device.type]
+
+    def _compile(self, program: Program, region: Region) -> CompiledRegion:
+        source = to_linalg(program.text, [locations.as_mlir(site) for site in program.sites])
+        options = self._options
+        frozen = [
+            index
+            for index, each in enumerate(program.arguments)
+            if isinstance(each, Node) and each in self._frozen
+        ]
+
+        def build() -> Any:
+            return mublaslt_mlir.compile(
+                source,
+                target=self._target(region),
+                numerics=options.numerics,
+                emulation=options.emulation,
+                profile=options.profile,
+                tune=options.tune,
+                frozen=frozen,
+            )
+
+        function = build()
+        callable_ = FrozenWeights(function, build, frozen) if frozen else function
+        return CompiledRegion(program, callable_, function.report)
+
+    def _blame(self, region: Region, error: Exception) -> dict[Node, str]:
+        """The ops that fail alone; failing that all but the matmuls, and at last those."""
+        ops = _ops(region)
+        verdicts: dict[str, bool] = {}
+        culprits = []
+        for node in ops:
+            program = translate_alone(node)
+            if program.text not in verdicts:
+                verdicts[program.text] = self._compiles(program, region)
+            culprits += [] if verdicts[program.text] else [node]
+        culprits = culprits or [node for node in ops if kind_of(node) is not Kind.MATMUL] or ops
+        reason = warn_of_fallback(error, f"{len(culprits)} of {len(ops)} ops in PyTorch")
+        return dict.fromkeys(culprits, reason)
+
+    def _compiles(self, program: Program, region: Region) -> bool:
+        try:
+            self._compile(program, region)
+        except Exception:
+            return False
+        return True
+
+
+def _ops(region: Region) -> list[Node]:
+    return [node for node in region.members if not is_getitem(node)]
+
+
+def _unfit(plan: Plan) -> dict[Node, str]:
+    """Ops whose region would gain nothing, or could not give the strides that eager does."""
+    reasons = {}
+    for region in plan.regions:
+        ops = _ops(region)
+        if not region.results or (len(ops) == 1 and kind_of(ops[0]) is not Kind.MATMUL):
+            reasons |= dict.fromkeys(ops, "there is nothing to fuse it with")
+        for result in region.results:
+            if not tensors_of(result) or not is_dense(traced_value(result)):
+                reasons[producer(result)] = "its result is not dense"
+    return reasons

@@ -1,0 +1,124 @@
+"""Reshapes, permutations, broadcasts and slices of values."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+import torch
+
+from .builder import Builder, Operand, Value
+from .specs import Shape, Size, Spec, UnsupportedError, broadcast_shape, product, simplified
+
+Groups = list[list[int]]
+
+
+def reshape(value: Value, shape: Shape) -> Value:
+    """A `tensor.collapse_shape` and a `tensor.expand_shape`, written out.
+
+    torch-mlir's own lowering of `aten.view` guesses how dynamic axes pair up, and a wrong guess
+    reads the wrong elements without an error. The symbolic sizes leave nothing to guess.
+    """
+    if value.shape == shape:
+        return value
+    builder = value.builder
+    merged, split = _pair_axes(value.shape, shape)
+    middle = tuple(product(value.shape[axis] for axis in group) for group in merged)
+    source, between, result = (Spec(sizes, value.dtype) for sizes in (value.shape, middle, shape))
+    name = builder.emit(
+        f"torch_c.to_builtin_tensor {value.name} : {source.torch_type} -> {source.builtin_type}"
+    )
+    if len(middle) < len(value.shape):
+        types = f"{source.builtin_type} into {between.builtin_type}"
+        name = builder.emit(f"tensor.collapse_shape {name} {merged} : {types}")
+    if len(middle) < len(shape):
+        sizes = ", ".join(_index(builder, size) for size in shape)
+        types = f"{between.builtin_type} into {result.builtin_type}"
+        name = builder.emit(f"tensor.expand_shape {name} {split} output_shape [{sizes}] : {types}")
+    name = builder.emit(
+        f"torch_c.from_builtin_tensor {name} : {result.builtin_type} -> {result.torch_type}"
+    )
+    return Value(shape, value.dtype, name, builder)
+
+
+def _index(builder: Builder, size: Size) -> str:
+    if isinstance(size, int):
+        return str(size)
+    integer = builder.emit(f"torch_c.to_i64 {builder.integer(size)}")
+    return builder.emit(f"arith.index_cast {integer} : i64 to index")
+
+
+def _pair_axes(before: Shape, after: Shape) -> tuple[Groups, Groups]:
+    """Cuts both shapes into the most runs of axes that have equal products."""
+    if not before or not after:
+        return [], []
+    if isinstance(product(before), int) != isinstance(product(after), int):
+        raise UnsupportedError("it reshapes between static and dynamic sizes")
+    ends = [(0, 0)]
+    for i in range(1, len(before)):
+        for j in range(ends[-1][1] + 1, len(after)):
+            heads, tails = (before[:i], after[:j]), (before[i:], after[j:])
+            if all(product(left) == product(right) for left, right in (heads, tails)):
+                ends.append((i, j))
+                break
+    ends.append((len(before), len(after)))
+    runs = list(itertools.pairwise(ends))
+    return (
+        [list(range(start[0], end[0])) for start, end in runs],
+        [list(range(start[1], end[1])) for start, end in runs],
+    )
+
+
+def permute(value: Value, order: Sequence[int]) -> Value:
+    axes = [axis % len(value.shape) for axis in order]
+    if axes == sorted(axes):
+        return value
+    shape = tuple(value.shape[axis] for axis in axes)
+    return value.builder.op("permute", [value, axes], shape, value.dtype)
+
+
+def expand(value: Value, shape: Shape) -> Value:
+    if broadcast_shape(value.shape, shape) != shape:
+        raise UnsupportedError("dynamic sizes are not known to be equal")
+    if product(value.shape) == product(shape):
+        return reshape(value, shape)
+    # -1 keeps an axis, so that torch-mlir need not compare dynamic sizes.
+    padded = [None] * (len(shape) - len(value.shape)) + list(value.shape)
+    sizes = [-1 if old == new else new for old, new in zip(padded, shape, strict=True)]
+    return value.builder.op("broadcast_to", [value, sizes], shape, value.dtype)
+
+
+def full(builder: Builder, spec: Spec, fill: Operand) -> Value:
+    return expand(builder.tensor(fill, spec.dtype), spec.shape)
+
+
+def narrow(value: Value, axis: int, start: Size, length: Size, step: int = 1) -> Value:
+    """`length` elements along an axis, from a `start` that is not negative."""
+    shape = resized(value.shape, axis, length)
+    if shape == value.shape:
+        return value
+    end = simplified(start + (length - 1) * step + 1)
+    return value.builder.op("slice.Tensor", [value, axis, start, end, step], shape, value.dtype)
+
+
+def resized(shape: Shape, axis: int, size: Size) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def iota(builder: Builder, size: Size) -> Value:
+    operands = [0, size, 1, torch.int64, None, None, None]
+    return builder.op("arange.start_step", operands, (size,), torch.int64)
+
+
+def positions(builder: Builder, shape: Shape, axis: int) -> Value:
+    """Each element's index along `axis`, in a tensor that broadcasts to `shape`."""
+    return reshape(iota(builder, shape[axis]), resized((1,) * len(shape), axis, shape[axis]))
+
+
+def conform(value: Value, spec: Spec) -> Value:
+    """A rule's result, with the type that PyTorch traced."""
+    value = value.to(spec.dtype)
+    if value.torch_type != spec.torch_type:
+        raise UnsupportedError(f"its result would be {value.shape}, not {spec.shape}")
+    return dataclasses.replace(value, shape=spec.shape)

@@ -1,0 +1,48 @@
+"""Where in the user's program a node came from."""
+
+from __future__ import annotations
+
+import os
+import re
+
+import torch
+from torch.fx import Node
+
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)')
+_LIBRARY_FOLDERS = (
+    os.path.dirname(torch.__file__) + os.sep,
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+)
+
+
+def describe(node: Node) -> str:
+    """The location as a report prints it."""
+    name, line = _module_name(node), _source_line(node)
+    place = f"{line[0]}:{line[1]}" if line else ""
+    return f"{name} ({place})" if name and place else name or place or node.name
+
+
+def as_mlir(node: Node) -> str:
+    """The same, as the inside of a `loc(...)`."""
+    escaped = "".join(
+        chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\' else f"\\{byte:02X}"
+        for byte in describe(node).encode(errors="replace")
+    )
+    return f'"{escaped}"'
+
+
+def _source_line(node: Node) -> tuple[str, str] | None:
+    """The innermost frame that is not PyTorch's own."""
+    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    own = [frame for frame in frames if not frame[0].startswith(_LIBRARY_FOLDERS)]
+    return (os.path.basename(own[-1][0]), own[-1][1]) if own else None
+
+
+def _module_name(node: Node) -> str:
+    """The innermost module's path, as `named_modules` spells it."""
+    stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
+    if not stack:
+        return ""
+    path = str(list(stack.values())[-1][0])
+    path = re.sub(r"^[LG]\['(self|fn)'\]|\._modules(?=\[)", "", path)
+    return re.sub(r"(?:^[LG])?\['?([^]']*)'?\]", r".\1", path).strip(".")

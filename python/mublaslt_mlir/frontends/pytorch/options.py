@@ -1,0 +1,53 @@
+"""The `options` and `mode` of `torch.compile`."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mublaslt_dialect.attributes import Emulation
+from mublaslt_dialect.errors import CompileError
+
+from ..checks import check_options
+from ..explanation import Explanation
+
+_TUNES_BY_MODE = {
+    "default": False,
+    "reduce-overhead": False,
+    "max-autotune": True,
+    "max-autotune-no-cudagraphs": True,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    target: str | None = None
+    numerics: str = "default"
+    emulation: Emulation | str | None = None
+    profile: str | os.PathLike[str] | None = None
+    tune: bool = False
+    frozen: bool = False
+    on_report: Callable[[Explanation], object] | None = None
+
+    def __post_init__(self) -> None:
+        check_options(self.target or "host", self.numerics, self.emulation, None)
+        for name, fits, wanted in (
+            ("tune", isinstance(self.tune, bool), "True or False"),
+            ("frozen", isinstance(self.frozen, bool), "True or False"),
+            ("on_report", self.on_report is None or callable(self.on_report), "a function"),
+        ):
+            if not fits:
+                raise CompileError(f"option {name} must be {wanted}, not {getattr(self, name)!r}")
+
+    @staticmethod
+    def read(options: Mapping[str, Any] | None, mode: str | None) -> Options:
+        names = [field.name for field in dataclasses.fields(Options)]
+        for name in options or ():
+            if name not in names:
+                raise CompileError(f"unknown option {name!r}; there are {', '.join(names)}")
+        if mode is not None and mode not in _TUNES_BY_MODE:
+            raise CompileError(f"unknown mode {mode!r}; there are {', '.join(_TUNES_BY_MODE)}")
+        settings: dict[str, Any] = {"tune": _TUNES_BY_MODE[mode or "default"], **(options or {})}
+        return Options(**settings)

@@ -1,0 +1,93 @@
+"""Changes to an ATen graph that let more of it fall into one region."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+from torch.utils._python_dispatch import _disable_current_modes
+
+from .nodes import aten_name, is_getitem, schema_arguments, traced_value
+from .sizes import InputSizes
+from .specs import simplified
+
+
+def prepare(module: GraphModule) -> None:
+    graph = module.graph
+    for node in list(graph.nodes):
+        if aten_name(node) == "native_dropout.default":
+            _draw_mask_apart(graph, node)
+        elif aten_name(node) == "lift_fresh_copy.default":
+            _inline_scalar(module, node)
+    _read_sizes_from_inputs(graph)
+
+
+def dropout_mask(
+    shape: Sequence[int], dtype: torch.dtype, device: torch.device, p: float
+) -> torch.Tensor:
+    """The mask that dropout would draw from the device's generator."""
+    if device.type == "cpu":
+        return torch.empty(shape, dtype=torch.bool, device=device).bernoulli_(1 - p)
+    return torch.native_dropout(torch.empty(shape, dtype=dtype, device=device), p, True)[1]
+
+
+def _draw_mask_apart(graph: Graph, node: Node) -> None:
+    """PyTorch draws the mask, from the shape alone, and a region applies it."""
+    x, p, train = schema_arguments(node)
+    if train is False or not isinstance(p, float) or not all(map(is_getitem, node.users)):
+        return
+    output, mask = traced_value(node)
+    with graph.inserting_before(node):
+        shape = [_size_node(graph, x, axis) for axis in range(output.ndim)]
+        drawn = graph.call_function(dropout_mask, (shape, output.dtype, output.device, p))
+        scale = 1 / (1 - p) if p < 1 else 0.0
+        applied = graph.call_function(
+            torch.ops.aten.native_dropout_backward.default, (x, drawn, scale)
+        )
+    drawn.meta, applied.meta = node.meta | {"val": mask}, node.meta | {"val": output}
+    for part in list(node.users):
+        part.replace_all_uses_with(drawn if part.args[1] else applied)
+        graph.erase_node(part)
+    graph.erase_node(node)
+
+
+def _size_node(graph: Graph, tensor: Node, axis: int) -> Node | int:
+    size = traced_value(tensor).shape[axis]
+    if isinstance(size, int):
+        return size
+    node = graph.call_function(torch.ops.aten.sym_size.int, (tensor, axis))
+    node.meta["val"] = size
+    return node
+
+
+def _inline_scalar(module: GraphModule, node: Node) -> None:
+    """`torch.tensor(0.5)` in the user's code becomes a constant that a region can fold."""
+    source = node.args[0]
+    if not isinstance(source, Node) or source.op != "get_attr":
+        return
+    constant = getattr(module, str(source.target), None)
+    if type(constant) is not torch.Tensor or constant.ndim or constant.is_complex():
+        return
+    with _disable_current_modes():
+        node.args = (constant.item(),)
+    node.target = torch.ops.aten.scalar_tensor.default
+    node.kwargs = {"dtype": constant.dtype, "device": traced_value(node).device}
+
+
+def _read_sizes_from_inputs(graph: Graph) -> None:
+    sizes = InputSizes(graph)
+    for node in list(graph.nodes):
+        traced = traced_value(node)
+        if aten_name(node) not in ("sym_size.int", "sym_stride.int", "sym_numel.default"):
+            continue
+        size = simplified(traced.node.expr if isinstance(traced, torch.SymInt) else traced)
+        if not sizes.knows(size):
+            continue
+        with graph.inserting_before(node):
+            replacement = sizes.node(size)
+        if isinstance(replacement, Node):
+            replacement.meta.setdefault("val", traced)
+        for user in list(node.users):
+            user.replace_input_with(node, replacement)
+        graph.erase_node(node)

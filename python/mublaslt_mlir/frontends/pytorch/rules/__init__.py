@@ -1,0 +1,17 @@
+"""The allow-list: how each ATen op that a region may hold is written. The rest stay in PyTorch."""
+
+from . import indexing, matmuls, normalization, pointwise, reductions, shapes
+from .table import RULES, Call, Kind, Rule
+
+__all__ = [
+    "RULES",
+    "Call",
+    "Kind",
+    "Rule",
+    "indexing",
+    "matmuls",
+    "normalization",
+    "pointwise",
+    "reductions",
+    "shapes",
+]

@@ -1,0 +1,88 @@
+"""Matrix products and convolutions. 16-bit products stay in f32 until their addend is in."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from ..builder import Operand, Value
+from ..layout import permute, reshape, resized
+from ..specs import UnsupportedError, product, wide
+from .table import Call, Kind, is_integral, is_number, rule, scaled
+
+
+def _product(a: Value, b: Value) -> Value:
+    """a @ b for matrices or for stacks of them, in the accumulator's type."""
+    if is_integral(a.dtype) or a.dtype != b.dtype:
+        raise UnsupportedError(f"it multiplies {a.dtype} by {b.dtype}")
+    op = "mm" if len(a.shape) == 2 else "bmm"
+    return a.builder.op(op, [a, b], (*a.shape[:-1], b.shape[-1]), wide(a.dtype))
+
+
+def _plus_addend(product_: Value, addend: Value, beta: Operand, alpha: Operand) -> Value:
+    if not isinstance(beta, int | float):
+        raise UnsupportedError("its beta is dynamic")
+    result = scaled(product_, alpha)
+    # With beta = 0 PyTorch does not read the addend, so its NaNs must not spread.
+    return result if is_number(beta, 0) else result + scaled(addend.to(result.dtype), beta)
+
+
+@rule("mm", "bmm", kind=Kind.MATMUL)
+def _mm(call: Call, a: Value, b: Value) -> Value:
+    return _product(a, b)
+
+
+@rule("addmm", "baddbmm", kind=Kind.MATMUL)
+def _addmm(call: Call, c: Value, a: Value, b: Value, beta: Operand, alpha: Operand) -> Value:
+    return _plus_addend(_product(a, b), c, beta, alpha)
+
+
+@rule("mv", "dot", "vdot", kind=Kind.MATMUL)
+def _mv(call: Call, a: Value, x: Value) -> Value:
+    matrix = reshape(a, (product(a.shape[:-1]), a.shape[-1]))
+    return reshape(_product(matrix, reshape(x, (x.shape[0], 1))), call.shape)
+
+
+@rule("addmv", kind=Kind.MATMUL)
+def _addmv(call: Call, c: Value, a: Value, x: Value, beta: Operand, alpha: Operand) -> Value:
+    return _plus_addend(_mv(call, a, x), c, beta, alpha)
+
+
+@rule("addbmm", kind=Kind.MATMUL)
+def _addbmm(call: Call, c: Value, a: Value, b: Value, beta: Operand, alpha: Operand) -> Value:
+    depth = product(b.shape[:2])
+    left = reshape(permute(a, [1, 0, 2]), (a.shape[1], depth))
+    return _plus_addend(_product(left, reshape(b, (depth, b.shape[2]))), c, beta, alpha)
+
+
+@rule("_int_mm", kind=Kind.MATMUL)
+def _int_mm(call: Call, a: Value, b: Value) -> Value:
+    return call.builder.op("_int_mm", [a, b], call.shape, torch.int32)
+
+
+@rule("convolution", kind=Kind.MATMUL)
+def _convolution(
+    call: Call,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    transposed: bool,
+    output_padding: Any,
+    groups: int,
+) -> Value:
+    spatial = len(x.shape) - 2
+    if transposed or groups != 1 or spatial not in (1, 2) or is_integral(x.dtype):
+        raise UnsupportedError("it is not a plain 1-D or 2-D convolution")
+    if not all(isinstance(size, int) for size in (*x.shape[1:], *weight.shape)):
+        raise UnsupportedError("only its batch may be dynamic")
+    # One number stands for every axis.
+    steps = [values * (spatial // len(values)) for values in (stride, padding, dilation)]
+    operands = [x, weight, None, *steps, False, [0] * spatial, 1]
+    result = call.builder.op("convolution", operands, call.shape, x.dtype).to(wide(x.dtype))
+    if bias is None:
+        return result
+    return result + reshape(bias, resized((1,) * (spatial + 1), 0, bias.shape[0]))

@@ -1,0 +1,108 @@
+"""Softmax and the norms, with statistics in f32 and one reduction for each."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ..builder import Operand, Value
+from ..layout import reshape, resized
+from ..specs import Size
+from .reductions import axes_of, extreme, mean, total
+from .table import Call, rule, widen
+
+
+@rule("_softmax")
+def _softmax(call: Call, x: Value, dim: int, *_: Any) -> Value:
+    axes, x = axes_of(x, dim), widen(x)
+    weights = (x - extreme("max", x, axes)).apply("exp")
+    return weights * (1 / total(weights, axes))
+
+
+@rule("_safe_softmax")
+def _safe_softmax(call: Call, x: Value, dim: int, *_: Any) -> Value:
+    """A row of -inf gives zeros. The guards work on the statistics, not on each element."""
+    axes, x = axes_of(x, dim), call.widened(x)
+    peak = extreme("max", x, axes)
+    visible = peak.compare("ne", -math.inf)
+    weights = (x - peak.where(visible, 0)).apply("exp")
+    return weights * (1 / total(weights, axes).where(visible, 1))
+
+
+@rule("_log_softmax")
+def _log_softmax(call: Call, x: Value, dim: int, *_: Any) -> Value:
+    axes, x = axes_of(x, dim), widen(x)
+    shifted = x - extreme("max", x, axes)
+    return shifted - total(shifted.apply("exp"), axes).apply("log")
+
+
+@rule("_softmax_backward_data")
+def _softmax_backward(call: Call, grad: Value, y: Value, dim: int, *_: Any) -> Value:
+    grad, y = widen(grad), widen(y)
+    return y * (grad - total(grad * y, axes_of(y, dim)))
+
+
+@rule("_log_softmax_backward_data")
+def _log_softmax_backward(call: Call, grad: Value, y: Value, dim: int, *_: Any) -> Value:
+    grad, y = widen(grad), widen(y)
+    return grad - y.apply("exp") * total(grad, axes_of(y, dim))
+
+
+def _trailing_axes(x: Value, normalized_shape: list[Size]) -> list[int]:
+    return list(range(len(x.shape) - len(normalized_shape), len(x.shape)))
+
+
+def _affine(x: Value, weight: Value | None, bias: Value | None) -> Value:
+    x = x if weight is None else x * weight
+    return x if bias is None else x + bias
+
+
+@rule("native_layer_norm")
+def _layer_norm(
+    call: Call, x: Value, shape: list[Size], weight: Value | None, bias: Value | None, eps: Operand
+) -> tuple[Value, Value, Value]:
+    axes, x = _trailing_axes(x, shape), widen(x)
+    centre = mean(x, axes)
+    centred = x - centre
+    scale = (mean(centred * centred, axes) + eps).apply("rsqrt")
+    return _affine(centred * scale, weight, bias), centre, scale
+
+
+@rule("native_layer_norm_backward")
+def _layer_norm_backward(
+    call: Call,
+    grad: Value,
+    x: Value,
+    shape: list[Size],
+    centre: Value,
+    scale: Value,
+    weight: Value | None,
+    *_: Any,
+) -> tuple[Value, Value, Value]:
+    axes, grad = _trailing_axes(x, shape), widen(grad)
+    normal = (widen(x) - centre) * scale
+    weighted = _affine(grad, weight, None)
+    grad_x = (weighted - mean(weighted, axes) - normal * mean(weighted * normal, axes)) * scale
+    rows, row_shape = range(axes[0]), x.shape[axes[0] :]
+    return (
+        grad_x,
+        reshape(total(grad * normal, rows), row_shape),
+        reshape(total(grad, rows), row_shape),
+    )
+
+
+@rule("_native_batch_norm_legit_no_training")
+def _batch_norm(
+    call: Call,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    centre: Value,
+    variance: Value,
+    momentum: Any,
+    eps: Operand,
+) -> tuple[Value]:
+    shape = resized((1,) * len(x.shape), 1, x.shape[1])
+    scale = _affine((widen(variance) + eps).apply("rsqrt"), weight, None)
+    shift = _affine(-widen(centre), scale, bias)
+    return (widen(x) * reshape(scale, shape) + reshape(shift, shape),)

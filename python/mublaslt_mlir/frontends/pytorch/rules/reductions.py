@@ -1,0 +1,177 @@
+"""Sums, extremes and losses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from ..builder import Value
+from ..layout import positions, reshape, resized
+from ..specs import Shape, Size, Spec, UnsupportedError, product, wide
+from .table import Call, axis_of, is_integral, rule, widen
+
+_NO_REDUCTION, _MEAN = 0, 1
+
+
+def axes_of(x: Value, dims: Sequence[int] | int | None) -> list[int]:
+    """The axes that a reduction's `dim` argument names; none stands for all."""
+    named = [dims] if isinstance(dims, int) else dims
+    if not named or not x.shape:
+        return list(range(len(x.shape)))
+    return sorted(axis_of(x, dim) for dim in named)
+
+
+def kept_shape(x: Value, axes: Sequence[int]) -> Shape:
+    return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+
+
+def count(x: Value, axes: Sequence[int]) -> Size:
+    return product(x.shape[axis] for axis in axes)
+
+
+def total(x: Value, axes: Sequence[int]) -> Value:
+    """The sum over `axes`, which stay as unit axes."""
+    if count(x, axes) == 1:
+        return x
+    operands = [x, list(axes), True, None]
+    return x.builder.op("sum.dim_IntList", operands, kept_shape(x, axes), x.dtype)
+
+
+def mean(x: Value, axes: Sequence[int]) -> Value:
+    return total(x, axes) / count(x, axes)
+
+
+def extreme(op: str, x: Value, axes: Sequence[int]) -> Value:
+    """The "max" or "min" over `axes`, which stay as unit axes."""
+    for axis in reversed(axes):
+        shape = resized(x.shape, axis, 1)
+        specs = [Spec(shape, x.dtype), Spec(shape, torch.int64)]
+        x = x.builder.results(f"{op}.dim", [x, axis, True], specs)
+    return x
+
+
+def _accumulated(call: Call, x: Value) -> Value:
+    if call.result.dtype == torch.bool:
+        raise UnsupportedError("it does arithmetic on booleans")
+    return x.to(call.result.dtype).to(wide(call.result.dtype))
+
+
+@rule("sum.dim_IntList")
+def _sum(call: Call, x: Value, dims: list[int] | None, *_: Any) -> Value:
+    return reshape(total(_accumulated(call, x), axes_of(x, dims)), call.shape)
+
+
+@rule("sum")
+def _sum_all(call: Call, x: Value, *_: Any) -> Value:
+    return _sum(call, x, None)
+
+
+@rule("mean.dim")
+def _mean(call: Call, x: Value, dims: list[int] | None, *_: Any) -> Value:
+    return reshape(mean(_accumulated(call, x), axes_of(x, dims)), call.shape)
+
+
+@rule("mean")
+def _mean_all(call: Call, x: Value, *_: Any) -> Value:
+    return _mean(call, x, None)
+
+
+@rule("amax", "max")
+def _amax(call: Call, x: Value, dims: list[int] | None = None, *_: Any) -> Value:
+    return reshape(extreme("max", _accumulated(call, x), axes_of(x, dims)), call.shape)
+
+
+@rule("amin", "min")
+def _amin(call: Call, x: Value, dims: list[int] | None = None, *_: Any) -> Value:
+    return reshape(extreme("min", _accumulated(call, x), axes_of(x, dims)), call.shape)
+
+
+def _hits(call: Call, flags: Value, dim: int | None) -> Value:
+    return reshape(total(flags.to(torch.int64), axes_of(flags, dim)), call.shape)
+
+
+@rule("any", "any.dim")
+def _any(call: Call, x: Value, dim: int | None = None, *_: Any) -> Value:
+    return _hits(call, x.to(torch.bool), dim).compare("ne", 0)
+
+
+@rule("all", "all.dim")
+def _all(call: Call, x: Value, dim: int | None = None, *_: Any) -> Value:
+    misses = x.to(torch.bool).apply("bitwise_xor.Tensor", True)
+    return _hits(call, misses, dim).compare("eq", 0)
+
+
+@rule("var.correction")
+def _var(call: Call, x: Value, dims: list[int] | None, correction: Any, *_: Any) -> Value:
+    axes, x = axes_of(x, dims), widen(x)
+    if correction not in (None, 0, 1):
+        raise UnsupportedError("its correction is neither 0 nor 1")
+    centred = x - mean(x, axes)
+    freedom = count(x, axes) - (correction != 0)
+    return reshape(total(centred * centred, axes) / freedom, call.shape)
+
+
+@rule("linalg_vector_norm")
+def _norm(call: Call, x: Value, order: float, dims: list[int] | None, *_: Any) -> Value:
+    if order != 2:
+        raise UnsupportedError("it is not the Euclidean norm")
+    x = _accumulated(call, x)
+    return reshape(total(x * x, axes_of(x, dims)).apply("sqrt"), call.shape)
+
+
+@rule("mse_loss")
+def _mse_loss(call: Call, x: Value, target: Value, reduction: int) -> Value:
+    error = call.widened(x) - call.widened(target)
+    if reduction == _NO_REDUCTION:
+        return error * error
+    reduce = mean if reduction == _MEAN else total
+    return reshape(reduce(error * error, axes_of(error, None)), ())
+
+
+@rule("mse_loss_backward")
+def _mse_loss_backward(call: Call, grad: Value, x: Value, target: Value, reduction: int) -> Value:
+    slope = (call.widened(x) - call.widened(target)) * 2 * call.widened(grad)
+    return slope / product(x.shape) if reduction == _MEAN else slope
+
+
+def _check_nll(x: Value, target: Value, weight: Value | None) -> None:
+    if weight is not None or len(x.shape) != 2 or not is_integral(target.dtype):
+        raise UnsupportedError("it has class weights, or no batch axis")
+
+
+@rule("nll_loss_forward")
+def _nll_loss(
+    call: Call, x: Value, target: Value, weight: Value | None, reduction: int, ignored: int
+) -> tuple[Value, Value]:
+    _check_nll(x, target, weight)
+    column = reshape(target, (x.shape[0], 1))
+    counted = column.compare("ne", ignored)
+    operands = [x, 1, column.where(counted, 0), False]
+    losses = (-widen(call.builder.op("gather", operands, column.shape, x.dtype))).where(counted, 0)
+    if reduction == _NO_REDUCTION:
+        return reshape(losses, call.shape), call.builder.tensor(0, x.dtype)
+    rows = reshape(total(counted.to(losses.dtype), [0]), ())
+    loss = reshape(total(losses, [0]), ())
+    return loss / rows if reduction == _MEAN else loss, rows
+
+
+@rule("nll_loss_backward")
+def _nll_loss_backward(
+    call: Call,
+    grad: Value,
+    x: Value,
+    target: Value,
+    weight: Value | None,
+    reduction: int,
+    ignored: int,
+    rows: Value,
+) -> Value:
+    _check_nll(x, target, weight)
+    column = reshape(target, (x.shape[0], 1))
+    slope = -widen(reshape(grad, column.shape) if reduction == _NO_REDUCTION else grad)
+    if reduction == _MEAN:
+        slope = slope / rows
+    chosen = positions(call.builder, x.shape, 1).compare("eq", column)
+    return slope.where(column.compare("ne", ignored), 0).where(chosen, 0)

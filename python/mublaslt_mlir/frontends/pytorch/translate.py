@@ -1,0 +1,112 @@
+"""Writes a set of FX nodes as a `torch` dialect function."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from .builder import Builder, RuntimeFloat, Value
+from .layout import conform, permute
+from .nodes import aten_name, is_getitem, rule_of, schema_arguments, tensors_of, traced_value
+from .rules import Call
+from .specs import Size, Spec, UnsupportedError, memory_order, size_of, spec_of
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """A function, and how to call it. It returns each result with its axes in memory order."""
+
+    text: str
+    arguments: tuple[Node | Size, ...]
+    sites: tuple[Node, ...]
+    """The node behind each numbered location."""
+
+
+def translate(members: Sequence[Node], results: Sequence[Node], free: Collection[Node]) -> Program:
+    """The function that computes `results` from `members` and the `free` nodes that they read."""
+    translation = _Translation(free)
+    for node in members:
+        translation.write(node)
+    translation.builder.current = None
+    values = [permute(translation.values[n], memory_order(traced_value(n))) for n in results]
+    text = translation.builder.finish(values)
+    return Program(text, tuple(translation.builder.arguments), tuple(translation.builder.sites))
+
+
+def translate_alone(node: Node) -> Program:
+    """The function of one op, or an `UnsupportedError` that says why there is none."""
+    if rule_of(node) is None:
+        raise UnsupportedError("it is not among the ops that are imported")
+    parts = [user for user in node.users if is_getitem(user) and tensors_of(user)]
+    return translate([node, *parts], parts or [node], ())
+
+
+class _Translation:
+    def __init__(self, free: Collection[Node]) -> None:
+        self.builder = Builder()
+        self.values: dict[Node, Any] = {}
+        self._free = free
+
+    def write(self, node: Node) -> None:
+        self.values[node] = self._part(node) if is_getitem(node) else self._op(node)
+
+    def _part(self, node: Node) -> Value:
+        whole, index = node.args
+        assert isinstance(whole, Node) and isinstance(index, int)
+        parts = self._value(whole)
+        if index >= len(parts):
+            raise UnsupportedError(f"its result {index} is used")
+        return conform(parts[index], _filled_spec(traced_value(node)))
+
+    def _op(self, node: Node) -> Any:
+        rule, traced = rule_of(node), traced_value(node)
+        assert rule is not None
+        # `cat` takes, and ignores, empty tensors of any rank.
+        skips_empty = aten_name(node) == "cat.default"
+        arguments = [self._operand(each, skips_empty) for each in schema_arguments(node)]
+        self.builder.current = node
+        if isinstance(traced, torch.Tensor):
+            spec = _filled_spec(traced)
+            return conform(rule.write(Call(self.builder, (spec,)), *arguments), spec)
+        if not isinstance(traced, list | tuple):
+            raise UnsupportedError("its result is not a tensor")
+        specs = tuple(None if each is None else spec_of(each) for each in traced)
+        return rule.write(Call(self.builder, specs), *arguments)
+
+    def _operand(self, argument: Any, skips_empty: bool) -> Any:
+        if isinstance(argument, list | tuple):
+            return [self._operand(each, skips_empty) for each in argument]
+        if isinstance(argument, complex):
+            raise UnsupportedError("it has a complex operand")
+        if not isinstance(argument, Node):
+            return argument
+        traced = traced_value(argument)
+        if isinstance(traced, torch.Tensor):
+            return None if skips_empty and 0 in spec_of(traced).shape else self._value(argument)
+        if isinstance(traced, torch.SymInt):
+            return size_of(traced)
+        if isinstance(traced, torch.SymFloat):
+            return RuntimeFloat(argument)
+        if isinstance(traced, int | float):
+            return traced
+        raise UnsupportedError(f"it has an operand of type {type(traced).__name__}")
+
+    def _value(self, node: Node) -> Any:
+        if node in self.values:
+            return self.values[node]
+        if node in self._free:
+            self.write(node)
+        else:
+            self.values[node] = self.builder.argument(node, _filled_spec(traced_value(node)))
+        return self.values[node]
+
+
+def _filled_spec(tensor: torch.Tensor) -> Spec:
+    spec = spec_of(tensor)
+    if 0 in spec.shape:
+        raise UnsupportedError("a tensor is empty")
+    return spec

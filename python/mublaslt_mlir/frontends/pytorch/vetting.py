@@ -1,0 +1,68 @@
+"""Decides which ops stay in PyTorch, and says why."""
+
+from __future__ import annotations
+
+from torch.fx import Graph, Node
+
+from .nodes import aten_name, display_name, is_getitem, kind_of, mutates, tensors_of
+from .rules import Kind
+from .sizes import InputSizes
+from .specs import UnsupportedError
+from .translate import translate_alone
+
+TARGETS = {"cpu": "host", "cuda": "cuda", "musa": "musa"}
+"""The target for each type of device."""
+
+
+def refusals(graph: Graph) -> dict[Node, str]:
+    """The reason for each op that no region may hold."""
+    ops = [node for node in graph.nodes if node.op == "call_function" and not is_getitem(node)]
+    writer = next(filter(mutates, ops), None)
+    if writer is not None:
+        return dict.fromkeys(ops, f"the graph writes in place, with {display_name(writer)}")
+    sizes, reasons = InputSizes(graph), _index_arithmetic(graph)
+    for node in ops:
+        try:
+            program = translate_alone(node)
+            sizes.check(each for each in program.arguments if not isinstance(each, Node))
+            _check_device(node)
+        except UnsupportedError as error:
+            reasons[node] = str(error)
+    return reasons
+
+
+def _check_device(node: Node) -> None:
+    # A constant has no memory in a region, so a CPU scalar may serve any device.
+    operands = [n for n in node.all_input_nodes if aten_name(n) != "scalar_tensor.default"]
+    devices = {tensor.device for each in (node, *operands) for tensor in tensors_of(each)}
+    if len(devices) > 1:
+        raise UnsupportedError("its tensors are on different devices")
+    if node.kwargs.get("pin_memory"):
+        raise UnsupportedError("it pins memory")
+    for device in devices:
+        if device.type not in TARGETS:
+            raise UnsupportedError(f"there is no target for the device {device.type}")
+
+
+def _index_arithmetic(graph: Graph) -> dict[Node, str]:
+    """Floating-point ops that lead from integers to integers, as T5's position buckets do.
+
+    Truncation turns a difference in the last bit of a logarithm into another index, so these
+    need PyTorch's own rounding.
+    """
+    from_integers: set[Node] = set()
+    for node in graph.nodes:
+        floats = [each for each in node.all_input_nodes if _is_float(each)]
+        if kind_of(node) in (Kind.FREE, Kind.COMPUTE) and from_integers.issuperset(floats):
+            from_integers.add(node)
+    exact: dict[Node, str] = {}
+    for node in reversed(graph.nodes):
+        truncates = aten_name(node) == "_to_copy.default" and not _is_float(node)
+        if node in from_integers and (truncates or node in exact):
+            floats = [each for each in node.all_input_nodes if _is_float(each)]
+            exact |= dict.fromkeys(floats, "it computes integers in floating point")
+    return exact
+
+
+def _is_float(node: Node) -> bool:
+    return any(tensor.dtype.is_floating_point for tensor in tensors_of(node))

@@ -1,0 +1,26 @@
+"""The entry point behind `torch.compile(model, backend="mublaslt")`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .extras import require
+
+if TYPE_CHECKING:
+    from torch.fx import GraphModule
+
+
+def backend(
+    graph: GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+) -> Callable[..., Any]:
+    """Compiles one graph of Dynamo's. `options` and `mode` are those of `torch.compile`."""
+    require("torch", "torch")
+    from .pytorch.autograd import compile_with_autograd
+    from .pytorch.options import Options
+
+    return compile_with_autograd(graph, example_inputs, Options.read(options, mode))

@@ -1,0 +1,127 @@
+"""The backend on a GPU: streams, allocation, forward and backward.
+
+A GPU machine without torch-mlir takes the imported graphs from the folder that
+MUBLASLT_TEST_IMPORTS names. Running this file with that variable on any machine fills it.
+"""
+
+import importlib.util
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from op_groups import GROUPS, named
+from torch import nn
+from torch_checks import Compiled, assert_same, check, check_gradients
+
+from mublaslt_mlir.cache import cache_directory
+
+IMPORTS = os.environ.get("MUBLASLT_TEST_IMPORTS")
+
+
+@pytest.fixture(params=[pytest.param("cuda", marks=pytest.mark.gpu), *["cpu"] * bool(IMPORTS)])
+def device(request):
+    if not IMPORTS and not importlib.util.find_spec("torch_mlir"):
+        pytest.skip("needs torch-mlir or MUBLASLT_TEST_IMPORTS")
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("this build of PyTorch has no CUDA")
+    cached = cache_directory() / "imports"
+    if IMPORTS and Path(IMPORTS).exists():
+        shutil.copytree(IMPORTS, cached, dirs_exist_ok=True)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield request.param
+    if request.param == "cpu":
+        shutil.copytree(cached, IMPORTS, dirs_exist_ok=True)
+
+
+def mlp(device):
+    layers = nn.Linear(64, 128), nn.GELU("tanh"), nn.Linear(128, 48)
+    return nn.Sequential(*layers).to(device)
+
+
+@pytest.mark.parametrize("group", GROUPS, ids=named)
+def test_every_op(device, group):
+    assert check(group, *(x.to(device) for x in GROUPS[group](3))).report.regions
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 5e-2)])
+def test_forward_and_backward(device, dtype, tolerance):
+    x = torch.randn(2, 16, 64, device=device, dtype=dtype, requires_grad=True)
+    compiled = check_gradients(mlp(device).to(dtype), x, tolerance=tolerance)
+    compiled.assert_matmuls_lowered()
+    assert [graph.regions for graph in compiled.graphs] == [1, 1]
+
+
+def test_a_transformer_block_with_dropout(device):
+    norm, qkv = nn.LayerNorm(64, device=device), nn.Linear(64, 192, device=device)
+
+    def block(x):
+        q, k, v = (
+            part.unflatten(-1, (4, 16)).transpose(1, 2) for part in qkv(norm(x)).chunk(3, -1)
+        )
+        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        return x + F.dropout(mixed.transpose(1, 2).reshape(x.shape), 0.25)
+
+    x = torch.randn(2, 24, 64, device=device, requires_grad=True)
+    check_gradients(block, x, tolerance=1e-4).assert_matmuls_lowered()
+
+
+@torch.no_grad()
+def test_dynamic_shapes(device):
+    model = mlp(device)
+    compiled = Compiled(model, dynamic=True)
+    for shape in [(2, 3, 64), (5, 40, 64), (3, 7, 64)]:
+        x = torch.randn(shape, device=device)
+        assert_same(compiled(x), model(x), 1e-4)
+    assert len(compiled.graphs) == 1
+
+
+@pytest.fixture
+def on_gpu(device):
+    """A compiled MLP that has run once, its eager twin, and an input."""
+    with torch.no_grad():
+        model, x = mlp(device), torch.randn(32, 64, device=device)
+        compiled = check(model, x, tolerance=1e-4)
+        compiled.assert_matmuls_lowered()
+        if device == "cpu":
+            pytest.skip("the CPU only imports the graph")
+        torch.cuda.synchronize()
+        yield compiled, model, x
+
+
+def test_it_runs_on_the_current_stream(on_gpu):
+    compiled, model, x = on_gpu
+    late, expected = torch.zeros_like(x), model(x)
+    torch.cuda.synchronize()
+    for stream in (torch.cuda.Stream(), torch.cuda.Stream()):
+        with torch.cuda.stream(stream):
+            late.zero_()
+            # On any other stream the call would overtake this wait, and read the zeros.
+            torch.cuda._sleep(200_000_000)
+            late.copy_(x)
+            actual = compiled(late)
+        stream.synchronize()
+        assert_same(actual, expected, 1e-4)
+
+
+def test_results_come_from_pytorchs_allocator(on_gpu):
+    compiled, _, x = on_gpu
+    before = torch.cuda.memory_allocated()
+    result = compiled(x)
+    assert torch.cuda.memory_allocated() - before == result.nbytes
+    del result
+    assert torch.cuda.memory_allocated() == before
+
+
+def test_a_call_can_be_captured_in_a_cuda_graph(on_gpu):
+    compiled, model, x = on_gpu
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(stream):
+        compiled(x)
+    with torch.cuda.graph(graph, stream=stream):
+        result = compiled(x)
+    x.normal_()
+    graph.replay()
+    assert_same(result, model(x), 1e-4)

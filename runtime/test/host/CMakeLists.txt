@@ -1,0 +1,20 @@
+# Tests of the host library, through its C API.
+
+find_package(Threads REQUIRED)
+file(GLOB suites CONFIGURE_DEPENDS *_test.cpp)
+add_executable(host_library_test harness.cpp fixture.cpp numbers.cpp ${suites})
+target_compile_features(host_library_test PRIVATE cxx_std_17)
+target_compile_options(host_library_test PRIVATE -O1 -Wall -Wextra)
+target_link_libraries(host_library_test PRIVATE mublaslt_host Threads::Threads)
+
+function(host_library_test name suites)
+  add_test(NAME host.${name} COMMAND host_library_test ${suites})
+  set_tests_properties(host.${name} PROPERTIES ENVIRONMENT "${ARGN}" TIMEOUT 300)
+endfunction()
+
+host_library_test(all "")
+host_library_test(avx2 "int8;bf16;emulation;elementwise" ONEDNN_MAX_CPU_ISA=AVX2)
+# The kernels that other architectures get, with neither library to help.
+host_library_test(
+  portable "products;int8;emulation;elementwise"
+  ONEDNN_MAX_CPU_ISA=SSE41 MUBLASLT_ONEDNN_LIBRARY= MUBLASLT_OPENBLAS_LIBRARY=)

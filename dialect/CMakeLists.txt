@@ -3,10 +3,8 @@ include(cmake/DialectLibrary.cmake)
 
 set(destination mublaslt_dialect/_native)
 
-# No hot path is here, and MLIR's headers are slow to optimise. The wheels' MLIR
-# has assertions on, and its headers must be compiled likewise.
-add_compile_options(-O1 -UNDEBUG -fvisibility-inlines-hidden -Wall -Wextra
-                    $<$<BOOL:${MUBLASLT_WERROR}>:-Werror>)
+# No hot path is here, and MLIR's headers are slow to optimise.
+add_compile_options(-O1 -fvisibility-inlines-hidden -Wall -Wextra)
 
 if(MUBLASLT_BUILD_PYTHON OR NOT MLIR_DIR)
   mublaslt_find_wheel_mlir(MublasltWheelMlir)

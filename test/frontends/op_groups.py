@@ -88,7 +88,14 @@ def constants(x):
         *(torch.arange(2, size + 2, **on), torch.arange(size * 3, 0, -3, **on)),
         *(aten.fill(x, 2.0), aten.fill(x, x[0, 0, 0])),
     ]
-    return [x + each for each in made]
+    # torch-mlir folds ops on constants itself.
+    large, nan, byte = (
+        torch.full((), fill, dtype=dtype, **on)
+        for fill, dtype in [(2**60 + 1, torch.int64), (math.nan, x.dtype), (100, torch.int8)]
+    )
+    folded = [large + 2, large * 3 - 1, large == 2**60, byte + byte, (byte * -1).float(), large / 2]
+    folded += [nan != nan, nan >= 0, nan * 0, nan.bool(), (byte > 0).int(), (byte / -7).long()]
+    return [x + each for each in made], [x * 0 + 1, *folded]
 
 
 def reductions(x, target):

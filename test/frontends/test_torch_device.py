@@ -78,6 +78,12 @@ def test_dynamic_shapes(device):
     assert len(compiled.graphs) == 1
 
 
+def test_a_scalar_on_the_cpu_splits_no_region(device):
+    x, w = torch.randn(2, 16, 16, device=device)
+    compiled = check(lambda x, w, s: (x @ w * s).sin() @ w, x, w, torch.tensor(0.5), tolerance=1e-4)
+    assert compiled.report.regions == 1
+
+
 @pytest.fixture
 def on_gpu(device):
     """A compiled MLP that has run once, its eager twin, and an input."""

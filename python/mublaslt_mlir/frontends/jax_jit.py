@@ -59,7 +59,7 @@ class Jitted:
         functools.update_wrapper(self, function, updated=())
         self.function, self.settings = function, settings
         self._static = _static_parameters(function, settings)
-        self._versions: dict[Hashable, Executable] = {}
+        self._versions: dict[object, Executable] = {}
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else types.MethodType(self, instance)

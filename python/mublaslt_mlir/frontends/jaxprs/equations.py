@@ -85,16 +85,18 @@ def refusal(equation: Any) -> str | None:
             return f"it works on {atom.aval.dtype}"
         if 0 in atom.aval.shape:
             return "a tensor is empty"
-    floats = [jax.numpy.issubdtype(x.aval.dtype, jax.numpy.floating) for x in equation.outvars]
-    if not floats[0] and (name == "div" or _truncates(equation)):
-        return "XLA defines a result where LLVM does not"
+    if not _is_float(equation.outvars[0]) and (name == "div" or _truncates(equation)):
+        return "only XLA defines its result for a zero divisor or a value out of range"
     return None
 
 
 def _truncates(equation: Any) -> bool:
-    source = equation.invars[0].aval.dtype if equation.invars else None
     is_cast = equation.primitive.name == "convert_element_type"
-    return is_cast and bool(jax.numpy.issubdtype(source, jax.numpy.floating))
+    return is_cast and _is_float(equation.invars[0])
+
+
+def _is_float(atom: Any) -> bool:
+    return bool(jax.numpy.issubdtype(atom.aval.dtype, jax.numpy.floating))
 
 
 def flops(equation: Any) -> int:

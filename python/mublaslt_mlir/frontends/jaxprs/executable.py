@@ -63,11 +63,8 @@ class Executable:
         for step in self._steps:
             results = step.run(*(values[name] for name in step.inputs))
             values.update(zip(step.outputs, results, strict=True))
-        leaves = [
-            jax.numpy.asarray(x.val, x.aval.dtype) if isinstance(x, core.Literal) else values[x]
-            for x in self._results
-        ]
-        return self._tree.unflatten(leaves)
+        leaves = [_array(x) if isinstance(x, core.Literal) else values[x] for x in self._results]
+        return jax.tree.unflatten(self._tree, leaves)
 
     def _step(self, equations: list[Any], needed: set[Any], compiles: bool) -> _Step:
         defined = dict.fromkeys(name for each in equations for name in each.outvars)
@@ -114,6 +111,10 @@ class Executable:
             compiled.report, regions=1, lowered_flops=total - missed, total_flops=total
         )
         return _Step(inputs, outputs, run, explanation)
+
+
+def _array(literal: Any) -> jax.Array:
+    return jax.numpy.asarray(literal.val, literal.aval.dtype)
 
 
 def _runs(equations: list[Any]) -> list[tuple[bool, list[Any]]]:

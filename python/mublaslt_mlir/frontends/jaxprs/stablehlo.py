@@ -24,7 +24,8 @@ def _register_passes() -> None:
 def to_linalg(function: Callable[..., Any], avals: Sequence[Any]) -> str:
     """The text of a module whose `main` takes and returns flat tensors, with their locations."""
     _register_passes()
-    shapes = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in avals]
+    describe: Any = jax.ShapeDtypeStruct
+    shapes = [describe(aval.shape, aval.dtype) for aval in avals]
     module: Any = jax.jit(function, keep_unused=True).lower(*shapes).compiler_ir("stablehlo")
     with module.context:
         passmanager.PassManager.parse(_PIPELINE).run(module.operation)

@@ -9,11 +9,11 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
-import sympy
+import sympy  # type: ignore[import-untyped]
 import torch
 
 from .specs import ELEMENT_TYPES, Shape, Size, Spec, UnsupportedError, broadcast_shape
@@ -96,7 +96,7 @@ class Value(Spec):
         return self.apply("neg")
 
 
-Operand = Value | RuntimeFloat | sympy.Expr | float
+Operand: TypeAlias = Value | RuntimeFloat | sympy.Expr | float
 
 
 class Builder:

@@ -55,7 +55,7 @@ def multi_head_attention(
     """What nn.MultiheadAttention calls for inference. The mask is nonzero where it hides."""
     projections = zip((query, key, value), qkv_weight.chunk(3), qkv_bias.chunk(3), strict=True)
     query, key, value = (
-        functional.linear(*each).unflatten(-1, (num_head, -1)).transpose(1, 2)
+        torch.unflatten(functional.linear(*each), -1, (num_head, -1)).transpose(1, 2)
         for each in projections
     )
     scores = scaled_scores(query, key, None)

@@ -122,7 +122,7 @@ def _ops(region: Region) -> list[Node]:
 
 def _unfit(plan: Plan) -> dict[Node, str]:
     """Ops whose region would gain nothing, or could not give the strides that eager does."""
-    reasons = {}
+    reasons: dict[Node, str] = {}
     for region in plan.regions:
         ops = _ops(region)
         if not region.results or (len(ops) == 1 and kind_of(ops[0]) is not Kind.MATMUL):

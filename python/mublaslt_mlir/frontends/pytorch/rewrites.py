@@ -8,7 +8,8 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 from torch.utils._python_dispatch import _disable_current_modes
 
-from .nodes import aten_name, is_getitem, schema_arguments, traced_value
+from .nodes import aten_name, is_getitem, kind_of, schema_arguments, traced_value
+from .rules import Kind
 from .sizes import InputSizes
 from .specs import simplified
 
@@ -20,6 +21,8 @@ def prepare(module: GraphModule) -> None:
             _draw_mask_apart(graph, node)
         elif aten_name(node) == "lift_fresh_copy.default":
             _inline_scalar(module, node)
+        elif kind_of(node) is Kind.COMPUTE and torch.Tag.pointwise in _tags(node):
+            _move_scalars_to_device(graph, node)
     _read_sizes_from_inputs(graph)
 
 
@@ -73,6 +76,29 @@ def _inline_scalar(module: GraphModule, node: Node) -> None:
         node.args = (constant.item(),)
     node.target = torch.ops.aten.scalar_tensor.default
     node.kwargs = {"dtype": constant.dtype, "device": traced_value(node).device}
+
+
+def _tags(node: Node) -> Sequence[torch.Tag]:
+    return getattr(node.target, "tags", ())
+
+
+def scalar_on_device(scalar: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Unlike a copy from the CPU's memory, a fill does not wait for the stream."""
+    return torch.full((), scalar.item(), dtype=scalar.dtype, device=device)
+
+
+def _move_scalars_to_device(graph: Graph, node: Node) -> None:
+    """A Python float that may change reaches the graph as a CPU tensor, whatever it multiplies."""
+    device = traced_value(node).device
+    for operand in node.all_input_nodes:
+        scalar = traced_value(operand)
+        elsewhere = isinstance(scalar, torch.Tensor) and scalar.device != device
+        if elsewhere and aten_name(operand) != "scalar_tensor.default":
+            with graph.inserting_before(node):
+                moved = graph.call_function(scalar_on_device, (operand, device))
+            with scalar.fake_mode:
+                moved.meta = node.meta | {"val": torch.empty((), dtype=scalar.dtype, device=device)}
+            node.replace_input_with(operand, moved)
 
 
 def _read_sizes_from_inputs(graph: Graph) -> None:

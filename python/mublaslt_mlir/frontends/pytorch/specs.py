@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-import sympy
+import sympy  # type: ignore[import-untyped]
 import torch
 
 Size = Any
@@ -109,7 +109,7 @@ def wide(dtype: torch.dtype) -> torch.dtype:
 def memory_order(tensor: torch.Tensor) -> list[int]:
     """The axes from the outermost in memory to the innermost. Unit axes stay in place."""
     moving = [axis for axis, size in enumerate(tensor.shape) if traced(size) != 1]
-    ordered = iter(sorted(moving, key=lambda axis: -traced(tensor.stride(axis))))
+    ordered = iter(sorted(moving, key=lambda axis: -traced(tensor.stride()[axis])))
     return [next(ordered) if axis in moving else axis for axis in range(tensor.ndim)]
 
 
@@ -118,7 +118,7 @@ def is_dense(tensor: torch.Tensor) -> bool:
     stride = 1
     for axis in reversed(memory_order(tensor)):
         size = traced(tensor.shape[axis])
-        if size != 1 and traced(tensor.stride(axis)) != stride:
+        if size != 1 and traced(tensor.stride()[axis]) != stride:
             return False
         stride *= size
     return traced(tensor.storage_offset()) == 0

@@ -40,7 +40,7 @@ def total(x: Value, axes: Sequence[int]) -> Value:
 
 
 def mean(x: Value, axes: Sequence[int]) -> Value:
-    return total(x, axes) / count(x, axes)
+    return total(x, axes) / x.builder.tensor(count(x, axes), x.dtype)
 
 
 def extreme(op: str, x: Value, axes: Sequence[int]) -> Value:

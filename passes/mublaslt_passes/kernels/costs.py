@@ -6,13 +6,16 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mublaslt_passes.kernels.algebra import indices
-from mublaslt_passes.kernels.algebra.nodes import ONE, ZERO, Node
+from mublaslt_passes.kernels.algebra.nodes import ZERO, Node
+from mublaslt_passes.kernels.reading.sizes import Sizes
 from mublaslt_passes.kernels.tensors import NEVER, Tensor
 
 _FREE = frozenset(("read", "variable", "polynomial", "quotient", "after", "decode"))
 _SLOW = frozenset(("divf", "remf", "divsi", "divui", "remsi", "remui", "call", "reduce", "fold"))
 _SLOW_WORK = 20
 _MOST_WORK = 1000
+
+Loops = tuple[Node, Node]
 
 
 def work(value: Node) -> int:
@@ -26,7 +29,7 @@ class Cost(NamedTuple):
     work: int  # For each element.
     bytes: int  # Read in all.
     # The rows and columns of a row reduction that it follows from.
-    loops: tuple[Node, Node] | None = None
+    loops: Loops | None = None
     needs_reduction: bool = False
 
 
@@ -34,7 +37,7 @@ def size_in_bytes(tensor: Tensor) -> int:
     return indices.estimate(tensor.size) * tensor.element.bytes
 
 
-def costs_of(tensors: Iterable[Tensor]) -> dict[Tensor, Cost]:
+def costs_of(tensors: Iterable[Tensor], sizes: Sizes) -> dict[Tensor, Cost]:
     costs: dict[Tensor, Cost] = {}
 
     def as_source(tensor: Tensor) -> Cost:
@@ -53,27 +56,33 @@ def costs_of(tensors: Iterable[Tensor]) -> dict[Tensor, Cost]:
         total = sum(sources[n.attr[0]].work if n.op == "read" else work(n) for n in moving)
         read = sum(cost.bytes for cost in sources.values())
         reduces = tensor.reduces is not None or any(c.needs_reduction for c in sources.values())
-        loops = _loops(tensor, [cost.loops for cost in sources.values() if cost.loops])
+        loops = _loops(tensor, sources, sizes)
         costs[tensor] = Cost(min(total, _MOST_WORK), min(read, NEVER), loops, reduces)
     return costs
 
 
-def _loops(tensor: Tensor, inherited: list[tuple[Node, Node]]) -> tuple[Node, Node] | None:
+def _follows_rows(read: Node, reader: Tensor, loops: Loops, sizes: Sizes) -> bool:
+    """Whether each element of the reader comes from the same row of the source."""
+    source = read.attr[0]
+    outer, inner = (
+        [sizes.canonical(n, reader.position) for n in t.shape] for t in (reader, source)
+    )
+    rows, columns = (sizes.canonical(n, reader.position) for n in loops)
+    own, offset = indices.linearize(reader.axes, outer), indices.linearize(read.args[1:], inner)
+    size, source_size = indices.product(outer), indices.product(inner)
+    if size is source_size:
+        return offset is own
+    is_broadcast = source_size is rows and size is indices.times(rows, columns)
+    return is_broadcast and offset is indices.quotient(own, columns)
+
+
+def _loops(tensor: Tensor, sources: dict[Tensor, Cost], sizes: Sizes) -> Loops | None:
     if tensor.reduces is not None:
         return (tensor.size, tensor.reduces.args[0]) if tensor.reduces_rows else None
-    for rows, columns in reversed(inherited):
-        if tensor.size is rows:
-            return rows, columns
-        if tensor.size is indices.times(rows, columns) and _ends_in(tensor, columns):
-            return rows, columns
+    # A reduction that can still be fused counts for more than one whose result is stored.
+    reads = [n for n in tensor.nodes if n.op == "read"]
+    for read in sorted(reads, key=lambda n: not sources[n.attr[0]].needs_reduction):
+        loops = sources[read.attr[0]].loops
+        if loops and _follows_rows(read, tensor, loops, sizes):
+            return loops
     return None
-
-
-def _ends_in(tensor: Tensor, columns: Node) -> bool:
-    """Whether a row of `columns` is whole axes of the tensor, or lies within its last."""
-    inner = ONE
-    for size in reversed(tensor.shape):
-        inner = indices.times(inner, size)
-        if indices.remainder(inner, columns) is ZERO:
-            return True
-    return False

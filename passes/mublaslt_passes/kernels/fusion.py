@@ -30,7 +30,7 @@ class Demand(NamedTuple):
     group: Group
     where: tuple[Node, ...]
     guard: Node
-    count: int  # Roughly how often it runs.
+    runs: int  # Roughly how often it runs.
     is_whole: bool  # It reaches every element.
 
 
@@ -42,7 +42,7 @@ def fuse(block: Block) -> list[Group]:
 class _Fusion:
     def __init__(self, block: Block) -> None:
         self._block = block
-        self._costs = costs_of(block.defined)
+        self._costs = costs_of(block.defined, block.sizes)
         self._demands: dict[Tensor, list[Demand]] = defaultdict(list)
         self._groups: list[Group] = []
 
@@ -74,7 +74,7 @@ class _Fusion:
             latest: dict[tuple[Node, ...], Group] = {}
             for demand in sorted(demands, key=lambda d: -d.group.current().position):
                 group = demand.group.current()
-                if 2 * indices.estimate(tensor.size) <= demand.count:
+                if 2 * indices.estimate(tensor.size) <= demand.runs:
                     continue
                 later = latest.setdefault(demand.where, group).current()
                 if later.position > group.position and not later.absorb(group):
@@ -134,9 +134,9 @@ class _Fusion:
             is_light = len(set(groups)) == 1 or 4 * cost.bytes <= 5 * size_in_bytes(tensor)
             return is_cheap and is_light and not cost.needs_reduction
         (demand,) = demands
-        if demand.count < 2 * size or demand.count * cost.work <= _TRIVIAL_WORK:
+        if demand.runs < 2 * size or demand.runs * cost.work <= _TRIVIAL_WORK:
             return True
-        return demand.count * _WIDE_ROW <= indices.estimate(demand.group.size) or is_cheap
+        return demand.runs * _WIDE_ROW <= indices.estimate(demand.group.size) or is_cheap
 
     def _store_in_first(self, tensor: Tensor, demands: Sequence[Demand]) -> bool:
         """Makes the tensor an output of its first reader, if that visits each element once."""
@@ -165,7 +165,8 @@ class _Fusion:
             indices.product(inner[:-1]),
             indices.product(inner[-1:]),
         )
-        group = Group(root, *self._canonical(loops, root.position))
+        rows, columns = self._canonical(loops, root.position)
+        group = Group(root, rows, columns)
         self._groups.append(group)
         return group
 
@@ -193,7 +194,7 @@ class _Fusion:
 
         A value that other kernels see too is `rounded`, so that they all see the same one.
         """
-        group, count = demand.group, demand.count
+        group, count = demand.group, demand.runs
         known = {a: p for a, p in zip(tensor.axes, demand.where, strict=True) if a.depends}
         if tensor.reduces is not None:
             count *= indices.estimate(tensor.reduces.args[0])
@@ -207,9 +208,9 @@ class _Fusion:
                 return self._block.sizes.canonical(value, group.position)
             value = scalars.guarded(value, demand.guard)
             if value.op == "read" and value not in group.definitions:
-                source = value.attr[0]
+                source: Tensor = value.attr[0]
                 if source.parts and not source.op:
-                    return source.parts[value.attr[1]]
+                    return source.parts[int(value.attr[1])]
                 is_whole = demand.is_whole and source in tensor.covers
                 runs = _count(group, value, count)
                 self._demands[source].append(

@@ -72,8 +72,11 @@ class Kernel:
         )
 
     def rewritten(self, known: dict[Node, Node], rows: Node, columns: Node) -> Kernel:
-        stores = tuple(Store(*scalars.rewrite(s[:3], known), s.per_row) for s in self.stores)  # type: ignore[call-arg]
-        return Kernel(rows, columns, stores, self.in_place)
+        stores = []
+        for store in self.stores:
+            buffer, offset, value = scalars.rewrite(store[:3], known)
+            stores.append(Store(buffer, offset, value, store.per_row))
+        return Kernel(rows, columns, tuple(stores), self.in_place)
 
 
 def finish(group: Group, sizes: Sizes, strict: bool) -> tuple[Kernel, list[Node]]:

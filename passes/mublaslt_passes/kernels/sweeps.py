@@ -13,7 +13,7 @@ from mublaslt_passes.kernels.algebra.nodes import (
     Node,
     invariants,
     node,
-    ordered,
+    variants,
 )
 from mublaslt_passes.kernels.costs import work
 from mublaslt_passes.kernels.kernel import Kernel, Store
@@ -39,11 +39,6 @@ class Sweep:
             [s._replace(offset=change(s.offset), value=change(s.value)) for s in self.stores],
             {key: change(value) for key, value in self.saves.items()},
         )
-
-
-def _moving(roots: Sequence[Node]) -> list[Node]:
-    inside = ordered(roots, children=lambda n: n.args if n.depends & COLUMN else ())
-    return [n for n in inside if n.depends & COLUMN]
 
 
 def plan_sweeps(kernel: Kernel, may_save: Callable[[Node], bool]) -> list[Sweep]:
@@ -99,7 +94,7 @@ def _is_worth_saving(value: Node) -> bool:
 
 
 def is_slow(value: Node) -> bool:
-    return any(work(n) > 1 for n in _moving([value]))
+    return any(work(n) > 1 for n in variants([value], COLUMN))
 
 
 def on_lanes(

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from mublaslt_passes.kernels.algebra.nodes import STEP, Node, invariants, ordered
+from mublaslt_passes.kernels.algebra.nodes import STEP, Node, invariants, ordered, variants
 from mublaslt_passes.kernels.lowering import Lowering
 
 
@@ -35,8 +35,7 @@ class Fold(NamedTuple):
 
     @property
     def carried(self) -> list[Node]:
-        inside = ordered(self.updates, children=lambda n: n.args if n.depends & STEP else ())
-        return [n for n in inside if n.op == "carried"]
+        return [n for n in variants(self.updates, STEP) if n.op == "carried"]
 
 
 def _needed_first(value: Node) -> Sequence[Node]:
@@ -106,11 +105,7 @@ class Writer(ABC):
 
     def hoist(self, roots: Iterable[Node], flags: int) -> None:
         """Writes what the roots need that does not change with `flags`."""
-        lowered = [self.lower(root) for root in roots]
-        inside = ordered(
-            lowered, children=lambda n: n.args if n.depends & flags and n.op != "variable" else ()
-        )
-        self.evaluate(n for n in inside if not n.depends & flags)
+        self.evaluate(invariants(map(self.lower, roots), flags))
 
     def check_code(self, message: str) -> int:
         if message not in self.checks:

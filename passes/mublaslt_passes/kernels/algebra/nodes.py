@@ -119,7 +119,7 @@ def float_bits(constant: Node) -> int:
 
 def ordered(
     roots: Iterable[Node],
-    known: Container[Node] = (),
+    known: Container[object] = (),
     children: Callable[[Node], Sequence[Node]] | None = None,
 ) -> list[Node]:
     """The nodes under `roots`, each after its operands, stopping at those in `known`."""
@@ -138,7 +138,17 @@ def ordered(
     return order
 
 
+def _down_to_invariants(roots: Iterable[Node], flags: int) -> list[Node]:
+    return ordered(
+        roots, children=lambda n: n.args if n.depends & flags and n.op != "variable" else ()
+    )
+
+
+def variants(roots: Iterable[Node], flags: int) -> list[Node]:
+    """The expressions under `roots` that change with `flags`."""
+    return [n for n in _down_to_invariants(roots, flags) if n.depends & flags]
+
+
 def invariants(roots: Iterable[Node], flags: int) -> list[Node]:
     """The largest expressions under `roots` that do not change with `flags`."""
-    inside = ordered(roots, children=lambda n: n.args if n.depends & flags else ())
-    return [n for n in inside if not n.depends & flags]
+    return [n for n in _down_to_invariants(roots, flags) if not n.depends & flags]

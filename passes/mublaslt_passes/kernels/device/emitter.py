@@ -191,7 +191,8 @@ class _Emitter(ValueWriter):
         for reduce, total in zip(body.terms, totals, strict=True):
             if teams.size is not ONE:
                 type, shared = c_type(reduce.type), self.fresh("shared")
-                step = f"[]({type} a, {type} b) -> {type} {{ return {combine(reduce.attr, reduce.type, 'a', 'b')}; }}"
+                combined = combine(reduce.attr, reduce.type, "a", "b")
+                step = f"[]({type} a, {type} b) -> {type} {{ return {combined}; }}"
                 self.line(f"__shared__ {type} {shared}[{teams.block}];")
                 self.line(f"{total} = across({total}, team, {shared}, {step});")
             self.names[reduce] = total
@@ -203,10 +204,9 @@ class _Emitter(ValueWriter):
             self.each(
                 f"{total} = {combine(reduce.attr, reduce.type, total, self.name(term))};", wide
             )
-        for slot, value in body.saves.items():
-            self.each(
-                f"{self.slots[slot.attr]}[trip][{'j' if wide else 0}] = {self.name(value)};", wide
-            )
+        for slot, saved in body.saves.items():
+            place = f"{self.slots[slot.attr]}[trip][{'j' if wide else 0}]"
+            self.each(f"{place} = {self.name(saved)};", wide)
         values = [self.name(store.value) for store in body.stores]
         for store, value in zip(body.stores, values, strict=True):
             type, start = store.value.type, indices.minus(store.offset, lane_of(self.width))

@@ -36,7 +36,10 @@ HELPER u64 divide(u64 a, u64 b) { return (a | b) >> 32 ? a / b : (u32)a / (u32)b
 HELPER f32 rounded_product(f32 a, f32 b) { return __fmul_rn(a, b); }
 HELPER f64 rounded_product(f64 a, f64 b) { return __dmul_rn(a, b); }
 #else
-template <class T> HELPER T rounded_product(T a, T b) { volatile T product = a * b; return product; }
+template <class T> HELPER T rounded_product(T a, T b) {
+  volatile T product = a * b;
+  return product;
+}
 #endif
 
 HELPER f32 maximum(f32 a, f32 b) {
@@ -107,7 +110,8 @@ template <class T, class Combine> HELPER T across(T value, u32 team, T *shared, 
   shared[thread] = value;
   __syncthreads();
   for (u32 distance = team / 2; distance; distance /= 2) {
-    if (thread - first < distance) shared[thread] = combine(shared[thread], shared[thread + distance]);
+    if (thread - first < distance)
+      shared[thread] = combine(shared[thread], shared[thread + distance]);
     __syncthreads();
   }
   return shared[first];

@@ -54,7 +54,7 @@ class ValueWriter(Writer):
             case "fold":
                 return self._fold(value)
             case "result":
-                return self.names[value.args[0]].split()[value.attr]
+                return self.names[value.args[0]].split()[int(value.attr)]
         args = [self.names[arg] for arg in value.args]
         match value.op:
             case "after":
@@ -65,12 +65,12 @@ class ValueWriter(Writer):
                 )
                 return args[0]
             case "load":
-                text = self.element(*value.args[:2], value.type)
+                text = self.element(value.args[0], value.args[1], value.type)
                 text = text if value.args[2] is TRUE else f"{args[2]} ? {text} : 0"
                 return self.declare(value.type, text, wide)
             case "packed":
                 name, type = self.fresh("v"), self.pack_type(value.type)
-                text = f"*(const {type} *)&{self.element(*value.args[:2], value.type)}"
+                text = f"*(const {type} *)&{self.element(value.args[0], value.args[1], value.type)}"
                 if value.args[2] is TRUE:
                     self.line(f"const {type} {name} = {text};")
                 else:

@@ -90,7 +90,7 @@ def settle(value: Node, element: Element, strict: bool) -> Node:
 
 
 def _number(op: ir.Operation, name: str) -> int:
-    return ir.IntegerAttr(op.attributes[name]).value
+    return int(ir.IntegerAttr(op.attributes[name]).value)
 
 
 def _affine_op(op: ir.Operation, name: str, args: Sequence[Node]) -> Node:

@@ -52,13 +52,13 @@ def constant(attribute: ir.Attribute, element: Element) -> tuple[Node, ...] | No
 
 def affine(expression: ir.AffineExpr, dims: Sequence[Node], symbols: Sequence[Node] = ()) -> Node:
     if isinstance(expression, ir.AffineDimExpr):
-        return dims[expression.position]
+        return dims[int(expression.position)]
     if isinstance(expression, ir.AffineConstantExpr):
         return indices.index(expression.value)
     if isinstance(expression, ir.AffineSymbolExpr):
         if expression.position >= len(symbols):
             raise Unsupported
-        return symbols[expression.position]
+        return symbols[int(expression.position)]
     operands = ir.AffineBinaryExpr(expression)
     left, right = affine(operands.lhs, dims, symbols), affine(operands.rhs, dims, symbols)
     if isinstance(expression, ir.AffineAddExpr):

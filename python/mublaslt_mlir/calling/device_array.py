@@ -38,7 +38,7 @@ class DeviceArray:
         if not self._address:
             raise runtime.error(-1)
         free = runtime.function("memory_free")
-        weakref.finalize(self, free, *self._place, self._address).atexit = False
+        weakref.finalize(self, free, target.encode(), device, self._address).atexit = False
 
     def upload(self, array: NDArray[Any]) -> DeviceArray:
         packed = np.ascontiguousarray(array)

@@ -71,6 +71,6 @@ def _explain(source: Source, error: ir.MLIRError) -> str:
     if source.is_bytecode:
         return (
             f"{where}: cannot read the bytecode: {message}. "
-            "It is damaged or comes from another version of MLIR than 22; pass it as text"
+            "It is damaged or comes from another version of MLIR; pass it as text"
         )
     return f"{where}: {message}"

@@ -15,6 +15,7 @@ MAX_BYTES = 2 << 30
 MAX_NESTING = 200
 UNNAMED = "<source>"
 
+_MLIR_VERSION = 22
 _BYTECODE_MAGIC = b"ML\xefR"
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _MARKS = (
@@ -81,6 +82,7 @@ def _from_file(path: os.PathLike[str]) -> Source:
 def _from_bytes(name: str, data: bytes) -> Source:
     _check_size(name, len(data))
     if data.startswith(_BYTECODE_MAGIC):
+        _check_producer(name, data)
         return Source(name, data)
     encoding = _encoding(data)
     try:
@@ -91,6 +93,16 @@ def _from_bytes(name: str, data: bytes) -> Source:
         # Only comments and strings can hold such bytes, as in a file saved in a legacy code page.
         text = data.decode("latin-1")
     return _from_text(name, text)
+
+
+def _check_producer(name: str, data: bytes) -> None:
+    """Ops change their encoding between releases, so newer bytecode might be misread."""
+    producer = re.match(rb"MLIR(\d{1,4})\.", data[len(_BYTECODE_MAGIC) + 1 :][:16])
+    if producer and int(producer[1]) > _MLIR_VERSION:
+        raise CompileError(
+            f"{name} is bytecode of MLIR {int(producer[1])}, "
+            f"which is newer than our MLIR {_MLIR_VERSION}; pass it as text"
+        )
 
 
 def _encoding(data: bytes) -> str:

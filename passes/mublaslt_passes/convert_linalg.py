@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
+from pathlib import Path
 
 from mlir import ir
 
-from mublaslt_passes import targets
+import mublaslt_dialect
+from mublaslt_dialect.attributes import Emulation
+from mublaslt_dialect.errors import CompileError
+from mublaslt_dialect.remarks import emit_remark
+from mublaslt_passes import profiles
+from mublaslt_passes.matching.converter import Converter
+from mublaslt_passes.matching.decide.plan import Policy
+from mublaslt_passes.matching.requirements import Requirement
 from mublaslt_passes.module_pass import ModulePass, option
 from mublaslt_passes.numerics import Numerics
 from mublaslt_passes.report import Report
+
+# What a rewrite can introduce, whether or not the source has it.
+_DIALECTS = ("arith", "complex", "linalg", "memref", "tensor")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,10 +36,39 @@ class ConvertLinalgToMublaslt(ModulePass):
     remarks: bool = option(False, "Emit each record of the report as a remark.")
     report: str = option("", "A file to write the report to, as JSON.")
     require: str = option(
-        "", "Fail unless these hold: `lowered`, `NAME` or `NAME:COUNT`, by commas."
+        "", "Fail unless each holds: `lowered`, `NAME` or `NAME:COUNT`, by commas."
     )
 
     def run(self, module: ir.Operation) -> Report:
-        targets.capabilities(self.target)
-        Numerics.named(self.numerics)
-        return Report()
+        capabilities = profiles.resolve(self.target, self.profile)
+        policy = Policy(capabilities, Numerics.named(self.numerics), self._emulation())
+        requirements = Requirement.parse_all(self.require)
+        mublaslt_dialect.register(module.context)
+        with module.context, module.location:
+            for name in _DIALECTS:
+                module.context.get_dialect_descriptor(name)
+            module.attributes["mublaslt.target"] = ir.StringAttr.get(self.target)
+            converter = Converter(module, policy)
+            report = converter.run()
+        for record, location in converter.records.values() if self.remarks else ():
+            emit_remark(location, record.summary())
+        if self.report:
+            self._write(report)
+        for requirement in requirements:
+            requirement.check(report)
+        return report
+
+    def _emulation(self) -> Emulation | None:
+        """Takes the whole attribute, or what is between its angle brackets."""
+        text = self.emulation.strip()
+        if text.startswith("#mublaslt.emulation<") and text.endswith(">"):
+            text = text[text.index("<") + 1 : -1]
+        return Emulation.parse(text) if text else None
+
+    def _write(self, report: Report) -> None:
+        try:
+            Path(self.report).write_text(report.to_json() + "\n", encoding="utf-8")
+        except OSError as error:
+            raise CompileError(
+                f"cannot write the report to {self.report}: {error.strerror}"
+            ) from None

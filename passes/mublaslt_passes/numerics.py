@@ -22,6 +22,8 @@ class Numerics:
     """The erf and tanh forms of GELU may replace each other."""
     allows_tf32: bool = False
     """f32 operands may be rounded to TF32."""
+    narrows_operands: bool = False
+    """An f32 operand may be rounded to the 16-bit type of both the other operand and the result."""
     assumes_finite: bool = False
     """NaN and infinity may give any result."""
 
@@ -42,6 +44,7 @@ FAST = Numerics(
     reads_approximations=True,
     swaps_gelu=True,
     allows_tf32=True,
+    narrows_operands=True,
     assumes_finite=True,
 )
 

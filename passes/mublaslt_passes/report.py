@@ -52,6 +52,10 @@ REMEDIES = {
     "addend_type": "Give the addend the result's element type.",
     "too_many_addends": "Sum the addends first: a call takes one matrix and one bias.",
     "nonuniform_scale": "Scale by one number, or by one value per column.",
+    "runtime_beta": "Scale C in an op of its own, or use numerics=fast: a beta of 0 would hide NaN.",
+    "feeds_reduction": "None is needed: the rest runs in the kernel of that reduction.",
+    "saved_value": "Compile the forward and backward steps together, in one type and layout.",
+    "unclamped_fp8": "Clamp to the FP8 range before the cast, as the library does, or use fast.",
     "gelu_form": "Write the GELU form that the target has, or allow the swap: numerics=fast.",
     "relu_drops_nan": "Write a ReLU that keeps NaN (arith.maximumf), or use numerics=fast.",
     "strict_numerics": "Use numerics=default, which may drop roundings and move factors.",
@@ -106,10 +110,12 @@ class Record:
 
 
 class Report(Sequence[Record]):
-    """The records of a module, in source order. It prints as a table."""
+    """The records of a module's contractions, in source order. It prints as a table."""
 
-    def __init__(self, records: Iterable[Record] = ()) -> None:
+    def __init__(self, records: Iterable[Record] = (), convolutions: Iterable[Record] = ()) -> None:
         self._records = tuple(records)
+        self.convolutions = tuple(convolutions)
+        """The records of the convolutions, which are lowered in the same way."""
 
     @overload
     def __getitem__(self, index: int) -> Record: ...
@@ -127,39 +133,45 @@ class Report(Sequence[Record]):
         return iter(self._records)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Report) and self._records == other._records
+        if not isinstance(other, Report):
+            return NotImplemented
+        return (self._records, self.convolutions) == (other._records, other.convolutions)
 
     def __hash__(self) -> int:
         return hash(self._records)
 
     def __repr__(self) -> str:
-        return f"Report({list(self._records)!r})"
+        return f"Report({list(self._records)!r}, convolutions={list(self.convolutions)!r})"
+
+    def _labelled(self) -> list[tuple[str, Record]]:
+        groups = (("", self._records), ("conv ", self.convolutions))
+        return [(f"{word}{n}", record) for word, group in groups for n, record in enumerate(group)]
 
     def __str__(self) -> str:
-        if not self._records:
+        if not self._records and not self.convolutions:
             return "no contractions"
         rows = [("#", "location", "batch x M x N x K", "absorbed", "reason", "stopped at")]
-        rows += [_row(number, record) for number, record in enumerate(self._records)]
+        rows += [_row(label, record) for label, record in self._labelled()]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         return "\n".join(lines + self._footnotes())
 
     def _footnotes(self) -> list[str]:
         numbers: dict[str, list[str]] = {}
-        for number, record in enumerate(self._records):
+        for label, record in self._labelled():
             for note in [*record.workarounds, *([record._why()] if record.reason else [])]:
-                numbers.setdefault(note, []).append(str(number))
+                numbers.setdefault(note, []).append(label)
         notes = [f"{', '.join(where)}: {note}" for note, where in numbers.items()]
         return ["", *notes] if notes else []
 
     def to_json(self) -> str:
-        """The report as a JSON object with `version` and `records`."""
-        records = [
-            dataclasses.asdict(record)
-            | {"absorbed": sorted(record.absorbed), "remedy": record.remedy}
-            for record in self._records
-        ]
-        return json.dumps({"version": FORMAT_VERSION, "records": records}, indent=2)
+        """The report as a JSON object with `version`, `records` and `convolutions`."""
+        data = {
+            "version": FORMAT_VERSION,
+            "records": [_fields(record) for record in self._records],
+            "convolutions": [_fields(record) for record in self.convolutions],
+        }
+        return json.dumps(data, indent=2)
 
     @staticmethod
     def from_json(text: str) -> Report:
@@ -168,9 +180,14 @@ class Report(Sequence[Record]):
             data = json.loads(text)
             if data["version"] != FORMAT_VERSION:
                 raise Error(f"the report has version {data['version']}, not {FORMAT_VERSION}")
-            return Report(_record(fields) for fields in data["records"])
+            return Report(map(_record, data["records"]), map(_record, data["convolutions"]))
         except (ValueError, KeyError, TypeError) as error:
             raise Error(f"this is not a report: {error!r}") from None
+
+
+def _fields(record: Record) -> dict[str, Any]:
+    extra = {"absorbed": sorted(record.absorbed), "remedy": record.remedy}
+    return dataclasses.asdict(record) | extra
 
 
 def _record(fields: dict[str, Any]) -> Record:
@@ -185,11 +202,11 @@ def _names(absorbed: frozenset[str]) -> str:
     return ", ".join(name for name in ABSORBABLE if name in absorbed)
 
 
-def _row(number: int, record: Record) -> tuple[str, str, str, str, str, str]:
+def _row(label: str, record: Record) -> tuple[str, str, str, str, str, str]:
     shape = " x ".join("?" if size is None else str(size) for size in record.shape)
     absorbed = (_names(record.absorbed) or "-") if record.lowered else "NOT LOWERED"
     return (
-        str(number),
+        label,
         record.location,
         shape,
         absorbed,

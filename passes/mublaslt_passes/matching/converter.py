@@ -1,0 +1,102 @@
+"""Takes each contraction of a module through reading, deciding and rewriting."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import deque
+from collections.abc import Hashable
+
+from mlir import ir
+
+from mublaslt_passes.matching.decide.choose import Decision, decide
+from mublaslt_passes.matching.decide.plan import Policy, RefusalError
+from mublaslt_passes.matching.read.contraction import Contraction, may_contract, read_contraction
+from mublaslt_passes.matching.read.reader import Reader
+from mublaslt_passes.matching.rewrite.apply import Rewriter
+from mublaslt_passes.matching.rewrite.sweep import identity
+from mublaslt_passes.report import Record, Report
+from mublaslt_passes.traversal import describe_location, walk
+
+
+class Converter:
+    """Program order lets a producer absorb what it can before its consumer looks back."""
+
+    def __init__(self, module: ir.Operation, policy: Policy) -> None:
+        self.policy = policy
+        self.ops = [op for op in walk(module) if may_contract(op)]
+        self.waiting = {identity(op): number for number, op in enumerate(self.ops)}
+        self.records: dict[int, tuple[Record, ir.Location]] = {}
+        self.convolutions: set[int] = set()
+        self.calls: dict[Hashable, int] = {}
+
+    def run(self) -> Report:
+        queue = deque((op, True) for op in self.ops)
+        while queue:
+            op, may_wait = queue.popleft()
+            if not self._convert(op, may_wait and bool(queue)):
+                queue.append((op, False))
+        self.records = dict(sorted(self.records.items()))
+        return Report(
+            (record for n, (record, _) in self.records.items() if n not in self.convolutions),
+            (record for n, (record, _) in self.records.items() if n in self.convolutions),
+        )
+
+    def _convert(self, op: ir.Operation, may_wait: bool) -> bool:
+        """False if `op` should be tried again once the others are done."""
+        reader = Reader()
+        contraction = read_contraction(reader, op)
+        if contraction is None:
+            del self.waiting[identity(op)]
+            return True
+        location = op.location
+        record = Record(
+            describe_location(location), False, operation=op.name, shape=contraction.shape
+        )
+        if contraction.is_convolution:
+            self.convolutions.add(self.waiting[identity(op)])
+        try:
+            decision = decide(reader, contraction, self.policy)
+        except RefusalError as refusal:
+            self.records[self.waiting[identity(op)]] = _stopped(record, refusal), location
+            return True
+        if decision.may_improve and may_wait:
+            return False
+        number = self.waiting.pop(identity(op))
+        self.records[number] = _lowered(record, decision), location
+        self._rewrite(contraction, decision, number)
+        return True
+
+    def _rewrite(self, contraction: Contraction, decision: Decision, number: int) -> None:
+        source = decision.plan.mask_from
+        forward = self.calls.pop(identity(source), None) if source is not None else None
+        rewriter = Rewriter(contraction, decision.chain, decision.plan, self.waiting)
+        call = rewriter.run()
+        if len(call.results):
+            self.calls[identity(call)] = number
+        if forward is not None and rewriter.forward is not None:
+            self.calls[identity(rewriter.forward)] = forward
+            record, location = self.records[forward]
+            self.records[forward] = _with_mask(record), location
+
+
+def _stopped(record: Record, stop: RefusalError | None) -> Record:
+    if stop is None:
+        return record
+    where = None if stop.op is None else f"{stop.op.name} at {describe_location(stop.op.location)}"
+    return dataclasses.replace(record, stopped_at=where, reason=stop.reason, detail=stop.detail)
+
+
+def _lowered(record: Record, decision: Decision) -> Record:
+    plan = decision.plan
+    record = dataclasses.replace(
+        record, lowered=True, absorbed=frozenset(plan.absorbed), workarounds=tuple(plan.workarounds)
+    )
+    return _stopped(record, decision.stop)
+
+
+def _with_mask(record: Record) -> Record:
+    record = dataclasses.replace(record, absorbed=record.absorbed | {"aux"})
+    if record.detail != "arith.cmpf":
+        return record
+    # The comparison that ended the forward chain is what the mask has replaced.
+    return dataclasses.replace(record, stopped_at=None, reason=None, detail="")

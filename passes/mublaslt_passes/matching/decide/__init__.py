@@ -1,0 +1,1 @@
+"""Chooses what one call does, or says why it does no more."""

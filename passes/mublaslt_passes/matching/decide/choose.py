@@ -1,0 +1,217 @@
+"""Takes the longest formula that can be planned, and says what stopped a longer one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from mlir import ir
+
+from mublaslt_passes.matching import elements
+from mublaslt_passes.matching.axes import flatten
+from mublaslt_passes.matching.decide.operands import OperandChoices
+from mublaslt_passes.matching.decide.outputs import is_amax
+from mublaslt_passes.matching.decide.plan import Plan, Policy, RefusalError
+from mublaslt_passes.matching.decide.planner import Planner, feeds_reduction
+from mublaslt_passes.matching.read.buffers import BufferChain
+from mublaslt_passes.matching.read.chain import Chain, Place, TensorChain
+from mublaslt_passes.matching.read.contraction import Contraction
+from mublaslt_passes.matching.read.expression import Node, ancestry
+from mublaslt_passes.matching.read.reader import Reader
+from mublaslt_passes.matching.read.uses import consumers, is_matmul
+from mublaslt_passes.matching.recognise.formula import ONE, Formula, recognise, term_of
+from mublaslt_passes.targets import FEATURES
+
+
+class Decision(NamedTuple):
+    chain: Chain
+    plan: Plan
+    stop: RefusalError | None
+    may_improve: bool
+    """Whether only other users keep a GELU out; a backward call may yet absorb them."""
+
+
+def decide(reader: Reader, contraction: Contraction, policy: Policy) -> Decision:
+    """Raises a `RefusalError` if the contraction cannot be lowered at all."""
+    if contraction.layout is None:
+        raise RefusalError("unsupported_layout", "the result is indexed by a window or a diagonal")
+    if contraction.is_depthwise:
+        raise RefusalError("unsupported_layout", "a depthwise convolution is no matrix product")
+    choices = OperandChoices(reader, contraction, policy)
+    chain, init = _follow(reader, contraction)
+    alpha = ONE
+    for factor in contraction.factors:
+        alpha = alpha.times(term_of(factor))
+    start = Formula(alpha, () if init.constant == 0 else (term_of(init),))
+    for operands in choices.ranked(chain):
+        planner = Planner(contraction, chain, operands, policy)
+        plan = _plan_root(planner, start, init)
+        if plan is not None:
+            return _Search(planner, start, plan).decision()
+    a, b = (reader.bare(side).type for side in (contraction.a, contraction.b))
+    target = policy.capabilities.target
+    raise RefusalError("unsupported_types", f"{target} has no {a} x {b} -> {contraction.type}")
+
+
+def _follow(reader: Reader, contraction: Contraction) -> tuple[Chain, Node]:
+    """The chain after the contraction, and what the contraction accumulates onto."""
+    op, layout, node = (
+        contraction.op.op,
+        contraction.layout or (),
+        reader.graph.root(contraction.type),
+    )
+    if len(op.results):
+        init = reader.operand(contraction.init, layout)
+        return TensorChain(reader, op, Place(op.result, node, layout)), init
+    inputs = [
+        value for value in contraction.op.operands[:-1] if isinstance(value.type, ir.MemRefType)
+    ]
+    if any(value == contraction.init for value in inputs):
+        raise RefusalError("aliased_buffers", "the result overwrites an operand")
+    chain = BufferChain(reader, contraction, Place(contraction.init, node, layout))
+    return chain, chain.init
+
+
+def _plan_root(planner: Planner, start: Formula, init: Node) -> Plan | None:
+    """The call for the contraction alone. What it cannot add is added after it."""
+    graph, root = planner.chain.reader.graph, planner.chain.root
+    late = planner.contraction.correction
+    if late is None:
+        try:
+            return planner.plan(root, start)
+        except RefusalError:
+            if not start.addends:
+                return None
+    try:
+        plan = planner.plan(root, replace(start, addends=()))
+    except RefusalError:
+        return None
+    if start.addends:
+        late = init if late is None else graph.combine("add", late, init)
+    plan.late_addend = late
+    what = "initial value is" if planner.contraction.correction is None else "zero points are"
+    plan.workarounds.append(f"the {what} applied after the call")
+    return plan
+
+
+class _Search:
+    def __init__(self, planner: Planner, start: Formula, root_plan: Plan) -> None:
+        self.planner, self.chain = planner, planner.chain
+        self.plan = root_plan
+        self.refusals: dict[Node, RefusalError] = {}
+        self.formulas = {self.chain.root: start}
+        if planner.contraction.correction is None:
+            self.formulas = recognise(self.chain, start)
+        for node in reversed(list(self.formulas)[1:]):
+            if not self._pays(node):
+                continue
+            try:
+                self.plan = planner.plan(node, self.formulas[node])
+                break
+            except RefusalError as refusal:
+                self.refusals[node] = refusal
+
+    def _pays(self, node: Node) -> bool:
+        """Whether ending at `node` beats leaving its last steps to the op that reads it."""
+        formula = self.formulas[node]
+        earlier = node
+        is_wider = is_rescaled = False
+        while earlier.kind in ("cast", "mul", "div", "neg") and not formula.unscaled:
+            args = [arg for arg in earlier.args if arg.chained]
+            before = self.formulas.get(args[0]) if len(args) == 1 else None
+            if before is None or before.activation != formula.activation:
+                break
+            earlier = args[0]
+            is_wider = is_wider or elements.bits(earlier.type) < elements.bits(node.type)
+            is_rescaled = is_rescaled or (
+                before.addends != formula.addends and self._has_bias(before)
+            )
+        return not (is_wider or is_rescaled) or not self._is_read_by_linalg(node)
+
+    def _has_bias(self, formula: Formula) -> bool:
+        whole = frozenset(flatten(self.planner.contraction.layout or ()) or ())
+        arrays = [term.factors[0] for term in formula.addends if term.factors]
+        return any(self.chain.reader.axes_of(array) != whole for array in arrays)
+
+    def _is_read_by_linalg(self, node: Node) -> bool:
+        exits = self.chain.exits[node]
+        return bool(self.chain.users[node]) or any(
+            op.name.startswith(("linalg.", "mublaslt.")) for op in exits
+        )
+
+    def decision(self) -> Decision:
+        may_improve = any(
+            refusal.reason == "second_user" and "gelu" in (self.formulas[node].activation or "")
+            for node, refusal in self.refusals.items()
+        )
+        return Decision(self.chain, self.plan, self._stop(), may_improve)
+
+    def _stop(self) -> RefusalError | None:
+        end, chain = self.plan.end, self.chain
+        later = {end}
+        for node in chain.nodes:
+            later |= {node} if later.intersection(node.args) else set()
+        refused = [node for node in chain.nodes if node in later and node in self.refusals]
+        has_activation = bool(self.formulas[end].activation)
+        for node in refused:
+            formula = self.formulas[node]
+            if (formula.activation and not has_activation) or formula.unscaled:
+                return self._located(node)
+        if stop := self._reduction_stop(later):
+            return stop
+        if refused and not self._rejoins(refused[0]):
+            return self._located(refused[0])
+        return self._unknown_stop(later)
+
+    def _located(self, node: Node) -> RefusalError:
+        refusal = self.refusals[node]
+        if refusal.op is None:
+            path = [item for item in ancestry([node], stop={self.plan.end}) if item.chained]
+            first = next(item for item in path[1:] if item.kind != "cast" or item is node)
+            refusal.op = self.chain.first_step[first].op
+        return refusal
+
+    def _rejoins(self, node: Node) -> bool:
+        """Whether `node` is only one part of a larger function, as -x is of SiLU."""
+        others = {blocker.user for blocker in self.chain.blockers(node) if blocker.user}
+        own = {node}
+        for item in self.chain.nodes if others else ():
+            own |= {item} if own.intersection(item.args) else set()
+            others |= {item} if others.intersection(item.args) else set()
+        return bool(own & others)
+
+    def _reduction_stop(self, later: set[Node]) -> RefusalError | None:
+        chain, plan = self.chain, self.plan
+        taken = [output.value for output in plan.outputs.values()]
+        left = [r for r in chain.reductions if r.node in later and r.op.result not in taken]
+        if "bias_grad" in plan.outputs and plan.bias_grad == "bias_grad":
+            left = [reduction for reduction in left if reduction.kind != "add"]
+        for reduction in left:
+            if is_amax(reduction) and not any(reduction.layout) and not plan.has("amax"):
+                refusal = plan.lack(FEATURES["amax"])
+                return RefusalError(refusal.reason, refusal.detail, reduction.op)
+        if feeds_reduction(chain, plan.end) and (left or not chain.reductions):
+            ops = [op for op in chain.exits[plan.end] if op.name.startswith("linalg.")]
+            ops = [op for op in ops if not is_matmul(op)] + [item.op for item in left]
+            return RefusalError("feeds_reduction", op=ops[0]) if ops else None
+        return None
+
+    def _unknown_stop(self, later: set[Node]) -> RefusalError | None:
+        chain, end = self.chain, self.plan.end
+        served = {item for r in chain.reductions for item in ancestry([r.node], stop={end})}
+        served = served if self.plan.outputs else set()
+        unknown = [n for n in chain.nodes if n in later - served and n not in self.formulas]
+        if unknown:
+            node = unknown[0]
+            is_late = self.formulas[end].activation and node.kind in ("add", "sub", "mul", "div")
+            reason = "after_activation" if is_late else "unknown_epilogue"
+            return RefusalError(reason, node.name, chain.first_step[node].op)
+        if isinstance(chain, BufferChain):
+            return None
+        for place in chain.places[end][:1]:
+            for op in consumers(chain.reader, place.value):
+                structured = chain.reader.structured(op)
+                is_followed = any(step.op == op for step in chain.steps)
+                if structured and structured.is_elementwise and not is_followed:
+                    return RefusalError("unknown_epilogue", "its indices or its body", op)
+        return None

@@ -1,0 +1,1 @@
+"""Reads linalg as scalar expressions over operands with axes."""

@@ -1,0 +1,1 @@
+"""Brings expressions to the formula of `mublaslt.matmul`, whatever their spelling."""

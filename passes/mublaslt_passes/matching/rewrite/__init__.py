@@ -1,0 +1,1 @@
+"""Builds a plan, and erases what it absorbed."""

@@ -18,3 +18,11 @@ host_library_test(avx2 "int8;bf16;emulation;elementwise" ONEDNN_MAX_CPU_ISA=AVX2
 host_library_test(
   portable "products;int8;emulation;elementwise"
   ONEDNN_MAX_CPU_ISA=SSE41 MUBLASLT_ONEDNN_LIBRARY= MUBLASLT_OPENBLAS_LIBRARY=)
+
+if(TARGET test_sdk_mublasLt)
+  add_executable(test_sdk_check harness.cpp test_sdk_check.cpp)
+  target_compile_features(test_sdk_check PRIVATE cxx_std_17)
+  target_compile_options(test_sdk_check PRIVATE -O1 -Wall -Wextra)
+  target_link_libraries(test_sdk_check PRIVATE test_sdk_mublasLt test_sdk_mtrtc test_sdk_musart test_sdk_musa)
+  add_test(NAME host.test_sdk COMMAND test_sdk_check)
+endif()

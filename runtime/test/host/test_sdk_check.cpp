@@ -1,0 +1,162 @@
+// The test SDK must run device code, and must notice what a device would.
+#include "harness.h"
+
+#include <cstdlib>
+#include <mtrtc.h>
+#include <mublasLt.h>
+#include <musa.h>
+#include <musa_runtime.h>
+#include <vector>
+
+#ifdef MUBLASLT_HOST_EXTENSIONS
+#error "the test SDK's header has the host's extensions"
+#endif
+static_assert(MUBLAS_OP_N != 111 && MUBLASLT_EPILOGUE_BIAS != 4 &&
+              MUSA_R_32F != 0);
+
+namespace {
+
+const char *kSource = R"(
+extern "C" __global__ void __launch_bounds__(64) sum(const float *__restrict__ in, float *out, long long scale) {
+  __shared__ float partial[64];
+  partial[threadIdx.x] = sqrtf(in[blockIdx.x * blockDim.x + threadIdx.x]);
+  __syncthreads();
+  for (unsigned step = 32; step; step /= 2) {
+    if (threadIdx.x < step) partial[threadIdx.x] += partial[threadIdx.x + step];
+    __syncthreads();
+  }
+  if (threadIdx.x == 0) out[blockIdx.x] = partial[0] * scale;
+}
+struct alignas(16) Four { float at[4]; };
+extern "C" __global__ void clear(Four *out) { out[threadIdx.x].at[0] = 0; }
+)";
+
+MUfunction kernel(const char *name) {
+  static MUmodule module = [] {
+    mtrtcProgram program;
+    size_t size;
+    CHECK(!mtrtcCreateProgram(&program, kSource, "test", 0, nullptr, nullptr));
+    CHECK(!mtrtcCompileProgram(program, 0, nullptr) &&
+          !mtrtcGetFatBinSize(program, &size));
+    std::string image(size, 0);
+    MUmodule loaded;
+    CHECK(!mtrtcGetFatBin(program, image.data()) &&
+          !mtrtcDestroyProgram(&program));
+    CHECK(!muModuleLoadFatBinary(&loaded, image.data()));
+    return loaded;
+  }();
+  MUfunction function;
+  CHECK(!muModuleGetFunction(&function, module, name));
+  return function;
+}
+
+struct Buffer {
+  explicit Buffer(const std::vector<float> &values) : count(values.size()) {
+    CHECK(!musaMalloc(reinterpret_cast<void **>(&data), 4 * count));
+    CHECK(!musaMemcpy(data, values.data(), 4 * count, musaMemcpyHostToDevice));
+  }
+  ~Buffer() { musaFree(data); }
+  std::vector<float> read() const {
+    std::vector<float> values(count);
+    CHECK(!musaMemcpy(values.data(), data, 4 * count, musaMemcpyDeviceToHost));
+    return values;
+  }
+  size_t count;
+  float *data;
+};
+
+// d = 3 * a * a, all 1 x 1.
+mublasStatus_t square(const float *a, float *d, musaStream_t stream) {
+  mublasLtHandle_t handle;
+  mublasLtMatmulDesc_t desc;
+  mublasLtMatrixLayout_t layout;
+  CHECK(!mublasLtCreate(&handle) &&
+        !mublasLtMatmulDescCreate(&desc, MUBLAS_COMPUTE_32F, MUSA_R_32F));
+  CHECK(!mublasLtMatrixLayoutCreate(&layout, MUSA_R_32F, 1, 1, 1));
+  const float alpha = 3, beta = 0;
+  mublasStatus_t status =
+      mublasLtMatmul(handle, desc, &alpha, a, layout, a, layout, &beta, d,
+                     layout, d, layout, nullptr, nullptr, 0, stream);
+  CHECK(!mublasLtMatrixLayoutDestroy(layout) &&
+        !mublasLtMatmulDescDestroy(desc) && !mublasLtDestroy(handle));
+  return status;
+}
+
+} // namespace
+
+TEST(sdk, blocks_share_memory_across_barriers) {
+  std::vector<float> squares(128);
+  for (int i = 0; i < 128; ++i)
+    squares[i] = i * i;
+  Buffer in(squares), out({0, 0});
+  long long scale = 2;
+  void *parameters[] = {&in.data, &out.data, &scale};
+  CHECK(!muLaunchKernel(kernel("sum"), 2, 1, 1, 64, 1, 1, 0, nullptr,
+                        parameters, nullptr));
+  CHECK(out.read() == std::vector<float>{63 * 64, 191 * 64});
+}
+
+TEST(sdk, a_kernel_may_use_only_aligned_device_memory) {
+  auto clear = [](float *data, unsigned threads) {
+    void *parameters[] = {&data};
+    return muLaunchKernel(kernel("clear"), 1, 1, 1, threads, 1, 1, 0, nullptr,
+                          parameters, nullptr);
+  };
+  Buffer buffer(std::vector<float>(8));
+  alignas(16) float onHost[4];
+  CHECK(clear(buffer.data, 2) == MUSA_SUCCESS);
+  CHECK(clear(onHost, 1) == MUSA_ERROR_ILLEGAL_ADDRESS);
+  CHECK(clear(buffer.data + 1, 1) == MUSA_ERROR_MISALIGNED_ADDRESS);
+  CHECK(clear(buffer.data, 3) == MUSA_ERROR_ILLEGAL_ADDRESS);
+}
+
+TEST(sdk, the_compiler_has_no_headers_and_few_options) {
+  mtrtcProgram program;
+  const char *option = "--std=c++17";
+  CHECK(!mtrtcCreateProgram(&program, "#include <stdint.h>", "test", 0, nullptr,
+                            nullptr));
+  CHECK(mtrtcCompileProgram(program, 1, &option) == MTRTC_ERROR_INVALID_OPTION);
+  CHECK(mtrtcCompileProgram(program, 0, nullptr) == MTRTC_ERROR_COMPILATION);
+  mtrtcDestroyProgram(&program);
+}
+
+TEST(sdk, copies_and_matmuls_refuse_host_memory) {
+  Buffer a({2}), d({0});
+  float onHost[2] = {};
+  CHECK(!square(a.data, d.data, nullptr) && d.read()[0] == 12);
+  CHECK(square(onHost, d.data, nullptr) == MUBLAS_STATUS_EXECUTION_FAILED);
+  CHECK(musaMemcpy(onHost, onHost + 1, 4, musaMemcpyHostToDevice) ==
+        musaErrorInvalidValue);
+  CHECK(musaMemcpy(a.data, onHost, 8, musaMemcpyHostToDevice) ==
+        musaErrorInvalidValue);
+}
+
+TEST(sdk, captured_work_runs_when_its_graph_does) {
+  Buffer a({2}), d({0});
+  musaStream_t stream;
+  musaGraph_t graph;
+  musaGraphExec_t executable;
+  CHECK(!musaStreamCreate(&stream) &&
+        !musaStreamBeginCapture(stream, musaStreamCaptureModeRelaxed));
+  CHECK(!square(a.data, d.data, stream) &&
+        !musaStreamEndCapture(stream, &graph));
+  CHECK(d.read()[0] == 0);
+  CHECK(!musaGraphInstantiate(&executable, graph) && !musaGraphDestroy(graph) &&
+        !musaGraphLaunch(executable, stream));
+  CHECK(d.read()[0] == 12);
+  CHECK(!musaGraphExecDestroy(executable) && !musaStreamDestroy(stream));
+}
+
+TEST(sdk, a_faulty_device_cannot_capture_f32) {
+  Buffer a({2}), d({0});
+  musaStream_t stream;
+  musaGraph_t graph;
+  CHECK(!musaStreamCreate(&stream) &&
+        !musaStreamBeginCapture(stream, musaStreamCaptureModeRelaxed));
+  setenv("MUSA_TEST_SDK", "faulty", 1);
+  square(a.data, d.data, stream);
+  unsetenv("MUSA_TEST_SDK");
+  CHECK(musaStreamEndCapture(stream, &graph) ==
+        musaErrorStreamCaptureInvalidated);
+  CHECK(!musaStreamDestroy(stream));
+}

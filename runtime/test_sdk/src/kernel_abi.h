@@ -1,0 +1,29 @@
+// What a compiled module and libmusa agree on. Kernels are compiled with this
+// text too, so it includes nothing.
+
+struct dim3 {
+  unsigned x, y, z;
+};
+
+namespace test_sdk {
+
+// A module exports one as `test_sdk_context`.
+struct KernelContext {
+  dim3 thread, block, blockSize, gridSize;
+  void (*barrier)();
+  bool misaligned;
+};
+
+// Each kernel NAME exports one as `test_sdk_kernel_NAME`.
+struct KernelInfo {
+  void (*call)(void **parameters);
+  const int *parameterBytes; // Negative for a pointer; the last is 0.
+};
+
+// An image is this, and then a shared library.
+struct ImageHeader {
+  unsigned long long format, bytes;
+};
+constexpr unsigned long long kImageFormat = 0x74657374'73646b01;
+
+} // namespace test_sdk

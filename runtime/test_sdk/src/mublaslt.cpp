@@ -1,0 +1,186 @@
+// The host library as a device's: it checks memory, and can be captured. The
+// host's own versions of the functions here are compiled under other names.
+#include "api/descriptors.h"
+#include "core/failure.h"
+#include "core/scales.h"
+#include "device.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <musa.h>
+#include <string>
+
+using namespace mublaslt::host;
+using namespace test_sdk;
+
+extern "C" {
+decltype(mublasLtCreate) hostCreate;
+decltype(mublasLtMatmul) hostMatmul;
+}
+
+namespace {
+
+struct StrayPointer {
+  const char *name;
+};
+
+void checkBytes(const char *name, const void *data, Index first, Index end) {
+  if (data && end > first &&
+      memoryAt(static_cast<const char *>(data) + first, end - first) ==
+          Memory::Unknown)
+    throw StrayPointer{name};
+}
+
+// `bits` is the size of an element.
+void checkGrid(const char *name, const Grid &grid, Index batches, Index rows,
+               Index cols, Index bits = 0) {
+  bits = bits ? bits : 8 * sizeOf(grid.type);
+  Index across = (batches - 1) * grid.batch,
+        within = (rows - 1) * grid.row + (cols - 1) * grid.col + 1;
+  if (rows && cols)
+    checkBytes(name, grid.data, std::min<Index>(across, 0) * bits / 8,
+               ceilDiv((std::max<Index>(across, 0) + within) * bits, 8));
+}
+
+void checkScale(const char *name, const Scale &scale, Index batches,
+                Index lines, Index length) {
+  Index count = scale.isVector()
+                    ? lines
+                    : ScaleLayout(scale.mode, lines, length).count(batches);
+  checkBytes(name, scale.data, 0,
+             count * (scale.mode == ScaleMode::Block16 ||
+                              scale.mode == ScaleMode::Block32
+                          ? 1
+                          : 4));
+}
+
+void checkMemory(const Problem &p, int32_t pointerMode) {
+  const auto [x, w, batches, rows, cols, depth] = p.product;
+  checkGrid("A", {const_cast<void *>(w.data), w.type, w.line, w.step, w.batch},
+            batches, cols, depth);
+  checkGrid("B", {const_cast<void *>(x.data), x.type, x.line, x.step, x.batch},
+            batches, rows, depth);
+  checkGrid("C", p.c, batches, rows, cols);
+  checkGrid("D", p.d, batches, rows, cols);
+  checkGrid("the bias", p.bias, batches, 1,
+            p.biasRole == BiasRole::GradientOfX ? rows : cols);
+  checkGrid("aux", p.aux, batches, rows, cols,
+            p.activation == Activation::Relu);
+  if (pointerMode != MUBLASLT_POINTER_MODE_HOST)
+    checkGrid("alpha", p.alpha, batches, 1, cols);
+  if (pointerMode == MUBLASLT_POINTER_MODE_DEVICE ||
+      pointerMode == MUBLASLT_POINTER_MODE_DEVICE_VECTOR)
+    checkGrid("beta", p.beta, batches, 1, cols);
+  checkScale("A's scale", p.scaleW, w.batch ? batches : 1, cols, depth);
+  checkScale("B's scale", p.scaleX, x.batch ? batches : 1, rows, depth);
+  for (const Scale &scale : {p.scaleC, p.scaleD, p.scaleAux, p.scaleOut})
+    checkScale("a scale of C, D or aux", scale, batches, rows, cols);
+  for (void *amax : {p.amaxD, p.amaxAux})
+    checkBytes("an amax", amax, 0, p.isDouble() ? 8 : 4);
+  checkBytes("the mantissa bit count", p.emulation.bitsUsed, 0, 4);
+}
+
+// A call with its own copy of all that the caller may change once it returns.
+struct Matmul {
+  mublasLtContext handle;
+  mublasLtMatmulDescStruct operation;
+  mublasLtEmulationDescOpaque_t emulation;
+  std::vector<mublasLtMatrixLayoutStruct> layouts;
+  Call call;
+  std::string hostAlpha, hostBeta;
+  std::vector<mublasLtMatmulAlgo_t> algorithm;
+  void *workspace;
+  size_t workspaceBytes;
+
+  mublasStatus_t run() {
+    if (operation.emulation)
+      operation.emulation = &emulation;
+    return hostMatmul(
+        &handle, &operation, hostAlpha.empty() ? call.alpha : hostAlpha.data(),
+        call.a, &layouts[0], call.b, &layouts[1],
+        hostBeta.empty() ? call.beta : hostBeta.data(), call.c, &layouts[2],
+        call.d, &layouts[3], algorithm.empty() ? nullptr : algorithm.data(),
+        workspace, workspaceBytes, nullptr);
+  }
+};
+
+Matmul copyOf(mublasLtHandle_t handle, const Call &call, const Problem &problem,
+              const mublasLtMatmulAlgo_t *algo, void *workspace, size_t bytes) {
+  Matmul copy = {*handle,
+                 *call.operation,
+                 {},
+                 {*call.layoutA, *call.layoutB,
+                  *(call.layoutC ? call.layoutC : call.layoutD), *call.layoutD},
+                 call,
+                 "",
+                 "",
+                 {},
+                 workspace,
+                 bytes};
+  if (call.operation->emulation)
+    copy.emulation = *call.operation->emulation;
+  if (algo)
+    copy.algorithm.push_back(*algo);
+  const int32_t mode = call.operation->pointerMode;
+  if (mode == MUBLASLT_POINTER_MODE_HOST)
+    copy.hostAlpha.assign(static_cast<const char *>(call.alpha),
+                          sizeOf(problem.alpha.type));
+  if (mode == MUBLASLT_POINTER_MODE_HOST ||
+      mode == MUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_HOST)
+    copy.hostBeta.assign(static_cast<const char *>(call.beta),
+                         sizeOf(problem.beta.type));
+  return copy;
+}
+
+} // namespace
+
+mublasStatus_t mublasLtCreate(mublasLtHandle_t *handle) {
+  if (modeIs("absent"))
+    return MUBLAS_STATUS_NOT_INITIALIZED;
+  mublasStatus_t status = hostCreate(handle);
+  return status == MUBLAS_STATUS_SUCCESS && modeIs("faulty")
+             ? mublasLtExtSimulateDevice(*handle)
+             : status;
+}
+
+mublasStatus_t
+mublasLtMatmul(mublasLtHandle_t handle, mublasLtMatmulDesc_t desc,
+               const void *alpha, const void *A, mublasLtMatrixLayout_t Adesc,
+               const void *B, mublasLtMatrixLayout_t Bdesc, const void *beta,
+               const void *C, mublasLtMatrixLayout_t Cdesc, void *D,
+               mublasLtMatrixLayout_t Ddesc, const mublasLtMatmulAlgo_t *algo,
+               void *workspace, size_t workspaceBytes,
+               musaStream_t streamHandle) {
+  if (!handle)
+    return MUBLAS_STATUS_NOT_INITIALIZED;
+  const Call call = {desc,  Adesc, Bdesc, Cdesc, Ddesc, true,
+                     alpha, A,     B,     beta,  C,     D};
+  Stream *stream = findStream(streamHandle);
+  try {
+    require(stream, "no such stream");
+    Problem problem = problemOf(call);
+    checkMemory(problem, desc->pointerMode);
+    checkBytes("the workspace", workspace, 0, workspaceBytes);
+    if (!stream->captureId)
+      return hostMatmul(handle, desc, alpha, A, Adesc, B, Bdesc, beta, C, Cdesc,
+                        D, Ddesc, algo, workspace, workspaceBytes, nullptr);
+    // With f32 inputs, the real library waits for the stream inside the call.
+    if (handle->simulatesDevice && problem.product.w.type == Type::F32 &&
+        !mayWaitFor(*stream))
+      return MUBLAS_STATUS_EXECUTION_FAILED;
+    submit(*stream, [copy = copyOf(handle, call, problem, algo, workspace,
+                                   workspaceBytes)]() mutable {
+      return copy.run() == MUBLAS_STATUS_SUCCESS ? MUSA_SUCCESS
+                                                 : MUSA_ERROR_INVALID_VALUE;
+    });
+    return MUBLAS_STATUS_SUCCESS;
+  } catch (const Failure &failure) {
+    return failure.kind == Failure::Invalid ? MUBLAS_STATUS_INVALID_VALUE
+                                            : MUBLAS_STATUS_NOT_SUPPORTED;
+  } catch (const StrayPointer &stray) {
+    std::fprintf(stderr,
+                 "MUSA test SDK: %s does not lie within device memory\n",
+                 stray.name);
+    return MUBLAS_STATUS_EXECUTION_FAILED;
+  }
+}

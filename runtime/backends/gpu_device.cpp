@@ -1,0 +1,164 @@
+// A GPU's memory and kernels.
+#include "backends/gpu_device.h"
+
+#include <algorithm>
+
+namespace mublasltrt {
+
+bool succeeded(musaError_t error) noexcept {
+  if (error == musaSuccess)
+    return true;
+  // Or the framework's next call would report it as its own.
+  (void)musaGetLastError();
+  return false;
+}
+
+void checkRuntime(const char *function, musaError_t error) {
+  if (!succeeded(error))
+    fail(MUBLASLTRT_LIBRARY_FAILURE, function, " returned ", int(error), " (",
+         musaGetErrorString(error), ")");
+}
+
+GpuDevice::GpuDevice(int index) : index(index) {
+  int count = 0;
+  if (const musaError_t error = musaGetDeviceCount(&count); !succeeded(error))
+    fail(MUBLASLTRT_UNAVAILABLE,
+         "no device can be used: ", musaGetErrorString(error));
+  if (index < 0 || index >= count)
+    fail(MUBLASLTRT_UNAVAILABLE, "there is no device ", index,
+         "; the machine has ", count);
+  const OutsideCapture outside;
+  const ActiveDevice active(*this);
+  musaDeviceProp properties = {};
+  CALL_RUNTIME(musaGetDeviceProperties, &properties, index);
+  major = properties.major;
+  minor = properties.minor;
+  library.emplace(vendor.habits);
+  info = {properties.name, vendor.libraryName, Library::version(),
+          Library::takesBatchedScalars(), vendor.dropsBatchedEpilogues};
+  gpu = this;
+}
+
+int GpuDevice::activate() {
+  // A new thread has a device but no context, which kernel launches need.
+  thread_local bool hasContext = false;
+  int previous = 0;
+  CALL_RUNTIME(musaGetDevice, &previous);
+  if (previous != index || !hasContext)
+    CALL_RUNTIME(musaSetDevice, index);
+  hasContext = true;
+  return previous;
+}
+
+void GpuDevice::restore(int previous) noexcept {
+  if (previous != index)
+    succeeded(musaSetDevice(previous));
+}
+
+void *GpuDevice::allocate(int64_t bytes) {
+  const OutsideCapture outside;
+  void *data = nullptr;
+  const musaError_t error = musaMalloc(&data, std::max<int64_t>(bytes, 1));
+  if (!succeeded(error))
+    fail(MUBLASLTRT_OUT_OF_MEMORY, "cannot allocate ", bytes, " bytes on ",
+         info.name, ": ", musaGetErrorString(error));
+  return data;
+}
+
+void GpuDevice::free(void *data) noexcept {
+  const OutsideCapture outside;
+  succeeded(musaFree(data));
+}
+
+void GpuDevice::upload(void *to, const void *from, int64_t bytes,
+                       void *stream) {
+  const OutsideCapture outside;
+  CALL_RUNTIME(musaMemcpyAsync, to, from, bytes, musaMemcpyHostToDevice,
+               asStream(stream));
+  synchronize(stream);
+}
+
+void GpuDevice::download(void *to, const void *from, int64_t bytes,
+                         void *stream) {
+  const OutsideCapture outside;
+  CALL_RUNTIME(musaMemcpyAsync, to, from, bytes, musaMemcpyDeviceToHost,
+               asStream(stream));
+  synchronize(stream);
+}
+
+void GpuDevice::copyBytes(void *to, const void *from, int64_t bytes,
+                          void *stream) {
+  CALL_RUNTIME(musaMemcpyAsync, to, from, bytes, musaMemcpyDeviceToDevice,
+               asStream(stream));
+}
+
+Handle GpuDevice::allocateShared(int64_t bytes, void *&onDevice) {
+  const OutsideCapture outside;
+  void *data = nullptr;
+  CALL_RUNTIME(musaHostAlloc, &data, bytes, musaHostAllocMapped);
+  Handle memory(data, [](void *done) {
+    const OutsideCapture outside;
+    succeeded(musaFreeHost(done));
+  });
+  CALL_RUNTIME(musaHostGetDevicePointer, &onDevice, data, 0);
+  return memory;
+}
+
+bool GpuDevice::isHostMemory([[maybe_unused]] const void *data) {
+#ifdef LACKS_musaPointerGetAttributes
+  return false; // Only replay asks, and it is then switched off.
+#else
+  musaPointerAttributes attributes = {};
+  return !succeeded(musaPointerGetAttributes(&attributes, data)) ||
+         attributes.type == musaMemoryTypeUnregistered ||
+         attributes.type == musaMemoryTypeHost;
+#endif
+}
+
+std::unique_ptr<Gemm> GpuDevice::makeGemm(const GemmSpec &spec) {
+  const OutsideCapture outside;
+  return makeLibraryGemm(*library, spec);
+}
+
+void GpuDevice::openKernelTools() {
+  const std::lock_guard lock(kernelToolsMutex);
+  if (!compiler)
+    compiler = vendor.findCompiler(major, minor);
+  if (!loader)
+    loader.emplace(vendor.driverFile, vendor.driverPrefix);
+}
+
+std::string GpuDevice::compilerStamp() {
+  openKernelTools();
+  return compiler->stamp();
+}
+
+std::string GpuDevice::compile(const std::string &source) {
+  openKernelTools();
+  return compiler->compile(source);
+}
+
+Handle GpuDevice::loadModule(const std::string &binary) {
+  openKernelTools();
+  const OutsideCapture outside;
+  return Handle(loader->load(binary), [this](void *module) {
+    const OutsideCapture outside;
+    loader->unload(module);
+  });
+}
+
+void *GpuDevice::findKernel(void *module, const char *name) {
+  const OutsideCapture outside;
+  return loader->find(module, name);
+}
+
+void GpuDevice::launch(void *kernel, int64_t blocks, int64_t threads,
+                       void **parameters, void *stream) {
+  loader->launch(kernel, blocks, threads, parameters, stream);
+}
+
+} // namespace mublasltrt
+
+mublasltrt::Device *mublasltrt_backend_open(const char *, int32_t index) {
+  return new mublasltrt::GpuDevice(index);
+}

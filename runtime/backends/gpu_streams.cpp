@@ -1,0 +1,158 @@
+// A GPU's streams, events and graphs.
+#include "backends/gpu_device.h"
+
+#include "support/array.h"
+
+#include <pthread.h>
+
+namespace mublasltrt {
+namespace {
+
+musaEvent_t asEvent(void *event) { return static_cast<musaEvent_t>(event); }
+
+} // namespace
+
+Handle GpuDevice::createEvent([[maybe_unused]] bool timed) {
+  musaEvent_t event = nullptr;
+#ifndef LACKS_musaEventCreateWithFlags
+  if (!timed)
+    CALL_RUNTIME(musaEventCreateWithFlags, &event, musaEventDisableTiming);
+#endif
+  if (!event)
+    CALL_RUNTIME(musaEventCreate, &event);
+  return Handle(event,
+                [](musaEvent_t done) { succeeded(musaEventDestroy(done)); });
+}
+
+void GpuDevice::record(void *event, void *stream) {
+  CALL_RUNTIME(musaEventRecord, asEvent(event), asStream(stream));
+}
+
+bool GpuDevice::recordInGraph([[maybe_unused]] void *event,
+                              [[maybe_unused]] void *stream) {
+#if defined(LACKS_musaEventRecordWithFlags) ||                                 \
+    defined(LACKS_musaEventRecordExternal)
+  return false;
+#else
+  CALL_RUNTIME(musaEventRecordWithFlags, asEvent(event), asStream(stream),
+               musaEventRecordExternal);
+  return true;
+#endif
+}
+
+void GpuDevice::wait(void *event) {
+  const OutsideCapture outside;
+  CALL_RUNTIME(musaEventSynchronize, asEvent(event));
+}
+
+double GpuDevice::microsecondsBetween(void *first, void *second) {
+  float milliseconds = 0;
+  CALL_RUNTIME(musaEventElapsedTime, &milliseconds, asEvent(first),
+               asEvent(second));
+  return 1000.0 * milliseconds;
+}
+
+Handle GpuDevice::createStream() {
+  const OutsideCapture outside;
+  musaStream_t stream = nullptr;
+#ifdef LACKS_musaStreamCreateWithFlags
+  CALL_RUNTIME(musaStreamCreate, &stream);
+#else
+  CALL_RUNTIME(musaStreamCreateWithFlags, &stream, musaStreamNonBlocking);
+#endif
+  return Handle(stream,
+                [](musaStream_t done) { succeeded(musaStreamDestroy(done)); });
+}
+
+void GpuDevice::synchronize(void *stream) {
+  const OutsideCapture outside;
+  CALL_RUNTIME(musaStreamSynchronize, asStream(stream));
+}
+
+uint64_t GpuDevice::streamId(void *stream) {
+#ifndef LACKS_musaStreamGetId
+  // A destroyed stream's handle may be given out while its work still runs.
+  unsigned long long id = 0;
+  CALL_RUNTIME(musaStreamGetId, asStream(stream), &id);
+  return id;
+#else
+#ifndef LACKS_musaStreamPerThread
+  if (asStream(stream) == musaStreamPerThread)
+    return pthread_self();
+#endif
+  return addressOf(stream);
+#endif
+}
+
+uint64_t GpuDevice::captureId([[maybe_unused]] void *stream) {
+#if defined(LACKS_musaStreamCaptureStatusNone) ||                              \
+    (defined(LACKS_musaStreamGetCaptureInfo) &&                                \
+     defined(LACKS_musaStreamIsCapturing))
+  return 0;
+#else
+  auto status = musaStreamCaptureStatusNone;
+  unsigned long long id = 0;
+#ifdef LACKS_musaStreamGetCaptureInfo
+  CALL_RUNTIME(musaStreamIsCapturing, asStream(stream), &status);
+#else
+  CALL_RUNTIME(musaStreamGetCaptureInfo, asStream(stream), &status, &id);
+#endif
+  return status == musaStreamCaptureStatusNone ? 0 : id + 1;
+#endif
+}
+
+#if defined(LACKS_musaStreamBeginCapture) ||                                   \
+    defined(LACKS_musaStreamCaptureModeRelaxed) ||                             \
+    defined(LACKS_musaPointerGetAttributes)
+
+bool GpuDevice::beginCapture(void *) noexcept { return false; }
+Handle GpuDevice::endCapture(void *) { return nullptr; }
+void GpuDevice::launchGraph(void *, void *) {}
+
+#else
+
+namespace {
+
+// MUSA is called with three arguments by some, and with five by others.
+template <typename Graph>
+auto instantiate(musaGraphExec_t *executable, Graph graph, int)
+    -> decltype(musaGraphInstantiate(executable, graph, 0)) {
+  return musaGraphInstantiate(executable, graph, 0);
+}
+
+template <typename Graph>
+musaError_t instantiate(musaGraphExec_t *executable, Graph graph, long) {
+  return musaGraphInstantiate(executable, graph, nullptr, nullptr, 0);
+}
+
+} // namespace
+
+bool GpuDevice::beginCapture(void *stream) noexcept {
+  return succeeded(
+      musaStreamBeginCapture(asStream(stream), musaStreamCaptureModeRelaxed));
+}
+
+Handle GpuDevice::endCapture(void *stream) {
+  const OutsideCapture outside;
+  musaGraph_t graph = nullptr;
+  if (!succeeded(musaStreamEndCapture(asStream(stream), &graph)) || !graph)
+    return nullptr;
+  musaGraphExec_t executable = nullptr;
+  const bool made = succeeded(instantiate(&executable, graph, 0));
+  succeeded(musaGraphDestroy(graph));
+  if (!made)
+    return nullptr;
+  return Handle(executable, [](musaGraphExec_t done) {
+    const OutsideCapture outside;
+    succeeded(musaGraphExecDestroy(done));
+  });
+}
+
+void GpuDevice::launchGraph(void *graph, void *stream) {
+  CALL_RUNTIME(musaGraphLaunch, static_cast<musaGraphExec_t>(graph),
+               asStream(stream));
+}
+
+#endif
+
+} // namespace mublasltrt

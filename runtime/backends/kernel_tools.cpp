@@ -1,0 +1,179 @@
+#include "backends/kernel_tools.h"
+
+#include "support/error.h"
+
+#include <dlfcn.h>
+
+namespace mublasltrt {
+namespace {
+
+// Never closed, since its code may be in use until the process ends.
+class SharedLibrary {
+public:
+  SharedLibrary(const std::vector<std::string> &files, std::string prefix)
+      : prefix(std::move(prefix)) {
+    std::string firstFailure;
+    for (const std::string &file : files) {
+      if ((library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)))
+        return;
+      if (firstFailure.empty())
+        firstFailure = dlerror();
+    }
+    fail(MUBLASLTRT_UNAVAILABLE, firstFailure);
+  }
+
+  template <typename Function>
+  void optional(Function *&function, const std::string &name) const {
+    function =
+        reinterpret_cast<Function *>(dlsym(library, (prefix + name).c_str()));
+  }
+
+  template <typename Function>
+  void required(Function *&function, const std::string &name) const {
+    optional(function, name);
+    if (!function)
+      fail(MUBLASLTRT_UNAVAILABLE, "no library exports ", prefix, name);
+  }
+
+private:
+  std::string prefix;
+  void *library = nullptr;
+};
+
+class RunTimeCompiler : public Compiler {
+public:
+  RunTimeCompiler(const SharedLibrary &library, std::string prefix,
+                  const std::string &format, std::vector<std::string> options)
+      : prefix(std::move(prefix)), options(std::move(options)) {
+    library.required(createProgram, "CreateProgram");
+    library.required(compileProgram, "CompileProgram");
+    library.required(getCodeSize, "Get" + format + "Size");
+    library.required(getCode, "Get" + format);
+    library.optional(destroyProgram, "DestroyProgram");
+    library.optional(getLogSize, "GetProgramLogSize");
+    library.optional(getLog, "GetProgramLog");
+    library.optional(getVersion, "Version");
+  }
+
+  std::string stamp() const override {
+    int major = 0, minor = 0;
+    if (getVersion)
+      check("Version", getVersion(&major, &minor));
+    std::string text = concat(prefix, " ", major, ".", minor);
+    for (const std::string &option : options)
+      text += " " + option;
+    return text;
+  }
+
+  std::string compile(const std::string &source) const override {
+    void *program = nullptr;
+    check("CreateProgram", createProgram(&program, source.c_str(), "kernels", 0,
+                                         nullptr, nullptr));
+    const Handle owner(program, [this](void *done) {
+      if (destroyProgram)
+        destroyProgram(&done);
+    });
+    std::vector<const char *> words;
+    for (const std::string &option : options)
+      words.push_back(option.c_str());
+    if (const int result = compileProgram(program, words.size(), words.data()))
+      fail(MUBLASLTRT_LIBRARY_FAILURE, prefix, "CompileProgram returned ",
+           result, ": ", logOf(program));
+    size_t size = 0;
+    check("'s query of the code's size", getCodeSize(program, &size));
+    std::string code(size, '\0');
+    check("'s query of the code", getCode(program, code.data()));
+    return code;
+  }
+
+private:
+  void check(const char *function, int result) const {
+    if (result != 0)
+      fail(MUBLASLTRT_LIBRARY_FAILURE, prefix, function, " returned ", result);
+  }
+
+  std::string logOf(void *program) const {
+    size_t size = 0;
+    if (!getLogSize || !getLog || getLogSize(program, &size) != 0)
+      return "there is no log";
+    std::vector<char> log(size + 1);
+    return getLog(program, log.data()) == 0 ? log.data() : "there is no log";
+  }
+
+  std::string prefix;
+  std::vector<std::string> options;
+  int (*createProgram)(void **, const char *, const char *, int,
+                       const char *const *, const char *const *);
+  int (*compileProgram)(void *, int, const char *const *);
+  int (*getCodeSize)(void *, size_t *);
+  int (*getCode)(void *, char *);
+  int (*destroyProgram)(void **);
+  int (*getLogSize)(void *, size_t *);
+  int (*getLog)(void *, char *);
+  int (*getVersion)(int *, int *);
+};
+
+} // namespace
+
+std::unique_ptr<Compiler>
+openRunTimeCompiler(const std::vector<std::string> &files,
+                    const std::string &prefix, const std::string &format,
+                    std::vector<std::string> options) {
+  return std::make_unique<RunTimeCompiler>(SharedLibrary(files, prefix), prefix,
+                                           format, std::move(options));
+}
+
+KernelLoader::KernelLoader(const char *file, const char *prefix)
+    : prefix(prefix) {
+  const SharedLibrary library({file}, prefix);
+  library.optional(loadData, "ModuleLoadData");
+  library.optional(loadFatBinary, "ModuleLoadFatBinary");
+  library.optional(unloadModule, "ModuleUnload");
+  library.optional(getErrorString, "GetErrorString");
+  library.required(getFunction, "ModuleGetFunction");
+  library.required(launchKernel, "LaunchKernel");
+  if (!loadFatBinary)
+    library.required(loadData, "ModuleLoadData");
+}
+
+void KernelLoader::check(const char *function, int result) const {
+  if (result == 0)
+    return;
+  const char *text = nullptr;
+  if (!getErrorString || getErrorString(result, &text) != 0 || !text)
+    text = "no description";
+  fail(MUBLASLTRT_LIBRARY_FAILURE, prefix, function, " returned ", result, " (",
+       text, ")");
+}
+
+void *KernelLoader::load(const std::string &binary) const {
+  void *module = nullptr;
+  const int result = loadData ? loadData(&module, binary.c_str()) : -1;
+  // MTRTC's output is known to load only as a fat binary.
+  if (result != 0 &&
+      (!loadFatBinary || loadFatBinary(&module, binary.c_str()) != 0))
+    check("ModuleLoadData", result);
+  return module;
+}
+
+void KernelLoader::unload(void *module) const noexcept {
+  if (unloadModule)
+    unloadModule(module);
+}
+
+void *KernelLoader::find(void *module, const char *name) const {
+  void *kernel = nullptr;
+  if (const int result = getFunction(&kernel, module, name))
+    check(concat("ModuleGetFunction for ", name).c_str(), result);
+  return kernel;
+}
+
+void KernelLoader::launch(void *kernel, int64_t blocks, int64_t threads,
+                          void **parameters, void *stream) const {
+  require(blocks <= INT32_MAX && threads > 0 && threads <= INT32_MAX,
+          "no device has a grid of that size");
+  check("LaunchKernel", launchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0,
+                                     stream, parameters, nullptr));
+}
+
+} // namespace mublasltrt

@@ -1,0 +1,50 @@
+// Compiles, loads and launches kernels. The compiler and the driver are opened
+// on first use, so that matmuls run without them.
+#ifndef MUBLASLTRT_BACKENDS_KERNEL_TOOLS_H
+#define MUBLASLTRT_BACKENDS_KERNEL_TOOLS_H
+
+#include "backends/device.h"
+
+namespace mublasltrt {
+
+class Compiler {
+public:
+  virtual ~Compiler() = default;
+  virtual std::string stamp() const = 0;
+  virtual std::string compile(const std::string &source) const = 0;
+};
+
+// NVRTC or MTRTC, from the first of `files` that opens. `format` completes the
+// name of the function that gets the code.
+std::unique_ptr<Compiler>
+openRunTimeCompiler(const std::vector<std::string> &files,
+                    const std::string &prefix, const std::string &format,
+                    std::vector<std::string> options);
+
+// The module functions of the vendor's driver.
+class KernelLoader {
+public:
+  KernelLoader(const char *file, const char *prefix);
+
+  void *load(const std::string &binary) const;
+  void unload(void *module) const noexcept;
+  void *find(void *module, const char *name) const;
+  void launch(void *kernel, int64_t blocks, int64_t threads, void **parameters,
+              void *stream) const;
+
+private:
+  void check(const char *function, int result) const;
+
+  std::string prefix;
+  int (*loadData)(void **, const void *);
+  int (*loadFatBinary)(void **, const void *);
+  int (*unloadModule)(void *);
+  int (*getFunction)(void **, void *, const char *);
+  int (*launchKernel)(void *, unsigned, unsigned, unsigned, unsigned, unsigned,
+                      unsigned, unsigned, void *, void **, void **);
+  int (*getErrorString)(int, const char **);
+};
+
+} // namespace mublasltrt
+
+#endif

@@ -1,0 +1,126 @@
+// What is particular to the `musa` back end.
+#include "backends/vendor.h"
+#include "support/files.h"
+
+#include <cerrno>
+#include <fcntl.h>
+#include <filesystem>
+#include <spawn.h>
+#include <sstream>
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace mublasltrt {
+namespace {
+
+namespace fs = std::filesystem;
+
+class TemporaryFolder {
+public:
+  TemporaryFolder() : path(fs::temp_directory_path() / "mublaslt-XXXXXX") {
+    if (!mkdtemp(path.data()))
+      fail(MUBLASLTRT_LIBRARY_FAILURE, "cannot make the folder ", path);
+  }
+  TemporaryFolder(const TemporaryFolder &) = delete;
+  TemporaryFolder &operator=(const TemporaryFolder &) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    fs::remove_all(path, ignored);
+  }
+
+  std::string path;
+};
+
+// Runs a program, with no shell, and says whether it succeeded.
+bool runProgram(std::vector<std::string> command, const std::string &log) {
+  std::vector<char *> arguments;
+  for (std::string &argument : command)
+    arguments.push_back(argument.data());
+  arguments.push_back(nullptr);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(),
+                                   O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  pid_t child = 0;
+  const int error = posix_spawn(&child, arguments[0], &actions, nullptr,
+                                arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  int status = -1;
+  while (!error && waitpid(child, &status, 0) < 0 && errno == EINTR)
+    ;
+  return status == 0;
+}
+
+class Mcc : public Compiler {
+public:
+  Mcc(std::string program, std::string architecture)
+      : program(std::move(program)), architecture(std::move(architecture)) {}
+
+  std::string stamp() const override {
+    return concat(fs::canonical(program).string(), " ",
+                  fs::last_write_time(program).time_since_epoch().count(), " ",
+                  architecture);
+  }
+
+  std::string compile(const std::string &source) const override {
+    const TemporaryFolder folder;
+    const std::string input = folder.path + "/kernels.mu",
+                      output = folder.path + "/kernels.mubin",
+                      log = folder.path + "/log";
+    const bool compiled =
+        replaceFile(input, source) &&
+        runProgram({program, "-O2", "--cuda-device-only", "--cuda-gpu-arch",
+                    architecture, "-o", output, input},
+                   log);
+    if (const auto code = compiled ? readFile(output) : std::nullopt)
+      return *code;
+    fail(MUBLASLTRT_LIBRARY_FAILURE, program, " failed to compile kernels: ",
+         readFile(log).value_or("it could not be run"));
+  }
+
+private:
+  std::string program, architecture;
+};
+
+std::string findMcc() {
+  const std::string home = environment("MUSA_HOME");
+  std::istringstream folders(concat(home.empty() ? "" : home + "/bin", ":",
+                                    SDK_FOLDER "/bin:", environment("PATH")));
+  for (std::string folder; std::getline(folders, folder, ':');)
+    if (!folder.empty() && access((folder + "/mcc").c_str(), X_OK) == 0)
+      return folder + "/mcc";
+  return "";
+}
+
+std::unique_ptr<Compiler> findCompiler(int major, int minor) {
+  const std::string architecture = concat("mp_", major, minor);
+  const std::string choice = environment("MUBLASLT_MUSA_COMPILER");
+  std::string whyNotMtrtc = "MUBLASLT_MUSA_COMPILER is mcc";
+  try {
+    // Any other option can corrupt MTRTC's allocator.
+    if (choice != "mcc")
+      return openRunTimeCompiler(
+          {"libmtrtc.so", "libmtrtc.so.5", "libmtrtc.so.1"}, "mtrtc", "FatBin",
+          {"--gpu-architecture=" + architecture});
+  } catch (const Error &error) {
+    whyNotMtrtc = error.what();
+  }
+  const std::string mcc = findMcc();
+  if (mcc.empty())
+    fail(MUBLASLTRT_UNAVAILABLE, "kernels need MTRTC or mcc, but ", whyNotMtrtc,
+         ", and mcc is in neither MUSA_HOME nor PATH");
+  return std::make_unique<Mcc>(mcc, architecture);
+}
+
+} // namespace
+
+const Vendor vendor = {"muBLASLt",
+                       {GeluForms::Unknown, /*handlePerStream=*/true,
+                        /*workspaceLimit=*/32 << 20},
+                       /*dropsBatchedEpilogues=*/true,
+                       "libmusa.so.1",
+                       "mu",
+                       findCompiler};
+
+} // namespace mublasltrt

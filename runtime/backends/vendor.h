@@ -1,0 +1,24 @@
+// The little in which NVIDIA's stack and Moore Threads' differ, beyond names.
+#ifndef MUBLASLTRT_BACKENDS_VENDOR_H
+#define MUBLASLTRT_BACKENDS_VENDOR_H
+
+#include "backends/kernel_tools.h"
+#include "driver/library.h"
+
+namespace mublasltrt {
+
+struct Vendor {
+  const char *libraryName;
+  LibraryHabits habits;
+  bool dropsBatchedEpilogues;
+  const char *driverFile, *driverPrefix;
+  // Fails with MUBLASLTRT_UNAVAILABLE if there is none.
+  std::unique_ptr<Compiler> (*findCompiler)(int major, int minor);
+};
+
+// Each GPU back end defines it.
+extern const Vendor vendor;
+
+} // namespace mublasltrt
+
+#endif

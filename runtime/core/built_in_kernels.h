@@ -1,0 +1,38 @@
+// The runtime's own device kernels, and the host's view of their parameters.
+#ifndef MUBLASLTRT_CORE_BUILT_IN_KERNELS_H
+#define MUBLASLTRT_CORE_BUILT_IN_KERNELS_H
+
+#include "core/copy.h"
+#include "core/target.h"
+
+namespace mublasltrt {
+
+constexpr int copyKernelThreads = 256;
+constexpr int copyKernelUnitsPerThread = 4;
+constexpr int copyKernelAxes = 5;
+
+// Rows of units, each unit being one load and one store. 2^laneBits threads
+// share a chunk of a row.
+struct DeviceCopy {
+  int64_t from, to;
+  int64_t firstBlock, unitBytes, laneBits, chunksPerRow, chunks;
+  CopyAxis columns;
+  CopyAxis axes[copyKernelAxes]; // Innermost first.
+};
+
+struct DevicePayload {
+  char bytes[64];
+};
+
+// The functions are null if the device has no compiler.
+struct BuiltInKernels {
+  Handle module;
+  void *copy = nullptr;  // (DeviceCopy x copiesPerLaunch)
+  void *store = nullptr; // (char *to, int64_t bytes, DevicePayload)
+};
+
+const BuiltInKernels &builtInKernels(Target &target);
+
+} // namespace mublasltrt
+
+#endif

@@ -1,0 +1,60 @@
+// A module's sites, kernels and constants on one device.
+#ifndef MUBLASLTRT_CORE_INSTANCE_H
+#define MUBLASLTRT_CORE_INSTANCE_H
+
+#include "core/profile.h"
+#include "core/status.h"
+#include "core/target.h"
+#include "matmul/site.h"
+
+#include <deque>
+#include <map>
+
+namespace mublasltrt {
+
+struct Kernel {
+  std::string name; // Empty until it is described.
+  mublasltrt_host_kernel body = nullptr;
+  void *function = nullptr;
+  std::vector<std::string> checks;
+};
+
+} // namespace mublasltrt
+
+struct mublasltrt_instance {
+  mublasltrt_instance(const mublasltrt_module &module, int32_t device);
+  mublasltrt_instance(const mublasltrt_instance &) = delete;
+  mublasltrt_instance &operator=(const mublasltrt_instance &) = delete;
+  ~mublasltrt_instance();
+
+  // Has the module describe itself, and loads its kernels.
+  void describe();
+  void *constant(const void *data, int64_t bytes);
+
+  const mublasltrt_module *const module;
+  const int32_t flags;
+  mublasltrt::Target &target;
+
+  // Fixed once the module has described itself.
+  std::deque<mublasltrt::Site> sites;
+  std::vector<mublasltrt::Kernel> kernels;
+  std::string kernelSource;
+  mublasltrt::Handle kernelModule;
+  mublasltrt::Failure description;
+
+  std::atomic<bool> autotune, profiling{false}, graphs;
+  // Rises with each change that makes recorded graphs out of date.
+  std::atomic<int64_t> revision{0};
+
+  // Under the state lock.
+  mublasltrt::StreamPool<mublasltrt_call> idleCalls;
+  // The user's graphs use the memory of these for as long as they like.
+  std::vector<std::unique_ptr<mublasltrt_call>> capturedCalls;
+  mublasltrt::Counters counters;
+  mublasltrt::Profile profile;
+
+  // Under the set-up lock.
+  std::map<std::pair<const void *, int64_t>, mublasltrt::Handle> constants;
+};
+
+#endif

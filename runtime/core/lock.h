@@ -1,0 +1,18 @@
+// The runtime's two locks. Both are taken around fork(), so that a child never
+// inherits one held by a thread that it does not have.
+#ifndef MUBLASLTRT_CORE_LOCK_H
+#define MUBLASLTRT_CORE_LOCK_H
+
+#include <mutex>
+
+namespace mublasltrt {
+
+// Guards every pool, table and total. Never held across a library call.
+std::unique_lock<std::mutex> lockState();
+
+// Guards work that is slow and done once. It is taken before the other.
+std::unique_lock<std::mutex> lockSetUp();
+
+} // namespace mublasltrt
+
+#endif

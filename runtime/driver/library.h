@@ -1,0 +1,61 @@
+// The matmul library on one device.
+#ifndef MUBLASLTRT_DRIVER_LIBRARY_H
+#define MUBLASLTRT_DRIVER_LIBRARY_H
+
+#include "backends/device.h"
+#include "driver/names.h"
+
+#include <map>
+#include <mutex>
+
+namespace mublasltrt {
+
+enum class GeluForms {
+  Both,     // By the host library's extension.
+  TanhOnly, // cuBLASLt.
+  Unknown   // The device's profile says which, when a program is compiled.
+};
+
+struct LibraryHabits {
+  GeluForms gelu;
+  bool handlePerStream;
+  int64_t workspaceLimit;
+};
+
+class Library {
+public:
+  explicit Library(LibraryHabits habits);
+  Library(const Library &) = delete;
+  Library &operator=(const Library &) = delete;
+
+  mublasLtHandle_t handleFor(void *stream) {
+    return habits.handlePerStream && stream ? ownHandleOf(stream) : handle;
+  }
+
+  static std::string version();
+  static bool takesBatchedScalars();
+
+  const LibraryHabits habits;
+
+private:
+  mublasLtHandle_t ownHandleOf(void *stream);
+
+  mublasLtHandle_t handle = nullptr;
+  std::mutex mutex;
+  std::map<void *, mublasLtHandle_t> streamHandles;
+};
+
+std::unique_ptr<Gemm> makeLibraryGemm(Library &library, const GemmSpec &spec);
+
+// As in "mublasLtMatmul returned MUBLAS_STATUS_NOT_SUPPORTED".
+std::string describeStatus(const char *function, mublasStatus_t status);
+
+bool isOutOfMemory(mublasStatus_t status);
+void checkStatus(const char *function, mublasStatus_t status);
+
+#define CALL_LIBRARY(function, ...)                                            \
+  checkStatus(SPELLING(function), function(__VA_ARGS__))
+
+} // namespace mublasltrt
+
+#endif

@@ -1,0 +1,36 @@
+// The muBLASLt and MUSA names that the driver is written against.
+//
+// For each back end CMake writes library_names.h. It includes the library's
+// headers, maps the names onto NVIDIA's for `cuda`, and checks every name that
+// the driver uses. One that is missing gets the macro LACKS_name, and stands
+// for a MissingName, so that only the feature that needs it fails.
+#ifndef MUBLASLTRT_DRIVER_NAMES_H
+#define MUBLASLTRT_DRIVER_NAMES_H
+
+#include "support/error.h"
+
+namespace mublasltrt {
+
+struct MissingName {
+  const char *name;
+
+  template <typename Value> operator Value() const {
+    fail(MUBLASLTRT_NOT_SUPPORTED,
+         "this back end was built against headers that do not declare ", name);
+  }
+
+  template <typename... Arguments>
+  MissingName operator()(const Arguments &...) const {
+    return *this;
+  }
+};
+
+} // namespace mublasltrt
+
+#include "library_names.h"
+
+// A name as this back end's library spells it.
+#define SPELLING(name) QUOTED(name)
+#define QUOTED(name) #name
+
+#endif

@@ -1,0 +1,14 @@
+// Finds or makes a plan that the library accepts, and runs it.
+#ifndef MUBLASLTRT_MATMUL_EXECUTE_H
+#define MUBLASLTRT_MATMUL_EXECUTE_H
+
+#include "mublasltrt.h"
+
+namespace mublasltrt {
+
+void executeMatmul(mublasltrt_call &call, int32_t site, int64_t present,
+                   const mublasltrt_array *operands);
+
+} // namespace mublasltrt
+
+#endif

@@ -1,0 +1,95 @@
+#include "matmul/padding.h"
+
+#include "matmul/staging.h"
+
+#include <algorithm>
+
+namespace mublasltrt {
+namespace {
+
+// Rough figures for a large GPU; only their ratios matter. Tensor cores slow
+// down about in step with the width of the loads that feed them.
+constexpr double flopsPerMicrosecondAndByteOfAlignment = 25e6;
+constexpr double copiedBytesPerMicrosecond = 0.8e6;
+constexpr double microsecondsToLaunchCopies = 5;
+
+bool usesTensorCores(const Problem &problem) {
+  const int64_t compute = problem.attributes[MUBLASLTRT_ATTR_COMPUTE_TYPE];
+  return elementBytes(problem[role::a].type) <= 2 ||
+         (compute >= MUBLASLTRT_COMPUTE_F32_FAST_F16 &&
+          compute <= MUBLASLTRT_COMPUTE_F32_FAST_TF32);
+}
+
+// Of the start and the end of every row, as it is stored.
+int64_t rowAlignment(const Operand &operand, bool columnMajor) {
+  const Axis &inner = columnMajor ? operand.rows : operand.columns;
+  const Axis &outer = columnMajor ? operand.columns : operand.rows;
+  uint64_t elements = inner.size | (outer.size > 1 ? outer.stride : 0);
+  for (const int64_t stride : operand.batchStrides)
+    elements |= stride;
+  return alignmentOf(elements * elementBytes(operand.type) | operand.alignment,
+                     vectorAlignment);
+}
+
+int64_t multipleFor(const Operand &operand) {
+  return vectorAlignment / elementBytes(operand.type);
+}
+
+} // namespace
+
+bool paddingPays(const Problem &problem) {
+  if (!usesTensorCores(problem))
+    return false;
+  int64_t alignment = vectorAlignment;
+  for (const int which : {role::a, role::b, role::d})
+    alignment =
+        std::min(alignment, rowAlignment(problem[which],
+                                         prefersColumnMajor(problem, which)));
+  if (alignment == vectorAlignment)
+    return false;
+  Plan trial;
+  Problem padded = problem;
+  pad(trial, padded, /*kInnermost=*/false);
+  const double flops =
+      2.0 * problem.m * problem.n * problem.k * problem.batchCount();
+  const double saved = flops / flopsPerMicrosecondAndByteOfAlignment *
+                       (1.0 / alignment - 1.0 / vectorAlignment);
+  return saved > microsecondsToLaunchCopies +
+                     trial.scratchBytes / copiedBytesPerMicrosecond;
+}
+
+void pad(Plan &plan, Problem &problem, bool kInnermost) {
+  PerOperand<bool> columnMajor = {};
+  columnMajor[role::a] =
+      kInnermost ? problem.conjugateA : prefersColumnMajor(problem, role::a);
+  columnMajor[role::b] = kInnermost || prefersColumnMajor(problem, role::b);
+  const int64_t multiple =
+      std::max(multipleFor(problem[role::a]), multipleFor(problem[role::d]));
+  const bool blockScaled =
+      scaleMode(role::scaleA, problem.attributes) > MUBLASLTRT_SCALE_VECTOR;
+  if (columnMajor[role::a] || blockScaled)
+    problem.m = roundUp(problem.m, multiple);
+  problem.n = roundUp(problem.n, multiple);
+  problem.k = roundUp(problem.k, multiple);
+  const auto paddedSize = [&](const Axis &axis) {
+    const int64_t sizes[] = {problem.m, problem.n, problem.k, axis.size};
+    return sizes[int(axis.dimension)];
+  };
+  for (int which = 0; which < operandCount; ++which) {
+    const Operand &operand = problem[which];
+    if (!operand.present)
+      continue;
+    const Staging staging{paddedSize(operand.rows), paddedSize(operand.columns),
+                          columnMajor[which]};
+    const bool grows = staging.rows != operand.rows.size ||
+                       staging.columns != operand.columns.size;
+    const bool laidOut =
+        (staging.columnMajor ? operand.isColumnMajor()
+                             : operand.isRowMajor()) &&
+        rowAlignment(operand, staging.columnMajor) == vectorAlignment;
+    if (grows || (which <= role::d && !laidOut))
+      stage(plan, problem, which, staging);
+  }
+}
+
+} // namespace mublasltrt

@@ -1,0 +1,19 @@
+// Runs the steps of a plan on one execution's arrays.
+#ifndef MUBLASLTRT_MATMUL_RUN_PLAN_H
+#define MUBLASLTRT_MATMUL_RUN_PLAN_H
+
+#include "matmul/plan.h"
+
+#include <optional>
+
+namespace mublasltrt {
+
+// Returns what the library said if it refused every candidate of a GEMM, in
+// which case another plan may still be run.
+std::optional<std::string> runPlan(mublasltrt_call &call, const Site &site,
+                                   const Plan &plan,
+                                   const OperandArrays &arrays);
+
+} // namespace mublasltrt
+
+#endif

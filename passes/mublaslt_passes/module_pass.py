@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 from mlir import ir
 
-from mublaslt_dialect.errors import CompileError
+from mublaslt_dialect.errors import CompileError, Error
 
 PassT = TypeVar("PassT", bound="ModulePass")
 
@@ -31,10 +31,22 @@ class ModulePass(ABC):
     def run(self, module: ir.Operation) -> object:
         """Transforms `module` in place, or raises a `CompileError`."""
 
-    def __call__(self, module: ir.Operation, _pass: object = None) -> None:
-        """Runs the pass in the form that `PassManager.add` expects."""
+    @property
+    def __name__(self) -> str:
+        """What `PassManager.add` calls the pass."""
+        return self.name
+
+    def __call__(self, module: ir.Operation, managed: Any = None) -> None:
+        """Runs the pass. A `PassManager` gives its own handle of the pass as `managed`."""
         with module.context, module.location:
-            self.run(module.operation)
+            try:
+                self.run(module.operation)
+            except Error as error:
+                if managed is None:
+                    raise
+                # An exception must not unwind through MLIR's C++.
+                module.location.emit_error(str(error))
+                managed.signal_pass_failure()
 
     @classmethod
     def from_options(cls: type[PassT], text: str) -> PassT:

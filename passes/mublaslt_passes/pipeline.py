@@ -8,7 +8,9 @@ from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.convert_linalg import ConvertLinalgToMublaslt
+from mublaslt_passes.emulation import ExpandEmulation
 from mublaslt_passes.kernels import OutlineKernels
+from mublaslt_passes.legalize import Legalize
 from mublaslt_passes.lowering import abi
 from mublaslt_passes.lowering.bufferize import bufferize
 from mublaslt_passes.lowering.functions import (
@@ -51,6 +53,8 @@ class Pipeline(ConvertLinalgToMublaslt):
             signatures = {symbol_name(function): entry_signature(function) for function in entries}
             guard_shapes(module)
             report = super().run(module)
+            ExpandEmulation(self.target, self.profile).run(module)
+            Legalize(self.target, self.profile, self.remarks).run(module)
 
             outline = OutlineKernels(target=self.target, numerics=self.numerics)
             outline.run(module)

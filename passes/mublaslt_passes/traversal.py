@@ -41,7 +41,7 @@ def users(value: ir.Value) -> list[ir.Operation]:
 
 
 def symbol_name(op: ir.Operation) -> str:
-    return ir.StringAttr(op.attributes["sym_name"]).value
+    return str(op.attributes["sym_name"].value)
 
 
 def describe_location(location: ir.Location) -> str:

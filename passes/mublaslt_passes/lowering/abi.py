@@ -158,7 +158,7 @@ def element_bytes(element: ir.Type) -> int:
             count *= size
         return 1 << (count * element_bytes(element.element_type) - 1).bit_length()
     if isinstance(element, ir.IntegerType | ir.FloatType):
-        return 1 << ((element.width + 7) // 8 - 1).bit_length()
+        return 1 << ((int(element.width) + 7) // 8 - 1).bit_length()
     return 8
 
 

@@ -9,13 +9,15 @@ from mlir import ir
 
 from mublaslt_passes.lowering import abi
 from mublaslt_passes.lowering.abi import MODULE, PTR
-from mublaslt_passes.lowering.support import Body, Support
-from mublaslt_passes.traversal import symbol_name
+from mublaslt_passes.lowering.functions import KERNEL
+from mublaslt_passes.lowering.support import FALLIBLE, SUPPORT, Body, Support
+from mublaslt_passes.traversal import symbol_name, walk
 
 _INSTANCE = "%instance"
 _PRELUDE = "mublaslt.kernel_prelude"
 _SOURCE = "mublaslt.source"
 _CHECKS = "mublaslt.checks"
+_SPENT = {_PRELUDE, _CHECKS, KERNEL, SUPPORT, FALLIBLE}
 _HOST_KERNEL = f"({PTR}, i64, i64) -> i32"
 
 
@@ -71,13 +73,14 @@ class Description:
             body.runtime(
                 "kernel_source", _INSTANCE, body.string("\n".join([prelude, *self._sources]))
             )
-        if _PRELUDE in attributes:
-            del attributes[_PRELUDE]
         body.do(f"llvm.return {body.constant(0, 'i32')} : i32")
         describe = self.support.unique("describe")
         self.support.add(f"llvm.func internal @{describe}({_INSTANCE}: {PTR}) -> i32 {body.text()}")
         self.support.add(self._module_global(describe, target, flags))
         self.support.finish(self._host_kernels)
+        for op in walk(self.support.module, {"builtin.module", "func.func", "func.call"}):
+            for name in [name for name in op.attributes if name in _SPENT]:
+                del op.attributes[name]
 
     def _module_global(self, describe: str, target: str, flags: int) -> str:
         body = Body(self.support)

@@ -24,17 +24,18 @@ class Lifetime:
 def lifetimes(block: ir.Block) -> list[Lifetime]:
     """Those of the block's own buffers that die inside it, in program order."""
     ops = [op.operation for op in block.operations]
-    positions = {op: position for position, op in enumerate(ops)}
+    # Ops hash by their structure, so equal allocs would collide. They use no buffer anyway.
+    positions = {op: position for position, op in enumerate(ops) if op.name != "memref.alloc"}
     found = []
     for first, op in enumerate(ops):
-        last = _last_use(op, positions) if op.name == "memref.alloc" else None
+        last = _last_use(op, first, positions) if op.name == "memref.alloc" else None
         if last is not None:
             found.append(Lifetime(op, first, last, ops[last]))
     return found
 
 
-def _last_use(alloc: ir.Operation, positions: dict[ir.Operation, int]) -> int | None:
-    last = positions[alloc]
+def _last_use(alloc: ir.Operation, first: int, positions: dict[ir.Operation, int]) -> int | None:
+    last = first
     pending, seen = [alloc.result], {alloc.result}
     while pending:
         for use in pending.pop().uses:

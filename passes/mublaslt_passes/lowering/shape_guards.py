@@ -23,7 +23,7 @@ def guard_shapes(module: ir.Operation) -> None:
         if guard is None or not _is_dynamic(op):
             continue
         with ir.InsertionPoint(op), op.location:
-            guard(op, f"{describe_location(op.location)}: {op.name}")
+            guard(op, f"{describe_location(op.location)}: {op.name.partition('.')[2]}")
         guarded = True
     if guarded:
         run_passes(module, "cse", "resolve-ranked-shaped-type-result-dims", "cse")
@@ -52,7 +52,7 @@ def _cast(op: ir.Operation, where: str) -> None:
     source, result = op.operands[0], ir.ShapedType(op.result.type)
     if not result.has_rank:
         return
-    prefix = f"{where} to {result} does not hold"
+    prefix = f"{where} does not hold"
     if not ir.ShapedType(source.type).has_rank:
         rank = im.build(op.name.replace("cast", "rank"), ir.IndexType.get(), source)
         im.require_equal(rank, result.rank, f"{prefix}: the rank must be {result.rank}")

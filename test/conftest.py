@@ -1,0 +1,41 @@
+"""The targets that tests run on, and a cache folder of their own."""
+
+import os
+import shutil
+import tempfile
+
+import pytest
+
+import mublaslt_mlir as ml
+from mublaslt_mlir.calling.runtime import require_target
+
+
+def pytest_configure(config):
+    folder = tempfile.mkdtemp(prefix="mublaslt-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    os.environ["MUBLASLT_CACHE_DIR"] = folder
+
+
+def skip_without(target):
+    try:
+        require_target(target)
+    except ml.TargetError as error:
+        pytest.skip(str(error))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        skip_without("cuda")
+
+
+@pytest.fixture
+def musa():
+    """The musa back end: on the test SDK, if MUBLASLT_BACKEND_DIR names its build."""
+    if "MUBLASLT_BACKEND_DIR" not in os.environ:
+        skip_without("musa")
+    return "musa"
+
+
+@pytest.fixture(params=["host", "musa", pytest.param("cuda", marks=pytest.mark.gpu)])
+def target(request):
+    return request.getfixturevalue("musa") if request.param == "musa" else request.param

@@ -13,12 +13,12 @@ from mublaslt_passes.kernels.algebra.nodes import (
     ROW,
     ZERO,
     Node,
-    float_value,
     node,
     ordered,
 )
 from mublaslt_passes.kernels.groups import Group
 from mublaslt_passes.kernels.reading.sizes import Sizes
+from mublaslt_passes.kernels.reciprocals import without_division
 from mublaslt_passes.kernels.tensors import OUTSIDE, Tensor
 
 
@@ -120,7 +120,7 @@ def _resolved(group: Group, sizes: Sizes, strict: bool) -> Kernel:
             known[old] = tensor.element.from_stored(bits)
         else:
             new = old if args == old.args else scalars.rebuild(old, args)
-            known[old] = new if strict else _without_division(new)
+            known[old] = new if strict else without_division(new)
     stores = tuple(
         Store(
             *address(output.tensor, [known[n] for n in output.where], number),
@@ -131,19 +131,6 @@ def _resolved(group: Group, sizes: Sizes, strict: bool) -> Kernel:
         for number, part in enumerate(output.parts)
     )
     return Kernel(group.rows, group.columns, stores, group.outputs[0].tensor.strides is not None)
-
-
-def _without_division(value: Node) -> Node:
-    """Scales by a constant's reciprocal where a function follows, whose own error is larger."""
-    if value.op != "call" or value.attr not in ("erf", "erfc", "tanh"):
-        return value
-    (argument,) = value.args
-    if argument.op != "divf" or argument.args[1].op != "const":
-        return value
-    divisor = float_value(argument.args[1])
-    if not 2.0**-64 < abs(divisor) < 2.0**64:
-        return value
-    return scalars.call(value.attr, scalars.binary("mulf", argument.args[0], 1 / divisor))
 
 
 def _flattened(kernel: Kernel) -> Kernel:

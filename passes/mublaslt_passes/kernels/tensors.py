@@ -10,7 +10,7 @@ from mlir import ir
 
 from mublaslt_passes.kernels.algebra import indices
 from mublaslt_passes.kernels.algebra.elements import Element
-from mublaslt_passes.kernels.algebra.nodes import AXIS, COLUMN, TRUE, Node, node, ordered
+from mublaslt_passes.kernels.algebra.nodes import AXIS, COLUMN, ONE, TRUE, ZERO, Node, node, ordered
 
 NEVER = 1 << 62
 MOST_WORDS = 64  # The operands of one launch.
@@ -72,3 +72,7 @@ class Tensor:
 
 def axes_of(shape: Sequence[Node]) -> tuple[Node, ...]:
     return tuple(indices.variable(AXIS, size, axis) for axis, size in enumerate(shape))
+
+
+def extents_of(axes: Sequence[Node]) -> tuple[Node, ...]:
+    return tuple(ONE if axis is ZERO else axis.args[0] for axis in axes)

@@ -52,7 +52,7 @@ def _is_parameter(atom: Node) -> bool:
 
 class _Emitter(ValueWriter):
     def __init__(self, kernel: Kernel, strict: bool) -> None:
-        super().__init__(strict, kernel.in_place)
+        super().__init__(kernel, strict)
         self.kernel = kernel
         self._bits_left = 0
 

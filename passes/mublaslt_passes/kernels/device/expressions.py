@@ -90,6 +90,10 @@ def expression(value: Node, args: Sequence[str], strict: bool) -> str:
             return _comparison(value.attr, source, *args)
         case "call":
             return _library_call(value.attr, type, args)
+        case "muladd":
+            return f"{first} * {args[1]} + {args[2]}"
+        case "ratio":
+            return f"ratio({first}, {args[1]})"
         case "negf":
             return f"-{first}"
         case "encode" | "decode":

@@ -31,11 +31,13 @@ template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16
 
 HELPER u64 divide(u64 a, u64 b) { return (a | b) >> 32 ? a / b : (u32)a / (u32)b; }
 
-// A product that is rounded by itself, and not fused into an addition.
+// A product that is never fused into an addition, and a quotient that need not be exact.
 #if NVIDIA_ARCH
 HELPER f32 rounded_product(f32 a, f32 b) { return __fmul_rn(a, b); }
 HELPER f64 rounded_product(f64 a, f64 b) { return __dmul_rn(a, b); }
+HELPER f32 ratio(f32 a, f32 b) { return __fdividef(a, b); }
 #else
+HELPER f32 ratio(f32 a, f32 b) { return a / b; }
 template <class T> HELPER T rounded_product(T a, T b) {
   volatile T product = a * b;
   return product;

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-from mublaslt_passes.kernels.algebra import narrow_floats
+from mublaslt_passes.kernels.algebra import functions, narrow_floats
 from mublaslt_passes.kernels.algebra.nodes import BITS, LANE, TRUE, Node, is_float
 from mublaslt_passes.kernels.device.expressions import c_type, expression, literal
+from mublaslt_passes.kernels.kernel import Kernel
 from mublaslt_passes.kernels.writer import Fold, Writer
 
 
 class ValueWriter(Writer):
     """Needs the variable `failed`, and `trip` where values are saved."""
 
-    def __init__(self, strict: bool, in_place: bool) -> None:
+    def __init__(self, kernel: Kernel, strict: bool) -> None:
         super().__init__()
         self.width = 1
         self.slots: dict[Node, str] = {}
         self._strict = strict
-        self._in_place = in_place
+        self._in_place = kernel.in_place
+        self._is_coarse = not strict and all(s.value.op == "encode" for s in kernel.stores)
 
     def expand(self, value: Node) -> Node:
         if value.op in ("encode", "decode") and value.attr not in ("f16", "bf16"):
             return narrow_floats.expand(value)
+        # The library's spends more instructions, on bits that a narrow result does not keep.
+        if value.op == "call" and value.attr == "erf" and self._is_coarse:
+            return functions.expand(value)
         return value
 
     def each(self, statement: str, wide: bool) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mublaslt_passes.kernels.algebra import narrow_floats
+from mublaslt_passes.kernels.algebra import functions, narrow_floats
 from mublaslt_passes.kernels.algebra.nodes import (
     BITS,
     LANE,
@@ -14,7 +14,6 @@ from mublaslt_passes.kernels.algebra.nodes import (
     float_bits,
     is_float,
 )
-from mublaslt_passes.kernels.host import vector_math
 from mublaslt_passes.kernels.writer import Fold, Writer
 
 PTR = "!llvm.ptr"
@@ -32,7 +31,7 @@ class ValueWriter(Writer):
     def expand(self, value: Node) -> Node:
         if value.op in ("encode", "decode") and value.attr != "f16":
             return narrow_floats.expand(value)
-        return vector_math.expand(value) if value.op == "call" else value
+        return functions.expand(value) if value.op == "call" else value
 
     def emit(self, text: str) -> str:
         name = self.fresh("%v")
@@ -97,6 +96,8 @@ class ValueWriter(Writer):
                 return self.emit(f"arith.select {args} : {source}, {type}")
             case "call":
                 return self.emit(f"math.{value.attr} {args} : {type}")
+            case "ratio":
+                return self.emit(f"arith.divf {args} : {type}")
             case "muladd":
                 return self.emit(f"llvm.intr.fmuladd({args}) : ({type}, {type}, {type}) -> {type}")
             case "encode":

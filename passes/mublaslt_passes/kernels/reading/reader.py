@@ -12,7 +12,8 @@ from mublaslt_passes.kernels.algebra.nodes import Node
 from mublaslt_passes.kernels.reading.block import Block
 from mublaslt_passes.kernels.reading.body import index_scalar
 from mublaslt_passes.kernels.reading.scalar_ops import scalar_op
-from mublaslt_passes.kernels.reading.structured_ops import read_softmax, read_structured
+from mublaslt_passes.kernels.reading.softmax_op import read_softmax
+from mublaslt_passes.kernels.reading.structured_ops import read_structured
 from mublaslt_passes.kernels.reading.tensor_ops import TENSOR_OPS, read_elementwise
 from mublaslt_passes.kernels.reading.values import Unsupported
 from mublaslt_passes.kernels.tensors import NEVER, Tensor

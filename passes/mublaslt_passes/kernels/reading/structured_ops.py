@@ -1,4 +1,4 @@
-"""Reads linalg's structured operations, named or generic, and its softmax."""
+"""Reads linalg's structured operations, named or generic."""
 
 from __future__ import annotations
 
@@ -8,13 +8,17 @@ from mlir import ir
 from mlir.dialects import linalg
 
 from mublaslt_passes.kernels.algebra import indices, scalars
-from mublaslt_passes.kernels.algebra.nodes import AXIS, COLUMN, ONE, STEP, ZERO, Node, ordered
+from mublaslt_passes.kernels.algebra.elements import ELEMENTS
+from mublaslt_passes.kernels.algebra.nodes import AXIS, COLUMN, STEP, ZERO, Node, ordered
+from mublaslt_passes.kernels.reading.arg_extremes import Extreme
 from mublaslt_passes.kernels.reading.block import Block
 from mublaslt_passes.kernels.reading.body import Body, checked_read
 from mublaslt_passes.kernels.reading.reductions import Reduction, carried, flatten, fold
-from mublaslt_passes.kernels.reading.scalar_ops import settle
 from mublaslt_passes.kernels.reading.values import Scalar, Unsupported, affine
-from mublaslt_passes.kernels.tensors import Tensor, axes_of
+from mublaslt_passes.kernels.tensors import Tensor, extents_of
+
+# The parts of each result's element.
+Parts = Sequence[tuple[Node, ...]]
 
 
 def read_structured(block: Block) -> list[Tensor]:
@@ -104,7 +108,9 @@ class _LoopNest:
 
     def _result(self, number: int, parts: Sequence[Node], reduces: Node | None = None) -> Tensor:
         out, axes = self.outs[number]
-        tensor = Tensor(_extents(axes), out.element, axes=axes, parts=tuple(parts), reduces=reduces)
+        tensor = Tensor(
+            extents_of(axes), out.element, axes=axes, parts=tuple(parts), reduces=reduces
+        )
         tensor.covers = self.covers
         return self.block.add(tensor)
 
@@ -118,7 +124,7 @@ class _LoopNest:
     def reduce(self) -> list[Tensor]:
         inits = [out.at(where) for out, where in self.outs]
         states = [
-            [carried(init.type, 2 * number + part) for part, init in enumerate(parts)]
+            tuple(carried(init.type, 2 * number + part) for part, init in enumerate(parts))
             for number, parts in enumerate(inits)
         ]
         updates = [value.parts for value in self._run(states)]
@@ -129,35 +135,53 @@ class _LoopNest:
         results = []
         for number, parts in enumerate(steps):
             found = [step for step in parts if step]
-            if in_order or len(found) < len(parts):
-                results.append(self._in_order(number, states, inits, updates))
+            if not in_order and len(found) == len(parts):
+                reduction = self._in_any_order(number, found)
+                element = self.outs[number][0].element
+                results.append(reduction.define(self.block, element, inits[number]))
+            elif not in_order and (place := self._place_of_extreme(number, states, inits, updates)):
+                results.append(self._result(number, [place]))
             else:
-                results.append(self._in_any_order(number, found, inits[number]))
+                results.append(self._in_order(number, states, inits, updates))
         return results
 
-    def _in_any_order(
-        self, number: int, steps: Sequence[tuple[str, Node]], inits: Sequence[Node]
-    ) -> Tensor:
-        reducing = [where for where in self.read_at if set(self.reduced) & set(ordered(where))]
-        along_rows = all(where[-1] in self.reduced for where in reducing)
-        counter, known = flatten(self.reduced, COLUMN if along_rows else STEP)
+    def _place_of_extreme(
+        self, number: int, states: Parts, inits: Parts, updates: Parts
+    ) -> Node | None:
+        """An argmax or argmin along rows."""
+        if len(states) != 2 or len(states[0] + states[1]) != 2 or not self._along_rows():
+            return None
+        (state,), (init,), (update,) = (x[1 - number] for x in (states, inits, updates))
+        step = _as_step(state, update)
+        extreme = Extreme(state, init, *step) if step else None
+        label = extreme.label(states[number][0], updates[number][0]) if extreme else None
+        if extreme is None or label is None:
+            return None
+
+        def total(combiner: str, term: Node) -> Node:
+            reduction = self._in_any_order(number, [(combiner, term)])
+            return reduction.define(self.block, ELEMENTS[term.type], None).at(reduction.axes)[0]
+
+        return extreme.winner(label, inits[number][0], self.reduced, total)
+
+    def _reducing_reads(self) -> list[list[Node]]:
+        return [where for where in self.read_at if set(self.reduced) & set(ordered(where))]
+
+    def _along_rows(self) -> bool:
+        return all(where[-1] in self.reduced for where in self._reducing_reads())
+
+    def _in_any_order(self, number: int, steps: Sequence[tuple[str, Node]]) -> Reduction:
+        counter, known = flatten(self.reduced, COLUMN if self._along_rows() else STEP)
         terms = scalars.rewrite([scalars.after(self.body.asserts, t) for _, t in steps], known)
-        out, axes = self.outs[number]
+        axes = self.outs[number][1]
         combiners = tuple(combiner for combiner, _ in steps)
-        reduction = Reduction(_extents(axes), axes, counter, combiners, terms, self.covers)
+        reduction = Reduction(extents_of(axes), axes, counter, combiners, terms, self.covers)
         # Partial results are smaller than an operand that has every loop's axis.
         loops = set(self.loops) - {ZERO}
-        if not self.on_memrefs and any(loops <= set(where) for where in reducing):
-            reduction = reduction.split(self.block)
-        return reduction.define(self.block, out.element, inits)
+        may_split = any(loops <= set(where) for where in self._reducing_reads())
+        return reduction.split(self.block) if may_split and not self.on_memrefs else reduction
 
-    def _in_order(
-        self,
-        number: int,
-        states: Sequence[Sequence[Node]],
-        inits: Sequence[Sequence[Node]],
-        updates: Sequence[Sequence[Node]],
-    ) -> Tensor:
+    def _in_order(self, number: int, states: Parts, inits: Parts, updates: Parts) -> Tensor:
         olds, starts, news = ([n for parts in x for n in parts] for x in (states, inits, updates))
         step, known = flatten(self.reduced, STEP)
         known.update({old: carried(old.type, place) for place, old in enumerate(olds)})
@@ -166,16 +190,12 @@ class _LoopNest:
         return self._result(number, [finals[state] for state in states[number]], step)
 
 
-def _extents(axes: Sequence[Node]) -> tuple[Node, ...]:
-    return tuple(ONE if axis is ZERO else axis.args[0] for axis in axes)
-
-
 def _is_whole(where: Sequence[Node], shape: Sequence[Node]) -> bool:
     """Whether the loops visit each element of a tensor, and nothing else."""
     moving = [position for position in where if position is not ZERO]
     if len(set(moving)) < len(moving) or any(n.op != "variable" for n in moving):
         return False
-    return _extents(where) == tuple(shape)
+    return extents_of(where) == tuple(shape)
 
 
 def _as_step(state: Node, update: Node) -> tuple[str, Node] | None:
@@ -186,32 +206,3 @@ def _as_step(state: Node, update: Node) -> tuple[str, Node] | None:
         return None
     term = update.args[update.args[0] is state]
     return None if term.depends & STEP else (update.op, term)
-
-
-def read_softmax(block: Block) -> list[Tensor]:
-    op = block.op
-    if not len(op.results):
-        raise Unsupported
-    source = block.tensor(op.operands[0])
-    shape, element = block.typed_shape(op.result, block.shape(source)), source.element
-    axes, axis = axes_of(shape), ir.IntegerAttr(op.attributes["dimension"]).value
-    others = (*axes[:axis], ZERO, *axes[axis + 1 :])
-
-    def total(combiner: str, of: Tensor) -> Node:
-        if shape[axis] is ONE:
-            return of.at(axes)[0]
-        is_last = indices.product(shape[axis + 1 :]) is ONE
-        counter = indices.variable(COLUMN if is_last else STEP, shape[axis])
-        terms = of.at((*axes[:axis], counter, *axes[axis + 1 :]))
-        reduction = Reduction(
-            _extents(others), others, counter, (combiner,), terms, frozenset([of])
-        )
-        return reduction.split(block).define(block, element, None).at(others)[0]
-
-    def settled(value: Node) -> Node:
-        return settle(value, element, block.strict)
-
-    shifted = settled(scalars.binary("subf", source.at(axes)[0], total("maximumf", source)))
-    powers = block.define(shape, [settled(scalars.call("exp", shifted))], [source])
-    shares = scalars.binary("divf", powers.at(axes)[0], total("addf", powers))
-    return [block.define(shape, [settled(shares)], [powers])]

@@ -1,6 +1,8 @@
 """Functions as straight-line vector code, accurate to a few ulp over the whole range of a type.
 
-The coefficients are minimax fits of relative error, lowest power first.
+The coefficients are minimax fits of relative error, lowest power first. Two operations
+leave the target a choice: `muladd` may round once or twice, and `ratio` divides numbers of
+moderate size, to within two ulp.
 """
 
 from __future__ import annotations
@@ -104,7 +106,7 @@ def _exponential(x: Node, base_2: bool = False) -> Node:
 
 
 def _expm1(x: Node) -> Node:
-    small = binary("mulf", x, _horner(x, (1.0, *_EXPM1)))
+    small = binary("mulf", x, _horner(x, (1.0, *(_EXPM1 if x.type == "f32" else _EXP["f64"]))))
     is_small = compare("olt", call("absf", x), math.log(2) / 2)
     return select(is_small, small, binary("subf", _exponential(x), 1.0))
 
@@ -132,12 +134,13 @@ def _log1p(x: Node) -> Node:
     total = binary("addf", x, 1.0)
     ratio = binary("divf", x, binary("subf", total, 1.0))
     is_itself = either(compare("oeq", total, 1.0), compare("oeq", x, math.inf))
-    return select(is_itself, x, binary("mulf", _logarithm(total), ratio))
+    return select(is_itself, x, binary("mulf", expand(call("log", total)), ratio))
 
 
 def _saturating(x: Node, top: Sequence[float], bottom: Sequence[float], limit: float) -> Node:
     size, square, one = call("absf", x), binary("mulf", x, x), const("f32", 1.0)
-    ratio = binary("divf", binary("mulf", size, _horner(square, top)), _horner(square, bottom))
+    numerator = binary("mulf", size, _horner(square, top))
+    ratio = node("ratio", "f32", (numerator, _horner(square, bottom)))
     ratio = select(compare("ogt", ratio, one), one, ratio)
     return call("copysign", select(compare("ogt", size, limit), one, ratio), x)
 
@@ -160,9 +163,11 @@ _FUNCTIONS: dict[tuple[str, str], Callable[[Node], Node]] = {
     ("exp", "f64"): _exponential,
     ("exp2", "f32"): lambda x: _exponential(x, base_2=True),
     ("expm1", "f32"): _expm1,
+    ("expm1", "f64"): _expm1,
     ("log", "f32"): _logarithm,
     ("log2", "f32"): lambda x: _logarithm(x, base_2=True),
     ("log1p", "f32"): _log1p,
+    ("log1p", "f64"): _log1p,
     ("erf", "f32"): lambda x: _saturating(x, *_ERF),
     ("tanh", "f32"): lambda x: _saturating(x, *_TANH),
     ("sin", "f32"): lambda x: _wave(x, "sin"),

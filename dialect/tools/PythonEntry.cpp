@@ -9,3 +9,11 @@ extern "C" void mublasltRegisterDialect(MlirDialectRegistry registry) {
 extern "C" void mublasltEmitRemark(MlirLocation location, const char *text) {
   mlir::emitRemark(unwrap(location), text);
 }
+
+extern "C" void mublasltLeavePassExecution(MlirContext context) {
+  unwrap(context)->exitMultiThreadedExecution();
+}
+
+extern "C" void mublasltResumePassExecution(MlirContext context) {
+  unwrap(context)->enterMultiThreadedExecution();
+}

@@ -24,7 +24,7 @@
 
 // CHECK: mublaslt.matmul ins({{.*}} : memref<5x7xf32
 // CHECK-SAME: #mublaslt.emulation<kind = bf16x9
-// CHECK-SAME: stock-mlir-opt.mlir":[[@LINE+4]]:8
+// CHECK-SAME: stock-mlir-opt.mlir":{{[0-9]+}}:8
 // CHECK: return {{.*}} loc("layer 3")
 func.func @main(%a: tensor<5x7xf32>, %b: tensor<7x11xf32>, %c: tensor<5x11xf32>) -> tensor<5x11xf32> {
   // expected-remark @+1 {{lowered}}

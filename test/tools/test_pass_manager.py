@@ -9,7 +9,6 @@ from mlir import ir
 from mlir.passmanager import PassManager
 
 from mublaslt_dialect import register
-from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.pipeline import Pipeline
 
 ROOT = Path(__file__).parents[2]
@@ -36,6 +35,6 @@ def test_a_failure_is_raised_and_the_context_still_works():
 
     with ir.Context() as context:
         register(context)
-        with pytest.raises((ir.MLIRError, CompileError), match="no target 'tpu'"):
+        with pytest.raises(ir.MLIRError, match="no target 'tpu'"):
             run("tpu")
         assert "@mublasltrt_matmul(" in run("host")

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 from mlir import ir
 
+from mublaslt_dialect.context import nested_passes_allowed
 from mublaslt_dialect.errors import CompileError, Error
 
 PassT = TypeVar("PassT", bound="ModulePass")
@@ -39,11 +40,13 @@ class ModulePass(ABC):
     def __call__(self, module: ir.Operation, managed: Any = None) -> None:
         """Runs the pass. A `PassManager` gives its own handle of the pass as `managed`."""
         with module.context, module.location:
-            try:
+            if managed is None:
                 self.run(module.operation)
+                return
+            try:
+                with nested_passes_allowed(module.context):
+                    self.run(module.operation)
             except Error as error:
-                if managed is None:
-                    raise
                 # An exception must not unwind through MLIR's C++.
                 module.location.emit_error(str(error))
                 managed.signal_pass_failure()

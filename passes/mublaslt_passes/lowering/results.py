@@ -58,7 +58,7 @@ def _place(result: ir.Value, index: int, support: Support) -> bool:
             totals = [arrays.checked_bytes(body, shape.element_type, s) for s in (stored, given)]
             equal = body.value(f"arith.cmpi eq, {totals[0]}, {totals[1]} : i64")
             body.fail_unless(
-                equal, f"the sizes of result {index} do not fit what is reshaped to it"
+                equal, f"result {index}: its sizes do not multiply to those of its source"
             )
             wanted = arrays.packed_view(body, body.null(), shape.element_type, given)
             view = arrays.packed_view(

@@ -127,6 +127,7 @@ def _host() -> dict[Signature, Support]:
         _SAME[C64]: Support(_PLAIN),
         _SAME[C128]: Support(_PLAIN),
         _INT8: Support(_PLAIN),
+        **{Signature("i8", "i8", d): Support(fp8) for d in ("f32", "f16", "bf16")},
         **dict.fromkeys(_FP8_TO_WIDE, Support(fp8)),
         **dict.fromkeys(_FP8_TO_FP8, Support(fp8 - {"c"} | {"scale_d"})),
     }

@@ -11,7 +11,12 @@ import os
 import re
 import sys
 import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
+from mublaslt_mlir.probe import device_profile
+
+from .check import check
 from .choices import Choices
 from .programs import generate
 
@@ -19,10 +24,11 @@ SECONDS_PER_PROGRAM = 300
 
 
 def _serve(connection, target):
-    from .check import check
-
     while True:
-        request = connection.recv()
+        try:
+            request = connection.recv()
+        except EOFError:
+            return
         choose = (
             Choices.from_seed(request) if isinstance(request, int) else Choices.replaying(request)
         )
@@ -89,10 +95,24 @@ def minimize(worker, seed):
     return program, failure
 
 
-def run_all(worker, seeds):
+def _outcomes(target, seeds, jobs):
+    local = threading.local()
+
+    def run(seed):
+        if not hasattr(local, "worker"):
+            local.worker = Worker(target)
+        return seed, *local.worker.run(seed)
+
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        yield from pool.map(run, seeds)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def run_all(target, seeds, jobs):
     failures, fused = collections.defaultdict(list), collections.Counter()
-    for done, seed in enumerate(seeds, 1):
-        failure, names = worker.run(seed)
+    for done, (seed, failure, names) in enumerate(_outcomes(target, seeds, jobs), 1):
         fused.update(names)
         if failure:
             failures[kind_of(failure)].append(seed)
@@ -112,13 +132,22 @@ def main():
     parser.add_argument("--target", default="host")
     parser.add_argument("--programs", type=int, default=20000)
     parser.add_argument("--first", type=int, default=0, help="the number of the first program")
+    parser.add_argument("--jobs", type=int, default=1, help="the number of child processes")
+    parser.add_argument("--show", type=int, nargs="+", metavar="NUMBER", help="only print these")
     parser.add_argument("--minimize", type=int, nargs="+", metavar="NUMBER")
     options = parser.parse_args()
+    if options.show:
+        print(*(repr(generate(Choices.from_seed(seed))) for seed in options.show))
+        return False
     with tempfile.TemporaryDirectory() as cache:
-        os.environ["MUBLASLT_CACHE_DIR"] = cache
-        worker = Worker(options.target)
+        os.environ.update(MUBLASLT_CACHE_DIR=cache, MUBLASLT_CACHE_MB="0")
+        if options.jobs > 1:
+            os.environ.setdefault("OMP_NUM_THREADS", "2")
+        device_profile(options.target)
         if not options.minimize:
-            return run_all(worker, range(options.first, options.first + options.programs))
+            seeds = range(options.first, options.first + options.programs)
+            return run_all(options.target, seeds, options.jobs)
+        worker = Worker(options.target)
         outcomes = [minimize(worker, seed) for seed in options.minimize]
         for seed, (program, failure) in zip(options.minimize, outcomes, strict=True):
             print(f"program {seed}: {failure}{program!r}" if failure else f"program {seed} passes")

@@ -11,10 +11,13 @@ from mublaslt_dialect.remarks import emit_remark
 from mublaslt_passes import profiles
 from mublaslt_passes.legalize.decompose import decompose
 from mublaslt_passes.legalize.flatten import can_flatten, flatten
-from mublaslt_passes.legalize.needs import drop_hints, gaps
+from mublaslt_passes.legalize.needs import drop_hints, gaps, relied_on
 from mublaslt_passes.module_pass import ModulePass, option
 from mublaslt_passes.targets import Capabilities
 from mublaslt_passes.traversal import walk
+
+RELIED_ON = "mublaslt.capabilities"
+"""The module's attribute that lists what its matmuls need of the library."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +40,10 @@ class Legalize(ModulePass):
                 notes = _legalize(op.opview, capabilities)
             for note in notes if self.remarks else ():
                 emit_remark(location, f"{self.target} lacks {note}")
+        ops = walk(module, {MatmulOp.OPERATION_NAME})
+        names = sorted({name for op in ops for name in relied_on(op.opview)})
+        with module.context:
+            module.attributes[RELIED_ON] = ir.ArrayAttr.get([ir.StringAttr.get(x) for x in names])
 
 
 def _legalize(op: MatmulOp, capabilities: Capabilities) -> list[str]:

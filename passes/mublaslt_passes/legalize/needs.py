@@ -26,6 +26,16 @@ def signature_of(op: MatmulOp) -> Signature:
     return Signature(element_of(op.a), element_of(op.b), element_of(op.d))
 
 
+def describe(signature: Signature) -> str:
+    return f"{signature.a} x {signature.b} -> {signature.d}"
+
+
+def relied_on(op: MatmulOp) -> set[str]:
+    """The op's signature, and "SIGNATURE: FEATURE" for each of its features."""
+    signature = describe(signature_of(op))
+    return {signature, *(f"{signature}: {feature}" for feature in _features(op))}
+
+
 def is_batched(op: MatmulOp) -> bool:
     """A shared B does not excuse a batch: whether it folds into M depends on run-time strides."""
     return any(size != 1 for size in shape_of(op.d, op.permute_d)[:-2])
@@ -61,7 +71,7 @@ def gaps(op: MatmulOp, capabilities: Capabilities) -> list[str]:
     signature = signature_of(op)
     support = capabilities.signatures.get(signature)
     if support is None:
-        return [f"{signature.a} x {signature.b} -> {signature.d}"]
+        return [describe(signature)]
     lacking = _features(op) - support.features
     missing = [name for name in FEATURES if name in lacking]
     if not sizes_fit(op, support):

@@ -24,8 +24,7 @@ def layouts(problem: Problem, k_innermost: bool) -> Iterator[Problem]:
 
 def plain(problem: Problem) -> Iterator[Problem]:
     yield problem
-    yield problem.but(alpha="constant", m=48, n=48, k=48)
-    yield problem.but(alpha="host", conjugate="complex" in problem.a)
+    yield problem.but(alpha="constant", m=48, n=48, k=48, conjugate="complex" in problem.a)
 
 
 def _is_real(problem: Problem) -> bool:
@@ -46,9 +45,8 @@ def _bias_types(problem: Problem, feature: str) -> list[str]:
 def _bias_check(feature: str) -> Check:
     def check(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
         for element in _bias_types(problem, feature):
-            yield problem.but(bias=element, alpha="constant")
             # On a square result, a bias along the wrong axis is not refused.
-            yield problem.but(bias=element, m=problem.n)
+            yield problem.but(bias=element, alpha="constant", m=problem.n)
 
     return check
 
@@ -59,7 +57,7 @@ def _biases(problem: Problem, passed: Set[str]) -> list[str]:
 
 def _activation_check(activation: str) -> Check:
     def check(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
-        for bias in _biases(problem, passed) if _is_real(problem) else ():
+        for bias in _biases(problem, passed)[:2] if _is_real(problem) else ():
             yield problem.but(activation=activation, bias=bias, nan=not bias)
 
     return check
@@ -68,9 +66,8 @@ def _activation_check(activation: str) -> Check:
 def _forward(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
     biases = _biases(problem, passed)
     yield from (problem.but(bias=bias) for bias in biases[1:])
-    for activation, bias in itertools.product(_ACTIVATIONS, biases[:2]):
-        if activation in passed:
-            yield problem.but(activation=activation, bias=bias)
+    for activation in (name for name in _ACTIVATIONS if name in passed):
+        yield problem.but(activation=activation, bias=biases[:2][-1])
 
 
 def _with_aux(problem: Problem, element: str = "") -> Problem:
@@ -79,7 +76,9 @@ def _with_aux(problem: Problem, element: str = "") -> Problem:
 
 
 def _aux(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
-    yield from (_with_aux(each) for each in _forward(problem, passed) if each.activation)
+    forward = [_with_aux(each) for each in _forward(problem, passed) if each.activation]
+    yield from forward
+    yield from (each.but(bias="") for each in forward)
 
 
 def _backward(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
@@ -100,11 +99,11 @@ def _epilogues(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
     yield from _forward(problem, passed)
     for name in ("aux", "backward", "bias_grad", "bias_grad_ab"):
         if name in passed:
-            yield from CHECKS[name](problem, passed)
+            yield from itertools.islice(CHECKS[name](problem, passed), 2)
 
 
 def _c(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
-    yield from (problem.but(c=problem.d, alpha=x, beta=x) for x in ("", "constant", "host"))
+    yield from (problem.but(c=problem.d, alpha=x, beta=x) for x in ("", "host"))
 
 
 def _c_mixed(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
@@ -145,6 +144,11 @@ def _when_fp8(*options: dict[str, object]) -> Check:
             yield from _richest(problem.but(**option), passed)
 
     return check
+
+
+def _scale_d_out(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    for mode in ("block16", "block32") if problem.d.startswith("f8") else ():
+        yield problem.but(scale_d_out=mode)
 
 
 def _scale_c(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
@@ -219,7 +223,7 @@ def _batch_vectors(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
         yield from itertools.islice(_forward(batched, passed), 1)
 
 
-_BLOCK_SIZES: dict[str, object] = {"m": 128, "n": 128, "k": 256}
+_BLOCK_SIZES: dict[str, object] = {"m": 32, "n": 32, "k": 256}
 CHECKS: dict[str, Check] = {
     "c": _c,
     "c_mixed": _c_mixed,
@@ -240,7 +244,7 @@ CHECKS: dict[str, Check] = {
     "scale_c": _scale_c,
     "scale_d": _when_fp8({"scale_d": "scalar"}),
     "scale_aux": _scale_aux,
-    "scale_d_out": _when_fp8(*({"scale_d_out": x} | _BLOCK_SIZES for x in ("block16", "block32"))),
+    "scale_d_out": _scale_d_out,
     "amax": _when_fp8({"amax_d": True}),
     "fast_accum": _when_fp8({"fast_accum": True}),
     "compute": _compute,

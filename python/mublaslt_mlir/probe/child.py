@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import sys
@@ -47,6 +48,7 @@ class _Array(ctypes.Structure):
     )
 
 
+@functools.cache
 def _function(name: str, *prototype: Any) -> Any:
     return ctypes.CFUNCTYPE(*prototype)((f"mublasltrt_{name}", runtime.library()))
 

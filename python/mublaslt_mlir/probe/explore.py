@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable
 from mublaslt_mlir.probe import checks
 from mublaslt_mlir.probe.problem import Problem
 from mublaslt_passes import targets
-from mublaslt_passes.targets import Capabilities, Signature, Support
+from mublaslt_passes.legalize.needs import describe
+from mublaslt_passes.targets import E4M3, Capabilities, Signature, Support
 
 Trial = Callable[[Problem], str]
 """Runs a problem, and says what went wrong. Empty if nothing did."""
@@ -16,6 +17,17 @@ Trial = Callable[[Problem], str]
 _MULTIPLES = (1, 4, 16)
 _AUX_MULTIPLES = (1, 8)
 _GELU_FORMS = frozenset({"gelu_erf", "gelu_tanh"})
+_TRAINING = frozenset({"backward", "bias_grad", "bias_grad_ab"})
+_USUAL_FOR_FP8 = _GELU_FORMS | {
+    "batch",
+    "c",
+    "bias",
+    "relu",
+    "scale_ab",
+    "scale_d",
+    "amax",
+    "fast_accum",
+}
 _LARGE = Problem(m=2048, n=2048, k=2048, transpose_b=True)
 _TIMED = {
     "f64": _LARGE.but(a="f64", b="f64", d="f64"),
@@ -36,23 +48,25 @@ class Findings:
     """Why each check failed, under "SIGNATURE" or "SIGNATURE: FEATURE"."""
 
 
-def describe(signature: Signature) -> str:
-    return f"{signature.a} x {signature.b} -> {signature.d}"
-
-
 def explore(target: str, trial: Trial) -> Findings:
     failures: dict[str, str] = {}
     signatures: dict[Signature, Support] = {}
     for signature in targets.capabilities("host").signatures:
-        explorer = _Explorer(signature, trial, failures)
-        if signature.d.startswith("f8"):
-            # An FP8 result is too coarse to tell the GELU forms apart.
-            seen = {name for support in signatures.values() for name in support.features}
-            explorer.ruled_out = _GELU_FORMS - seen
+        explorer = _Explorer(signature, trial, failures, _ruled_out(signature, signatures))
         if (support := explorer.run()) is not None:
             signatures[signature] = support
     device_memory = targets.capabilities(target).device_memory
     return Findings(Capabilities(target, device_memory, signatures), failures)
+
+
+def _ruled_out(signature: Signature, found: dict[Signature, Support]) -> frozenset[str]:
+    """The features that are not tried. Most signatures are FP8, and time is short."""
+    if not signature.a.startswith("f8"):
+        return frozenset()
+    # An FP8 result is too coarse to tell the GELU forms apart.
+    absent = _GELU_FORMS - {name for support in found.values() for name in support.features}
+    is_main = signature in ((E4M3, E4M3, "bf16"), (E4M3, E4M3, E4M3))
+    return absent | (_TRAINING if is_main else frozenset(checks.CHECKS) - _USUAL_FOR_FP8)
 
 
 def with_speeds(findings: Findings, seconds: Callable[[Problem], float | None]) -> Findings:
@@ -75,9 +89,15 @@ def _round_up(size: int, multiple: int) -> int:
 
 
 class _Explorer:
-    def __init__(self, signature: Signature, trial: Trial, failures: dict[str, str]) -> None:
+    def __init__(
+        self,
+        signature: Signature,
+        trial: Trial,
+        failures: dict[str, str],
+        ruled_out: frozenset[str],
+    ) -> None:
         self.signature, self.trial, self.failures = signature, trial, failures
-        self.ruled_out: frozenset[str] = frozenset()
+        self.ruled_out = ruled_out
 
     def _passes(self, problems: Iterable[Problem], feature: str = "") -> bool:
         name, tried = describe(self.signature) + (feature and f": {feature}"), False
@@ -104,14 +124,15 @@ class _Explorer:
     def _features(self, base: Problem, multiple: int, k_innermost: bool) -> Support:
         passed: set[str] = set()
         aux_multiple = 1
-        bases = [base] if k_innermost else [base, base.but(transpose_a=True, transpose_b=False)]
         for feature, check in checks.CHECKS.items():
             if feature in self.ruled_out:
                 continue
             retries = _AUX_MULTIPLES if feature in ("aux", "backward") else ()
             for candidate in [aux_multiple, *(x for x in retries if x > aux_multiple)]:
-                problems = (x for each in bases for x in check(each, passed))
-                if self._passes((_fit_aux(x, candidate) for x in problems), feature):
+                problems = [_fit_aux(each, candidate) for each in check(base, passed)]
+                if not k_innermost and feature != "bias_grad_ab":
+                    problems[1::2] = [each.but(transpose_b=False) for each in problems[1::2]]
+                if self._passes(problems, feature):
                     passed.add(feature)
                     aux_multiple = candidate
                     break

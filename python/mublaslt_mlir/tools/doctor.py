@@ -13,10 +13,11 @@ from typing import Any
 from mublaslt_dialect.errors import Error, TargetError
 from mublaslt_mlir.files import replacing
 from mublaslt_mlir.probe import store
-from mublaslt_mlir.probe.explore import Findings, describe
+from mublaslt_mlir.probe.explore import Findings
 from mublaslt_mlir.probe.problem import Problem
 from mublaslt_mlir.probe.worker import TIME_LIMIT
 from mublaslt_mlir.tools.command_line import run_tool, whole_number
+from mublaslt_passes.legalize.needs import describe
 from mublaslt_passes.targets import FEATURES, TARGETS
 
 _CLEAR_LINE = "\r\x1b[K"

@@ -56,7 +56,7 @@ class FixedPoint:
         self.maxima = {name: self._maxima(operands.matrix(name)) for name in "ab"}
 
     def _maxima(self, array: Array) -> Array:
-        kept = [axis for axis in array.axes if axis != "k"]
+        kept = [axis for axis in array.axes if axis != "k" and axis not in array.broadcast]
         return self.control.row_maxima(
             "f64", kept, ["k"], lambda loop: loop.read(array).apply("math.absf")
         )

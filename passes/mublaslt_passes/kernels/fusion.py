@@ -19,6 +19,7 @@ from mublaslt_passes.kernels.tensors import NEVER, Tensor
 
 _CHEAP_WORK = 6
 _MOST_COPIES = 4
+_MOST_DIVISIONS = 4
 # Repeating this much work costs less than a launch.
 _TRIVIAL_WORK = 1 << 15
 _WIDE_ROW = 16
@@ -106,6 +107,8 @@ class _Fusion:
     def _fits(self, tensor: Tensor, demand: Demand) -> bool:
         group = demand.group
         if not group.has_room(tensor.operands, len(tensor.nodes)):
+            return False
+        if any(position.divisions > _MOST_DIVISIONS for position in demand.where):
             return False
         if tensor.reduces is None:
             return True

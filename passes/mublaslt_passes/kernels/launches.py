@@ -36,7 +36,7 @@ def rewrite_block(block: Reader, groups: Sequence[Group], library: Library) -> N
                 rewriter.launch(step, op)
             else:
                 op.result.replace_all_uses_with(rewriter.value(step))
-    for op in reversed(block.understood):
+    for op in reversed(block.understood.values()):
         if not any(next(iter(result.uses), None) for result in op.results):
             op.erase()
 

@@ -45,6 +45,14 @@ def test_functions_are_within_six_ulp(target, dtype):
         assert error.max() <= 6, f"{name}({x.data[~special][error.argmax()]})"
 
 
+def test_powers(target):
+    program = Program()
+    values = np.array([*SPECIAL, 0.5, 3, -3, 2.5, 0.99999, 1e4, 126.5], np.float32)
+    a, b = program.argument(values[:, None]), program.argument(values)
+    wanted = np.power(a.data.astype(np.float64), b.data).astype(np.float32)
+    program.check([program.apply("math.powf", wanted, a, b)], target, rtol=5e-7, atol=3e-45)
+
+
 def test_narrow_floats_convert_exactly(target):
     program, results = Program(), []
     for name in ("f16", "bf16", "f8E4M3FN", "f8E5M2"):

@@ -123,3 +123,23 @@ def test_a_chain_longer_than_the_recursion_limit():
             function(value.data, x.data), f"arith.{op} {value.name}, {x.name} : TYPE"
         )
     program.check([value], "host")
+
+
+def test_padding_that_fills_half_a_vector(target):
+    program = Program()
+    x = program.argument(np.arange(24, dtype=np.int32).reshape(2, 12))
+    body = "^bb0(%i: index, %j: index):\n%k = arith.constant 9 : i32\ntensor.yield %k : i32"
+    text = f"tensor.pad {x.name} low[0, 8] high[2, 0] {{\n{body}\n}} : {x.type} to TYPE"
+    program.check([program.op(np.pad(x.data, [(0, 2), (8, 0)], constant_values=9), text)], target)
+
+
+def test_many_shuffles_in_a_row():
+    program = Program()
+    value = program.argument(np.arange(210, dtype=np.int32))
+    for rows in [6, 7, 10, 15] * 10:
+        data = value.data.reshape(rows, -1)
+        text = f"tensor.expand_shape {value.name} [[0, 1]] output_shape {list(data.shape)}"
+        turned = program.transpose(program.op(data, f"{text} : {value.type} into TYPE"), [1, 0])
+        text = f"tensor.collapse_shape {turned.name} [[0, 1]] : {turned.type} into TYPE"
+        value = program.op(turned.data.ravel(), text)
+    program.check([value], "host")

@@ -58,7 +58,7 @@ _LARGEST_ANGLE = 1e6
 
 def expand(value: Node) -> Node:
     """A `call` as arithmetic. The rarer functions are left to the C library."""
-    function = _FUNCTIONS.get((value.attr, value.type))
+    function = _FUNCTIONS[value.type].get(value.attr)
     return function(*value.args) if function else value
 
 
@@ -112,21 +112,47 @@ def _expm1(x: Node) -> Node:
 
 
 def _logarithm(x: Node, base_2: bool = False) -> Node:
-    is_subnormal = compare("olt", x, 2.0**-126)
-    normal = select(is_subnormal, binary("mulf", x, 2.0**23), x)
-    exponent = binary("shrsi", binary("subi", _bits(normal), _bits(const("f32", 0.5**0.5))), 23)
-    mantissa = cast("bitcast", binary("subi", _bits(normal), binary("shli", exponent, 23)), "f32")
-    whole = cast("sitofp", select(is_subnormal, binary("subi", exponent, 23), exponent), "f32")
-    f = binary("subf", mantissa, 1.0)
-    curve = binary("mulf", binary("mulf", f, f), _horner(f, (-0.5, *_LOG)))
+    type, digits = x.type, _MANTISSA[x.type]
+    is_subnormal = compare("olt", x, 2.0 ** (1 - _BIAS[type]))
+    normal = _bits(select(is_subnormal, binary("mulf", x, 2.0**digits), x))
+    exponent = binary("shrsi", binary("subi", normal, _bits(const(type, 0.5**0.5))), digits)
+    mantissa = cast("bitcast", binary("subi", normal, binary("shli", exponent, digits)), type)
+    exponent = select(is_subnormal, binary("subi", exponent, digits), exponent)
+    whole, f = cast("sitofp", cast("trunci", exponent, "i32"), type), binary("subf", mantissa, 1.0)
+    curve = _log_curve(f)
     if base_2:
         result = _muladd(binary("addf", curve, f), 1 / math.log(2), whole)
     else:
-        high, low = _LOG_2["f32"]
+        high, low = _LOG_2[type]
         result = _muladd(whole, high, binary("addf", _muladd(whole, low, curve), f))
     result = select(compare("oeq", x, math.inf), x, result)
-    result = select(compare("oeq", x, 0.0), const("f32", -math.inf), result)
-    return select(compare("ult", x, 0.0), const("f32", math.nan), result)
+    result = select(compare("oeq", x, 0.0), const(type, -math.inf), result)
+    return select(compare("ult", x, 0.0), const(type, math.nan), result)
+
+
+def _log_curve(f: Node) -> Node:
+    """`log(1 + f) - f`. In f64 it is the series of `2 * atanh(f / (2 + f))`."""
+    if f.type == "f32":
+        return binary("mulf", binary("mulf", f, f), _horner(f, (-0.5, *_LOG)))
+    s = binary("divf", f, binary("addf", f, 2.0))
+    square = binary("mulf", s, s)
+    series = binary("mulf", square, _horner(square, [2 / n for n in range(3, 23, 2)]))
+    return binary("mulf", s, binary("subf", series, f))
+
+
+def _power(x: Node, y: Node) -> Node:
+    wide = binary("mulf", _logarithm(cast("extf", x, "f64")), cast("extf", y, "f64"))
+    is_special = either(compare("slt", _bits(x), 0), compare("uno", wide, wide))
+    return node(
+        "rarely", "f32", (is_special, cast("truncf", _exponential(wide), "f32"), x, y), "powf"
+    )
+
+
+def _wide_tanh(x: Node) -> Node:
+    size = call("absf", x)
+    grown = _expm1(binary("mulf", size, 2.0))
+    ratio = binary("divf", grown, binary("addf", grown, 2.0))
+    return call("copysign", select(compare("ogt", size, 20.0), const("f64", 1.0), ratio), x)
 
 
 def _log1p(x: Node) -> Node:
@@ -134,7 +160,7 @@ def _log1p(x: Node) -> Node:
     total = binary("addf", x, 1.0)
     ratio = binary("divf", x, binary("subf", total, 1.0))
     is_itself = either(compare("oeq", total, 1.0), compare("oeq", x, math.inf))
-    return select(is_itself, x, binary("mulf", expand(call("log", total)), ratio))
+    return select(is_itself, x, binary("mulf", _logarithm(total), ratio))
 
 
 def _saturating(x: Node, top: Sequence[float], bottom: Sequence[float], limit: float) -> Node:
@@ -155,21 +181,25 @@ def _wave(x: Node, name: str) -> Node:
     result = binary("mulf", rest, _horner(binary("mulf", rest, rest), (1.0, *_SIN)))
     sign = binary("shli", cast("trunci", count, "i32"), 31)
     usual = cast("bitcast", binary("xori", _bits(result), sign), "f32")
-    return node("rarely", "f32", (compare("ugt", call("absf", x), _LARGEST_ANGLE), x, usual), name)
+    return node("rarely", "f32", (compare("ugt", call("absf", x), _LARGEST_ANGLE), usual, x), name)
 
 
-_FUNCTIONS: dict[tuple[str, str], Callable[[Node], Node]] = {
-    ("exp", "f32"): _exponential,
-    ("exp", "f64"): _exponential,
-    ("exp2", "f32"): lambda x: _exponential(x, base_2=True),
-    ("expm1", "f32"): _expm1,
-    ("expm1", "f64"): _expm1,
-    ("log", "f32"): _logarithm,
-    ("log2", "f32"): lambda x: _logarithm(x, base_2=True),
-    ("log1p", "f32"): _log1p,
-    ("log1p", "f64"): _log1p,
-    ("erf", "f32"): lambda x: _saturating(x, *_ERF),
-    ("tanh", "f32"): lambda x: _saturating(x, *_TANH),
-    ("sin", "f32"): lambda x: _wave(x, "sin"),
-    ("cos", "f32"): lambda x: _wave(x, "cos"),
+_IN_BOTH_TYPES: dict[str, Callable[..., Node]] = {
+    "exp": _exponential,
+    "exp2": lambda x: _exponential(x, base_2=True),
+    "expm1": _expm1,
+    "log": _logarithm,
+    "log2": lambda x: _logarithm(x, base_2=True),
+    "log1p": _log1p,
+}
+_FUNCTIONS: dict[str, dict[str, Callable[..., Node]]] = {
+    "f32": {
+        **_IN_BOTH_TYPES,
+        "erf": lambda x: _saturating(x, *_ERF),
+        "tanh": lambda x: _saturating(x, *_TANH),
+        "sin": lambda x: _wave(x, "sin"),
+        "cos": lambda x: _wave(x, "cos"),
+        "powf": _power,
+    },
+    "f64": {**_IN_BOTH_TYPES, "tanh": _wide_tanh},
 }

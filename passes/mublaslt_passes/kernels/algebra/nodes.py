@@ -38,7 +38,7 @@ _serials = itertools.count()
 class Node:
     """One operation of an expression. Make it with `node`, and never change it."""
 
-    __slots__ = ("args", "attr", "depends", "op", "serial", "terms", "type")
+    __slots__ = ("args", "attr", "depends", "divisions", "op", "serial", "terms", "type")
 
     def __init__(self, op: str, type: str, args: tuple[Node, ...], attr: Any) -> None:
         self.op = op
@@ -48,8 +48,12 @@ class Node:
         self.serial = next(_serials)
         self.terms: dict[tuple[Node, ...], int] | None = None
         depends = attr[0] if op == "variable" else STEP if op == "carried" else 0
+        divisions = 0
         for arg in args:
             depends |= arg.depends
+            divisions = max(divisions, arg.divisions)
+        # How deeply quotients nest in it, which is what simplifying an index costs.
+        self.divisions: int = 0 if op == "variable" else divisions + (op == "quotient")
         if op == "reduce":
             depends &= ~(COLUMN | LANE)
         elif op == "fold":

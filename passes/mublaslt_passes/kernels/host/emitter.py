@@ -82,7 +82,7 @@ class _Emitter(ValueWriter):
         self._allocate(sweeps)
         self.evaluate(kernel.words)
         item = indices.variable(ROW, items, 1)
-        with self.scope(self.loop_header("%item", ("%begin", "%end"), [], [])[0]):
+        with self.loop(self.loop_header("%item", ("%begin", "%end"), [], [])[0]):
             self.bind(item, "%item")
             down = indices.quotient(item, self.tiles_across)
             across = indices.remainder(item, self.tiles_across)
@@ -92,7 +92,7 @@ class _Emitter(ValueWriter):
                 first = indices.times(down, self.tile_rows)
                 last = scalars.binary("minsi", indices.plus(first, self.tile_rows), kernel.rows)
                 bounds = self.name(first), self.name(last)
-                with self.scope(self.loop_header("%row", bounds, [], [])[0]):
+                with self.loop(self.loop_header("%row", bounds, [], [])[0]):
                     self._row("%row", across, sweeps)
         self.line(f"return {self.load('%status', 'i32', False)} : i32")
         return Code(self.text, self.checks, items, self._grain())
@@ -127,17 +127,11 @@ class _Emitter(ValueWriter):
         return False
 
     def _allocate(self, sweeps: Sequence[Sweep]) -> None:
-        def alloca(count: int, type: str) -> str:
-            size = self.constant("i64", count)
-            return f"llvm.alloca {size} x {type} {{alignment = 64}} : (i64) -> {PTR}"
-
-        self.line(f"%status = {alloca(1, 'i32')}")
-        self.line(f"llvm.store {self.constant('i32', 0)}, %status : i32, {PTR}")
-        self.line(f"%nothing = {alloca(self.width, 'i64')}")
-        self.store("%nothing", self.ready(ZERO), True)
+        self.begin()
         for slot in (slot for sweep in sweeps for slot in sweep.saves):
             if slot.attr not in self._in_outputs:
-                self.slots[slot.attr] = self.emit(alloca(self.kernel.columns.attr, slot.type))
+                row = self.alloca(self.kernel.columns.attr, slot.type)
+                self.slots[slot.attr] = self.emit(row)
 
     def _row(self, row: str, across: Node, sweeps: Sequence[Sweep]) -> None:
         kernel = self.kernel
@@ -172,7 +166,7 @@ class _Emitter(ValueWriter):
             self.hoist(body.roots, COLUMN | LANE | STEP)
             bounds = self.name(begin), self.name(end)
             header, name, carried = self.loop_header(counter, bounds, totals, types)
-            with self.scope(header):
+            with self.loop(header):
                 self.bind(chunk, counter)
                 self.end_loop(self._vector(body, first, carried, TRUE), types)
             totals = [f"{name}#{number}" for number in range(len(totals))]
@@ -201,7 +195,7 @@ class _Emitter(ValueWriter):
         opening = f"{name}:{len(types)} = scf.if {needed} -> ({', '.join(types)})"
         with self.scope(opening if types else f"scf.if {needed}"):
             body = on_lanes(sweep, kernel, first, self.width, lambda *_: True, live)
-            self.names["mask"] = self.operand(self.ready(live), True)
+            self.names["mask"] = self.mask(self.ready(live))
             self.end_loop(self._vector(body, first, totals, live), types)
         if types:
             with self.scope("else"):

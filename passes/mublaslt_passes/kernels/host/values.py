@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 from mublaslt_passes.kernels.algebra import functions, narrow_floats
 from mublaslt_passes.kernels.algebra.nodes import (
     BITS,
     LANE,
     TRUE,
+    ZERO,
     Node,
     const,
     float_bits,
@@ -17,12 +19,12 @@ from mublaslt_passes.kernels.algebra.nodes import (
 from mublaslt_passes.kernels.writer import Fold, Writer
 
 PTR = "!llvm.ptr"
+# The vectors are wide already, so unrolling would only cost compile time.
+_ROLLED = "{loop_annotation = #llvm.loop_annotation<unroll = <disable = true>>}"
 _CASTS = frozenset(("extf", "truncf", "sitofp", "uitofp", "extsi", "extui", "trunci", "bitcast"))
 
 
 class ValueWriter(Writer):
-    """Needs the pointers `%words`, `%status`, and `%nothing`, which any vector may be read from."""
-
     def __init__(self, width: int) -> None:
         super().__init__()
         self.width = width
@@ -52,6 +54,27 @@ class ValueWriter(Writer):
 
     def constant(self, type: str, number: float, wide: bool = False) -> str:
         return self.operand(self.ready(const(type, number)), wide)
+
+    def mask(self, guard: Node) -> str:
+        """Hides the lanes' values: LLVM 22 on x86 drops a mask that it finds partly constant."""
+        name = self.operand(guard, True)
+        if guard is TRUE:
+            return name
+        return self.emit(f"arith.xori {name}, %hidden_false : {self.typed('i1', True)}")
+
+    def begin(self) -> None:
+        self.line(f"%status = {self.alloca(1, 'i32')}")
+        self.line(f"llvm.store {self.constant('i32', 0)}, %status : i32, {PTR}")
+        # Any vector may be read from here, in place of memory that a guard rules out.
+        self.line(f"%nothing = {self.alloca(self.width, 'i64')}")
+        self.store("%nothing", self.ready(ZERO), True)
+        zero = self.emit(f"llvm.load volatile %nothing : {PTR} -> i8")
+        false = self.emit(f"arith.trunci {zero} : i8 to i1")
+        self.line(f"%hidden_false = vector.broadcast {false} : i1 to {self.typed('i1', True)}")
+
+    def alloca(self, count: int, type: str) -> str:
+        size = self.constant("i64", count)
+        return f"llvm.alloca {size} x {type} {{alignment = 64}} : (i64) -> {PTR}"
 
     def write(self, value: Node) -> str:
         op, wide = value.op, bool(value.depends & LANE)
@@ -138,7 +161,7 @@ class ValueWriter(Writer):
         type, wide = value.type, bool(value.depends & LANE)
         if wide and value.op == "load":
             addresses = self.address(self.names[buffer], self.operand(offset, True), type, True)
-            args = f"{addresses}, {self.operand(guard, True)}, {self.constant(type, 0, True)}"
+            args = f"{addresses}, {self.mask(guard)}, {self.constant(type, 0, True)}"
             types = ", ".join(self.typed(t, True) for t in (PTR, "i1", type))
             return self.emit(
                 f"llvm.intr.masked.gather {args} {{alignment = {BITS[type] // 8} : i32}}"
@@ -146,7 +169,7 @@ class ValueWriter(Writer):
             )
         address = self.address(self.names[buffer], self.names[offset], type)
         if guard.depends & LANE:
-            return self.load(address, type, True, self.names[guard])
+            return self.load(address, type, True, self.mask(guard))
         if guard is not TRUE:
             address = self.emit(f"llvm.select {self.names[guard]}, {address}, %nothing : i1, {PTR}")
         return self.load(address, type, wide)
@@ -190,12 +213,12 @@ class ValueWriter(Writer):
         return self.names[value.args[0]]
 
     def _rarely(self, value: Node) -> str:
-        """`rarely(condition, argument, usual)` calls the C library only if a lane needs it."""
+        """`rarely(condition, usual, *arguments)` calls the C library only if a lane needs it."""
         wide = bool(value.depends & LANE)
-        condition, argument, usual = (self.operand(arg, wide) for arg in value.args)
+        condition, usual, *arguments = (self.operand(arg, wide) for arg in value.args)
         name, type = self.fresh("%v"), self.typed(value.type, wide)
         with self.scope(f"{name} = scf.if {self._any(value.args[0])} -> {type}"):
-            exact = self.emit(f"math.{value.attr} {argument} : {type}")
+            exact = self.emit(f"math.{value.attr} {', '.join(arguments)} : {type}")
             types = f"{self.typed('i1', wide)}, {type}"
             chosen = self.emit(f"arith.select {condition}, {exact}, {usual} : {types}")
             self.line(f"scf.yield {chosen} : {type}")
@@ -214,6 +237,9 @@ class ValueWriter(Writer):
             header = f"{name}:{len(inits)} = {header} iter_args({pairs}) -> ({', '.join(types)})"
         return f"{header} : i64", name, carried
 
+    def loop(self, header: str) -> AbstractContextManager[None]:
+        return self.scope(header, f"}} {_ROLLED}")
+
     def end_loop(self, names: Sequence[str], types: Sequence[str]) -> None:
         if names:
             self.line(f"scf.yield {', '.join(names)} : {', '.join(types)}")
@@ -224,7 +250,7 @@ class ValueWriter(Writer):
         inits = [self.operand(init, wide) for init in fold.inits]
         bounds = self.constant("i64", 0), self.names[fold.extent]
         header, name, carried = self.loop_header(counter, bounds, inits, types)
-        with self.scope(header):
+        with self.loop(header):
             self.bind(fold.step, counter)
             self.names.update({state: carried[state.attr] for state in fold.carried})
             self.evaluate(fold.updates)

@@ -19,21 +19,28 @@ from mublaslt_passes.kernels.reading.values import Unsupported
 from mublaslt_passes.kernels.tensors import NEVER, Tensor
 from mublaslt_passes.traversal import defining_op
 
+_MOST_DIVISIONS = 2
+
+
+def _key(op: ir.Operation) -> object:
+    """Operations hash by their structure, so the many that are alike would collide."""
+    return op.results[0] if len(op.results) else op
+
 
 class Reader(Block):
     def __init__(self, ops: Sequence[ir.Operation], strict: bool) -> None:
         super().__init__(strict)
-        self.understood: dict[ir.Operation, None] = {}  # An ordered set.
+        self.understood: dict[object, ir.Operation] = {}
         # The `tensor.dim`s of tensors that may never exist, with their positions and values.
         self.dims: list[tuple[int, ir.Operation, Node]] = []
-        self._others: dict[ir.Operation, int] = {}
+        self._others: dict[object, int] = {}
         for op in ops:
             self.position += 1
             self.op, count = op, len(self.defined)
             with contextlib.suppress(Unsupported):
                 self._read(op)
-            if op not in self.understood:
-                self._others[op] = self.position
+            if _key(op) not in self.understood:
+                self._others[_key(op)] = self.position
                 del self.defined[count:]
         self._find_needs()
 
@@ -64,7 +71,7 @@ class Reader(Block):
         for value, tensor in zip(self.op.results, results, strict=True):
             tensor.value = value
             self.tensors[value] = tensor
-        self.understood[self.op] = None
+        self.understood[_key(self.op)] = self.op
 
     def _dim(self, op: ir.Operation) -> None:
         tensor, axis = self.tensor(op.operands[0]), indices.static(self.scalar(op.operands[1]).node)
@@ -73,7 +80,7 @@ class Reader(Block):
         self.scalars[op.result] = index_scalar(tensor.shape[axis])
         if tensor.op:
             self.dims.append((self.position, op, tensor.shape[axis]))
-            self.understood[op] = None
+            self.understood[_key(op)] = op
 
     def _learn(self, test: ir.Operation | None) -> None:
         if test is None or test.name != "arith.cmpi":
@@ -95,6 +102,8 @@ class Reader(Block):
         if len(op.results) != 1 or isinstance(op.result.type, ir.ShapedType):
             return
         result = scalar_op(op, [self.scalar(operand) for operand in op.operands], strict=True)
+        if result.node.divisions > _MOST_DIVISIONS:
+            return
         if all(n.op in ("const", "scalar") or indices.is_bounded(n) for n in result.parts):
             self.scalars[op.result] = result
 
@@ -111,11 +120,12 @@ class Reader(Block):
     def _place(self, user: ir.Operation | None, tensor: Tensor) -> int:
         """When `user` needs the tensor in memory."""
         while user is not None:
-            if user in self.understood:
+            key = _key(user)
+            if key in self.understood:
                 # The list of sizes is no source of a reshape, but the op may have to stay.
                 is_sizes = user.name == "tensor.reshape" and user.operands[1] == tensor.value
                 return tensor.position if is_sizes else NEVER
-            if user in self._others:
-                return self._others[user]
+            if key in self._others:
+                return self._others[key]
             user = user.parent
         return self.position + 1

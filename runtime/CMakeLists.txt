@@ -35,7 +35,7 @@ function(mublasltrt_settings target)
 endfunction()
 
 # What the core and the back ends each have a copy of.
-add_library(mublasltrt_support STATIC backends/kernel_tools.cpp support/array.cpp support/files.cpp)
+add_library(mublasltrt_support STATIC backends/kernel_tools.cpp support/array.cpp support/files.cpp support/scalar.cpp)
 mublasltrt_settings(mublasltrt_support)
 
 add_library(
@@ -71,7 +71,6 @@ add_library(
   matmul/site.cpp
   matmul/staging.cpp
   support/json.cpp
-  support/scalar.cpp
   tuning/trials.cpp
   tuning/tuner.cpp
   tuning/tuning_file.cpp)
@@ -116,7 +115,7 @@ install(EXPORT mublasltrt NAMESPACE mublaslt:: FILE mublasltrtConfig.cmake DESTI
 write_basic_package_version_file(mublasltrtConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mublasltrtConfigVersion.cmake DESTINATION ${library_dir}/cmake/mublasltrt)
 
-if(MUBLASLTRT_BUILD_TESTS AND TARGET mublasltrt_host)
+if(MUBLASLTRT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)
 endif()

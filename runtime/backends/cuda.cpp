@@ -17,7 +17,7 @@ const Vendor vendor = {"cuBLASLt",
                        {GeluForms::TanhOnly, /*handlePerStream=*/false,
                         /*workspaceLimit=*/32 << 20},
                        /*dropsBatchedEpilogues=*/false,
-                       "libcuda.so.1",
+                       "libcuda.so",
                        "cu",
                        findCompiler};
 

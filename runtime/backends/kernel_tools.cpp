@@ -52,14 +52,17 @@ public:
     library.optional(destroyProgram, "DestroyProgram");
     library.optional(getLogSize, "GetProgramLogSize");
     library.optional(getLog, "GetProgramLog");
+    int (*getVersion)(int *, int *);
     library.optional(getVersion, "Version");
-  }
-
-  std::string stamp() const override {
     int major = 0, minor = 0;
     if (getVersion)
       check("Version", getVersion(&major, &minor));
-    std::string text = concat(prefix, " ", major, ".", minor);
+    version = concat(major, ".", minor);
+    openBuiltIns();
+  }
+
+  std::string stamp() const override {
+    std::string text = concat(prefix, " ", version);
     for (const std::string &option : options)
       text += " " + option;
     return text;
@@ -87,6 +90,18 @@ public:
   }
 
 private:
+  // NVRTC opens this by name alone, and so misses the one beside it.
+  void openBuiltIns() const {
+    Dl_info compiler = {};
+    if (!dladdr(reinterpret_cast<void *>(createProgram), &compiler))
+      return;
+    const std::string file = compiler.dli_fname;
+    dlopen(concat(file.substr(0, file.rfind('/') + 1), "lib", prefix,
+                  "-builtins.so.", version)
+               .c_str(),
+           RTLD_NOW | RTLD_LOCAL);
+  }
+
   void check(const char *function, int result) const {
     if (result != 0)
       fail(MUBLASLTRT_LIBRARY_FAILURE, prefix, function, " returned ", result);
@@ -100,7 +115,7 @@ private:
     return getLog(program, log.data()) == 0 ? log.data() : "there is no log";
   }
 
-  std::string prefix;
+  std::string prefix, version;
   std::vector<std::string> options;
   int (*createProgram)(void **, const char *, const char *, int,
                        const char *const *, const char *const *);
@@ -110,7 +125,6 @@ private:
   int (*destroyProgram)(void **);
   int (*getLogSize)(void *, size_t *);
   int (*getLog)(void *, char *);
-  int (*getVersion)(int *, int *);
 };
 
 } // namespace
@@ -123,9 +137,9 @@ openRunTimeCompiler(const std::vector<std::string> &files,
                                            format, std::move(options));
 }
 
-KernelLoader::KernelLoader(const char *file, const char *prefix)
+KernelLoader::KernelLoader(const std::string &file, const char *prefix)
     : prefix(prefix) {
-  const SharedLibrary library({file}, prefix);
+  const SharedLibrary library({file + ".1", file}, prefix);
   library.optional(loadData, "ModuleLoadData");
   library.optional(loadFatBinary, "ModuleLoadFatBinary");
   library.optional(unloadModule, "ModuleUnload");

@@ -24,7 +24,8 @@ openRunTimeCompiler(const std::vector<std::string> &files,
 // The module functions of the vendor's driver.
 class KernelLoader {
 public:
-  KernelLoader(const char *file, const char *prefix);
+  // `file` has no version, as in "libcuda.so".
+  KernelLoader(const std::string &file, const char *prefix);
 
   void *load(const std::string &binary) const;
   void unload(void *module) const noexcept;

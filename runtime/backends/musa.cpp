@@ -100,9 +100,9 @@ std::unique_ptr<Compiler> findCompiler(int major, int minor) {
   try {
     // Any other option can corrupt MTRTC's allocator.
     if (choice != "mcc")
-      return openRunTimeCompiler(
-          {"libmtrtc.so", "libmtrtc.so.5", "libmtrtc.so.1"}, "mtrtc", "FatBin",
-          {"--gpu-architecture=" + architecture});
+      return openRunTimeCompiler({SDK_FOLDER "/lib/libmtrtc.so", "libmtrtc.so"},
+                                 "mtrtc", "FatBin",
+                                 {"--gpu-architecture=" + architecture});
   } catch (const Error &error) {
     whyNotMtrtc = error.what();
   }
@@ -119,7 +119,7 @@ const Vendor vendor = {"muBLASLt",
                        {GeluForms::Unknown, /*handlePerStream=*/true,
                         /*workspaceLimit=*/32 << 20},
                        /*dropsBatchedEpilogues=*/true,
-                       "libmusa.so.1",
+                       "libmusa.so",
                        "mu",
                        findCompiler};
 

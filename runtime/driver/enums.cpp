@@ -120,7 +120,10 @@ int32_t pointerModeOf(PointerMode mode) {
   case PointerMode::DeviceVector:
     return MUBLASLT_POINTER_MODE_DEVICE_VECTOR;
   case PointerMode::AlphaVectorBetaZero:
+    // The next mode serves too, since the host's beta is 0.
+#ifndef LACKS_MUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_ZERO
     return MUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_ZERO;
+#endif
   case PointerMode::AlphaVectorBetaHost:
     return MUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_HOST;
   default:

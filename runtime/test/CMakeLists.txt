@@ -1,0 +1,42 @@
+# One program tests the C ABI on the target that MUBLASLT_TARGET names.
+
+add_library(runtime_test_support STATIC host/harness.cpp support/matmul.cpp support/module.cpp support/reference.cpp
+                                        support/tensor.cpp)
+add_executable(runtime_test calls_test.cpp graphs_test.cpp hazards_test.cpp layouts_test.cpp plans_test.cpp)
+target_link_libraries(runtime_test_support PUBLIC mublasltrt mublasltrt_support)
+target_link_libraries(runtime_test PRIVATE runtime_test_support)
+mublasltrt_settings(runtime_test_support)
+mublasltrt_settings(runtime_test)
+target_compile_options(runtime_test_support PRIVATE -O1)
+target_compile_options(runtime_test PRIVATE -O0)
+
+# The arguments after `backends`, its folder, are suites.
+function(runtime_tests program target backends)
+  set(cache ${CMAKE_CURRENT_BINARY_DIR}/cache)
+  foreach(suite IN LISTS ARGN)
+    add_test(NAME runtime.${target}.${suite} COMMAND ${program} ${suite})
+    set_tests_properties(
+      runtime.${target}.${suite}
+      PROPERTIES LABELS ${target} TIMEOUT 600 SKIP_REGULAR_EXPRESSION "target 'cuda' is not available: no device can"
+                 ENVIRONMENT "MUBLASLT_TARGET=${target};MUBLASLT_BACKEND_DIR=${backends};MUBLASLT_CACHE_DIR=${cache};ASAN_OPTIONS=allocator_may_return_null=1;TSAN_OPTIONS=allocator_may_return_null=1")
+  endforeach()
+endfunction()
+
+set(suites calls hazards layouts plans)
+
+if(TARGET mublasltrt_cuda)
+  runtime_tests(runtime_test cuda ${PROJECT_BINARY_DIR} ${suites} graphs)
+endif()
+
+if(TARGET mublasltrt_host)
+  add_subdirectory(../test_sdk test_sdk)
+  add_subdirectory(host)
+  runtime_tests(runtime_test host ${PROJECT_BINARY_DIR} ${suites})
+
+  mublasltrt_add_musa_backend(mublasltrt_musa_on_test_sdk ${MUBLASLT_TEST_SDK_DIR}
+                              LIBRARIES test_sdk_mublasLt test_sdk_mublas test_sdk_musart test_sdk_musa)
+  add_dependencies(mublasltrt_musa_on_test_sdk mublasltrt test_sdk_mtrtc)
+  set(on_test_sdk ${PROJECT_BINARY_DIR}/on_test_sdk)
+  set_target_properties(mublasltrt_musa_on_test_sdk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${on_test_sdk})
+  runtime_tests(runtime_test musa ${on_test_sdk} ${suites} graphs)
+endif()

@@ -1,0 +1,193 @@
+// Replay as a graph, and capture in the caller's graph. For devices only.
+#include "support/matmul.h"
+
+#include <filesystem>
+
+using namespace mublasltrt;
+
+namespace {
+
+constexpr int32_t replayable =
+    MUBLASLTRT_MODULE_REPLAYABLE | MUBLASLTRT_MODULE_READS_ARGUMENTS_ONLY;
+constexpr int64_t side = 16;
+
+// result = (x + steps * addend) @ identity, for an x that is not negative.
+struct Chain {
+  explicit Chain(int steps, int32_t flags = replayable)
+      : steps(steps),
+        module([&](auto *instance) { describe(instance); }, flags) {
+    Values diagonal(side * side);
+    for (int index = 0; index < side; ++index)
+      diagonal[index * (side + 1)] = 1;
+    identity.set(diagonal);
+  }
+
+  static void describe(mublasltrt_instance *instance) {
+    mublasltrt_matmul_create(instance, 0, "");
+    mublasltrt_kernel_source(instance, R"(
+      extern "C" __global__ void first(float *in, float *out, long long addend, int *check) {
+        if (in[threadIdx.x] < 0) *check = 1;
+        out[threadIdx.x] = in[threadIdx.x] + addend;
+      }
+      extern "C" __global__ void next(float *in, float *out, long long addend, int *) {
+        out[threadIdx.x] = in[threadIdx.x] + addend;
+      })");
+    mublasltrt_kernel_create(instance, 0, "first", nullptr, "x is negative\n");
+    mublasltrt_kernel_create(instance, 1, "next", nullptr, "");
+  }
+
+  void entry(mublasltrt_call *call, const Array *arguments) const {
+    Array operands[] = {arguments[0], arguments[1], arguments[0]};
+    for (int step = 0; step < steps; ++step) {
+      void *out = mublasltrt_scratch(call, side * side * 4);
+      const int64_t words[] = {int64_t(addressOf(operands[0].data)),
+                               int64_t(addressOf(out)),
+                               *static_cast<int64_t *>(arguments[2].data)};
+      mublasltrt_launch(call, step > 0, 1, side * side, words, 3, 3, 0);
+      operands[0].data = out;
+    }
+    if (float value; reads)
+      mublasltrt_read(call, operands[0].data, &value, 4);
+    operands[2].data = mublasltrt_result(call, 0, &operands[2]);
+    mublasltrt_matmul(call, 0, 0b1011, operands);
+  }
+
+  void run(const Tensor &x, const Tensor &result, int64_t addend = 1,
+           void *stream = nullptr, bool wait = true) {
+    module.run([&](auto *call, auto *arguments) { entry(call, arguments); },
+               {x.array, identity.array, {&addend, MUBLASLTRT_I64, 0, {}, {}}},
+               {result}, stream, wait);
+  }
+
+  void check(Tensor &x, const Tensor &result, int start, int64_t addend = 1) {
+    run(x.fill(start), result, addend);
+    checkClose(result.get(), Values(side * side, start + steps * addend));
+  }
+
+  static Tensor square() { return Tensor(f32, {side, side}); }
+
+  int steps;
+  bool reads = false;
+  Tensor identity = square(), x = square(), result = square();
+  Module module;
+};
+
+} // namespace
+
+TEST(graphs, repeatedAddressesAreReplayed) {
+  Chain chain(2);
+  for (int round = 0; round < 6; ++round)
+    chain.check(chain.x, chain.result, round);
+  CHECK_EQUAL(chain.module.counter("graph_captures"), 1);
+  CHECK_EQUAL(chain.module.counter("graph_replays"), 5);
+  CHECK_EQUAL(chain.module.counter("kernel_launches"), 12);
+  CHECK_EQUAL(chain.module.counter("copies"), 0);
+}
+
+TEST(graphs, addressesThatKeepMovingAreStaged) {
+  for (const int32_t flags : {replayable, +MUBLASLTRT_MODULE_REPLAYABLE}) {
+    Chain chain(10, flags);
+    std::vector<Tensor> kept;
+    for (int round = 0; round < 12; ++round) {
+      kept.insert(kept.end(), {Chain::square(), Chain::square()});
+      chain.check(kept[2 * round], kept[2 * round + 1], round);
+    }
+    CHECK_EQUAL(chain.module.counter("graph_captures"), flags == replayable);
+    CHECK_EQUAL(chain.module.counter("graph_replays"),
+                flags == replayable ? 10 : 0);
+  }
+}
+
+TEST(graphs, aScalarIsNotBakedIn) {
+  Chain chain(2);
+  for (const int64_t addend : {1, 1, 1, 2, 2, 1, 2})
+    chain.check(chain.x, chain.result, 0, addend);
+  CHECK_EQUAL(chain.module.counter("graph_captures"), 2);
+}
+
+TEST(graphs, aGraphSurvivesTheArenasGrowth) {
+  Chain chain(2);
+  Module hungry;
+  for (int round = 0; round < 6; ++round) {
+    chain.check(chain.x, chain.result, round);
+    if (round % 2)
+      hungry.run(
+          [&](auto *call, auto *) { mublasltrt_scratch(call, 4096 << round); });
+  }
+}
+
+TEST(graphs, aReplayedCheckStillFails) {
+  Chain chain(3);
+  for (int round = 0; round < 3; ++round)
+    chain.check(chain.x, chain.result, round);
+  for (int round = 0; round < 20; ++round) {
+    CHECK(failureOf(MUBLASLTRT_CHECK_FAILED, [&] {
+            chain.run(chain.x.fill(-1), chain.result);
+          }) == "x is negative");
+    chain.check(chain.x, chain.result, round);
+  }
+  CHECK_EQUAL(chain.module.counter("graph_replays"), 42);
+}
+
+TEST(graphs, whatCannotGainIsLaunchedDirectly) {
+  Chain oneGemm(0), reading(2), switchedOff(2), notReplayable(2, 0);
+  reading.reads = true;
+  succeed(mublasltrt_instance_set_option(switchedOff.module.get(),
+                                         MUBLASLTRT_OPTION_GRAPHS, 0));
+  for (Chain *chain : {&oneGemm, &reading, &switchedOff, &notReplayable}) {
+    for (int round = 0; round < 4; ++round)
+      chain->check(chain->x, chain->result, round);
+    CHECK_EQUAL(chain->module.counter("graph_captures"), 0);
+  }
+}
+
+TEST(graphs, theCallerCanCaptureAFirstCall) {
+  Chain chain(3);
+  const Handle stream = newStream();
+  CHECK(gpu().beginCapture(stream.get()));
+  chain.run(chain.x, chain.result, 1, stream.get(), /*wait=*/false);
+  const Handle graph = gpu().endCapture(stream.get());
+  CHECK(graph);
+  Tensor otherX = Chain::square();
+  for (int round = 0; round < 3; ++round) {
+    chain.check(otherX, Chain::square(), 50);
+    chain.x.fill(round);
+    gpu().launchGraph(graph.get(), stream.get());
+    succeed(mublasltrt_synchronize(nullptr, 0, stream.get()));
+    checkClose(chain.result.get(), Values(side * side, round + 3));
+  }
+}
+
+TEST(graphs, aFunctionThatWaitsRefusesCapture) {
+  Chain chain(1);
+  chain.reads = true;
+  const Handle stream = newStream();
+  CHECK(gpu().beginCapture(stream.get()));
+  const std::string message = failureOf(MUBLASLTRT_NOT_SUPPORTED, [&] {
+    chain.run(chain.x, chain.result, 1, stream.get(), /*wait=*/false);
+  });
+  CHECK(gpu().endCapture(stream.get()));
+  CHECK(contains(message, "cannot be captured"));
+}
+
+TEST(graphs, aDamagedKernelFileIsCompiledAgain) {
+  const FreshCache cache;
+  Chain first(1);
+  const auto file =
+      std::filesystem::directory_iterator(cache.folder + "/kernels")->path();
+  const auto size = std::filesystem::file_size(file);
+  std::filesystem::resize_file(file, size - 1);
+  Chain second(1);
+  second.check(second.x, second.result, 4);
+  CHECK_EQUAL(std::filesystem::file_size(file), size);
+}
+
+TEST(graphs, aSourceThatDoesNotCompileShowsTheLog) {
+  const std::string message = failureOf(MUBLASLTRT_LIBRARY_FAILURE, [] {
+    Module([](auto *instance) {
+      mublasltrt_kernel_source(instance, "no_such_type x;");
+      mublasltrt_kernel_create(instance, 0, "x", nullptr, "");
+    });
+  });
+  CHECK(contains(message, "no_such_type"));
+}

@@ -94,7 +94,7 @@ def constants(x):
         for fill, dtype in [(2**60 + 1, torch.int64), (math.nan, x.dtype), (100, torch.int8)]
     )
     folded = [large + 2, large * 3 - 1, large == 2**60, byte + byte, (byte * -1).float(), large / 2]
-    folded += [nan != nan, nan >= 0, nan * 0, nan.bool(), (byte > 0).int(), (byte / -7).long()]
+    folded += [nan != nan, nan >= 0, nan * 0, nan.bool(), (byte > 0).int(), byte / -7]
     return [x + each for each in made], [x * 0 + 1, *folded]
 
 

@@ -185,7 +185,7 @@ def test_activation_checkpointing():
 def test_the_options_reach_the_compiler():
     model, x = mlp(nn.GELU("tanh")), torch.randn(5, 7)
     assert "gelu_tanh" in check(model, x, tune=True).report[0].absorbed
-    assert "gelu_tanh" not in check(model, x, target="musa-sim").report[0].absorbed
+    assert "gelu_tanh" not in check(model, x, target="musa-sim", profile="").report[0].absorbed
 
     a, b = torch.randn(2, 32, 32, dtype=torch.float64)
     coarse = ml.Emulation("fixed_point", "eager", mantissa_control="fixed", max_mantissa_bits=15)

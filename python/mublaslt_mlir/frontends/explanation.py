@@ -27,13 +27,14 @@ class Explanation(Report):
     def __init__(
         self,
         records: Iterable[Record] = (),
+        convolutions: Iterable[Record] = (),
         *,
         uncompiled: Iterable[UncompiledOp] = (),
         regions: int = 0,
         lowered_flops: int = 0,
         total_flops: int = 0,
     ) -> None:
-        super().__init__(records)
+        super().__init__(records, convolutions)
         self.uncompiled = tuple(uncompiled)
         self.regions = regions
         """How many compiled functions one run calls."""
@@ -46,6 +47,7 @@ class Explanation(Report):
         """One explanation for several graphs."""
         return Explanation(
             [record for part in parts for record in part],
+            [record for part in parts for record in part.convolutions],
             uncompiled=[op for part in parts for op in part.uncompiled],
             regions=sum(part.regions for part in parts),
             lowered_flops=sum(part.lowered_flops for part in parts),

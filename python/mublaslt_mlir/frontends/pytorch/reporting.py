@@ -24,8 +24,9 @@ def describe_graph(
     compiled: Mapping[Region, CompiledRegion], refused: Mapping[Node, str]
 ) -> Explanation:
     records = [record for each in compiled.values() for record in each.report]
-    lowered = {record.location for record in records if record.lowered}
-    lowered -= {record.location for record in records if not record.lowered}
+    convolutions = [record for each in compiled.values() for record in each.report.convolutions]
+    lowered = {record.location for record in records + convolutions if record.lowered}
+    lowered -= {record.location for record in records + convolutions if not record.lowered}
     matmuls = [
         node
         for region in compiled
@@ -39,6 +40,7 @@ def describe_graph(
     ]
     return Explanation(
         records,
+        convolutions,
         uncompiled=left,
         regions=len(compiled),
         lowered_flops=sum(_flops(node) for node in matmuls if describe(node) in lowered),

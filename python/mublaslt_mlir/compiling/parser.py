@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import ctypes
 import re
+from typing import Any
 
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_mlir.compiling.source import UNNAMED, Source, check_nesting
+from mublaslt_mlir.calling import native_call
+from mublaslt_mlir.compiling.source import UNNAMED, Source, check_complete, check_nesting
 from mublaslt_passes.traversal import describe_location
 
 _LONGEST_MESSAGE = 600
 _DIALECT = re.compile(
     r"Dialect `(\w+)' not found|dialect '(\w+)' is unknown"
-    r"|[#!]\"?(\w+)\"?<.* unregistered dialect|op(?:eration)? '(\w+)\.[^']*' .*unregistered"
+    r"|[#!]\"?(\w+)\"?<.* unregistered dialect|^\"(\w+)\.\S* operation .* unregistered dialect"
 )
 _HINTS = {
     "torch": 'export it with output_type="linalg-on-tensors"',
@@ -25,17 +28,29 @@ _HINTS = {
 def parse(source: Source, context: ir.Context) -> ir.Operation:
     try:
         if source.is_bytecode:
-            return ir.Module.parse(source.data, context).operation
+            return _guarded(ir.Module.parse, source, context, source.data)
         check_nesting(source)
+        check_complete(source)
         return _parse_text(source, context)
     except ir.MLIRError as error:
         raise CompileError(_explain(source, error)) from None
 
 
+def _guarded(
+    parser: Any, source: Source, context: ir.Context, text: str | bytes, **keywords: str
+) -> ir.Operation:
+    """The bindings are built with assertions, and some invalid IR trips one."""
+    parsed = native_call.call_unless_it_aborts(parser, (text,), keywords | {"context": context})
+    if parsed is None:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(context))
+        raise CompileError(f"{source.name} is not valid MLIR: it fails an assertion in the parser")
+    return parsed.operation
+
+
 def _parse_text(source: Source, context: ir.Context) -> ir.Operation:
     text = source.data.decode()
     try:
-        top = ir.Operation.parse(text, source_name=source.name, context=context).operation
+        top = _guarded(ir.Operation.parse, source, context, text, source_name=source.name)
     except ir.MLIRError as error:
         if "single top-level operation" not in str(error):
             raise
@@ -62,7 +77,7 @@ def _explain(source: Source, error: ir.MLIRError) -> str:
     first = error.error_diagnostics[0]
     message = " ".join(first.message.split())
     where = source.name if source.is_bytecode else describe_location(first.location)
-    if foreign := _DIALECT.search(message):
+    if foreign := _DIALECT.search(_generic_op_name(source, first.location) + message):
         dialect = next(name for name in foreign.groups() if name)
         hint = _HINTS.get(dialect, "lower its ops to linalg first")
         return f"{where}: the dialect '{dialect}' is not part of MLIR; {hint}"
@@ -74,3 +89,12 @@ def _explain(source: Source, error: ir.MLIRError) -> str:
             "It is damaged or comes from another version of MLIR; pass it as text"
         )
     return f"{where}: {message}"
+
+
+def _generic_op_name(source: Source, location: ir.Location) -> str:
+    """The parser's complaint about an op in generic form leaves out its name."""
+    if source.is_bytecode or not location.is_a_file():
+        return ""
+    line = b"".join(source.data.split(b"\n")[location.start_line - 1 :][:1])
+    names = re.findall(rb'"\w+\.[\w.]+"', line[: location.start_col])
+    return f"{names[-1].decode()} " if names else ""

@@ -66,6 +66,30 @@ def check_nesting(source: Source) -> None:
         raise CompileError(f"{source.name} nests {depth} brackets deep; the limit is {MAX_NESTING}")
 
 
+def check_complete(source: Source) -> None:
+    """Names the innermost bracket that is left open, if the text leaves any."""
+    code = _NOT_BRACKETS.sub(b"", source.data)
+    if sum(map(code.count, b"([{")) <= sum(map(code.count, b")]}")):
+        return
+    opened: list[re.Match[bytes]] = []
+    for token in re.finditer(_NOT_BRACKETS.pattern + rb"|([(\[{])|([)\]}])", source.data):
+        if token[1]:
+            opened.append(token)
+        elif token[2] and opened:
+            if opened[-1][0] + token[2] not in (b"()", b"[]", b"{}"):
+                break
+            opened.pop()
+    start = opened[-1].start()
+    line, column = (
+        source.data.count(b"\n", 0, start) + 1,
+        start - source.data.rfind(b"\n", 0, start),
+    )
+    raise CompileError(
+        f"{source.name}:{line}:{column}: this '{opened[-1][0].decode()}' is never closed; "
+        "the text is cut off, or lacks a bracket"
+    )
+
+
 def _from_file(path: os.PathLike[str]) -> Source:
     name = os.fsencode(path).decode(errors="replace")
     try:

@@ -73,4 +73,8 @@ def run_tool(name: str, work: Callable[[], None]) -> int:
 
 
 def _say(name: str, kind: str, message: object) -> None:
-    print(f"{name}: {kind}: {message}", file=sys.stderr)
+    lines = str(message).replace(":\n", ": ").splitlines()
+    print(
+        f"{name}: {kind}: {'; '.join(line.strip() for line in lines if line.strip())}",
+        file=sys.stderr,
+    )

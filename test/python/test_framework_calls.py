@@ -1,0 +1,103 @@
+"""Calls with the arrays of PyTorch, JAX and other DLPack producers, on the CPU."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from small_programs import copy_of, linear, linear_inputs
+
+import mublaslt_mlir as ml
+from mublaslt_mlir.calling import frameworks
+
+
+@pytest.fixture(params=["exchange", "capsules"])
+def torch(request, monkeypatch):
+    """PyTorch with DLPack's table of C functions, and without it, as version 2.9 is."""
+    torch = pytest.importorskip("torch")
+    if request.param == "capsules":
+        older = dataclasses.replace(frameworks.framework_of(torch.Tensor, "host"), exchange=None)
+        monkeypatch.setattr(frameworks, "_LIBRARIES", [("torch", "Tensor", lambda _: older)])
+    return torch
+
+
+@pytest.mark.parametrize("rows", [5, "?"])
+def test_results_are_ordinary_tensors(torch, rows):
+    x, w, b = map(torch.from_numpy, linear_inputs())
+    result = ml.compile(linear(rows))(x, torch.nn.Parameter(w.T.contiguous().T), b.numpy())
+    assert type(result) is torch.Tensor
+    assert torch.equal(result, x @ w + b)
+    assert result.is_contiguous()
+    assert result.untyped_storage().resizable()
+
+
+def test_result_sizes_follow_the_arguments(torch):
+    function = ml.compile(linear("?"))
+    for rows in (3, 0, 4, 4, 3):
+        x, w, b = map(torch.from_numpy, linear_inputs(rows))
+        assert torch.equal(function(x, w, b), x @ w + b)
+
+
+@pytest.mark.parametrize(
+    ("element", "name"),
+    [("i1", "bool"), ("bf16", "bfloat16"), ("f8E4M3FN", "float8_e4m3fn"), ("ui8", "uint8")],
+)
+def test_torch_types(torch, element, name):
+    tensor = torch.tensor([9, 0, 9, 2, 9, 3]).to(getattr(torch, name))[1::2]
+    result = ml.compile(copy_of(f"tensor<3x{element}>"))(tensor)
+    assert result.dtype == tensor.dtype
+    assert torch.equal(result.float(), tensor.float())
+
+
+def test_lazy_conjugates_negations_and_zeros_are_resolved(torch):
+    numbers = torch.tensor([1 + 2j, 3 - 4j])
+    copy_complex = ml.compile(copy_of("tensor<2xcomplex<f32>>"))
+    assert copy_complex(numbers.conj()).tolist() == [1 - 2j, 3 + 4j]
+    copy = ml.compile(copy_of("tensor<2xf32>"))
+    assert copy(numbers.conj().imag).tolist() == [-2, 4]
+    assert copy(torch._efficientzerotensor(2)).tolist() == [0, 0]
+
+
+def test_a_tensor_of_no_axes_is_a_number(torch):
+    assert ml.compile(copy_of("f32"))(torch.tensor(2.5)).item() == 2.5
+    result = ml.compile(copy_of("tensor<f32>"))(torch.tensor(2.5))
+    assert torch.equal(result, torch.tensor(2.5))
+
+
+def test_tensors_without_plain_data_are_refused(torch):
+    copy = ml.compile(copy_of("tensor<2xf32>"))
+    for tensor in (torch.ones(2, device="meta"), torch.ones(2).to_sparse()):
+        with pytest.raises(ml.ArgumentError, match="argument 0"):
+            copy(tensor)
+    assert copy(torch.ones(2)).tolist() == [1, 1]
+
+
+def test_a_cpu_tensor_is_refused_by_a_device_target(torch, target):
+    if target == "host":
+        pytest.skip("the host reads the CPU's memory")
+    with pytest.raises(ml.ArgumentError, match=f"argument 0 .* on the CPU.*'{target}'"):
+        ml.compile(linear(), target)(*map(torch.from_numpy, linear_inputs()))
+
+
+@pytest.mark.parametrize(("element", "dtype"), [("f32", "float32"), ("bf16", "bfloat16")])
+def test_jax_arrays(element, dtype):
+    jax = pytest.importorskip("jax")
+    x, w, b = linear_inputs()
+    arrays = [jax.device_put(each.astype(dtype), jax.devices("cpu")[0]) for each in (x, w, b)]
+    result = ml.compile(linear(element=element))(*arrays)
+    assert isinstance(result, jax.Array)
+    assert result.dtype == dtype
+    np.testing.assert_array_equal(np.asarray(result, np.float32), x @ w + b)
+
+
+class Producer:
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **keywords):
+        return self.array.__dlpack__(**keywords)
+
+
+def test_any_dlpack_producer():
+    x, w, b = linear_inputs()
+    result = ml.compile(linear())(Producer(x), Producer(np.asfortranarray(w)), Producer(b))
+    np.testing.assert_array_equal(result, x @ w + b)

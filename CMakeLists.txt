@@ -23,6 +23,7 @@ if(MUBLASLT_BUILD_RUNTIME)
   if(MUBLASLT_BUILD_PYTHON)
     set(MUBLASLTRT_INSTALL_DIR mublaslt_mlir/_native CACHE STRING "Where the runtime is installed")
   endif()
+  enable_testing()
   add_subdirectory(runtime)
 endif()
 

@@ -25,6 +25,7 @@ function(test_sdk_library name)
 endfunction()
 
 test_sdk_library(musa src/blocks.cpp src/device.cpp src/musa.cpp)
+set_target_properties(test_sdk_musa PROPERTIES SOVERSION 1)
 target_link_libraries(test_sdk_musa PRIVATE ${CMAKE_DL_LIBS})
 # Sanitizers and shadow stacks cannot follow a switch between fibers.
 set_source_files_properties(src/blocks.cpp PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-fcf-protection=none")

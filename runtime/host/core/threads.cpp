@@ -1,5 +1,6 @@
 #include "core/threads.h"
 
+#include <chrono>
 #include <condition_variable>
 #include <cstdio>
 #include <cstring>
@@ -139,13 +140,42 @@ public:
   int count;
 };
 
+// When other processes hold the cores, every region waits out a time slice for
+// a thread that is not running. Once that keeps happening, working alone for a
+// while is many times faster.
+class Contention {
+public:
+  using Clock = std::chrono::steady_clock;
+
+  bool isHigh(Clock::time_point now) const { return now < aloneUntil; }
+
+  void record(Clock::time_point start, Clock::duration working) {
+    constexpr int kStallWeight = 8, kPatience = 24, kPauseFactor = 8;
+    constexpr Clock::duration kTimeSlice = std::chrono::milliseconds(1),
+                              kLongestPause = std::chrono::milliseconds(100);
+    const Clock::time_point now = Clock::now();
+    const Clock::duration waiting = now - start - working;
+    const bool stalled = waiting > kTimeSlice && waiting > 2 * working;
+    score = std::clamp(score + (stalled ? kStallWeight : -1), 0,
+                       kPatience + kStallWeight);
+    if (stalled && score > kPatience)
+      aloneUntil = now + std::min(kPauseFactor * waiting, kLongestPause);
+  }
+
+private:
+  int score = 0;
+  Clock::time_point aloneUntil;
+};
+
+thread_local Contention contention;
+
 __attribute__((no_sanitize("thread"))) void
-openRegion(int size, int working, Job worker, FirstException &first) {
+openRegion(int size, int working, Job lead, Job worker, FirstException &first) {
   ANNOTATE_RELEASE(&first);
 #pragma omp parallel num_threads(size)
   if (omp_get_thread_num() < working) {
     ANNOTATE_ACQUIRE(&first);
-    first.guard(worker);
+    first.guard(omp_get_thread_num() ? worker : lead);
     ANNOTATE_RELEASE(&first);
   }
   ANNOTATE_ACQUIRE(&first);
@@ -171,13 +201,22 @@ void runTeam(int threads, Job worker) {
   int size = threads > 1 ? availableThreads() : 1;
   if (size <= 1)
     return worker();
-  CoreReservation reservation(std::min(threads, size));
+  const auto start = Contention::Clock::now();
+  CoreReservation reservation(
+      contention.isHigh(start) ? 1 : std::min(threads, size));
   if (reservation.count == 1)
     return worker();
+  Contention::Clock::duration working{};
+  auto timedWorker = [&] {
+    const auto begun = Contention::Clock::now();
+    worker();
+    working = Contention::Clock::now() - begun;
+  };
   // The team is always whole, since libgomp ends the threads that one omits.
   FirstException first;
   onThreadWithLivePool(
-      [&] { openRegion(size, reservation.count, worker, first); });
+      [&] { openRegion(size, reservation.count, timedWorker, worker, first); });
+  contention.record(start, working);
   first.rethrow();
 }
 

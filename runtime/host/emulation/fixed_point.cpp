@@ -135,8 +135,7 @@ float leastSum(const Problem &problem, const Product &p) {
         packPanels(p.w, tile.batch, tile.col, tile.cols, 0, p.depth, w, panel);
         kernel.multiply({addressOf(p.x, tile.batch, tile.row, 0), Type::F32,
                          p.x.line, tile.rows, p.depth},
-                        {w, panel, kernel.panelCols}, tile.cols,
-                        {sums, tile.cols});
+                        {w, panel}, tile.cols, {sums, tile.cols}, {});
         float local = INFINITY;
         for (Index i = 0; i < tile.rows * tile.cols; ++i)
           local = sums[i] > 0 ? std::min(local, sums[i]) : local;

@@ -52,8 +52,7 @@ template <Activation Form, int N>
 ALWAYS_INLINE Group<N> lowerTail(const Group<N> &x) {
   Group<N> t, tail;
   EACH(i)
-  t.v[i] =
-      magnitude(x.v[i]) < kGateLimit ? magnitude(x.v[i]) : splat(kGateLimit);
+  t.v[i] = atMost(magnitude(x.v[i]), kGateLimit);
   if constexpr (Form == Activation::GeluErf) {
     // A weighted minimax fit of log2(erfc(t / sqrt(2)) / 2) on [0, 6].
     constexpr float kFit[] = {1.61155313e-07f,  -4.01304442e-06f,
@@ -98,7 +97,7 @@ template <Activation Form> ALWAYS_INLINE Floats slopeAt(Floats x) {
 }
 
 template <Activation Kind, int N>
-ALWAYS_INLINE void activateGroup(float *values, Index stride) {
+void activateGroup(float *values, Index stride) {
   Group<N> x;
   EACH(i) x.v[i] = load(values + i * stride);
   x = activated<Kind>(x);
@@ -106,22 +105,30 @@ ALWAYS_INLINE void activateGroup(float *values, Index stride) {
 }
 
 template <Activation Kind>
+ALWAYS_INLINE void activateSome(float *values, Index stride, Index vectors) {
+  withConstant<kStripRows>(vectors, [&](auto count) {
+    activateGroup<Kind, count.value>(values, stride);
+  });
+}
+
+template <Activation Kind>
 void activateAs(float *values, Index line, Index rows, Index cols) {
-  constexpr int kGroup = 4;
+  constexpr int kGroup = kStripRows;
   if (line == cols) {
     cols *= rows;
     rows = 1;
   }
-  Index grouped = cols - cols % (kGroup * kLanes), whole = cols - cols % kLanes;
+  // A few rows are grouped along their length, and a whole strip downwards.
+  Index grouped = rows % kGroup ? cols - cols % (kGroup * kLanes) : 0,
+        whole = cols - cols % kLanes;
   for (Index r = 0; r < rows; ++r)
     for (Index c = 0; c < grouped; c += kGroup * kLanes)
       activateGroup<Kind, kGroup>(values + r * line + c, kLanes);
-  // What is left of the rows is grouped downwards.
-  for (Index c = grouped; c < whole; c += kLanes)
-    for (Index r = 0; r < rows; r += kGroup)
-      withConstant<kGroup>(rows - r, [&](auto count) {
-        activateGroup<Kind, count.value>(values + r * line + c, line);
-      });
+  if (rows == 1 && grouped < whole)
+    activateSome<Kind>(values + grouped, kLanes, (whole - grouped) / kLanes);
+  for (Index r = 0; rows > 1 && r < rows; r += kGroup)
+    for (Index c = grouped; c < whole; c += kLanes)
+      activateSome<Kind>(values + r * line + c, line, rows - r);
   for (Index r = 0; whole < cols && r < rows; ++r) {
     float *rest = values + r * line + whole;
     Group<1> x = {{loadSome(rest, cols - whole)}};

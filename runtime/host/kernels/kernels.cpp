@@ -1,13 +1,14 @@
 // Compiled once per instruction set, with KERNELS_TABLE and KERNELS_NAME set.
+#include "kernels/few_rows.h"
 #include "kernels/multiply.h"
 #include "kernels/packing.h"
 
 namespace mublaslt::host {
 
 extern const Kernels KERNELS_TABLE;
-const Kernels KERNELS_TABLE = {KERNELS_NAME, kLanes, kStripRows, kPanelCols,
-                               multiply,     dots,   finish,     widen,
-                               transpose,    spread, narrow,     activate,
-                               scaleBySlope};
+const Kernels KERNELS_TABLE = {
+    KERNELS_NAME, kLanes,       kStripRows, kPanelCols,  multiply,
+    dots,         weightedSums, finish,     widen,       transpose,
+    spread,       narrow,       activate,   scaleBySlope};
 
 } // namespace mublaslt::host

@@ -17,11 +17,11 @@ struct Output {
   Activation activation = Activation::None;
 };
 
-// W's element [c][k] is at c / panelCols * panel + k * step + c % panelCols.
-// Its last vector is readable in full.
+// W's element [c][k] is at c / panelCols * panel + k * panelCols + c %
+// panelCols. Its last vector is readable in full.
 struct Panels {
   const float *data;
-  Index panel, step;
+  Index panel;
 };
 
 // `lines` runs of `length` contiguous elements.
@@ -31,8 +31,8 @@ struct Lines {
   Index stride, lines, length;
 };
 
-constexpr Index kMaxDotRows = 4;
-static constexpr bool hasDots(Type type) {
+constexpr Index kFewRows = 4;
+static constexpr bool hasFewRowsKernels(Type type) {
   return type == Type::F32 || type == Type::F16 || type == Type::BF16 ||
          type == Type::I8;
 }
@@ -41,11 +41,15 @@ struct Kernels {
   const char *name;
   Index lanes, stripRows, panelCols;
 
-  // The product of `x`, in f32, with `cols` columns of `w`.
+  // The product of `x`, in f32, with `cols` columns of `w`. Meanwhile it
+  // fetches `upcoming` into the cache.
   void (*multiply)(const Lines &x, const Panels &w, Index cols,
-                   const Output &out);
-  // Up to kMaxDotRows lines of `x`, in f32, times `w`, in a type that hasDots.
+                   const Output &out, const Lines &upcoming);
+  // Up to kFewRows lines of `x`, in f32, times an unpacked `w` whose lines run
+  // along the depth (dots) or along the columns (weightedSums).
   void (*dots)(const Lines &x, const Lines &w, float *out, Index outLine);
+  void (*weightedSums)(const Lines &x, const Lines &w, float *out,
+                       Index outLine);
   // Applies `out` to sums that exist already. They may be at out.data.
   void (*finish)(const Lines &sums, const Output &out);
 

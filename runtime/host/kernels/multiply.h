@@ -2,7 +2,6 @@
 #pragma once
 
 #include "kernels/activations.h"
-#include "kernels/conversions.h"
 
 namespace mublaslt::host {
 namespace {
@@ -44,14 +43,36 @@ void finish(const Lines &sums, const Output &out) {
   }
 }
 
-#define EACH_SUM(r, v)                                                         \
-  UNROLLED for (int r = 0; r < Rows; ++r)                                      \
-      UNROLLED for (int v = 0; v < Vectors; ++v)
+// Spreads the prefetches for a region over a number of steps.
+class Prefetcher {
+public:
+  Prefetcher(const Lines &region, Index steps)
+      : line(static_cast<const char *>(region.data)),
+        stride(region.stride * sizeOf(region.type)),
+        length(region.length * sizeOf(region.type)), lines(region.lines),
+        perStep(
+            lines ? lesser(kMostInFlight,
+                           ceilDiv(lines * ceilDiv(length, kCacheLine), steps))
+                  : 0) {}
+
+  ALWAYS_INLINE void step() {
+    for (Index i = 0; i < perStep && lines; ++i) {
+      __builtin_prefetch(line + offset, 0, 2);
+      if ((offset += kCacheLine) >= length)
+        offset = 0, line += stride, --lines;
+    }
+  }
+
+private:
+  static constexpr Index kCacheLine = 64, kMostInFlight = 48;
+  const char *line;
+  Index stride, length, lines, perStep, offset = 0;
+};
 
 template <int Rows, int Vectors>
 __attribute__((noinline)) void
-multiplyTile(const float *x, Index xLine, const float *w, Index wStep,
-             Index depth, const Output &out, Index row, Index col, Index cols) {
+multiplyTile(const float *x, Index xLine, const float *w, Index depth,
+             const Output &out, Index row, Index col, Index cols) {
   float *to = out.data + row * out.line + col;
   const Index line = out.line;
   Floats sums[Rows][Vectors];
@@ -60,7 +81,7 @@ multiplyTile(const float *x, Index xLine, const float *w, Index wStep,
     __builtin_prefetch(to + r * line + v * kLanes, 1);
   }
 #pragma GCC unroll 2
-  for (Index k = 0; k < depth; ++k, w += wStep) {
+  for (Index k = 0; k < depth; ++k, w += kPanelCols) {
     Floats weights[Vectors];
     UNROLLED for (int v = 0; v < Vectors; ++v) {
       weights[v] = load(w + v * kLanes);
@@ -87,7 +108,10 @@ multiplyTile(const float *x, Index xLine, const float *w, Index wStep,
   EACH_SUM(r, v) { store(to + r * line + v * kLanes, sums[r][v]); }
 }
 
-void multiply(const Lines &x, const Panels &w, Index cols, const Output &out) {
+void multiply(const Lines &x, const Panels &w, Index cols, const Output &out,
+              const Lines &upcoming) {
+  Prefetcher prefetcher(upcoming, ceilDiv(x.lines, kStripRows) *
+                                      ceilDiv(cols, kPanelCols));
   for (Index row = 0, rows; row < x.lines; row += rows) {
     // Two even strips hide latency better than a full one and a thin one.
     Index left = x.lines - row;
@@ -96,10 +120,11 @@ void multiply(const Lines &x, const Panels &w, Index cols, const Output &out) {
     withConstant<kStripRows>(rows, [&](auto height) {
       const float *panel = w.data;
       for (Index col = 0; col < cols; col += kPanelCols, panel += w.panel) {
+        prefetcher.step();
         Index width = lesser(kPanelCols, cols - col);
         withConstant<kPanelVectors>(ceilDiv(width, kLanes), [&](auto vectors) {
           multiplyTile<decltype(height)::value, vectors.value>(
-              strip, x.stride, panel, w.step, x.length, out, row, col, width);
+              strip, x.stride, panel, x.length, out, row, col, width);
         });
       }
     });
@@ -107,58 +132,6 @@ void multiply(const Lines &x, const Panels &w, Index cols, const Output &out) {
                  cols);
   }
 }
-
-// Here a vector runs along the depth, and there is one for each line of `w`.
-template <class Codec, int Rows, int Vectors>
-ALWAYS_INLINE void dotTile(const Lines &x, const Lines &w, Index col,
-                           float *out, Index outLine) {
-  const float *rows = static_cast<const float *>(x.data);
-  Floats sums[Rows][Vectors];
-  EACH_SUM(r, v) { sums[r][v] = Floats{}; }
-  Index k = 0;
-  for (; k + kLanes <= x.length; k += kLanes) {
-    EACH_SUM(r, v) {
-      sums[r][v] += load(rows + r * x.stride + k) *
-                    Codec::widen(Codec::lineOf(w, col + v) + k * Codec::kBytes);
-    }
-  }
-  if (Index rest = x.length - k) {
-    Floats weights[Vectors];
-    UNROLLED for (int v = 0; v < Vectors; ++v) {
-      weights[v] =
-          Codec::widenSome(Codec::lineOf(w, col + v) + k * Codec::kBytes, rest);
-    }
-    EACH_SUM(r, v) {
-      sums[r][v] += loadSome(rows + r * x.stride + k, rest) * weights[v];
-    }
-  }
-  EACH_SUM(r, v) { out[r * outLine + col + v] = sumLanes<kLanes>(sums[r][v]); }
-}
-
-template <class Codec, int Rows>
-void dotRows(const Lines &x, const Lines &w, float *out, Index outLine) {
-  constexpr int kLines = Rows <= 2 || kLanes == 16 ? 4 : 6 - Rows;
-  Index col = 0;
-  for (; col + kLines <= w.lines; col += kLines)
-    dotTile<Codec, Rows, kLines>(x, w, col, out, outLine);
-  for (; col < w.lines; ++col)
-    dotTile<Codec, Rows, 1>(x, w, col, out, outLine);
-}
-
-void dots(const Lines &x, const Lines &w, float *out, Index outLine) {
-  withConstant<kMaxDotRows>(x.lines, [&](auto rows) {
-    if (w.type == Type::F16)
-      dotRows<Codec<Type::F16>, rows.value>(x, w, out, outLine);
-    else if (w.type == Type::BF16)
-      dotRows<Codec<Type::BF16>, rows.value>(x, w, out, outLine);
-    else if (w.type == Type::I8)
-      dotRows<Codec<Type::I8>, rows.value>(x, w, out, outLine);
-    else
-      dotRows<Codec<Type::F32>, rows.value>(x, w, out, outLine);
-  });
-}
-
-#undef EACH_SUM
 
 } // namespace
 } // namespace mublaslt::host

@@ -15,6 +15,10 @@
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
+#define EACH_SUM(r, v)                                                         \
+  UNROLLED for (int r = 0; r < Rows; ++r)                                      \
+      UNROLLED for (int v = 0; v < Vectors; ++v)
+
 namespace mublaslt::host {
 namespace {
 
@@ -53,6 +57,15 @@ template <class V> ALWAYS_INLINE void store(void *to, V value) {
 ALWAYS_INLINE Floats splat(float value) { return value - Floats{}; }
 ALWAYS_INLINE Floats magnitude(Floats value) {
   return Floats(Bits(value) & 0x7fffffffu);
+}
+
+// NaN gives the limit.
+ALWAYS_INLINE Floats atMost(Floats value, float limit) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  return _mm256_min_ps(value, splat(limit));
+#else
+  return value < limit ? value : splat(limit);
+#endif
 }
 
 // The first `count` lanes only. The others load as 0.

@@ -8,13 +8,10 @@
 namespace mublaslt::host {
 namespace {
 
-bool suitsDots(Index rows, const Operand &w, Index depth) {
-  return rows <= kMaxDotRows && w.step == 1 && hasDots(w.type) &&
-         depth >= 4 * kernels().lanes;
-}
-
-bool suitsInPlace(const Operand &w) {
-  return w.line == 1 && w.type == Type::F32;
+bool suitsFewRows(Index rows, Index cols, const Operand &w, Index depth) {
+  bool fillsVectors =
+      w.step == 1 ? depth >= 4 * kernels().lanes : cols >= kernels().lanes;
+  return rows <= kFewRows && hasFewRowsKernels(w.type) && fillsVectors;
 }
 
 // Swapped, W is read where it lies and the few lines of X are what is packed.
@@ -24,19 +21,15 @@ bool suitsSwapping(const Product &p) {
 
 Algorithm preferredKernel(const Problem &problem, const Product &p) {
   const Kernels &k = kernels();
-  if (suitsDots(p.rows, p.w, p.depth))
-    return {Engine::Dots};
-  if (suitsDots(p.cols, p.x, p.depth))
-    return {Engine::Dots, true};
-  if (p.rows <= k.stripRows && suitsInPlace(p.w))
-    return {Engine::InPlace};
-  if (p.cols <= k.stripRows && p.rows > p.cols && suitsInPlace(p.x))
-    return {Engine::InPlace, true};
+  if (suitsFewRows(p.rows, p.cols, p.w, p.depth))
+    return {Engine::FewRows};
+  if (suitsFewRows(p.cols, p.rows, p.x, p.depth))
+    return {Engine::FewRows, true};
   constexpr Index kMostSwappedRows = 64;
   bool fillsVectors =
       p.rows <= k.panelCols || roundUp(p.rows, k.lanes) * 8 <= p.rows * 9;
   bool swaps = suitsSwapping(p) && p.rows <= kMostSwappedRows && fillsVectors &&
-               !problem.frozenToken;
+               (!problem.frozenToken || p.rows <= k.panelCols);
   return {Engine::Panels, swaps};
 }
 
@@ -95,9 +88,8 @@ Candidates candidatesFor(const Problem &problem) {
         {Engine::Prepacked});
   offer(suitsSwapping(p), {Engine::Panels, true});
   offer(true, {Engine::Panels, false, true});
-  offer(suitsInPlace(p.w), {Engine::InPlace});
-  offer(p.rows <= 2 * kMaxDotRows && suitsDots(1, p.w, p.depth),
-        {Engine::Dots});
+  offer(p.rows <= 2 * kFewRows && suitsFewRows(1, p.cols, p.w, p.depth),
+        {Engine::FewRows});
   offer(true, {Engine::Blas});
   offer(true, {Engine::Loops});
   return found;
@@ -109,8 +101,7 @@ bool canRun(const Algorithm &algorithm, const Problem &problem) {
     return !problem.isDouble() && !algorithm.swapped &&
            !isComplex(problem.product.w.type);
   case Engine::Panels:
-  case Engine::InPlace:
-  case Engine::Dots:
+  case Engine::FewRows:
     return !problem.isDouble();
   case Engine::OneDnn:
     return !problem.isDouble() && librariesApply(problem) && oneDnn();

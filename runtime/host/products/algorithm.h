@@ -11,11 +11,10 @@ namespace mublaslt::host {
 enum class Engine : uint8_t {
   Panels = 0,    // Our kernels; each task packs its part of W.
   Prepacked = 1, // The same, with all of W packed first, in the workspace.
-  InPlace = 2,   // The same, reading W where it lies.
-  Dots = 3,      // Dot products, for a few rows.
-  OneDnn = 4,
-  Blas = 5,
-  Loops = 6, // f64 without any library.
+  FewRows = 2,   // Our kernels, reading W where it lies.
+  OneDnn = 3,
+  Blas = 4,
+  Loops = 5, // f64 without any library.
 };
 
 struct Algorithm {

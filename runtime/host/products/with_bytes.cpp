@@ -65,8 +65,8 @@ void kernelTile(const Product &p, const Tile &tile, int32_t *sums, Index line) {
     packPanels(p.w, tile.batch, tile.col, tile.cols, k, depth, w,
                kernel.panelCols * depth);
     kernel.multiply({x, Type::F32, depth, tile.rows, depth},
-                    {w, kernel.panelCols * depth, kernel.panelCols}, tile.cols,
-                    {part, tile.cols});
+                    {w, kernel.panelCols * depth}, tile.cols, {part, tile.cols},
+                    {});
     for (Index r = 0; r < tile.rows; ++r)
       for (Index c = 0; c < tile.cols; ++c)
         sums[r * line + c] =

@@ -4,20 +4,23 @@
 #include "products/products.h"
 #include "products/tiling.h"
 
+#include <numeric>
 #include <unistd.h>
 
 namespace mublaslt::host {
 namespace {
 
-// How much of the L2 cache a task's panels may fill.
-Index panelBudget() {
-  static const Index floats = [] {
-    Index bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-    return std::clamp<Index>(bytes > 0 ? bytes : 512 << 10, 256 << 10,
-                             1 << 20) *
-           3 / 8 / Index(sizeof(float));
-  }();
-  return floats;
+// With more rows than this, fetching W is a small part of a task.
+constexpr Index kMostRowsToPrefetch = 512;
+
+// The floats that a task's panels may hold. They share the L2 cache with X, and
+// with the next task's W if that is being fetched.
+Index panelBudget(Index rows) {
+  static const Index reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  Index bytes = std::clamp<Index>(reported > 0 ? reported : 512 << 10,
+                                  256 << 10, 1 << 20);
+  return bytes * (rows > kMostRowsToPrefetch ? 3 : 2) / 8 /
+         Index(sizeof(float));
 }
 
 // The depth that one pass sums before its result is added to the others'.
@@ -29,30 +32,29 @@ Index chunkDepth(const Problem &problem, const Product &p,
   else if (!problem.fastAccumulation &&
            (isFp8(problem.product.x.type) || isFp8(problem.product.w.type)))
     most = 128;
-  else if (algorithm.engine == Engine::Dots)
-    return std::max<Index>(p.depth, 1);
-  // Reading a large W in place must follow few enough rows to be prefetched.
-  if (algorithm.engine == Engine::InPlace &&
-      p.depth * p.cols > panelBudget() / 4)
-    most = 8;
+  else if (algorithm.engine == Engine::FewRows)
+    most = 16384;
   return p.depth <= most ? std::max<Index>(p.depth, 1)
                          : roundUp(ceilDiv(p.depth, ceilDiv(p.depth, most)), 8);
 }
 
 Tiling::Limits tileLimits(const Product &p, const Algorithm &algorithm,
-                          Index chunk) {
+                          Index chunk, int threads) {
   const Kernels &k = kernels();
-  Index mostCols = panelBudget() / chunk / (algorithm.smallBlocks ? 2 : 1);
-  mostCols = std::clamp<Index>(
-      mostCols, k.panelCols, algorithm.engine == Engine::InPlace ? 2048 : 512);
-  if (algorithm.engine == Engine::Dots)
-    mostCols = 512;
   // Swapped, rows become the epilogue's columns, which start at multiples of 8.
-  Index rowUnit = !algorithm.swapped ? k.stripRows : k.stripRows == 6 ? 24 : 8;
-  Index leastCols = algorithm.engine == Engine::InPlace ? 512
-                    : algorithm.swapped ? mostCols
-                                        : std::max<Index>(k.panelCols, 32);
-  return {rowUnit, k.panelCols, 48, leastCols, p.rows, mostCols};
+  Index rowUnit =
+      algorithm.swapped ? std::lcm<Index>(k.stripRows, 8) : k.stripRows;
+  if (algorithm.engine ==
+      Engine::FewRows) // Long runs of W suit the prefetcher.
+    return {
+        rowUnit, k.panelCols,
+        p.rows,  p.w.step == 1 ? 32 : std::max<Index>(128, p.cols / threads),
+        p.rows,  2048};
+  Index mostCols = std::clamp<Index>(panelBudget(p.rows) / chunk /
+                                         (algorithm.smallBlocks ? 2 : 1),
+                                     k.panelCols, 512);
+  return {rowUnit, k.panelCols, 48, algorithm.swapped ? mostCols : 32,
+          p.rows,  mostCols};
 }
 
 struct Plan {
@@ -62,6 +64,7 @@ struct Plan {
   const float *prepacked;
   bool integer;
   bool fused;       // Sums go straight to D.
+  bool prefetches;  // W is likely to be far away, and costs much to wait for.
   bool keepsPanels; // Several blocks of rows use them, so all chunks are kept.
 };
 
@@ -80,15 +83,17 @@ public:
       totals = totalsMemory.take<int32_t>(area, 1 + plan.algorithm.swapped);
   }
 
-  void run(const Tile &task) {
+  // `next` is the task that this thread will probably take next, or empty.
+  void run(const Tile &task, const Tile &next) {
     for (Index row = task.row, end = row + task.rows; row < end;
          row += plan.blockRows)
       runBlock({task.batch, row, std::min(plan.blockRows, end - row), task.col,
-                task.cols});
+                task.cols},
+               row + plan.blockRows < end ? Tile{} : next);
   }
 
 private:
-  void runBlock(const Tile &tile) {
+  void runBlock(const Tile &tile, const Tile &next) {
     const Output whole =
         plan.fused ? epilogue.fusedOutput(tile) : Output{sums, plan.tileCols};
     Index k = 0;
@@ -96,7 +101,9 @@ private:
       Index depth = std::min(plan.chunk, p.depth - k);
       multiplyChunk(tile, k, depth,
                     plan.integer ? whole
-                                 : partOf(whole, k == 0, k + depth == p.depth));
+                                 : partOf(whole, k == 0, k + depth == p.depth),
+                    k + depth < p.depth ? weightsOf(tile, k + depth)
+                                        : weightsOf(next, 0));
       if (plan.integer)
         addToTotals(tile, k == 0);
       k += depth;
@@ -118,28 +125,39 @@ private:
     return out;
   }
 
-  void multiplyChunk(const Tile &tile, Index k, Index depth,
-                     const Output &out) {
+  void multiplyChunk(const Tile &tile, Index k, Index depth, const Output &out,
+                     const Lines &upcoming) {
     Lines x = {addressOf(p.x, tile.batch, tile.row, k), Type::F32, p.x.line,
                tile.rows, depth};
-    if (plan.algorithm.engine != Engine::Dots)
-      return kernel.multiply(x, panels(tile, k, depth), tile.cols, out);
-    Lines w = {addressOf(p.w, tile.batch, tile.col, k), p.w.type, p.w.line,
-               tile.cols, depth};
-    kernel.dots(x, w, out.data, out.line);
+    if (plan.algorithm.engine != Engine::FewRows)
+      return kernel.multiply(x, panels(tile, k, depth), tile.cols, out,
+                             plan.prefetches ? upcoming : Lines{});
+    (p.w.step == 1 ? kernel.dots : kernel.weightedSums)(x, weightsOf(tile, k),
+                                                        out.data, out.line);
+  }
+
+  // The memory that holds one chunk of a tile's W.
+  Lines weightsOf(const Tile &tile, Index k) const {
+    if (tile.cols == 0)
+      return {};
+    const Index width = kernel.panelCols,
+                depth = std::min(plan.chunk, p.depth - k),
+                batch = p.w.batch ? tile.batch : 0;
+    if (plan.prepacked)
+      return {
+          plan.prepacked +
+              (batch * roundUp(p.cols, width) + tile.col) * p.depth + k * width,
+          Type::F32, width * p.depth, ceilDiv(tile.cols, width), width * depth};
+    const void *start = addressOf(p.w, batch, tile.col, k);
+    return p.w.step == 1 ? Lines{start, p.w.type, p.w.line, tile.cols, depth}
+                         : Lines{start, p.w.type, p.w.step, depth, tile.cols};
   }
 
   Panels panels(const Tile &tile, Index k, Index depth) {
     const Index width = kernel.panelCols, batch = p.w.batch ? tile.batch : 0;
     if (plan.prepacked)
-      return {plan.prepacked +
-                  (batch * roundUp(p.cols, width) + tile.col) * p.depth +
-                  k * width,
-              width * p.depth, width};
-    if (plan.algorithm.engine == Engine::InPlace &&
-        tile.cols % kernel.lanes == 0)
-      return {static_cast<const float *>(addressOf(p.w, batch, tile.col, k)),
-              width, p.w.step};
+      return {static_cast<const float *>(weightsOf(tile, k).data),
+              width * p.depth};
     if (!packed)
       packed = packedMemory.take<float>(
           plan.tileCols, plan.keepsPanels ? p.depth : plan.chunk);
@@ -150,7 +168,7 @@ private:
       packPanels(p.w, batch, tile.col, tile.cols, k, depth, to, width * depth);
       packedBatch = batch, packedCol = tile.col, packedDepth = k + depth;
     }
-    return {to, width * depth, width};
+    return {to, width * depth};
   }
 
   void addToTotals(const Tile &tile, bool first) {
@@ -192,17 +210,14 @@ private:
 
 // An algorithm made for another layout falls back to the one that takes any.
 Engine engineFor(const Product &p, Engine wanted) {
-  bool fits =
-      wanted == Engine::Prepacked ||
-      (wanted == Engine::Dots && p.w.step == 1 && hasDots(p.w.type)) ||
-      (wanted == Engine::InPlace && p.w.line == 1 && p.w.type == Type::F32);
+  bool fits = wanted == Engine::Prepacked ||
+              (wanted == Engine::FewRows && hasFewRowsKernels(p.w.type));
   return fits ? wanted : Engine::Panels;
 }
 
 Index blockRowsFor(const Plan &plan, Index tileRows) {
-  if (plan.algorithm.engine == Engine::Dots)
-    return plan.algorithm.swapped || tileRows <= kMaxDotRows ? tileRows
-                                                             : kMaxDotRows;
+  if (plan.algorithm.engine == Engine::FewRows)
+    return std::min(tileRows, kFewRows);
   if (plan.fused)
     return tileRows;
   // Sums should stay in L1, unless each block must read the panels from afar.
@@ -218,7 +233,7 @@ void multiplyWithKernels(const Problem &problem, Product p,
                          Epilogue &epilogue) {
   const int threads = threadsFor(problem, p);
   Algorithm algorithm = wanted;
-  if (algorithm.engine == Engine::Dots && p.cols > kMaxDotRows)
+  if (algorithm.engine == Engine::FewRows && p.cols > kFewRows)
     algorithm.swapped = false;
   if (algorithm.swapped) {
     std::swap(p.x, p.w);
@@ -242,21 +257,27 @@ void multiplyWithKernels(const Problem &problem, Product p,
   if (p.x.type != Type::F32 || p.x.step != 1)
     p.x = widened(p.x, shapeOfX(p), Type::F32, problem.threadLimit, xMemory);
   plan.product = p;
-  const Tiling tiling(p, threads, tileLimits(p, algorithm, plan.chunk));
+  const Tiling tiling(p, threads,
+                      tileLimits(p, algorithm, plan.chunk, threads));
   plan.tileCols = tiling.tileCols();
   plan.integer = problem.compute == Compute::I32;
   plan.fused = epilogue.isFused() && !algorithm.swapped &&
-               algorithm.engine != Engine::Dots;
+               algorithm.engine != Engine::FewRows;
   plan.blockRows = blockRowsFor(plan, tiling.tileRows());
   constexpr Index kMostKeptFloats = 2 << 20;
   bool reused = plan.blockRows < p.rows || (p.batches > 1 && !p.w.batch);
   plan.keepsPanels = reused && plan.tileCols * p.depth <= kMostKeptFloats;
 
+  plan.prefetches =
+      !algorithm.swapped && tiling.tileRows() <= kMostRowsToPrefetch;
+
   TaskQueue queue(tiling.count());
   runTeam(std::min<Index>(threads, tiling.count()), [&] {
     Worker worker(plan, epilogue);
     for (Index task; queue.take(task);)
-      worker.run(tiling[task]);
+      worker.run(tiling[task], task + threads < tiling.count()
+                                   ? tiling[task + threads]
+                                   : Tile{});
   });
 }
 

@@ -1,11 +1,12 @@
 # Tests of the host library, through its C API.
 
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 file(GLOB suites CONFIGURE_DEPENDS *_test.cpp)
 add_executable(host_library_test harness.cpp fixture.cpp numbers.cpp ${suites})
 target_compile_features(host_library_test PRIVATE cxx_std_17)
 target_compile_options(host_library_test PRIVATE -O1 -Wall -Wextra)
-target_link_libraries(host_library_test PRIVATE mublaslt_host Threads::Threads)
+target_link_libraries(host_library_test PRIVATE mublaslt_host OpenMP::OpenMP_CXX Threads::Threads)
 
 function(host_library_test name suites)
   add_test(NAME host.${name} COMMAND host_library_test ${suites})

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mublaslt_mlir as ml
-from mublaslt_mlir.frontends.jaxprs import equations
+from mublaslt_mlir.frontends.jaxprs import vetting
 
 
 @pytest.fixture(autouse=True, params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -64,7 +64,7 @@ def test_its_gradient():
     assert (report.regions, report.uncompiled) == (1, ())
 
 
-def test_every_imported_primitive():
+def test_every_imported_op():
     def function(x, w):
         y = x @ w
         size, above = jnp.abs(y) + 0.5, y > 0
@@ -81,8 +81,7 @@ def test_every_imported_primitive():
 
     inputs = random(5, 7), random(7, 4) / 3
     assert check(function, *inputs).uncompiled == ()
-    flat, _, _ = equations.flatten(jax.make_jaxpr(function)(*inputs))
-    assert {each.primitive.name for each in flat} >= equations._PRIMITIVES
+    assert vetting.stablehlo_ops(jax.jit(function).lower(*inputs).as_text()) >= vetting.IMPORTED
 
 
 def test_ops_without_a_linalg_form_go_to_xla():

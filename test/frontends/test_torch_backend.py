@@ -43,7 +43,7 @@ def test_inference_fuses_the_epilogues(width):
     [
         (nn.GELU(), {"gelu_erf", "aux"}, "dgelu"),
         (nn.GELU("tanh"), {"gelu_tanh", "aux"}, "dgelu"),
-        (nn.ReLU(), {"relu"}, "drelu"),
+        (nn.ReLU(), {"relu"}, "bias_grad"),
     ],
     ids=["erf", "tanh", "relu"],
 )

@@ -1,10 +1,10 @@
-"""Flattens a jaxpr, and decides which of its equations may be compiled."""
+"""Flattens a jaxpr, and describes its equations."""
 
 from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -13,17 +13,6 @@ from jax.extend import core
 _CALLS = {"jit", "pjit", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call"}
 # XLA alone would recompute; within one compiled function the mark makes no difference.
 _CALLS |= {"checkpoint", "remat", "remat2"}
-
-_PRIMITIVES = {
-    *("dot_general", "reduce_max", "reduce_min", "reduce_sum"),
-    *("add", "add_any", "sub", "mul", "div", "neg", "abs", "max", "min", "square", "integer_pow"),
-    *("exp", "log", "tanh", "logistic", "erf", "erfc", "sqrt", "rsqrt", "sin", "cos"),
-    *("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "not", "select_n", "is_finite"),
-    *("convert_element_type", "stop_gradient", "iota", "broadcast_in_dim", "reshape", "squeeze"),
-    *("transpose", "slice", "split", "concatenate"),
-}
-
-_TYPES = {"float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "bool"}
 
 
 def flatten(closed: Any) -> tuple[list[Any], list[Any], dict[Any, Any]]:
@@ -44,7 +33,7 @@ def flatten(closed: Any) -> tuple[list[Any], list[Any], dict[Any, Any]]:
         for equation in jaxpr.eqns:
             inputs = rename(equation.invars)
             if equation.primitive.name in _CALLS:
-                outputs = inline(next(_bodies(equation)), inputs)
+                outputs = inline(next(bodies(equation)), inputs)
             else:
                 outputs = [core.Var(variable.aval) for variable in equation.outvars]
                 equations.append(equation.replace(invars=inputs, outvars=outputs))
@@ -68,35 +57,23 @@ def variables(atoms: Sequence[Any]) -> list[Any]:
     return [atom for atom in atoms if not isinstance(atom, core.Literal)]
 
 
-def _bodies(equation: Any) -> Iterator[Any]:
+def bodies(equation: Any) -> Iterator[Any]:
     for parameter in equation.params.values():
         for each in parameter if isinstance(parameter, tuple) else [parameter]:
             if isinstance(each, core.Jaxpr | core.ClosedJaxpr):
                 yield each
 
 
-def refusal(equation: Any) -> str | None:
-    """Why XLA has to run it."""
-    name = equation.primitive.name
-    if name not in _PRIMITIVES:
-        return "it is not among the ops that are imported"
-    for atom in (*equation.invars, *equation.outvars):
-        if str(atom.aval.dtype) not in _TYPES:
-            return f"it works on {atom.aval.dtype}"
-        if 0 in atom.aval.shape:
-            return "a tensor is empty"
-    if not _is_float(equation.outvars[0]) and (name == "div" or _truncates(equation)):
-        return "only XLA defines its result for a zero divisor or a value out of range"
-    return None
-
-
-def _truncates(equation: Any) -> bool:
-    is_cast = equation.primitive.name == "convert_element_type"
-    return is_cast and _is_float(equation.invars[0])
-
-
-def _is_float(atom: Any) -> bool:
-    return bool(jax.numpy.issubdtype(atom.aval.dtype, jax.numpy.floating))
+def as_function(
+    like: Any, equations: list[Any], inputs: list[Any], outputs: list[Any]
+) -> Callable[..., Any]:
+    """Some equations of the jaxpr `like`, as a function that JAX can trace."""
+    effects = frozenset(effect for each in equations for effect in each.effects)
+    jaxpr = like.replace(
+        constvars=[], invars=inputs, outvars=outputs, eqns=equations, effects=effects
+    )
+    function: Callable[..., Any] = core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, []))
+    return function
 
 
 def flops(equation: Any) -> int:
@@ -105,7 +82,7 @@ def flops(equation: Any) -> int:
         (contracted, _), _ = equation.params["dimension_numbers"]
         depth = math.prod(equation.invars[0].aval.shape[axis] for axis in contracted)
         return int(2 * depth * math.prod(equation.outvars[0].aval.shape))
-    inner = (each for body in _bodies(equation) for each in getattr(body, "jaxpr", body).eqns)
+    inner = (each for body in bodies(equation) for each in getattr(body, "jaxpr", body).eqns)
     return int(sum(map(flops, inner)) * equation.params.get("length", 1))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import jax
@@ -15,8 +15,9 @@ from mublaslt_dialect.errors import ArgumentError, TargetError
 
 from ..checks import check_options, warn_of_fallback
 from ..explanation import Explanation, UncompiledOp
-from .equations import flatten, flops, location, refusal, variables
+from .equations import as_function, flatten, flops, location, variables
 from .stablehlo import to_linalg
+from .vetting import refusals
 
 _TARGETS = {"cpu": "host", "gpu": "cuda", "cuda": "cuda", "musa": "musa"}
 
@@ -50,7 +51,9 @@ class Executable:
         """False if it closes over a value that an outer transformation is tracing."""
         self._constants = {name: jax.numpy.asarray(value) for name, value in constants.items()}
 
-        runs = _runs(equations) if self.reusable else [(False, equations)]
+        reasons = refusals(self._jaxpr, equations)
+        self._refused = {id(each): why for each, why in zip(equations, reasons, strict=True) if why}
+        runs = _runs(equations, self._refused) if self.reusable else [(False, equations)]
         needed, steps = set(variables(self._results)), []
         for compiles, run in reversed(runs):
             steps.append(self._step(run, needed, compiles))
@@ -71,11 +74,7 @@ class Executable:
         read = dict.fromkeys(name for each in equations for name in variables(each.invars))
         inputs = [name for name in read if name not in defined]
         outputs = [name for name in defined if name in needed]
-        effects = frozenset(effect for each in equations for effect in each.effects)
-        jaxpr = self._jaxpr.replace(
-            constvars=[], invars=inputs, outvars=outputs, eqns=equations, effects=effects
-        )
-        function = core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, []))
+        function = as_function(self._jaxpr, equations, inputs, outputs)
         total, reason = sum(map(flops, equations)), None
         if compiles and inputs:
             try:
@@ -87,7 +86,7 @@ class Executable:
         uncompiled = [
             UncompiledOp(each.primitive.name, location(each), why, flops(each))
             for each in equations
-            if (why := reason or refusal(each))
+            if (why := reason or self._refused.get(id(each)))
         ]
         explanation = Explanation(uncompiled=uncompiled, total_flops=total)
         return _Step(inputs, outputs, jax.jit(function), explanation)
@@ -117,13 +116,13 @@ def _array(literal: Any) -> jax.Array:
     return jax.numpy.asarray(literal.val, literal.aval.dtype)
 
 
-def _runs(equations: list[Any]) -> list[tuple[bool, list[Any]]]:
+def _runs(equations: list[Any], refused: Container[int]) -> list[tuple[bool, list[Any]]]:
     """Cuts the program, in order, into runs to compile and runs for XLA.
 
     A run without a matmul goes to XLA with its neighbours, where it costs no extra call.
     """
     marked = []
-    for accepted, group in itertools.groupby(equations, lambda each: refusal(each) is None):
+    for accepted, group in itertools.groupby(equations, lambda each: id(each) not in refused):
         run = list(group)
         compiles = accepted and any(each.primitive.name == "dot_general" for each in run)
         marked += [(compiles, each) for each in run]

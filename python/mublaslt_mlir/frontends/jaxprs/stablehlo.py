@@ -21,12 +21,16 @@ def _register_passes() -> None:
     stablehlo.register_stablehlo_passes()
 
 
+def to_stablehlo(function: Callable[..., Any], avals: Sequence[Any]) -> Any:
+    describe: Any = jax.ShapeDtypeStruct
+    shapes = [describe(aval.shape, aval.dtype) for aval in avals]
+    return jax.jit(function, keep_unused=True).lower(*shapes).compiler_ir("stablehlo")
+
+
 def to_linalg(function: Callable[..., Any], avals: Sequence[Any]) -> str:
     """The text of a module whose `main` takes and returns flat tensors, with their locations."""
     _register_passes()
-    describe: Any = jax.ShapeDtypeStruct
-    shapes = [describe(aval.shape, aval.dtype) for aval in avals]
-    module: Any = jax.jit(function, keep_unused=True).lower(*shapes).compiler_ir("stablehlo")
+    module = to_stablehlo(function, avals)
     with module.context:
         passmanager.PassManager.parse(_PIPELINE).run(module.operation)
     return str(module.operation.get_asm(enable_debug_info=True))

@@ -1,0 +1,70 @@
+"""Decides which equations stay with XLA, and says why.
+
+The allow-list is of StableHLO's ops, since JAX's primitives change from release to release.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import jax
+
+from .equations import as_function, bodies, variables
+from .stablehlo import to_stablehlo
+
+IMPORTED = {
+    *("dot_general", "reduce", "constant", "iota", "convert"),
+    *("add", "subtract", "multiply", "divide", "negate", "abs", "maximum", "minimum"),
+    *("exponential", "log", "tanh", "erf", "erfc", "sqrt", "rsqrt", "sine", "cosine"),
+    *("compare", "and", "or", "not", "select", "is_finite"),
+    *("broadcast_in_dim", "reshape", "transpose", "slice", "concatenate"),
+}
+
+# Other spellings of those, in some releases.
+_ALIASES = {"square", "logistic", "return"}
+
+_TYPES = {"float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "bool"}
+
+
+def refusals(like: Any, equations: list[Any]) -> list[str | None]:
+    """For each equation of the jaxpr `like`, the reason that XLA has to run it, if any."""
+    known: dict[object, str | None] = {}
+    reasons: list[str | None] = []
+    for equation in equations:
+        if equation.effects or any(bodies(equation)):
+            reasons.append("it has control flow or an effect")
+            continue
+        types = tuple(atom.aval for atom in equation.invars)
+        key = equation.primitive, types, repr(equation.params)
+        if key not in known:
+            known[key] = _type_refusal(equation) or _op_refusal(like, equation)
+        reasons.append(known[key])
+    return reasons
+
+
+def stablehlo_ops(text: str) -> set[str]:
+    return set(re.findall(r"(?<![#!])\b(?:stablehlo|chlo)\.(\w+)", text))
+
+
+def _type_refusal(equation: Any) -> str | None:
+    for atom in (*equation.invars, *equation.outvars):
+        dtype = getattr(atom.aval, "dtype", atom.aval)
+        if str(dtype) not in _TYPES:
+            return f"it works on {dtype}"
+        if 0 in atom.aval.shape:
+            return "a tensor is empty"
+    return None
+
+
+def _op_refusal(like: Any, equation: Any) -> str | None:
+    inputs = list(dict.fromkeys(variables(equation.invars)))
+    function = as_function(like, [equation], inputs, equation.outvars)
+    ops = stablehlo_ops(str(to_stablehlo(function, [each.aval for each in inputs])))
+    if ops - IMPORTED - _ALIASES:
+        return "it is not among the ops that are imported"
+    if any(jax.numpy.issubdtype(each.aval.dtype, jax.numpy.integer) for each in equation.outvars):
+        floats = any(jax.numpy.issubdtype(each.aval.dtype, jax.numpy.floating) for each in inputs)
+        if floats or "divide" in ops:
+            return "XLA has its own rules for NaN, overflow and division by zero in integers"
+    return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mublaslt_passes.kernels.algebra import indices, scalars
@@ -71,12 +72,18 @@ class Kernel:
             for terms in offsets
         )
 
-    def rewritten(self, known: dict[Node, Node], rows: Node, columns: Node) -> Kernel:
+    def rewritten(
+        self,
+        known: dict[Node, Node],
+        rows: Node,
+        columns: Node,
+        finish: Callable[[Node], Node] | None = None,
+    ) -> Kernel:
         stores = []
         for store in self.stores:
-            buffer, offset, value = scalars.rewrite(store[:3], known)
+            buffer, offset, value = scalars.rewrite(store[:3], known, finish)
             stores.append(Store(buffer, offset, value, store.per_row))
-        return Kernel(rows, columns, tuple(stores), self.in_place)
+        return dataclasses.replace(self, rows=rows, columns=columns, stores=tuple(stores))
 
 
 def finish(group: Group, sizes: Sizes, strict: bool) -> tuple[Kernel, list[Node]]:

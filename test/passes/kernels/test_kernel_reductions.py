@@ -57,14 +57,18 @@ def test_empty_axes(target):
     rows = program.reduce("arith.addf", 2.0, np.full(3, 2, np.float32), x, [1])
     columns = program.reduce("arith.addf", 2.0, np.zeros(0, np.float32), x, [0])
     everything = program.reduce("arith.addf", 2.0, np.float32(2), x, [0, 1])
-    program.check([rows, columns, everything, program.apply("math.exp", x.data, x)], target)
+    top = program.reduce("arith.maximumf", MINUS_INFINITY, np.full(3, -np.inf, "f"), x, [1])
+    program.check([rows, columns, everything, top, program.apply("math.exp", x.data, x)], target)
 
 
 def test_argmax_takes_the_first_largest(target):
     program = Program()
     x = program.argument(np.round(normal(6, 300)))
+    x.data[1, 40], x.data[1, 50], x.data[2] = np.nan, 9, -np.inf
+    wanted = x.data.argmax(1)
+    wanted[1], wanted[2] = x.data[1, :40].argmax(), 7  # Nothing is greater than a NaN.
     top = program.filled([6], x.data.max(1), MINUS_INFINITY)
-    place = program.filled([6], x.data.argmax(1), 0)
+    place = program.filled([6], wanted, 7)
     body = """
         %i = linalg.index 1 : index
         %n = arith.index_cast %i : index to i64
@@ -75,6 +79,17 @@ def test_argmax_takes_the_first_largest(target):
     outs = [top, place]
     results = program.generic([x], [[0, 1], [0], [0]], outs, body, [v.data for v in outs], [1])
     program.check(results, target)
+
+
+def test_extremes_keep_nan_and_the_sign_of_zero(target):
+    program = Program()
+    data = np.tile(np.array([[-0.0], [-3], [np.inf], [-np.inf], [1e-42]], np.float32), (1, 21))
+    data[:, 19] = [0.0, -2, np.nan, -np.inf, -1e-42]
+    x = program.argument(data)
+    top = program.reduce("arith.maximumf", MINUS_INFINITY, data.max(1), x, [1])
+    bottom = program.reduce("arith.minimumf", "0x7F800000", data.min(1), x, [1])
+    program.check([top, bottom], target)
+    assert [np.signbit(found[0]) for found in program.run([top, bottom], target)] == [False, True]
 
 
 def test_boolean_reductions(target):

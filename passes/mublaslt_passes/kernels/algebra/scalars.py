@@ -39,6 +39,8 @@ def binary(op: str, a: Node, right: Node | float) -> Node:
             return b
         if "const" in (a.op, b.op):
             return invert(neutral)
+    if op in ("maximumf", "minimumf") and (unit := identity(op, a.type)) in (a, b):
+        return b if a is unit else a
     if a.op == b.op == "const":
         if op in _INTEGER_FOLDS:
             return const(a.type, _INTEGER_FOLDS[op](a.attr, b.attr))

@@ -19,6 +19,8 @@ from mublaslt_passes.kernels.algebra.nodes import (
     ordered,
 )
 from mublaslt_passes.kernels.costs import work
+from mublaslt_passes.kernels.host.extremes import on_integers
+from mublaslt_passes.kernels.host.tiles import SQUARE, TILE_COLUMNS, TILE_ROWS, Tiles
 from mublaslt_passes.kernels.host.values import PTR, ValueWriter
 from mublaslt_passes.kernels.kernel import Kernel
 from mublaslt_passes.kernels.sweeps import Sweep, is_slow, lane_of, on_lanes, plan_sweeps
@@ -27,7 +29,6 @@ from mublaslt_passes.kernels.writer import Code
 _WIDTH = 16
 _FOLD_WIDTH = 32
 _TILE_COLUMNS = 4096
-_TRANSPOSED_TILE = (32, 64)
 _STACK_BYTES = 1 << 16
 # A thread is worth waking for this many simple operations, which take some ten microseconds.
 _LEAST_WORK = 400_000
@@ -40,11 +41,11 @@ _VECTOR_KINDS = {
 
 def emit_host(kernel: Kernel) -> Code:
     """The text is the body of a function of `%words`, `%begin` and `%end`."""
-    return _Emitter(kernel).run()
+    return _Emitter(kernel.rewritten({}, kernel.rows, kernel.columns, on_integers)).run()
 
 
 def _width(kernel: Kernel) -> int:
-    widest = _FOLD_WIDTH if kernel.folds else _WIDTH
+    widest = _FOLD_WIDTH if kernel.folds else SQUARE if kernel.transposes else _WIDTH
     columns = indices.static(kernel.columns)
     if columns is not None and columns <= widest:
         return 1 << max(columns - 1, 0).bit_length()
@@ -66,7 +67,7 @@ class _Emitter(ValueWriter):
         self.kernel = kernel
         self.tile_rows, self.tile_columns = 1, self.width if kernel.folds else _TILE_COLUMNS
         if kernel.transposes and not kernel.by_rows:
-            self.tile_rows, self.tile_columns = _TRANSPOSED_TILE
+            self.tile_rows, self.tile_columns = TILE_ROWS, TILE_COLUMNS
         is_short = indices.is_below(kernel.columns, indices.index(self.tile_columns + 1))
         self.tiles_across = ONE
         if not (kernel.by_rows or is_short):
@@ -78,8 +79,10 @@ class _Emitter(ValueWriter):
     def run(self) -> Code:
         kernel = self.kernel
         items = indices.times(indices.ceil_quotient(kernel.rows, self.tile_rows), self.tiles_across)
-        sweeps = plan_sweeps(kernel, self._may_save)
+        tiles = Tiles(kernel, self)
+        sweeps = plan_sweeps(tiles.reading_stages(), self._may_save)
         self._allocate(sweeps)
+        tiles.allocate()
         self.evaluate(kernel.words)
         item = indices.variable(ROW, items, 1)
         with self.loop(self.loop_header("%item", ("%begin", "%end"), [], [])[0]):
@@ -87,13 +90,17 @@ class _Emitter(ValueWriter):
             down = indices.quotient(item, self.tiles_across)
             across = indices.remainder(item, self.tiles_across)
             if self.tile_rows == 1:
-                self._row(self.name(down), across, sweeps)
+                self.bind(kernel.row, self.name(down))
+                self._row(across, sweeps)
             else:
-                first = indices.times(down, self.tile_rows)
-                last = scalars.binary("minsi", indices.plus(first, self.tile_rows), kernel.rows)
-                bounds = self.name(first), self.name(last)
+                top, left = indices.times(down, TILE_ROWS), indices.times(across, TILE_COLUMNS)
+                tiles.stage(top, left)
+                bottom = scalars.binary("minsi", indices.plus(top, TILE_ROWS), kernel.rows)
+                bounds = self.name(top), self.name(bottom)
                 with self.loop(self.loop_header("%row", bounds, [], [])[0]):
-                    self._row("%row", across, sweeps)
+                    self.bind(kernel.row, "%row")
+                    tiles.enter_row(top, left)
+                    self._row(across, sweeps)
         self.line(f"return {self.load('%status', 'i32', False)} : i32")
         return Code(self.text, self.checks, items, self._grain())
 
@@ -133,9 +140,8 @@ class _Emitter(ValueWriter):
                 row = self.alloca(self.kernel.columns.attr, slot.type)
                 self.slots[slot.attr] = self.emit(row)
 
-    def _row(self, row: str, across: Node, sweeps: Sequence[Sweep]) -> None:
+    def _row(self, across: Node, sweeps: Sequence[Sweep]) -> None:
         kernel = self.kernel
-        self.bind(kernel.row, row)
         for value, buffer in self._in_outputs.items():
             start = self.name(indices.times(kernel.row, kernel.columns))
             self.slots[value] = self.address(self.names[buffer], start, value.type)

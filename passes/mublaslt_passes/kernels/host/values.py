@@ -179,8 +179,12 @@ class ValueWriter(Writer):
         return self.load(address, value.type, bool(value.depends & LANE), self.names.get("mask"))
 
     def store(self, address: str, value: Node, wide: bool, mask: str | None = None) -> None:
-        name, type = self.operand(value, wide), self.typed(value.type, wide)
-        alignment = BITS[value.type] // 8
+        self.store_named(address, self.operand(value, wide), value.type, wide, mask)
+
+    def store_named(
+        self, address: str, name: str, element: str, wide: bool, mask: str | None = None
+    ) -> None:
+        type, alignment = self.typed(element, wide), BITS[element] // 8
         if mask is None:
             self.line(f"llvm.store {name}, {address} {{alignment = {alignment}}} : {type}, {PTR}")
             return

@@ -2,7 +2,7 @@
 
 add_library(runtime_test_support STATIC host/harness.cpp support/matmul.cpp support/module.cpp support/reference.cpp
                                         support/tensor.cpp)
-add_executable(runtime_test calls_test.cpp graphs_test.cpp hazards_test.cpp layouts_test.cpp plans_test.cpp)
+add_executable(runtime_test calls_test.cpp candidates_test.cpp graphs_test.cpp hazards_test.cpp layouts_test.cpp plans_test.cpp)
 target_link_libraries(runtime_test_support PUBLIC mublasltrt mublasltrt_support)
 target_link_libraries(runtime_test PRIVATE runtime_test_support)
 mublasltrt_settings(runtime_test_support)
@@ -22,7 +22,7 @@ function(runtime_tests program target backends)
   endforeach()
 endfunction()
 
-set(suites calls hazards layouts plans)
+set(suites calls candidates hazards layouts plans)
 
 if(TARGET mublasltrt_cuda)
   runtime_tests(runtime_test cuda ${PROJECT_BINARY_DIR} ${suites} graphs)
@@ -39,4 +39,11 @@ if(TARGET mublasltrt_host)
   set(on_test_sdk ${PROJECT_BINARY_DIR}/on_test_sdk)
   set_target_properties(mublasltrt_musa_on_test_sdk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${on_test_sdk})
   runtime_tests(runtime_test musa ${on_test_sdk} ${suites} graphs)
+
+  add_executable(refusals_test refusals_test.cpp)
+  mublasltrt_settings(refusals_test)
+  target_compile_options(refusals_test PRIVATE -O0)
+  target_link_libraries(refusals_test PRIVATE runtime_test_support test_sdk_mublasLt)
+  set_target_properties(refusals_test PROPERTIES ENABLE_EXPORTS ON)
+  runtime_tests(refusals_test musa ${on_test_sdk} refusals)
 endif()

@@ -104,6 +104,8 @@ void tune(mublasltrt_call &call, const PlannedGemm &planned,
   std::vector<double> microseconds(count, NAN);
   std::optional<int> best;
   try {
+    // Two threads that timed at once would spoil each other's figures.
+    const auto alone = lockSetUp();
     Trials trials(call.device, planned, arguments);
     best = race(trials, planned, microseconds);
   } catch (const Error &error) {

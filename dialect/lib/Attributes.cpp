@@ -85,10 +85,16 @@ LogicalResult EpilogueAttr::verify(function_ref<InFlightDiagnostic()> emitError,
     return emitError()
            << "epilogue's activation is " << stringifyEnum(activation)
            << ", but bias_grad needs drelu, dgelu_erf or dgelu_tanh";
-  if (bias && biasGrad != BiasGrad::None)
-    return emitError() << "epilogue has both 'bias' and '"
-                       << stringifyEnum(biasGrad)
+  auto clash = [&](StringRef first, StringRef second) -> LogicalResult {
+    return emitError() << "epilogue has both '" << first << "' and '" << second
                        << "', but must have only one";
+  };
+  if (bias && backward)
+    return clash("bias", stringifyEnum(activation));
+  if (bias && biasGrad != BiasGrad::None)
+    return clash("bias", stringifyEnum(biasGrad));
+  if (activation != Activation::None && biasGrad > BiasGrad::D)
+    return clash(stringifyEnum(activation), stringifyEnum(biasGrad));
   return success();
 }
 

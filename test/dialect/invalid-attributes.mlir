@@ -20,6 +20,16 @@
 
 // -----
 
+// expected-error @+1 {{epilogue has both 'bias' and 'drelu', but must have only one}}
+#invalid = #mublaslt.epilogue<bias, drelu>
+
+// -----
+
+// expected-error @+1 {{epilogue has both 'relu' and 'bias_grad_b', but must have only one}}
+#invalid = #mublaslt.epilogue<relu, bias_grad_b>
+
+// -----
+
 // expected-error @+1 {{epilogue's activation is none, but aux needs relu, gelu_erf or gelu_tanh}}
 #invalid = #mublaslt.epilogue<bias, aux>
 

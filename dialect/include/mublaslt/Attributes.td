@@ -46,8 +46,8 @@ def Mublaslt_EpilogueAttr : AttrDef<Mublaslt_Dialect, "Epilogue"> {
     | `aux` | saves what the backward activation will need | a forward activation, `aux` |
     | `bias_grad`, `bias_grad_a`, `bias_grad_b` | sums the activation's result over M, op(A) over K, or op(B) over K | `bias_grad`; the first also needs a backward activation |
 
-    The library has one pointer for a bias and its gradient, so an epilogue
-    cannot have both.
+    As in the library, `bias` goes only with a forward activation and `aux`, and
+    `bias_grad_a` and `bias_grad_b` stand alone.
   }];
   let parameters = (ins
     "bool":$bias,

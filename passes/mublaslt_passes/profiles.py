@@ -43,6 +43,7 @@ def to_json(capabilities: Capabilities, notes: Mapping[str, Any] | None = None) 
             "multiple": support.multiple,
             "k_innermost": support.k_innermost,
             "aux_multiple": support.aux_multiple,
+            "rounds_early": support.rounds_early,
         }
         for signature, support in capabilities.signatures.items()
     ]
@@ -78,8 +79,8 @@ def _entry(entry: Any) -> tuple[Signature, Support]:
     multiple, aux_multiple = (_field(entry, name, int, 1) for name in ("multiple", "aux_multiple"))
     if min(multiple, aux_multiple) < 1:
         raise ValueError(f"a multiple is {min(multiple, aux_multiple)}, but must be at least 1")
-    k_innermost = _field(entry, "k_innermost", bool, False)
-    return signature, Support(frozenset(features), multiple, k_innermost, aux_multiple)
+    k_innermost, early = (_field(entry, x, bool, False) for x in ("k_innermost", "rounds_early"))
+    return signature, Support(frozenset(features), multiple, k_innermost, aux_multiple, early)
 
 
 def _field(entry: Any, name: str, kind: type, default: object = None) -> Any:

@@ -66,13 +66,16 @@ class Support:
     """K must be the contiguous axis of both A and B."""
     aux_multiple: int = 1
     """With a GELU aux output or input, N must be a multiple of this."""
+    rounds_early: bool = False
+    """The product and the pre-activation may be rounded to a 16-bit D's type on the way."""
 
     def constraints(self) -> list[str]:
-        """The limits on sizes and layouts, in words."""
+        """The limits, in words."""
         limits = {
             f"N and K multiples of {self.multiple}": self.multiple > 1,
             "K innermost": self.k_innermost,
             f"with aux, N a multiple of {self.aux_multiple}": self.aux_multiple > 1,
+            "may round to D's type before the epilogue": self.rounds_early,
         }
         return [words for words, holds in limits.items() if holds]
 
@@ -114,11 +117,12 @@ _TRAINING = frozenset({"aux", "backward", "bias_grad", "bias_grad_ab"})
 
 
 def _host() -> dict[Signature, Support]:
-    forward = _FORWARD | {"gelu_erf", "gelu_tanh", "alpha_vector"}
-    real = forward | _TRAINING
-    fp8 = forward | {"scale_ab", "scale_vector", "amax", "bias_f32"}
+    forward = _FORWARD | {"gelu_erf", "gelu_tanh", "alpha_vector", "batch_vectors"}
+    scaled = forward | {"scale_ab", "scale_vector", "amax"}
+    real = scaled | _TRAINING
+    fp8 = scaled | {"bias_f32"}
     return {
-        _SAME["f64"]: Support(real | {"emulation"}),
+        _SAME["f64"]: Support(forward | _TRAINING | {"emulation"}),
         _SAME["f32"]: Support(real | {"emulation"}),
         _SAME["f16"]: Support(real | {"bias_f32"}),
         _SAME["bf16"]: Support(real | {"bias_f32"}),
@@ -127,32 +131,34 @@ def _host() -> dict[Signature, Support]:
         _SAME[C64]: Support(_PLAIN),
         _SAME[C128]: Support(_PLAIN),
         _INT8: Support(_PLAIN),
-        **{Signature("i8", "i8", d): Support(fp8) for d in ("f32", "f16", "bf16")},
-        **dict.fromkeys(_FP8_TO_WIDE, Support(fp8)),
-        **dict.fromkeys(_FP8_TO_FP8, Support(fp8 - {"c"} | {"scale_d"})),
+        Signature("i8", "i8", "f32"): Support(fp8 - {"bias_f32"}),
+        **{Signature("i8", "i8", d): Support(fp8) for d in ("f16", "bf16")},
+        **{each: Support(fp8 - {"bias_f32"} if each.d == "f32" else fp8) for each in _FP8_TO_WIDE},
+        **dict.fromkeys(_FP8_TO_FP8, Support(fp8 - {"c", "c_with_epilogue"} | {"scale_d"})),
     }
 
 
 def _cuda() -> dict[Signature, Support]:
-    forward = _FORWARD | {"gelu_tanh"}
-    real = forward | _TRAINING
-    fp8 = forward - {"batched_epilogue", "device_alpha"} | {"scale_ab"}
+    """As probed on Hopper with cuBLASLt 13.1. The runtime pads and transposes where it must."""
+    plain = _PLAIN | {"device_alpha", "batch_vectors"}
+    real = plain | _FORWARD | {"gelu_tanh"} | _TRAINING - {"bias_grad_ab"}
+    fp8 = _FORWARD | {"gelu_tanh", "scale_ab", "fast_accum"}
     return {
-        _SAME["f64"]: Support(_PLAIN | {"emulation"}),
-        _SAME["f32"]: Support(real | {"tf32", "emulation"}, aux_multiple=8),
-        _SAME["f16"]: Support(real, aux_multiple=8),
-        _SAME["bf16"]: Support(real, aux_multiple=8),
-        _F16_TO_F32: Support(forward),
-        _BF16_TO_F32: Support(forward),
-        _SAME[C64]: Support(_PLAIN),
-        _SAME[C128]: Support(_PLAIN),
-        _INT8: Support(_PLAIN, multiple=4, k_innermost=True),
-        **{
-            # With an f32 result the library wants a bf16 bias, which would round an f32 one.
-            signature: Support(fp8 - ({"bias"} if signature.d == "f32" else set()), 16, True)
-            for signature in _FP8_TO_WIDE
-        },
-        **dict.fromkeys(_FP8_TO_FP8, Support(fp8 - {"c"} | {"scale_d", "amax"}, 16, True)),
+        # Its GELU has only f32's accuracy.
+        _SAME["f64"]: Support(real - {"gelu_tanh"} | {"emulation", "compute"}),
+        _SAME["f32"]: Support(real | {"tf32", "emulation", "compute"}),
+        # With f16 operands, some ReLU kernels turn NaN into 0.
+        _SAME["f16"]: Support(real - {"relu"} | {"compute"}, rounds_early=True),
+        _SAME["bf16"]: Support(real | {"compute"}, rounds_early=True),
+        _F16_TO_F32: Support(real - {"relu"}),
+        _BF16_TO_F32: Support(real | {"compute"}),
+        **dict.fromkeys((_SAME[C64], _SAME[C128], _INT8), Support(plain | {"compute"})),
+        # With an f32 result the library wants a bf16 bias, which would round an f32 one.
+        **{each: Support(fp8 - {"bias"} if each.d == "f32" else fp8) for each in _FP8_TO_WIDE},
+        **dict.fromkeys(
+            _FP8_TO_FP8,
+            Support(fp8 - {"c", "c_with_epilogue", "device_alpha"} | {"scale_d", "amax"}),
+        ),
     }
 
 

@@ -3,8 +3,10 @@
 import numpy as np
 
 import mublaslt_mlir as ml
+from mublaslt_mlir.probe import device_profile
 from mublaslt_mlir.probe.formula import mismatch
 from mublaslt_mlir.probe.problem import DTYPES, SCALES
+from mublaslt_passes import profiles
 
 ELEMENTS = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
 
@@ -81,8 +83,16 @@ def run(problem, inputs=None, kind="tensor", dynamic=False, extra=(), **options)
     return dict(zip(outputs, map(np.asarray, results), strict=True)), function
 
 
+def as_tabled(problem, target):
+    """The problem, with the rounding that the target's profile declares."""
+    signatures = profiles.resolve(target, device_profile(target)).signatures
+    support = signatures.get((problem.a, problem.b, problem.d))
+    return problem.but(rounds_early=bool(support and support.rounds_early))
+
+
 def verify(problem, inputs=None, **options):
     inputs = inputs or problem.inputs()
     results, function = run(problem, inputs, **options)
+    problem = as_tabled(problem, function.target)
     assert mismatch(problem, inputs, results) == "", str(problem)
     return results, function

@@ -152,11 +152,11 @@ def monotonic(function, *operands):
     return _settle((low + high) / 2, (high - low) / 2, is_open)
 
 
-def transcendental(name, x, element):
+def transcendental(name, x, element, approximation=0):
     y = monotonic(FUNCTIONS[name], x)
     unit = roundoff("f64" if element == "f64" else "f32")
     scale = y.size * (1 + x.size) if name == "exp" else 1
-    return _settle(y.centre, y.error + FUNCTION_ULPS * unit * scale, y.open)
+    return _settle(y.centre, y.error + FUNCTION_ULPS * unit * scale + approximation, y.open)
 
 
 def compare(predicate, x, y):

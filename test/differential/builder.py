@@ -11,6 +11,14 @@ from .bounds import DTYPES, Bounded
 SIZES = (2, 3, 5, 4, 7, 1, 8, 6, 1, 16, 17, 33)
 
 
+@dataclass(frozen=True)
+class Library:
+    """The errors that a library adds of its own, as docs/targets.md lists them."""
+
+    tanh_error: float = 0
+    early_rounding: float = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Axis:
     """Axes of equal size are still distinct."""
@@ -59,8 +67,8 @@ def literal(number, element):
 
 
 class Builder:
-    def __init__(self, choose):
-        self.choose = choose
+    def __init__(self, choose, library):
+        self.choose, self.library = choose, library
         self.kind = "memref" if choose.one_in(6) else "tensor"
         self.numerics = "strict" if choose.one_in(6) else "default"
         self.dynamic = choose.one_in(4)

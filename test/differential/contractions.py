@@ -136,6 +136,9 @@ def contract(builder, form, loops, a, b, out, counts=True):
     """Accumulates the product of `a` and `b` into `out`."""
     builder.contractions += counts
     value = _sum_into(out, loops, _products(loops, a, b))
+    if not bounds.is_integer(out.element):
+        early = 2 * builder.library.early_rounding * (value.size + out.value.size)
+        value = Bounded(value.centre, value.radius + early * np.isfinite(value.centre))
     maps = ", ".join(affine_map(loops, x.axes) for x in (a, b, out))
     ins = f"ins({builder.operands([a, b])}) OUTS"
     if form == "generic":

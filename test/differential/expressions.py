@@ -138,6 +138,8 @@ class Space:
         unit = bounds.roundoff(element)
         if self.builder.numerics == "strict" and bounds.width(element) <= 2:
             unit = 0
+        if not bounds.is_integer(element):
+            unit += 2 * self.builder.library.early_rounding
         if name == "mul":
             value = bounds.multiply(x.value, y.value)
         elif name == "div":
@@ -154,7 +156,10 @@ class Space:
         return self.apply(f"arith.{name}", value, *self.choose.shuffled((x, y)))
 
     def function(self, name, x):
-        value = self._rounded(bounds.transcendental(name, x.value, x.element), x.element)
+        approximation = self.builder.library.tanh_error * (name == "tanh" and x.element != "f64")
+        value = self._rounded(
+            bounds.transcendental(name, x.value, x.element, approximation), x.element
+        )
         return self.apply(f"math.{name}", value, x)
 
     def magnitude(self, x):

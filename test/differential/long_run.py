@@ -32,7 +32,7 @@ def _serve(connection, target):
         choose = (
             Choices.from_seed(request) if isinstance(request, int) else Choices.replaying(request)
         )
-        program = generate(choose)
+        program = generate(choose, target)
         try:
             report = check(program, target)
         except Exception as error:

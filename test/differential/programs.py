@@ -7,7 +7,7 @@ from hypothesis import strategies
 
 from . import bounds, contractions, epilogues
 from .bounds import DTYPES
-from .builder import Axis, Builder, shape
+from .builder import Axis, Builder, Library, shape
 from .choices import Choices
 from .expressions import Space, arithmetic_op
 
@@ -30,12 +30,21 @@ class Program:
 
 
 @strategies.composite
-def programs(draw):
-    return generate(Choices(lambda n: draw(strategies.integers(0, n - 1))))
+def programs(draw, target="host"):
+    return generate(Choices(lambda n: draw(strategies.integers(0, n - 1))), target)
 
 
-def generate(choose):
-    builder = Builder(choose)
+def generate(choose, target="host"):
+    program = _generate(choose, Library())
+    if target != "cuda":
+        return program
+    narrow = [x for x in ("bf16", "f16") if x in program.source and program.numerics != "strict"]
+    library = Library(6e-5, bounds.roundoff(narrow[0]) if narrow else 0)
+    return _generate(Choices.replaying(choose.made), library)
+
+
+def _generate(choose, library):
+    builder = Builder(choose, library)
     with np.errstate(all="ignore"):
         absorbs = choose.weighted({_chain: 14, _layer: 3, _training_step: 1})(builder)
     return Program(

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, seed, settings
+from hypothesis import HealthCheck, given, seed, settings, strategies
 
 from .check import check, check_result
 from .choices import Choices
@@ -14,16 +14,16 @@ TARGETS = ["host", "musa-sim", pytest.param("cuda", marks=pytest.mark.gpu)]
 @pytest.mark.parametrize("target", TARGETS)
 @seed(1)
 @settings(max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(program=programs())
-def test_drawn_programs_match_numpy(target, program):
-    check(program, target)
+@given(data=strategies.data())
+def test_drawn_programs_match_numpy(target, data):
+    check(data.draw(programs(target)), target)
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_numbered_programs_match_numpy_and_are_fused(target):
     absorbed = set()
     for number in range(100):
-        program = generate(Choices.from_seed(number))
+        program = generate(Choices.from_seed(number), target)
         try:
             absorbed |= {name for record in check(program, target) for name in record.absorbed}
         except Exception as error:

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from hazard_programs import GELU_ERF, RELU, Program
 
+from mublaslt_mlir.probe.problem import DTYPES
+
 BF16, E4M3 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 ADD = "%r = arith.addf %x, %y : T"
 
@@ -72,8 +74,12 @@ def test_tanh_gelu_is_never_computed_by_the_erf_form(p):
     assert result.item() == pytest.approx(-0.0088876, abs=3e-5)
 
 
-def test_maximumf_keeps_nan(p):
-    assert np.isnan(p.run(p.map(RELU, p.matmul(floats([[np.nan]]), ones(1, 1)))))
+@pytest.mark.parametrize("size", [1, 23, 256])
+@pytest.mark.parametrize("element", ["f32", "f16", "bf16"])
+def test_maximumf_keeps_nan(p, element, size):
+    a = np.full((size, size), np.nan, DTYPES[element])
+    product = p.matmul(a, np.ones_like(a))
+    assert np.isnan(p.run(p.cast(p.map(RELU, product), element)).astype(np.float32)).all()
 
 
 def test_maxnumf_turns_nan_into_zero(p):
@@ -163,7 +169,10 @@ def test_a_scaled_fp8_layer_is_one_call_or_says_why_not(p, wide):
     expected = np.clip(16 * x.astype(np.float32) @ w.astype(np.float32).T, 0, 448).astype(E4M3)
     np.testing.assert_array_equal(p.run(p.cast(clamped, "f8E4M3FN")), expected)
     (record,) = p.report
-    one_call = p.counters["gemm_calls"] == 1 and p.counters["kernel_launches"] == 0
+    # Kernels may widen bf16 scales, since the library takes f32 ones.
+    one_call = {"scale_a", "scale_b", "relu", "scale_d", "cast_d"} <= record.absorbed
+    assert p.counters["gemm_calls"] == 1
+    assert not one_call or p.counters["kernel_launches"] <= 3 * (wide == "bf16")
     assert one_call or (p.target != "host" and (record.reason or record.workarounds))
 
 

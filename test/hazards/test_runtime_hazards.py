@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from conformance.cases import F16, F32
-from conformance.ir_text import source_of, verify
 
 import mublaslt_mlir as ml
+from conformance.cases import F16, F32
+from conformance.ir_text import as_tabled, source_of, verify
 from mublaslt_mlir.probe.formula import mismatch
 
 
@@ -29,7 +29,7 @@ def strided(target, array, strides, offset=0):
 
 def check_layouts(target, problem, layouts):
     """One compiled function takes each layout in turn, so a plan kept for another would show."""
-    inputs = problem.inputs()
+    inputs, problem = problem.inputs(), as_tabled(problem, target)
     function = ml.compile(source_of(problem, inputs), target=target)
     for layout in layouts:
         arguments = [

@@ -11,8 +11,9 @@ from mublaslt_dialect.remarks import emit_remark
 from mublaslt_passes import profiles
 from mublaslt_passes.legalize.decompose import decompose
 from mublaslt_passes.legalize.flatten import can_flatten, flatten
-from mublaslt_passes.legalize.needs import drop_hints, gaps, relied_on
+from mublaslt_passes.legalize.needs import drop_hints, gaps, relied_on, rounds_early
 from mublaslt_passes.module_pass import ModulePass, option
+from mublaslt_passes.numerics import Numerics
 from mublaslt_passes.targets import Capabilities
 from mublaslt_passes.traversal import walk
 
@@ -29,15 +30,17 @@ class Legalize(ModulePass):
     target: str = option("host", "host, musa-sim, cuda or musa.")
     profile: str = option("", "A device profile, which replaces the target's built-in entry.")
     remarks: bool = option(False, "Emit a remark for each rewrite.")
+    numerics: str = option("default", "With strict, the library may not round before an epilogue.")
 
     def run(self, module: ir.Operation) -> None:
         capabilities = profiles.resolve(self.target, self.profile)
+        strict = Numerics.named(self.numerics) == Numerics.named("strict")
         if capabilities.unrestricted:
             return
         for op in walk(module, {MatmulOp.OPERATION_NAME}):
             location = op.location
             with module.context, location:
-                notes = _legalize(op.opview, capabilities)
+                notes = _legalize(op.opview, capabilities, strict)
             for note in notes if self.remarks else ():
                 emit_remark(location, f"{self.target} lacks {note}")
         ops = walk(module, {MatmulOp.OPERATION_NAME})
@@ -46,7 +49,7 @@ class Legalize(ModulePass):
             module.attributes[RELIED_ON] = ir.ArrayAttr.get([ir.StringAttr.get(x) for x in names])
 
 
-def _legalize(op: MatmulOp, capabilities: Capabilities) -> list[str]:
+def _legalize(op: MatmulOp, capabilities: Capabilities, strict: bool) -> list[str]:
     notes = [f"{hint}: computed without it" for hint in drop_hints(op, capabilities)]
     missing = gaps(op, capabilities)
     if missing and can_flatten(op) and not capabilities.has("batched_epilogue"):
@@ -55,6 +58,8 @@ def _legalize(op: MatmulOp, capabilities: Capabilities) -> list[str]:
         if solved := [name for name in missing if name not in remaining]:
             notes.append(f"{', '.join(solved)}: the batch is folded into M")
         missing = remaining
+    if strict and not missing and rounds_early(op, capabilities):
+        missing = ["an epilogue that rounds only once"]
     if missing:
         notes.append(f"{', '.join(missing)}: {decompose(op, capabilities)}")
     return notes

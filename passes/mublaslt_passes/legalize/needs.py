@@ -85,6 +85,11 @@ def gaps(op: MatmulOp, capabilities: Capabilities) -> list[str]:
     return missing
 
 
+def rounds_early(op: MatmulOp, capabilities: Capabilities) -> bool:
+    has_steps = bool(op.epilogue) or op.c is not None
+    return has_steps and capabilities.signatures[signature_of(op)].rounds_early
+
+
 def _is_multiple(size: int | None, multiple: int) -> bool:
     return multiple == 1 or (size is not None and size % multiple == 0)
 

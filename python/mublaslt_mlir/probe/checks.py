@@ -31,6 +31,10 @@ def _is_real(problem: Problem) -> bool:
     return "complex" not in problem.d and not problem.d.startswith("i")
 
 
+def is_quantized(problem: Problem) -> bool:
+    return problem.a.startswith("f8") or (problem.a == "i8" and _is_real(problem))
+
+
 def _other_types(problem: Problem) -> list[str]:
     """The types that C, a bias or aux may have besides D's."""
     return [x for x in _FLOATS if x != problem.d and _is_real(problem) and problem.d != "f64"]
@@ -58,7 +62,9 @@ def _biases(problem: Problem, passed: Set[str]) -> list[str]:
 def _activation_check(activation: str) -> Check:
     def check(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
         for bias in _biases(problem, passed)[:2] if _is_real(problem) else ():
-            yield problem.but(activation=activation, bias=bias, nan=not bias)
+            # Aligned sizes get other kernels, which may treat NaN differently.
+            for sized in (problem, problem.but(m=32, n=64, k=64)):
+                yield sized.but(activation=activation, bias=bias, nan=True)
 
     return check
 
@@ -138,9 +144,9 @@ def _factor_check(alpha: str, beta: str) -> Check:
     return check
 
 
-def _when_fp8(*options: dict[str, object]) -> Check:
+def _when_quantized(*options: dict[str, object]) -> Check:
     def check(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
-        for option in options if problem.a.startswith("f8") else ():
+        for option in options if is_quantized(problem) else ():
             yield from _richest(problem.but(**option), passed)
 
     return check
@@ -164,7 +170,7 @@ def _aux_mixed(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
     for each, element in itertools.product(_gelu_aux(problem, passed), _other_types(problem)):
         yield each.but(aux=element)
         if "backward" in passed:
-            yield each.but(aux=element, activation=f"d{each.activation}")
+            yield each.but(aux=element, activation=f"d{each.activation}", bias="")
 
 
 def _scale_aux(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
@@ -238,15 +244,17 @@ CHECKS: dict[str, Check] = {
     "device_alpha": _factor_check("device", "device"),
     "alpha_vector": _factor_check("vector", "constant"),
     "beta_vector": _factor_check("vector", "vector"),
-    "scale_ab": _when_fp8({"scale_a": "scalar", "scale_b": "scalar"}, {"scale_b": "scalar"}),
-    "scale_vector": _when_fp8({"scale_a": "vector", "scale_b": "vector"}, {"scale_b": "vector"}),
-    "scale_block": _when_fp8(*({"scale_a": x, "scale_b": x} | _BLOCK_SIZES for x in BLOCKS)),
+    "scale_ab": _when_quantized({"scale_a": "scalar", "scale_b": "scalar"}, {"scale_b": "scalar"}),
+    "scale_vector": _when_quantized(
+        {"scale_a": "vector", "scale_b": "vector"}, {"scale_b": "vector"}
+    ),
+    "scale_block": _when_quantized(*({"scale_a": x, "scale_b": x} | _BLOCK_SIZES for x in BLOCKS)),
     "scale_c": _scale_c,
-    "scale_d": _when_fp8({"scale_d": "scalar"}),
+    "scale_d": _when_quantized({"scale_d": "scalar"}),
     "scale_aux": _scale_aux,
     "scale_d_out": _scale_d_out,
-    "amax": _when_fp8({"amax_d": True}),
-    "fast_accum": _when_fp8({"fast_accum": True}),
+    "amax": _when_quantized({"amax_d": True}),
+    "fast_accum": _when_quantized({"fast_accum": True}),
     "compute": _compute,
     "tf32": _tf32,
     "emulation": _emulation,

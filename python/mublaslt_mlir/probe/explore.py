@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 
 from mublaslt_mlir.probe import checks
 from mublaslt_mlir.probe.problem import Problem
@@ -15,19 +16,9 @@ Trial = Callable[[Problem], str]
 """Runs a problem, and says what went wrong. Empty if nothing did."""
 
 _MULTIPLES = (1, 4, 16)
-_AUX_MULTIPLES = (1, 8)
+_AUX_MULTIPLE = 8
 _GELU_FORMS = frozenset({"gelu_erf", "gelu_tanh"})
 _TRAINING = frozenset({"backward", "bias_grad", "bias_grad_ab"})
-_USUAL_FOR_FP8 = _GELU_FORMS | {
-    "batch",
-    "c",
-    "bias",
-    "relu",
-    "scale_ab",
-    "scale_d",
-    "amax",
-    "fast_accum",
-}
 _LARGE = Problem(m=2048, n=2048, k=2048, transpose_b=True)
 _TIMED = {
     "f64": _LARGE.but(a="f64", b="f64", d="f64"),
@@ -60,13 +51,17 @@ def explore(target: str, trial: Trial) -> Findings:
 
 
 def _ruled_out(signature: Signature, found: dict[Signature, Support]) -> frozenset[str]:
-    """The features that are not tried. Most signatures are FP8, and time is short."""
-    if not signature.a.startswith("f8"):
+    """The features that are not tried."""
+    if signature.d in ("f32", "f64") and not checks.is_quantized(Problem(*signature)):
         return frozenset()
-    # An FP8 result is too coarse to tell the GELU forms apart.
+    # A narrow result is too coarse to tell the GELU forms apart, so the wide ones decide.
     absent = _GELU_FORMS - {name for support in found.values() for name in support.features}
+    if not checks.is_quantized(Problem(*signature)):
+        return absent
+    # Most signatures are quantized. To save time, only two of them get the rarer features.
     is_main = signature in ((E4M3, E4M3, "bf16"), (E4M3, E4M3, E4M3))
-    return absent | (_TRAINING if is_main else frozenset(checks.CHECKS) - _USUAL_FOR_FP8)
+    fused = targets.capabilities("host").signatures[signature].features
+    return absent | (_TRAINING if is_main else frozenset(checks.CHECKS) - fused - {"fast_accum"})
 
 
 def with_speeds(findings: Findings, seconds: Callable[[Problem], float | None]) -> Findings:
@@ -122,22 +117,27 @@ class _Explorer:
         return None
 
     def _features(self, base: Problem, multiple: int, k_innermost: bool) -> Support:
-        passed: set[str] = set()
-        aux_multiple = 1
+        support = Support(frozenset(), multiple, k_innermost)
         for feature, check in checks.CHECKS.items():
             if feature in self.ruled_out:
                 continue
-            retries = _AUX_MULTIPLES if feature in ("aux", "backward") else ()
-            for candidate in [aux_multiple, *(x for x in retries if x > aux_multiple)]:
-                problems = [_fit_aux(each, candidate) for each in check(base, passed)]
-                if not k_innermost and feature != "bias_grad_ab":
-                    problems[1::2] = [each.but(transpose_b=False) for each in problems[1::2]]
-                if self._passes(problems, feature):
-                    passed.add(feature)
-                    aux_multiple = candidate
+            problems = list(check(base, support.features))
+            if not k_innermost and feature != "bias_grad_ab":
+                problems[1::2] = [each.but(transpose_b=False) for each in problems[1::2]]
+            for limits in self._concessions(support, feature):
+                if self._passes((_within(limits, each) for each in problems), feature):
+                    support = dataclasses.replace(limits, features=support.features | {feature})
                     break
-        return Support(frozenset(passed), multiple, k_innermost, aux_multiple)
+        return support
+
+    def _concessions(self, support: Support, feature: str) -> Iterator[Support]:
+        """The limits found so far, and then stricter ones under which `feature` may work."""
+        multiples = {support.aux_multiple, *([_AUX_MULTIPLE] * (feature in ("aux", "backward")))}
+        roundings = {support.rounds_early, self.signature.d in ("f16", "bf16")}
+        for multiple, early in itertools.product(sorted(multiples), sorted(roundings)):
+            yield dataclasses.replace(support, aux_multiple=multiple, rounds_early=early)
 
 
-def _fit_aux(problem: Problem, multiple: int) -> Problem:
-    return problem if problem.aux in ("", "i8") else problem.but(n=_round_up(problem.n, multiple))
+def _within(limits: Support, problem: Problem) -> Problem:
+    multiple = 1 if problem.aux in ("", "i8") else limits.aux_multiple
+    return problem.but(n=_round_up(problem.n, multiple), rounds_early=limits.rounds_early)

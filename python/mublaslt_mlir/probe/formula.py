@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -97,6 +98,9 @@ def _pre_activation(problem: Problem, inputs: Mapping[str, Array]) -> tuple[Arra
         terms.append(_wide(inputs["bias"])[..., None, :])
     error = size * (problem.k * _unit(problem) + _OPERAND_ROUNDING.get(problem.compute, 0))
     error = error + (size + sum(np.abs(term) for term in terms[1:])) * 8 * _unit(problem)
+    if problem.rounds_early:
+        partial_sums = itertools.accumulate(terms)
+        error = error + sum(map(np.abs, partial_sums)) * float(_finfo(DTYPES[problem.d]).eps) / 2
     shape = (*problem.batch, problem.m, problem.n)
     return np.broadcast_to(sum(terms), shape), np.broadcast_to(error, shape)
 
@@ -117,7 +121,8 @@ def _activated(
     activation = problem.activation
     approximation = 1e-14 if problem.a == "f64" else _GELU_ERROR
     if activation.startswith("gelu"):
-        return _gelu_and_slope(x, activation)[0], 1.2 * error + approximation * (1 + np.abs(x))
+        y, slope = _gelu_and_slope(x, activation)
+        return y, (np.abs(slope) + error) * error + approximation * (1 + np.abs(x))
     if activation.startswith("dgelu"):
         slope = _gelu_and_slope(_wide(inputs["aux_in"]), activation)[1]
         return x * slope, 1.2 * error + 4 * approximation * np.abs(x)

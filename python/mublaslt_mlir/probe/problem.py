@@ -78,6 +78,8 @@ class Problem:
     sm_count_target: int = 0
     nan: bool = False
     """Whether A holds a NaN."""
+    rounds_early: bool = False
+    """Whether to accept what `Support.rounds_early` describes."""
 
     def but(self, **changes: Any) -> Problem:
         return dataclasses.replace(self, **changes)
@@ -109,8 +111,8 @@ class Problem:
                 random, "b", (n, k) if self.transpose_b else (k, n), self.b, 2 / math.sqrt(k or 1)
             ),
         }
-        if self.nan:
-            arrays["a"].flat[1] = np.nan
+        if self.nan and self.a != "i8":
+            arrays["a"].flat[1], arrays["a"].flat[-1] = np.nan, -np.nan
         if self.c:
             arrays["c"] = self._data(random, "c", (m, n), self.c)
         if self.bias:
@@ -173,9 +175,9 @@ class Problem:
     ) -> Array:
         shape = self._shape(name, own)
         if element.startswith("i"):
-            # Into 8 bits only small sums fit.
-            limit = 4 if self.d == "i8" else 128
-            return random.integers(-limit, limit, shape).astype(DTYPES[element])
+            # Only small sums fit a narrow result, or tell the GELU forms apart.
+            limit = 128 if self.d == "i32" else 2 if self.activation else 4
+            return random.integers(1 - limit, limit, shape).astype(DTYPES[element])
         values: Array = random.standard_normal(shape) * spread
         if "complex" in element:
             values = values + 1j * random.standard_normal(shape) * spread

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -71,6 +72,10 @@ class Worker:
         except BrokenPipeError:
             line = b""
         answer: dict[str, Any] = json.loads(line or "{}")
+        if line == b"":
+            # Let it finish dying, so that the cause is its own and not our kill.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(5)
         if not answer.get("usable"):
             self.close()
         if line is None:

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from conformance.cases import BATCH, BF16, F16, F32, F64, FP8, INT8, PROBLEMS
-from conformance.ir_text import run, source_of, verify
 from mlir import ir
 
 import mublaslt_dialect
+from conformance.cases import BATCH, BF16, F16, F32, F64, FP8, INT8, PROBLEMS
+from conformance.ir_text import run, source_of, verify
 from mublaslt_mlir.probe.formula import mismatch
 from mublaslt_passes import profiles
 from mublaslt_passes.legalize import Legalize

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from conformance.cases import BATCH, F32
-from conformance.ir_text import run, verify
 
 import mublaslt_mlir as ml
+from conformance.cases import BATCH, F32
+from conformance.ir_text import run, verify
 from mublaslt_mlir.probe import checks, device_profile, store
 from mublaslt_mlir.probe.explore import Findings, explore
 from mublaslt_mlir.probe.formula import mismatch
@@ -76,7 +76,8 @@ def test_the_built_in_table_promises_nothing_that_fails(target, tmp_path, capsys
     assert ("batched_epilogue: WRONG" in report) == (target == "musa-sim")
     found = profiles.resolve(target, str(path)).signatures
     for signature, promised in TARGETS[target].signatures.items():
-        assert promised.features <= found[signature].features, f"{signature}\n{report}"
+        assert not promised.features - found[signature].features, signature
+        assert promised.rounds_early >= found[signature].rounds_early, signature
         assert promised.multiple % found[signature].multiple == 0
         assert promised.k_innermost >= found[signature].k_innermost
 

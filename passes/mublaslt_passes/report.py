@@ -51,15 +51,15 @@ REMEDIES = {
     "addend_layout": "Give the addend the result's shape, or one value per column.",
     "addend_type": "Give the addend the result's element type.",
     "too_many_addends": "Sum the addends first: a call takes one matrix and one bias.",
-    "nonuniform_scale": "Scale by one number, or by one value per column.",
-    "runtime_beta": "Scale C in an op of its own, or use numerics=fast: a beta of 0 would hide NaN.",
+    "nonuniform_scale": "Scale by one number, or by one value per row or per column.",
+    "runtime_beta": "Scale C in an op of its own, or use numerics=fast: a beta of 0 hides NaN.",
     "feeds_reduction": "None is needed: the rest runs in the kernel of that reduction.",
     "saved_value": "Compile the forward and backward steps together, in one type and layout.",
     "unclamped_fp8": "Clamp to the FP8 range before the cast, as the library does, or use fast.",
     "gelu_form": "Write the GELU form that the target has, or allow the swap: numerics=fast.",
     "relu_drops_nan": "Write a ReLU that keeps NaN (arith.maximumf), or use numerics=fast.",
     "strict_numerics": "Use numerics=default, which may drop roundings and move factors.",
-    "target_lacks": "Nothing in the program is wrong; another target or device profile may fuse it.",
+    "target_lacks": "The program is fine; another target or device profile may fuse it.",
 }
 """Every reason name, with its remedy. The names are stable."""
 

@@ -155,8 +155,7 @@ def _divide(
 
 def _take(pool: list[Axis], size: int | None, end: int) -> Run | None:
     """Removes axes of `size` elements in all from one end of `pool`."""
-    count = 0
-    for axis in reversed(pool) if end else pool:
+    for count, axis in enumerate(pool[::-1] if end else pool[:], start=1):
         if not size or not axis.size:
             return None
         if axis.size > size and axis.size % size == 0:
@@ -165,7 +164,6 @@ def _take(pool: list[Axis], size: int | None, end: int) -> Run | None:
             pool[:] = leaves(pool)
         elif size % axis.size:
             return None
-        count += 1
         if axis.size >= size:
             span = slice(-count, None) if end else slice(count)
             taken = tuple(pool[span])

@@ -43,7 +43,7 @@ class Converter:
 
     def _convert(self, op: ir.Operation, may_wait: bool) -> bool:
         """False if `op` should be tried again once the others are done."""
-        reader = Reader()
+        reader = Reader(op)
         contraction = read_contraction(reader, op)
         if contraction is None:
             del self.waiting[identity(op)]

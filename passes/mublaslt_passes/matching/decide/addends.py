@@ -120,10 +120,11 @@ class AddendPlacer:
         present = [run for run in runs if storage.axes.intersection(run)]
         if not all(map(storage.holds, present)):
             raise RefusalError("addend_layout", "no strides describe the addend")
-        is_shared = not feeds_reduction and storage.axes == {*geometry.m, *geometry.n}
-        if len(present) < len(runs) and not (is_shared or self.may_broadcast):
+        varies, matrix = self._varies([node]), {*geometry.m, *geometry.n}
+        is_shared = not feeds_reduction and varies == storage.axes == matrix
+        if varies != matrix | self.batch and not (is_shared or self.may_broadcast):
             raise RefusalError("addend_layout", "the addend repeats, but not as a bias does")
-        if not (may_transpose or storage.ends_in(geometry.n or geometry.m)):
+        if geometry.n in present and not (may_transpose or storage.ends_in(geometry.n)):
             raise RefusalError("addend_layout", "the addend is transposed")
         if node.type != plan.signature.d:
             raise RefusalError("addend_type", f"it is {node.type}, the result {plan.signature.d}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import contextlib
 from typing import NamedTuple
 
 from mlir import ir
@@ -12,14 +12,21 @@ from mublaslt_passes.matching.axes import flatten
 from mublaslt_passes.matching.decide.operands import OperandChoices
 from mublaslt_passes.matching.decide.outputs import is_amax
 from mublaslt_passes.matching.decide.plan import Plan, Policy, RefusalError
-from mublaslt_passes.matching.decide.planner import Planner, feeds_reduction
+from mublaslt_passes.matching.decide.planner import Planner
 from mublaslt_passes.matching.read.buffers import BufferChain
 from mublaslt_passes.matching.read.chain import Chain, Place, TensorChain
 from mublaslt_passes.matching.read.contraction import Contraction
 from mublaslt_passes.matching.read.expression import Node, ancestry
 from mublaslt_passes.matching.read.reader import Reader
-from mublaslt_passes.matching.read.uses import consumers, is_matmul
-from mublaslt_passes.matching.recognise.formula import ONE, Formula, recognise, term_of
+from mublaslt_passes.matching.read.structured import is_irregular
+from mublaslt_passes.matching.read.uses import consumers
+from mublaslt_passes.matching.recognise.formula import (
+    ONE,
+    Formula,
+    is_power_of_two,
+    recognise,
+    term_of,
+)
 from mublaslt_passes.targets import FEATURES
 
 
@@ -37,12 +44,18 @@ def decide(reader: Reader, contraction: Contraction, policy: Policy) -> Decision
         raise RefusalError("unsupported_layout", "the result is indexed by a window or a diagonal")
     if contraction.is_depthwise:
         raise RefusalError("unsupported_layout", "a depthwise convolution is no matrix product")
+    if any(map(is_irregular, contraction.op.operands)):
+        raise RefusalError("unsupported_layout", "a memref's layout is not strided")
+    is_moved = any(not is_power_of_two(factor) for factor in contraction.factors)
+    if is_moved and elements.is_float(contraction.type) and not policy.numerics.moves_factors:
+        raise RefusalError("strict_numerics", "each product is scaled before it is summed")
     choices = OperandChoices(reader, contraction, policy)
     chain, init = _follow(reader, contraction)
     alpha = ONE
     for factor in contraction.factors:
         alpha = alpha.times(term_of(factor))
-    start = Formula(alpha, () if init.constant == 0 else (term_of(init),))
+    addends = () if init.constant == 0 else (term_of(init),)
+    start = Formula(alpha, addends, adds_integers=bool(addends) and elements.is_integer(init.type))
     for operands in choices.ranked(chain):
         planner = Planner(contraction, chain, operands, policy)
         plan = _plan_root(planner, start, init)
@@ -73,25 +86,31 @@ def _follow(reader: Reader, contraction: Contraction) -> tuple[Chain, Node]:
 
 
 def _plan_root(planner: Planner, start: Formula, init: Node) -> Plan | None:
-    """The call for the contraction alone. What it cannot add is added after it."""
+    """The call for the contraction alone. What it cannot do exactly is done after it."""
     graph, root = planner.chain.reader.graph, planner.chain.root
     late = planner.contraction.correction
-    if late is None:
-        try:
+    if not _needs_finishing(planner.contraction):
+        with contextlib.suppress(RefusalError):
             return planner.plan(root, start)
-        except RefusalError:
-            if not start.addends:
-                return None
+    is_late_factor = elements.is_integer(root.type) and start.alpha != ONE
     try:
-        plan = planner.plan(root, replace(start, addends=()))
+        plan = planner.plan(root, Formula(ONE if is_late_factor else start.alpha))
     except RefusalError:
         return None
     if start.addends:
         late = init if late is None else graph.combine("add", late, init)
     plan.late_addend = late
-    what = "initial value is" if planner.contraction.correction is None else "zero points are"
-    plan.workarounds.append(f"the {what} applied after the call")
+    plan.late_factors = planner.contraction.factors if is_late_factor else ()
+    what = "zero points are" if planner.contraction.correction else "initial value is"
+    plan.workarounds += [f"the {what} added after the call"] * (late is not None)
     return plan
+
+
+def _needs_finishing(contraction: Contraction) -> bool:
+    """Whether the result is wrapped, quantised or corrected, which has to follow the call."""
+    is_integer = elements.is_integer(contraction.type)
+    wraps = is_integer and (bool(contraction.factors) or contraction.type != "i32")
+    return wraps or elements.bits(contraction.type) == 8 or contraction.correction is not None
 
 
 class _Search:
@@ -100,10 +119,10 @@ class _Search:
         self.plan = root_plan
         self.refusals: dict[Node, RefusalError] = {}
         self.formulas = {self.chain.root: start}
-        if planner.contraction.correction is None:
+        if not _needs_finishing(planner.contraction):
             self.formulas = recognise(self.chain, start)
         for node in reversed(list(self.formulas)[1:]):
-            if not self._pays(node):
+            if not self.chain.can_end_at(node) or not self._pays(node):
                 continue
             try:
                 self.plan = planner.plan(node, self.formulas[node])
@@ -182,24 +201,17 @@ class _Search:
 
     def _reduction_stop(self, later: set[Node]) -> RefusalError | None:
         chain, plan = self.chain, self.plan
-        taken = [output.value for output in plan.outputs.values()]
-        left = [r for r in chain.reductions if r.node in later and r.op.result not in taken]
-        if "bias_grad" in plan.outputs and plan.bias_grad == "bias_grad":
-            left = [reduction for reduction in left if reduction.kind != "add"]
-        for reduction in left:
-            if is_amax(reduction) and not any(reduction.layout) and not plan.has("amax"):
+        for reduction in () if plan.has("amax") else chain.reductions:
+            if reduction.node in later and is_amax(reduction) and not any(reduction.layout):
                 refusal = plan.lack(FEATURES["amax"])
                 return RefusalError(refusal.reason, refusal.detail, reduction.op)
-        if feeds_reduction(chain, plan.end) and (left or not chain.reductions):
-            ops = [op for op in chain.exits[plan.end] if op.name.startswith("linalg.")]
-            ops = [op for op in ops if not is_matmul(op)] + [item.op for item in left]
-            return RefusalError("feeds_reduction", op=ops[0]) if ops else None
-        return None
+        left = [op for op in chain.reducers(plan.end) if op not in plan.reductions]
+        return RefusalError("feeds_reduction", op=left[0]) if left else None
 
     def _unknown_stop(self, later: set[Node]) -> RefusalError | None:
         chain, end = self.chain, self.plan.end
-        served = {item for r in chain.reductions for item in ancestry([r.node], stop={end})}
-        served = served if self.plan.outputs else set()
+        taken = [item.node for item in chain.reductions if item.op in self.plan.reductions]
+        served = set(ancestry(taken, stop={end}))
         unknown = [n for n in chain.nodes if n in later - served and n not in self.formulas]
         if unknown:
             node = unknown[0]

@@ -11,6 +11,7 @@ from mublaslt_passes.matching.decide.plan import Input, Plan, RefusalError
 from mublaslt_passes.matching.read.expression import Node, loads_in
 from mublaslt_passes.matching.read.reader import Reader
 from mublaslt_passes.matching.recognise.formula import Term, is_ordinary
+from mublaslt_passes.targets import FEATURES
 
 
 def product_of(reader: Reader, term: Term, of_type: str) -> Node:
@@ -73,25 +74,27 @@ def _home(
         plan.need("device_alpha")
         return "alpha", False
     if varies <= set(geometry.n):
-        if plan.has("scale_vector"):
+        is_quantised = elements.bits(plan.signature.a) == 8
+        if plan.has("scale_vector") and (is_quantised or not plan.has("alpha_vector")):
             return "scale_b", True
         plan.need("alpha_vector")
         return "alpha", True
     if varies <= set(geometry.m) and plan.has("scale_vector"):
         return "scale_a", True
-    raise RefusalError("nonuniform_scale", "the factor varies from row to row")
+    if varies <= set(geometry.m):
+        raise plan.lack(FEATURES["scale_vector"])
+    raise RefusalError("nonuniform_scale", "the factor is not one number a row or a column")
 
 
 def _place_scales(
     plan: Plan, reader: Reader, geometry: Geometry, homes: dict[str, list[Node]], vectors: set[str]
 ) -> None:
-    of_type = "f64" if plan.signature.a == "f64" else "f32"
     for name, run in (("scale_a", geometry.m), ("scale_b", geometry.n)):
         if homes[name]:
             plan.absorbed.add(name)
         # The libraries take two vectors or two scalars.
         if homes[name] or vectors:
-            scale = product_of(reader, Term(1.0, tuple(homes[name])), of_type)
+            scale = product_of(reader, Term(1.0, tuple(homes[name])), "f32")
             plan.inputs[name] = Input(scale, (run,) if vectors else ())
             plan.settings[f"{name}_mode"] = "vector" if vectors else "scalar"
 

@@ -67,6 +67,8 @@ class Storage:
 def is_strided(value: ir.Value | None) -> bool:
     if value is None or not isinstance(value.type, ir.MemRefType):
         return False
+    if value.type.memory_space is not None:
+        return True
     layout = value.type.layout
     identity = ir.AffineMap.get_identity(value.type.rank)
     return not isinstance(layout, ir.AffineMapAttr) or layout.value != identity

@@ -43,14 +43,15 @@ class OutputFinder:
         blockers = self._serve_pre_activation(blockers)
         for reduction in self.chain.reductions:
             if self._take_reduction(reduction):
+                plan.reductions.append(reduction.op)
                 blockers = [item for item in blockers if not self._serves(item, reduction)]
         if blockers:
             raise second_user(blockers[0])
         is_plain = not (plan.activation or "bias" in plan.inputs or plan.outputs)
         if is_plain and not self.geometry.batch and plan.has("bias_grad_ab"):
-            _ = self._take_operand_sum("a", self.geometry.m) or self._take_operand_sum(
-                "b", self.geometry.n
-            )
+            for name, kept in (("a", self.geometry.m), ("b", self.geometry.n)):
+                if self._take_operand_sum(name, kept):
+                    break
 
     def _serve_pre_activation(self, blockers: list[Blocker]) -> list[Blocker]:
         plan, node = self.plan, self.formula.pre_activation
@@ -174,7 +175,7 @@ def _tests_sign(user: Node, node: Node) -> bool:
         return False
     is_greater, inclusive, _ = ORDERINGS[user.predicate]
     is_first = user.args[0] is node
-    return user.args[is_first].constant == 0 and (is_greater == is_first) != inclusive
+    return bool(user.args[is_first].constant == 0) and (is_greater == is_first) != inclusive
 
 
 def _users_before(value: ir.Value, anchor: ir.Operation) -> list[ir.Operation] | None:

@@ -71,8 +71,11 @@ class Plan:
     mask_from: ir.Operation | None = None
     """The forward call whose ReLU mask this one reads."""
     outputs: dict[str, Output] = field(default_factory=dict)
+    reductions: list[ir.Operation] = field(default_factory=list)
+    """The ops that `outputs` replace."""
+    late_factors: tuple[Node, ...] = ()
     late_addend: Node | None = None
-    """What has to be added to D after the call."""
+    """What D has to be multiplied by, and then added to, after the call."""
     final_place: Place | None = None
     """A transpose of the result that D's layout takes in."""
     sunk: list[ir.Operation] = field(default_factory=list)

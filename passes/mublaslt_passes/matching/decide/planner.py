@@ -18,7 +18,8 @@ from mublaslt_passes.matching.decide.geometry import Geometry, Storage, find_geo
 from mublaslt_passes.matching.decide.operands import Operand, Operands
 from mublaslt_passes.matching.decide.outputs import OutputFinder, need_aux, second_user
 from mublaslt_passes.matching.decide.plan import Input, Plan, Policy, RefusalError
-from mublaslt_passes.matching.read.buffers import BufferChain, may_overlap
+from mublaslt_passes.matching.read.aliasing import may_overlap
+from mublaslt_passes.matching.read.buffers import BufferChain
 from mublaslt_passes.matching.read.chain import Chain, Place
 from mublaslt_passes.matching.read.contraction import Contraction
 from mublaslt_passes.matching.read.expression import Node, loads_in
@@ -82,8 +83,11 @@ class Planner:
         """The result's own type, then the compute type, which needs a cast after the call."""
         compute = elements.compute_type(self.operands.first.node.type)
         if end is self.chain.root:
-            return list(dict.fromkeys([end.type, compute]))
-        may_cast = end.kind != "cast" and elements.holds(compute, end.type) and compute != end.type
+            is_plain = elements.bits(end.type) > 8 and end.type != compute
+            return [end.type, compute] if is_plain else [compute]
+        # Ending before a cast is as good, but an op on memrefs cannot be split.
+        is_new = end.kind != "cast" or not self.chain.can_end_at(end.args[0])
+        may_cast = is_new and elements.holds(compute, end.type) and compute != end.type
         return [end.type, compute] if may_cast else [end.type]
 
     def _sites(self, end: Node, formula: Formula) -> Iterator[_Site]:
@@ -102,7 +106,17 @@ class Planner:
                 if geometry.is_direct and is_whole and not self._copies_more(site, own[0]):
                     yield site._replace(final_place=final if final is not place else None)
         direct = [site for site in own if site.geometry.is_direct]
+        if len(direct) == 2 and self._is_better_as_a_row(direct[0].geometry, formula):
+            direct.reverse()
         yield from direct or [self._copied(own[0])]
+
+    def _is_better_as_a_row(self, geometry: Geometry, formula: Formula) -> bool:
+        """Whether the result is one column, whose addend would be a bias if it were one row."""
+        if geometry.n or geometry.batch or not geometry.m:
+            return False
+        loads = [factor for addend in formula.addends for factor in addend.factors]
+        added = [load for load in loads if load.value != self.contraction.init]
+        return any(map(self.chain.reader.axes_of, added))
 
     @staticmethod
     def _copies_more(site: _Site, than: _Site) -> bool:
@@ -135,7 +149,9 @@ class Planner:
             if {signature.a, signature.b} == {first.node.type, second.node.type}
         ]
         k_innermost = any(support.k_innermost for support in supports)
-        for a, b in ((first, second), (second, first)) if d else ():
+        if d is None:
+            return
+        for a, b in ((first, second), (second, first)):
             storages = Storage.of(a.node), Storage.of(b.node)
             yield _Site(find_geometry(*storages, d, self.contraction.summed, k_innermost), a, b)
 
@@ -178,9 +194,9 @@ class Planner:
         rows, columns = (geometry.m, geometry.k) if name == "a" else (geometry.k, geometry.n)
         arrangement = geometry.arrange(storage, rows, columns)
         k_innermost = self.policy.capabilities.signatures[plan.signature].k_innermost
-        if name == "b" and storage.order is None:
-            if k_innermost or Storage.of(operand.node).ends_in(geometry.k):
-                arrangement = geometry.arrange(storage, columns, rows)._replace(transposed=True)
+        is_free = name == "b" and storage.order is None
+        if is_free and (k_innermost or Storage.of(operand.node).ends_in(geometry.k)):
+            arrangement = geometry.arrange(storage, columns, rows)._replace(transposed=True)
         node = operand.node
         if operand.conjugated and not arrangement.transposed:
             node = self.chain.reader.graph.apply("complex.conj", [node], node.type)
@@ -196,13 +212,11 @@ class Planner:
 
     def _fill(self, plan: Plan, site: _Site, formula: Formula, may_broadcast: bool) -> None:
         reader, geometry = self.chain.reader, site.geometry
-        is_exact_sum = elements.is_integer(self.contraction.type)
-        if is_exact_sum and formula.addends and not elements.is_integer(plan.signature.d):
-            if any(elements.is_integer(node.type) for node in self.chain.interior(plan.end)[1:]):
-                raise RefusalError("addend_type", "an integer addend needs an integer result")
+        if formula.addends and formula.adds_integers != elements.is_integer(plan.signature.d):
+            raise RefusalError("addend_type", "integers and floats are not added alike")
         place_factors(plan, reader, geometry, site.a.term, site.b.term, formula.alpha)
         placer = AddendPlacer(plan, reader, geometry, may_broadcast)
-        placer.place(formula.addends, feeds_reduction(self.chain, plan.end))
+        placer.place(formula.addends, bool(self.chain.reducers(plan.end)))
         if formula.activation:
             plan.activation = self._activation(plan, formula.activation)
         if formula.saved:
@@ -265,26 +279,17 @@ class Planner:
         )
 
     def _check_buffers(self, plan: Plan) -> None:
-        """On memrefs the call may read what it writes only as C."""
-        if isinstance(self.chain, BufferChain):
-            d = self.chain.place_of(plan.end).value
-            for name, item in plan.inputs.items():
-                for load in loads_in(item.node) if name not in ("a", "b", "c") else ():
-                    if load.value is not None and may_overlap(load.value, d):
-                        raise RefusalError("aliased_buffers")
-
-
-def feeds_reduction(chain: Chain, node: Node) -> bool:
-    """Whether `node`, or a cast of it, is reduced: its kernel then adds a mask for nothing."""
-    for reduction in chain.reductions:
-        source = reduction.node
-        while source is not node and source.kind == "cast":
-            source = source.args[0]
-        if source is node:
-            return True
-    return any(op.name in ("linalg.softmax", "linalg.reduce") for op in chain.exits[node]) or any(
-        (structured := chain.reader.structured(op))
-        and structured.output_count > 1
-        and not structured.is_elementwise
-        for op in chain.exits[node]
-    )
+        """On memrefs the call may read what it writes only as C, and in D's own layout."""
+        if not isinstance(self.chain, BufferChain):
+            return
+        d = self.chain.place_of(plan.end)
+        sources = set(self.contraction.op.operands[:-1])
+        for name, item in plan.inputs.items():
+            values = {load.value for load in loads_in(item.node)} - sources
+            is_in_place = (
+                name == "c"
+                and values == {d.value}
+                and resolved(item.node.layout) == resolved(d.layout)
+            )
+            if may_overlap(values, [d.value]) and not is_in_place:
+                raise RefusalError("aliased_buffers")

@@ -3,66 +3,45 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 from collections.abc import Iterable, Iterator
 
 from mlir import ir
 
 from mublaslt_passes.matching.axes import Layout, resolved
-from mublaslt_passes.matching.read.chain import Blocker, Chain, Place
+from mublaslt_passes.matching.read.aliasing import ALLOCATIONS, VIEWS, is_local, may_overlap
+from mublaslt_passes.matching.read.chain import Blocker, Chain, Place, chained_operands
 from mublaslt_passes.matching.read.contraction import Contraction
 from mublaslt_passes.matching.read.expression import Node, loads_in
 from mublaslt_passes.matching.read.reader import Reader
-from mublaslt_passes.matching.read.structured import Structured
-from mublaslt_passes.traversal import defining_op, users
+from mublaslt_passes.matching.read.structured import Structured, is_irregular
+from mublaslt_passes.traversal import users
 
-_VIEWS = frozenset(
-    f"memref.{name}"
-    for name in (
-        *("subview", "cast", "transpose", "expand_shape", "collapse_shape"),
-        *("reinterpret_cast", "reshape", "view", "assume_alignment"),
-    )
-)
-_ALLOCATIONS = frozenset({"memref.alloc", "memref.alloca"})
-_TOUCH_NO_ELEMENT = _VIEWS | _ALLOCATIONS | {"memref.dim", "cf.assert", "affine.apply"}
-
-
-def allocation_of(value: ir.Value) -> ir.Value:
-    """The buffer that `value` is a view of."""
-    while (op := defining_op(value)) is not None and op.name in _VIEWS:
-        value = op.operands[0]
-    return value
-
-
-def may_overlap(first: ir.Value, second: ir.Value) -> bool:
-    """Distinct arguments of a function are taken not to overlap, as in BLAS."""
-    first, second = allocation_of(first), allocation_of(second)
-    return first == second or not (_is_own_buffer(first) and _is_own_buffer(second))
-
-
-def _is_own_buffer(value: ir.Value) -> bool:
-    if isinstance(value.owner, ir.Block):
-        return value.owner.owner.operation.name == "func.func"
-    return value.owner.operation.name in _ALLOCATIONS | {"memref.get_global"}
+_TOUCH_NO_ELEMENT = VIEWS | ALLOCATIONS | {"memref.dim", "memref.get_global", "cf.assert"}
+_SCALAR = ("arith.", "math.", "complex.", "affine.apply")
+_FURTHEST = 1024
 
 
 def _is_inert(op: ir.Operation) -> bool:
-    return op.name in _TOUCH_NO_ELEMENT or op.name.startswith(("arith.", "math."))
+    return op.name in _TOUCH_NO_ELEMENT or op.name.startswith(_SCALAR)
 
 
 def _neighbours(op: ir.Operation, step: int) -> Iterator[ir.Operation]:
     """The ops after `op` in its block, or with a `step` of -1 those before it, nearest first."""
     block = op.block.operations
-    count = len(block)
+    indices = range(len(block))
     # The bindings cannot step from an op. Each index is a walk in C++, so few are taken.
-    position = bisect.bisect_left(
-        range(count), True, key=lambda n: not block[n].is_before_in_block(op)
-    )
-    for index in range(position + step, count if step > 0 else -1, step):
-        yield block[index].operation
+    position = bisect.bisect_left(indices, True, key=lambda n: not block[n].is_before_in_block(op))
+    nearest = indices[position + 1 :] if step > 0 else indices[:position][::-1]
+    return (block[index].operation for index in nearest[:_FURTHEST])
 
 
 class BufferChain(Chain):
-    """The elementwise ops that directly follow a contraction, and the one that set its output."""
+    """The elementwise ops that follow a contraction, and the one that set its output.
+
+    The call will stand where the last op that it absorbs does, so the chain ends at any op that
+    the contraction could not move past.
+    """
 
     def __init__(self, reader: Reader, contraction: Contraction, root: Place) -> None:
         op = contraction.op.op
@@ -70,28 +49,26 @@ class BufferChain(Chain):
         self.initialiser: ir.Operation | None = None
         self.init = reader.graph.load(root.value, root.layout)
         self._find_initialiser(root, _neighbours(op, -1))
-        self._operands = [v for v in contraction.op.operands[:-1] if _is_memref(v)]
+        self._operands = contraction.op.operands[:-1]
         self._loads = loads_in(self.init)
         self._contents = {root.value: root}
         for later in _neighbours(op, 1):
-            if not _is_inert(later) and not self._visit(later):
+            if not (_is_inert(later) or self._visit(later) or self._is_unrelated(later)):
                 break
 
     def _find_initialiser(self, root: Place, earlier: Iterable[ir.Operation]) -> None:
         written: list[ir.Value] = []
-        for op in earlier:
+        for op in itertools.filterfalse(_is_inert, earlier):
             structured = self.reader.structured(op)
             if structured is None or len(op.results):
-                if _is_inert(op):
-                    continue
                 return
             if structured.output_count == 1 and structured.operands[-1] == root.value:
                 node = self._stored(structured, root.layout)
                 sources = [load.value for load in loads_in(node)] if node else []
-                if node and not _any_overlap(sources, [root.value, *written]):
+                if node and not may_overlap(sources, [root.value, *written]):
                     self.initialiser, self.init = op, node
                 return
-            if _any_overlap(structured.operands, [root.value]) or not structured.is_pure:
+            if may_overlap(structured.operands, [root.value]) or not structured.is_pure:
                 return
             written += structured.operands[structured.input_count :]
 
@@ -102,18 +79,32 @@ class BufferChain(Chain):
         nodes = None if operands is None else self.reader.evaluate(op, operands)
         return nodes[0] if nodes else None
 
+    def _is_unrelated(self, op: ir.Operation) -> bool:
+        """Whether `op` frees a temporary of the chain, or prepares an operand of a later step."""
+        if op.name == "memref.dealloc":
+            return op.operands[0] in self._contents and op.operands[0] not in self._read()
+        structured = self.reader.structured(op)
+        if structured is None or not structured.is_pure or not structured.is_elementwise:
+            return False
+        outputs = structured.operands[structured.input_count :]
+        return not (
+            may_overlap(structured.operands, self._contents) or may_overlap(outputs, self._read())
+        )
+
+    def _read(self) -> list[ir.Value | None]:
+        return [*self._operands, *(load.value for load in self._loads)]
+
     def _visit(self, user: ir.Operation) -> bool:
         op = self.reader.structured(user)
-        if op is None or op.output_count != 1 or len(user.results):
+        if op is None or op.output_count != 1 or len(user.results) or is_irregular(op.operands[-1]):
             return False
-        operands = enumerate(op.operands)
-        chained = {n: self._contents[v] for n, v in operands if v in self._contents and op.reads(n)}
+        chained = chained_operands(op, self._contents)
         step = self._elementwise(op, chained, op.operands[-1:]) if chained else None
         if step is None or not step.results[0].node.portable:
             return False
         result = step.results[0]
         loads = [node for node in (step.operands or {}).values() if node.kind == "load"]
-        if _any_overlap([load.value for load in loads], self._contents):
+        if may_overlap([load.value for load in loads], self._contents):
             return False
         # The call reads all its inputs as it writes, so only C may be where it writes.
         others = [
@@ -122,12 +113,15 @@ class BufferChain(Chain):
             if load.value != result.value or resolved(load.layout) != resolved(result.layout)
         ]
         others += [value for value in self._contents if value != result.value]
-        if _any_overlap(others + self._operands, [result.value]):
+        if may_overlap(others + self._operands, [result.value]):
             return False
         self._loads += loads
         self._contents[result.value] = result
         self._add(step, [result.node])
         return True
+
+    def can_end_at(self, node: Node) -> bool:
+        return self.first_step[node].results[0].node is node
 
     def steps_to(self, end: Node) -> list[ir.Operation]:
         """The ops that a call which stores `end` replaces."""
@@ -137,27 +131,15 @@ class BufferChain(Chain):
 
     def blockers(self, end: Node) -> list[Blocker]:
         step = self.first_step[end]
-        if step.results[0].node is not end:
-            return [Blocker(end, step.op, end)]
         replaced = self.steps_to(end)
         found = []
         for earlier in self.steps[: self.steps.index(step)]:
             place = earlier.results[0]
             if place.value == step.results[0].value:
                 continue
-            owner = defining_op(place.value)
-            if owner is None or owner.name not in _ALLOCATIONS:
+            if not is_local(place.value):
                 found.append(Blocker(place.node, earlier.op, None))
             others = [user for user in users(place.value) if user not in replaced]
             wanted = [user for user in others if user.name not in ("memref.dealloc", "memref.dim")]
             found += [Blocker(place.node, user, None) for user in wanted]
         return found
-
-
-def _is_memref(value: ir.Value | None) -> bool:
-    return value is not None and isinstance(value.type, ir.MemRefType)
-
-
-def _any_overlap(first: Iterable[ir.Value | None], second: Iterable[ir.Value]) -> bool:
-    buffers = [value for value in first if value is not None and _is_memref(value)]
-    return any(may_overlap(one, other) for other in second for one in buffers)

@@ -14,7 +14,7 @@ from mublaslt_passes.matching.axes import Layout, Run, flatten, resolved
 from mublaslt_passes.matching.read.expression import Node, ancestry, loads_in
 from mublaslt_passes.matching.read.reader import RESHAPES, Reader, result_layout
 from mublaslt_passes.matching.read.structured import Structured, layout_from, plain_loops
-from mublaslt_passes.matching.read.uses import readers
+from mublaslt_passes.matching.read.uses import is_matmul, readers
 
 # These bound the work for one contraction, far beyond the longest spelling of an epilogue.
 _MOST_STEPS = 512
@@ -85,9 +85,27 @@ class Chain:
         assert place is not None
         return place
 
+    def can_end_at(self, node: Node) -> bool:
+        """Whether the op that computes `node` can be cut there."""
+        return True
+
     def interior(self, end: Node) -> list[Node]:
         """What a call that stores `end` computes on the way."""
         return [node for node in ancestry([end]) if node.chained and node is not end]
+
+    def reducers(self, node: Node) -> list[ir.Operation]:
+        """The ops, other than contractions, that reduce `node` or a cast of it."""
+        found, pending = [], [node]
+        while pending:
+            node = pending.pop()
+            pending += [user for user in self.users[node] if user.kind == "cast"]
+            for op in self.exits[node]:
+                structured = self.reader.structured(op)
+                reduces = structured and not structured.is_elementwise
+                found += (
+                    [op] if op.name == "linalg.softmax" or (reduces and not is_matmul(op)) else []
+                )
+        return found
 
     def blockers(self, end: Node) -> list[Blocker]:
         """The uses that would miss their value if only `end` were stored."""
@@ -147,7 +165,7 @@ class InOrder:
         self.op = op
 
     def __lt__(self, other: InOrder) -> bool:
-        return self.op.is_before_in_block(other.op)
+        return bool(self.op.is_before_in_block(other.op))
 
 
 class TensorChain(Chain):
@@ -190,8 +208,7 @@ class TensorChain(Chain):
             step = self._reshape(user)
         else:
             op = self.reader.structured(user) if len(user.results) else None
-            operands = enumerate(op.operands) if op else ()
-            chained = {n: self._known[v] for n, v in operands if v in self._known and op.reads(n)}
+            chained = chained_operands(op, self._known) if op else {}
             if op is None or not chained:
                 return False
             if not op.is_elementwise:
@@ -211,12 +228,12 @@ class TensorChain(Chain):
         """Whether `step` mixes a shared value with a row's statistic, as every norm does."""
         assert step.source is not None
         loads = [node for node in (step.operands or {}).values() if node.kind == "load"]
-        spans = [len(flatten(load.layout) or ()) for load in loads]
-        self._arrays += any(spans)
-        if self._arrays > _MOST_ARRAYS:
-            return True
-        full = len(flatten(step.source.layout) or ())
-        return len(self._readers[step.source.value]) > 1 and any(0 < span < full for span in spans)
+        orders = [order for load in loads if (order := flatten(load.layout))]
+        self._arrays += bool(orders)
+        last = (flatten(step.source.layout) or ())[-1:]
+        is_shared = len(self._readers[step.source.value]) > 1
+        is_per_row = any(set(last).isdisjoint(order) for order in orders)
+        return self._arrays > _MOST_ARRAYS or (is_shared and is_per_row)
 
     def _reshape(self, op: ir.Operation) -> Step | None:
         source = self._known.get(op.operands[0])
@@ -243,6 +260,11 @@ class TensorChain(Chain):
         self._add(Step(op.op, [], op, source=chained[0]), terms)
         self.reductions.append(Reduction(op.op, results[0].kind, terms[0], start, layout))
         return True
+
+
+def chained_operands(op: Structured, known: dict[ir.Value, Place]) -> dict[int, Place]:
+    operands = enumerate(op.operands)
+    return {number: known[v] for number, v in operands if v in known and op.reads(number)}
 
 
 def _only_casts(step: Step) -> bool:

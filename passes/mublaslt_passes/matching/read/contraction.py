@@ -78,7 +78,7 @@ def may_contract(op: ir.Operation) -> bool:
     if not op.name.startswith("linalg.") or len(op.operands) < 3:
         return False
     maps = linalg.get_indexing_maps(op)
-    if maps is None:
+    if maps is None or len(op.results) > 1:
         return False
     return not ir.AffineMapAttr(maps[len(maps) - 1]).value.is_permutation
 
@@ -102,13 +102,14 @@ def read_contraction(reader: Reader, op: ir.Operation) -> Contraction | None:
     if product is None:
         return None
     a, b, factors = product
+    a, b = sorted((a, b), key=lambda side: loads_in(side)[-1].number)
     shared = set(summed)
     for side in (a, b):
         loads = loads_in(side)
-        used = [_loops_in(structured.maps[n]) for n, node in operands.items() if node in loads]
-        if not any(all(set(other) <= set(main) for other in used) for main in used):
+        if not any(axes_in(load) == axes_in(side) for load in loads):
             return None
-        shared &= {loop for item in used for loop in item}
+        used = [structured.maps[number] for number, node in operands.items() if node in loads]
+        shared &= {loop for index in used for loop in _loops_in(index)}
     if not shared or _is_sum_of_squares(structured, a, b):
         return None
     is_plain = plain_loops(structured.indices[-1]) is not None
@@ -183,7 +184,7 @@ def _product(
 
 def _is_sum_of_squares(op: Structured, a: Node, b: Node) -> bool:
     """Such a reduction is part of a norm, and is better off in the norm's kernel."""
-    return a is b and op.op.name == "linalg.generic"
+    return a is b and op.op.name == "linalg.generic" and len(set(op.maps[:-1])) == 1
 
 
 def _without_zero_points(reader: Reader, contraction: Contraction) -> Contraction:

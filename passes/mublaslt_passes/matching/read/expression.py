@@ -34,6 +34,8 @@ _KINDS = {
 }
 _KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names}
 
+_COMMUTATIVE = frozenset({"add", "mul", "max", "min", "maxnum", "minnum"})
+
 _FOLDS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -72,7 +74,7 @@ class Node:
 
     @property
     def predicate(self) -> int:
-        return ir.IntegerAttr(self.attributes["predicate"]).value
+        return int(ir.IntegerAttr(self.attributes["predicate"]).value)
 
 
 class Graph:
@@ -132,6 +134,8 @@ class Graph:
         """The op `name`. With `scope`, it has a meaning only inside that op."""
         args, attributes = tuple(args), attributes or {}
         kind = name if "roundingmode" in attributes else _KIND_OF.get(name, name)
+        if kind in _COMMUTATIVE:
+            args = tuple(sorted(args, key=operator.attrgetter("number")))
         if args and all(arg.kind == "constant" for arg in args):
             folded = _fold(kind, [arg.constant for arg in args], of_type)
             if folded is not None:
@@ -215,7 +219,7 @@ def uncast(node: Node) -> Node:
 
 
 def rounded(number: float, of_type: str) -> float:
-    return ir.FloatAttr.get(ir.Type.parse(of_type), number).value
+    return float(ir.FloatAttr.get(ir.Type.parse(of_type), number).value)
 
 
 def _fold(kind: str, numbers: list[Any], of_type: str) -> complex | None:

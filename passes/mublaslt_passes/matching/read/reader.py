@@ -9,10 +9,12 @@ from mlir import ir
 from mublaslt_passes.index_math import reassociation
 from mublaslt_passes.matching import axes
 from mublaslt_passes.matching.axes import Axis, Layout, Run
+from mublaslt_passes.matching.read.aliasing import is_memref, sole_writer
 from mublaslt_passes.matching.read.expression import Graph, Node, loads_in, widens
 from mublaslt_passes.matching.read.structured import (
     Structured,
     is_array,
+    is_irregular,
     layout_from,
     read_structured,
 )
@@ -27,9 +29,10 @@ _CONSTANT_DEPTH = 8
 
 
 class Reader:
-    """The expressions of one match. It must not outlive a change to the IR."""
+    """The expressions of the match at `op`. It must not outlive a change to the IR."""
 
-    def __init__(self) -> None:
+    def __init__(self, op: ir.Operation) -> None:
+        self._now = op
         self.graph = Graph()
         self._structured: dict[ir.Operation, Structured | None] = {}
         self._definitions: dict[Node, Node | None] = {}
@@ -73,7 +76,7 @@ class Reader:
         for number, value in enumerate(op.operands):
             if number not in nodes and op.reads(number):
                 layout = layout_from(op.indices[number], loops)
-                if layout is None:
+                if layout is None or is_irregular(value):
                     return None
                 nodes[number] = self.operand(value, layout)
         return nodes
@@ -107,8 +110,11 @@ class Reader:
         return self._definitions[load]
 
     def _define(self, value: ir.Value, layout: Layout) -> Node | None:
+        if is_memref(value):
+            writer = sole_writer(value, self._now)
+            return writer and self._yielded(writer, 0, layout)
         op = defining_op(value)
-        if op is None or not isinstance(value.type, ir.RankedTensorType):
+        if op is None:
             return None
         if (number := _constant_of(op)) is not None:
             return self.graph.constant(number, self.graph.element_type(value))
@@ -118,12 +124,12 @@ class Reader:
             source = _source_layout(op, layout)
             return None if source is None else self.operand(op.operands[0], source)
         structured = self.structured(op)
-        if structured is None or not structured.is_elementwise:
-            return None
-        number = ir.OpResult(value).result_number
-        loops = structured.loops_from(structured.output_indices[number], layout)
-        operands = None if loops is None else self.operands(structured, loops, {})
-        results = None if operands is None else self.evaluate(structured, operands)
+        return structured and self._yielded(structured, ir.OpResult(value).result_number, layout)
+
+    def _yielded(self, op: Structured, number: int, layout: Layout) -> Node | None:
+        loops = op.loops_from(op.output_indices[number], layout) if op.is_elementwise else None
+        operands = None if loops is None else self.operands(op, loops, {})
+        results = None if operands is None else self.evaluate(op, operands)
         return results[number] if results else None
 
     def bare(self, node: Node) -> Node:
@@ -157,7 +163,8 @@ class Reader:
         if not isinstance(value.type, ir.ShapedType):
             return True
         if value not in self._uniform:
-            op = defining_op(value)
+            writer = sole_writer(value, self._now) if is_memref(value) else None
+            op = writer.op if writer else defining_op(value)
             self._uniform[value] = op is not None and depth > 0 and self._makes_uniform(op, depth)
         return self._uniform[value]
 
@@ -168,7 +175,7 @@ class Reader:
             return False
         inputs = list(op.operands)
         if op.name.startswith("linalg."):
-            inputs = inputs[: len(inputs) - len(op.results)]
+            inputs = inputs[: -max(len(op.results), 1)]
         return all(self._is_uniform(operand, depth - 1) for operand in inputs)
 
 
@@ -222,4 +229,4 @@ def _constant_of(op: ir.Operation) -> complex | None:
             return None
         attribute = attribute.get_splat_value()
     is_number = isinstance(attribute, ir.FloatAttr | ir.IntegerAttr | ir.BoolAttr)
-    return attribute.value if is_number else None  # type: ignore[attr-defined, no-any-return]
+    return attribute.value if is_number else None

@@ -103,6 +103,17 @@ def is_array(value: ir.Value) -> bool:
     return isinstance(of_type, ir.MemRefType)
 
 
+def is_irregular(value: ir.Value) -> bool:
+    """Whether `value` is a memref whose layout no strides describe."""
+    if not isinstance(value.type, ir.MemRefType):
+        return False
+    try:
+        value.type.get_strides_and_offset()
+    except RuntimeError:
+        return True
+    return False
+
+
 def read_structured(op: ir.Operation) -> Structured | None:
     if op.name.startswith(_SCALAR_DIALECTS):
         return _read_mappable(op)

@@ -24,10 +24,14 @@ _CUBIC = 0.044715
 
 # For each ordering of `arith.cmpf`: whether it means "greater", is inclusive, and holds for NaN.
 ORDERINGS = {
-    2: (True, False, False), 3: (True, True, False),
-    4: (False, False, False), 5: (False, True, False),
-    9: (True, False, True), 10: (True, True, True),
-    11: (False, False, True), 12: (False, True, True),
+    2: (True, False, False),
+    3: (True, True, False),
+    4: (False, False, False),
+    5: (False, True, False),
+    9: (True, False, True),
+    10: (True, True, True),
+    11: (False, False, True),
+    12: (False, True, True),
 }
 BOUNDS = {"max": (1, True), "min": (-1, True), "maxnum": (1, False), "minnum": (-1, False)}
 
@@ -59,7 +63,7 @@ def find_activation(reader: Reader, node: Node, source: Node) -> Activation | No
     computed = [item.type for item in region if item.kind != "cast"]
     algebra = Algebra(max((TOLERANCES.get(name, 0.0) for name in computed), default=0.0))
     x, z = algebra.call("x"), algebra.call("z")
-    values: dict[Node, Polynomial | Condition] = {source: x} | ({saved: z} if saved else {})
+    values: dict[Node, Polynomial | Condition] = {saved or source: z, source: x}
     with contextlib.suppress(NoNormalFormError):
         for item in region:
             definition = reader.definition(item) if item.kind == "load" else None

@@ -41,6 +41,7 @@ class Formula:
     """In a result that is quantised to FP8, the value before `scale_d`."""
     saturates: bool = True
     drops_nan: bool = False
+    adds_integers: bool = False
     is_relaxed: bool = False
     """Whether it equals the source only if roundings are dropped or factors are moved."""
 
@@ -141,7 +142,8 @@ class _Recogniser:
             case "neg", []:
                 return before.scaled(Term(-1.0))
             case "add", [other]:
-                return _plus(before, term_of(other))
+                is_integer = before.adds_integers or elements.is_integer(node.type)
+                return _plus(replace(before, adds_integers=is_integer), term_of(other))
             case "sub", [other] if is_first:
                 return _plus(before, term_of(other).times(Term(-1.0)))
             case "sub", [other]:

@@ -88,7 +88,7 @@ class Polynomial:
 
     def __mul__(self, other: Polynomial | float) -> Polynomial:
         right = Polynomial.of(other)
-        if (not right.terms and self.constant is None) or (not self.terms and right.constant is None):
+        if {self.constant, right.constant} == {0, None}:
             raise NoNormalFormError
         terms: dict[Monomial, float] = {}
         for first, a in self.terms.items():

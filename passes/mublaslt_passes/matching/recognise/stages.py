@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from mublaslt_passes.matching import elements
 from mublaslt_passes.matching.axes import Axis
+from mublaslt_passes.matching.read.aliasing import is_memref
 from mublaslt_passes.matching.read.expression import Node, loads_in, only_rounds, widens
 from mublaslt_passes.matching.read.reader import Reader
 from mublaslt_passes.matching.read.uses import consumers, is_matmul, readers
@@ -18,6 +19,7 @@ from mublaslt_passes.matching.recognise.formula import (
     is_power_of_two,
     term_of,
 )
+from mublaslt_passes.traversal import users
 
 _MOST_STEPS = 64
 
@@ -74,6 +76,8 @@ def stages(reader: Reader, node: Node, may_move: Callable[[frozenset[Axis]], boo
 
 def _is_needed_anyway(reader: Reader, load: Node) -> bool:
     assert load.value is not None
+    if is_memref(load.value):
+        return sum(user.name.startswith("linalg.") for user in users(load.value)) > 2
     if len(readers(load.value)) < 2:
         return False
     return not all(is_matmul(user) for user in consumers(reader, load.value))

@@ -20,9 +20,9 @@ from mublaslt_passes.matching.rewrite.arrays import ArrayBuilder
 from mublaslt_passes.matching.rewrite.call import build_call, build_inputs, with_mask
 from mublaslt_passes.matching.rewrite.scalars import Bound, generic
 from mublaslt_passes.matching.rewrite.sizes import shape_sizes
-from mublaslt_passes.matching.rewrite.sweep import sweep
+from mublaslt_passes.matching.rewrite.sweep import sweep, sweep_buffers
 from mublaslt_passes.matching.rewrite.views import regroup
-from mublaslt_passes.traversal import defining_op, users
+from mublaslt_passes.traversal import defining_op
 
 
 class Rewriter:
@@ -48,17 +48,19 @@ class Rewriter:
         """What the chain's end is, in terms of D."""
         plan = self.plan
         node = self.graph.load(d, plan.d_layout)
+        if elements.is_integer(plan.end.type) or elements.is_integer(node.type):
+            node = self.graph.cast(node, plan.end.type)
+        for factor in plan.late_factors:
+            node = self.graph.combine("mul", node, factor)
         if plan.late_addend is not None:
-            of_type = plan.end.type if elements.is_integer(plan.end.type) else node.type
-            terms = (self.graph.cast(term, of_type) for term in (node, plan.late_addend))
-            node = self.graph.combine("add", *terms)
+            node = self.graph.combine("add", node, self.graph.cast(plan.late_addend, node.type))
         return self.graph.cast(node, plan.end.type)
 
     def _on_memrefs(self, chain: BufferChain) -> ir.Operation:
         plan, place = self.plan, chain.place_of(self.plan.end)
         storage = Storage.of(self.graph.load(place.value, place.layout))
         is_direct = (
-            plan.late_addend is None
+            not (plan.late_addend or plan.late_factors)
             and plan.signature.d == plan.end.type
             and storage.order == flatten(plan.d_layout)
             and all(map(storage.holds, plan.d_layout))
@@ -76,11 +78,10 @@ class Rewriter:
                 self.arrays.store(self._result(d), place.value, place.layout)
             self.arrays.release()
         replaced = chain.steps_to(plan.end)
-        written = dict.fromkeys(op.operands[len(op.operands) - 1] for op in replaced)
+        buffers = [value for op in replaced for value in op.operands]
         for op in replaced:
             op.erase()
-        for buffer in written:
-            _erase_if_unused(buffer)
+        sweep_buffers(buffers)
         return call.operation
 
     def _c_is(self, value: ir.Value) -> bool:
@@ -205,11 +206,3 @@ class Rewriter:
             replacements.append((output.value, new))
             replaced.append(owner)
         return last
-
-
-def _erase_if_unused(buffer: ir.Value) -> None:
-    owner, remaining = defining_op(buffer), users(buffer)
-    is_local = owner is not None and owner.name in ("memref.alloc", "memref.alloca")
-    if owner is not None and is_local and all(op.name == "memref.dealloc" for op in remaining):
-        for op in (*remaining, owner):
-            op.erase()

@@ -56,7 +56,7 @@ def with_mask(forward: ops.MatmulOp, arrays: ArrayBuilder) -> ops.MatmulOp:
             width = columns = -(-columns // _MASK_BITS) * _MASK_BYTES
         mask = arrays.sized([*shape, columns], [*sizes, width], ir.IntegerType.get_signless(8))
         settings = {name: getattr(forward, name) for name in _KEYWORDS}
-        epilogue = dataclasses.replace(forward.epilogue, aux=True)
-        call = ops.matmul(**settings | {"aux": mask, "epilogue": epilogue})
+        settings.update(aux=mask, epilogue=dataclasses.replace(forward.epilogue, aux=True))
+        call = ops.matmul(**settings)
     forward.results[0].replace_all_uses_with(call.results[0])
     return call

@@ -8,18 +8,20 @@ from mlir import ir
 
 from mublaslt_passes import index_math
 from mublaslt_passes.matching.axes import shape_of
+from mublaslt_passes.matching.read.aliasing import is_local
 from mublaslt_passes.matching.read.reader import RESHAPES
 from mublaslt_passes.matching.read.structured import read_structured
 from mublaslt_passes.matching.read.uses import is_shape_use
 from mublaslt_passes.matching.rewrite.sizes import dimension_size, shape_sizes
-from mublaslt_passes.traversal import defining_op
+from mublaslt_passes.traversal import defining_op, users
 
 _TRIVIAL = frozenset({"tensor.empty", "tensor.dim", "arith.constant", "tensor.from_elements"})
 
 
 def identity(op: ir.Operation) -> Hashable:
     """A key for an op with a result or a body. Its own hash changes when its operands do."""
-    return op.results[0] if len(op.results) else op.regions[0].blocks[0]
+    key: Hashable = op.results[0] if len(op.results) else op.regions[0].blocks[0]
+    return key
 
 
 def sweep(ops: Iterable[ir.Operation], spared: Container[Hashable]) -> None:
@@ -70,3 +72,24 @@ def _empty_like(value: ir.Value) -> ir.Value:
     sizes = zip(shape_sizes(value), shape_of(value), strict=True)
     dynamic = [index_math.as_value(size) for size, static in sizes if static is None]
     return index_math.build("tensor.empty", value.type, *dynamic)
+
+
+def sweep_buffers(buffers: Iterable[ir.Value]) -> None:
+    """Erases each temporary of `buffers` that nothing reads, with the ops that write it."""
+    pending = dict.fromkeys(filter(is_local, buffers))
+    while pending:
+        buffer, _ = pending.popitem()
+        ops = list(dict.fromkeys(users(buffer)))
+        if not all(op.name == "memref.dealloc" or _only_writes(op, buffer) for op in ops):
+            continue
+        sources = [value for op in ops for value in op.operands if value != buffer]
+        for op in (*ops, buffer.owner.operation):
+            op.erase()
+        pending.update(dict.fromkeys(filter(is_local, sources)))
+
+
+def _only_writes(op: ir.Operation, buffer: ir.Value) -> bool:
+    structured = read_structured(op)
+    if structured is None or not (structured.is_pure and structured.is_elementwise):
+        return False
+    return structured.operands[structured.input_count :] == [buffer]

@@ -28,7 +28,7 @@ class _Group(NamedTuple):
 def array_type(shape: Shape, element: ir.Type, on_tensors: bool) -> ir.Type:
     sizes = [_DYNAMIC if size is None else size for size in shape]
     kind = ir.RankedTensorType if on_tensors else ir.MemRefType
-    return kind.get(sizes, element)  # type: ignore[attr-defined, no-any-return]
+    return kind.get(sizes, element)
 
 
 def is_tensor(value: ir.Value) -> bool:

@@ -1,0 +1,133 @@
+"""The report, and the options of the pass."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from mlir import ir
+
+import mublaslt_dialect
+from corpus_cases import CASES
+from mublaslt_dialect.errors import CompileError, Error
+from mublaslt_dialect.ops import MatmulOp
+from mublaslt_passes.convert_linalg import ConvertLinalgToMublaslt
+from mublaslt_passes.matching import converter
+from mublaslt_passes.report import ABSORBABLE, REMEDIES, Report
+from mublaslt_passes.traversal import walk
+
+FOLDER = Path(__file__).parent
+PAGE = FOLDER.parents[2] / "docs" / "report.md"
+EXPECTED = [
+    line
+    for path in FOLDER.glob("*.mlir")
+    for line in path.read_text().splitlines()
+    if "expected-remark" in line
+]
+
+
+def convert(source, **options):
+    source = CASES[source].path.read_text() if source in CASES else source
+    module = ir.Module.parse(source, mublaslt_dialect.new_context())
+    return module, ConvertLinalgToMublaslt(**options).run(module.operation)
+
+
+@pytest.mark.parametrize("name", [*REMEDIES, *(set(ABSORBABLE) - {"scale_b", "conjugate_b"})])
+def test_a_lit_test_expects_each_name(name):
+    assert any(re.search(rf"\b{name}\b", line) for line in EXPECTED)
+
+
+def test_every_reason_in_the_source_has_a_remedy():
+    source = "".join(path.read_text() for path in Path(converter.__file__).parent.rglob("*.py"))
+    raised = set(re.findall(r'RefusalError\(\s*"(\w+)"', source))
+    assert raised | {"after_activation"} == set(REMEDIES)
+
+
+def test_the_manual_has_every_name():
+    page = PAGE.read_text()
+    assert not [name for name in (*REMEDIES, *ABSORBABLE) if f"`{name}`" not in page]
+
+
+def test_a_record_locates_the_contraction_and_the_op_in_the_way():
+    lines = CASES["linear_relu_residual"].path.read_text().splitlines()
+    _, (record,) = convert("linear_relu_residual")
+    matmul = 1 + next(n for n, line in enumerate(lines) if "linalg.matmul" in line)
+    last = 1 + max(n for n, line in enumerate(lines) if "linalg.generic" in line)
+    assert f":{matmul}:" in record.location
+    assert re.fullmatch(rf"linalg\.generic at .*:{last}:\d+", record.stopped_at)
+    assert (record.reason, record.remedy) == ("after_activation", REMEDIES["after_activation"])
+    assert (record.shape, record.flops) == ((1, 5, 11, 7), 2 * 5 * 11 * 7)
+
+
+def test_the_table_has_a_row_for_each_record_and_each_remedy_once():
+    _, report = convert("vit_layer")
+    table, notes = str(report).split("\n\n")
+    assert len(table.splitlines()) == 1 + 9 + 1
+    assert table.splitlines()[-1].startswith("conv 0")
+    assert notes.count(REMEDIES["feeds_reduction"]) == 1
+
+
+def test_json_round_trips_through_a_file(tmp_path):
+    path = tmp_path / "report.json"
+    _, report = convert("vit_layer", report=str(path))
+    assert Report.from_json(path.read_text()) == report
+    data = json.loads(path.read_text())
+    assert data["version"] == 1
+    assert data["records"][0]["absorbed"] == ["bias", "transpose_b"]
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"version": 2}', '{"version": 1, "records": [{}]}'])
+def test_other_json_is_refused(text):
+    with pytest.raises(Error, match=r"not a report|version 2"):
+        Report.from_json(text)
+
+
+def test_requirements_that_hold_pass():
+    assert len(convert("bert_layer", require="lowered, bias:6, gelu_erf")[1]) == 8
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("linear_gelu_erf", {"target": "cuda", "require": "gelu_erf"}, "(?s)is in 0.*gelu_form"),
+        ("bert_layer", {"require": "bias:7"}, "at least 7 of the calls, but it is in 6"),
+        ("linear_relu_f64", {"target": "musa", "require": "lowered"}, r":\d+:.*unsupported_types"),
+        ("linear", {"require": "silu"}, "require names 'silu'"),
+        ("linear", {"require": "bias:all"}, "a count is a number"),
+        ("linear", {"numerics": "exact"}, "strict, default, fast"),
+        ("linear", {"emulation": "kind=none"}, "bf16x9, fixed_point"),
+        ("linear", {"report": "/no/such/folder/r.json"}, "cannot write the report"),
+    ],
+)
+def test_errors_name_their_cause(name, options, message):
+    with pytest.raises(CompileError, match=message):
+        convert(name, **options)
+
+
+@pytest.mark.parametrize("text", ["fixed_point", "#mublaslt.emulation<kind = fixed_point>"])
+def test_emulation_goes_on_the_ops_whose_types_it_fits(text):
+    def emulation_in(name):
+        module, _ = convert(name, emulation=text)
+        return MatmulOp(walk(module.operation, {"mublaslt.matmul"})[0]).emulation
+
+    assert emulation_in("linear_relu_f64").kind == "fixed_point"
+    assert emulation_in("linear_relu") is None
+
+
+@pytest.mark.parametrize("op", ["math.sin %v{n}", "arith.mulf %v{n}, %k"])
+def test_long_chains_need_no_recursion(op):
+    length, of_type = 2 * sys.getrecursionlimit(), "tensor<4x4xf32>"
+    chain = "\n".join(f"%v{n + 1} = {op.format(n=n)} : {of_type}" for n in range(length))
+    matmul = (
+        f"linalg.matmul ins(%{{0}}, %k : {of_type}, {of_type}) outs(%a : {of_type}) -> {of_type}"
+    )
+    module, report = convert(f"""func.func @main(%a: {of_type}) -> {of_type} {{
+        %k = arith.constant dense<1.001> : {of_type}
+        %v0 = {matmul.format("a")}
+        {chain}
+        %r = {matmul.format(f"v{length}")}
+        return %r : {of_type}
+    }}""")
+    module.operation.verify()
+    assert [record.lowered for record in report] == [True, True]

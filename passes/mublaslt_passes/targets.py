@@ -36,6 +36,7 @@ FEATURES = {
     "aux_mixed": "a GELU aux of another type than D's",
     "beta_vector": "one beta per column",
     "batch_vectors": "a bias, alpha, beta or scale for each matrix of a batch",
+    "scale_one_vector": "a vector of scales for only one of A and B",
     "scale_block": "scales by blocks",
     "scale_c": "a scale of C",
     "scale_aux": "a scale of aux, and the largest magnitude in it",
@@ -118,7 +119,7 @@ _TRAINING = frozenset({"aux", "backward", "bias_grad", "bias_grad_ab"})
 
 def _host() -> dict[Signature, Support]:
     forward = _FORWARD | {"gelu_erf", "gelu_tanh", "alpha_vector", "batch_vectors"}
-    scaled = forward | {"scale_ab", "scale_vector", "amax"}
+    scaled = forward | {"scale_ab", "scale_vector", "scale_one_vector", "amax"}
     real = scaled | _TRAINING
     fp8 = scaled | {"bias_f32"}
     return {

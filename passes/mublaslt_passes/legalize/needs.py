@@ -123,6 +123,7 @@ def _features(op: MatmulOp) -> set[str]:
         ),
         "alpha_vector": op.alpha_vector,
         "beta_vector": op.beta_vector,
+        "scale_one_vector": (op.scale_a_mode == "vector") != (op.scale_b_mode == "vector"),
         "scale_c": "scale_c" in operands,
         "scale_d": "scale_d" in operands,
         "scale_aux": "scale_aux" in operands or "amax_aux" in operands,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Set
 
@@ -144,12 +145,16 @@ def _factor_check(alpha: str, beta: str) -> Check:
     return check
 
 
-def _when_quantized(*options: dict[str, object]) -> Check:
+def _when(applies: Callable[[Problem], bool], *options: dict[str, object]) -> Check:
     def check(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
-        for option in options if is_quantized(problem) else ():
+        for option in options if applies(problem) else ():
             yield from _richest(problem.but(**option), passed)
 
     return check
+
+
+_when_quantized = functools.partial(_when, is_quantized)
+_when_real = functools.partial(_when, lambda problem: _is_real(problem) and problem.d != "f64")
 
 
 def _scale_d_out(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
@@ -244,16 +249,17 @@ CHECKS: dict[str, Check] = {
     "device_alpha": _factor_check("device", "device"),
     "alpha_vector": _factor_check("vector", "constant"),
     "beta_vector": _factor_check("vector", "vector"),
-    "scale_ab": _when_quantized({"scale_a": "scalar", "scale_b": "scalar"}, {"scale_b": "scalar"}),
-    "scale_vector": _when_quantized(
-        {"scale_a": "vector", "scale_b": "vector"}, {"scale_b": "vector"}
+    "scale_ab": _when_real({"scale_a": "scalar", "scale_b": "scalar"}, {"scale_b": "scalar"}),
+    "scale_vector": _when_real({"scale_a": "vector", "scale_b": "vector"}),
+    "scale_one_vector": _when_real(
+        {"scale_b": "vector"}, {"scale_a": "vector", "scale_b": "scalar"}
     ),
     "scale_block": _when_quantized(*({"scale_a": x, "scale_b": x} | _BLOCK_SIZES for x in BLOCKS)),
     "scale_c": _scale_c,
     "scale_d": _when_quantized({"scale_d": "scalar"}),
     "scale_aux": _scale_aux,
     "scale_d_out": _scale_d_out,
-    "amax": _when_quantized({"amax_d": True}),
+    "amax": _when_real({"amax_d": True}),
     "fast_accum": _when_quantized({"fast_accum": True}),
     "compute": _compute,
     "tf32": _tf32,

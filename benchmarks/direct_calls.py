@@ -51,7 +51,9 @@ def _library(on_gpu: bool) -> Any:
 
 def _onednn() -> list[Any]:
     files = importlib.metadata.files("onednn-cpu-gomp") or []
-    library = next(Path(str(f.locate())) for f in files if f.name.startswith("libdnnl.so"))
+    library = next(
+        Path(str(f.locate())).resolve() for f in files if f.name.startswith("libdnnl.so")
+    )
     return [f"-I{library.parents[1]}/include", library, f"-Wl,-rpath,{library.parent}"]
 
 

@@ -10,7 +10,6 @@ set(MUBLASLTRT_INSTALL_DIR "" CACHE STRING
 set(MUBLASLTRT_BACKENDS "host;cuda;musa" CACHE STRING "The back ends to build, if their SDKs are found")
 set(MUBLASLTRT_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 option(MUBLASLTRT_BUILD_TESTS "Build the runtime's tests, and the musa back end on the test SDK" OFF)
-option(MUBLASLT_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
@@ -28,9 +27,9 @@ function(mublasltrt_settings target)
     ${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
                          CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON)
   target_include_directories(${target} PRIVATE ${runtime_dir} ${runtime_dir}/include)
-  # -O3 would take half as long again to compile code that is never the bottleneck.
+  # -O3 would only slow the build: the time goes in the libraries.
   target_compile_options(
-    ${target} PRIVATE -Wall -Wextra $<$<BOOL:${MUBLASLT_WERROR}>:-Werror> $<$<CONFIG:Release>:-O2>)
+    ${target} PRIVATE -Wall -Wextra $<$<CONFIG:Release>:$<IF:$<BOOL:${MUBLASLTRT_SANITIZE}>,-O1,-O2>>)
   target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
@@ -55,6 +54,7 @@ add_library(
   core/lock.cpp
   core/profile.cpp
   core/replay.cpp
+  core/requirements.cpp
   core/results.cpp
   core/running.cpp
   core/status.cpp

@@ -210,6 +210,12 @@ MUBLASLTRT_API void mublasltrt_plan_cache_clear(void);
  *
  * A failure here is remembered, and mublasltrt_instance_create returns it. */
 
+/* Fails with MUBLASLTRT_UNAVAILABLE unless this machine has what the module
+ * relies on: a "cpu" level such as "x86-64-v3", or the "device" and the
+ * "library_version" on which its capabilities were probed. */
+MUBLASLTRT_API void mublasltrt_require(mublasltrt_instance *instance,
+                                       const char *name, const char *value);
+
 /* Attributes of a matmul site. Each is 0 unless it says otherwise. */
 enum {
   MUBLASLTRT_ATTR_TRANSPOSE_A = 0, /* 1: transpose; 2: conjugate transpose. */

@@ -7,6 +7,7 @@ using namespace mlir::mublaslt;
 namespace {
 
 constexpr size_t maxLaunchWords = 64;
+constexpr unsigned segmentOfD = 12;
 
 LogicalResult verifyAllTensorsOrMemRefs(Operation *op) {
   auto types = op->getOperandTypes();
@@ -16,6 +17,29 @@ LogicalResult verifyAllTensorsOrMemRefs(Operation *op) {
     return success();
   return op->emitOpError() << "has both " << *tensor << " and " << *memref
                            << ", but must have only tensors or only memrefs";
+}
+
+/// The generic form can give a required operand no value, or several.
+template <typename Op>
+LogicalResult verifyRequired(Op op, ArrayRef<unsigned> segments) {
+  for (unsigned segment : segments)
+    if (unsigned size = op.getODSOperandIndexAndLength(segment).second;
+        size != 1)
+      return op.emitOpError() << "operand segment " << segment << " has "
+                              << size << " values, but must have 1";
+  return success();
+}
+
+/// A misspelt `transpose_b` would otherwise change the result in silence.
+LogicalResult verifyNoStrayAttribute(MatmulOp op) {
+  for (NamedAttribute attribute : op->getDiscardableAttrs()) {
+    StringRef name = attribute.getName();
+    if (!name.contains('.') && !name.starts_with("__"))
+      return op.emitOpError()
+             << "has the attribute '" << name
+             << "', but one that is not its own must have a dialect prefix";
+  }
+  return success();
 }
 
 /// If the op `has` the subject, it must be `given` the object.
@@ -129,7 +153,9 @@ LogicalResult MatmulOp::verify() {
   if (count && (count.getInt() < 0 || count.getInt() > INT32_MAX))
     return emitOpError() << "sm_count_target is " << count.getInt()
                          << ", but must be from 0 to " << INT32_MAX;
-  return success(succeeded(verifyAllTensorsOrMemRefs(*this)) &&
+  return success(succeeded(verifyRequired(*this, {0, 1, segmentOfD})) &&
+                 succeeded(verifyNoStrayAttribute(*this)) &&
+                 succeeded(verifyAllTensorsOrMemRefs(*this)) &&
                  succeeded(verifyNeeds(*this)) &&
                  succeeded(verifyOneFactor(*this, "alpha", getAlphaValue(),
                                            getAlpha() || getAlphaImag())) &&
@@ -141,6 +167,8 @@ LogicalResult MatmulOp::verify() {
 }
 
 LogicalResult LaunchOp::verify() {
+  if (failed(verifyRequired(*this, {0, 1})))
+    return failure();
   size_t words = getInputs().size() + getOutputs().size();
   if (words > maxLaunchWords)
     return emitOpError() << "has " << words << " ins and outs, but must have "

@@ -204,3 +204,20 @@ func.func @negative_count(%a: memref<5x7xf32>, %b: memref<7x11xf32>, %d: memref<
       outs(%d : memref<5x11xf32>) {sm_count_target = -1}
   return
 }
+
+// -----
+
+func.func @misspelt_attribute(%a: memref<4x4xf32>, %d: memref<4x4xf32>) {
+  // expected-error @+1 {{has the attribute 'transposeb', but one that is not its own must have a dialect prefix}}
+  mublaslt.matmul ins(%a, %a : memref<4x4xf32>, memref<4x4xf32>) outs(%d : memref<4x4xf32>) {transposeb, a.note}
+  return
+}
+
+// -----
+
+func.func @no_destination(%a: memref<4x4xf32>) {
+  // expected-error @+1 {{operand segment 12 has 0 values, but must have 1}}
+  "mublaslt.matmul"(%a, %a, %a) <{operandSegmentSizes = array<i32: 1, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0>}>
+      : (memref<4x4xf32>, memref<4x4xf32>, memref<4x4xf32>) -> ()
+  return
+}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from mublaslt_passes.kernels.algebra import indices, scalars
@@ -72,23 +72,18 @@ class Kernel:
             for terms in offsets
         )
 
-    def rewritten(
-        self,
-        known: dict[Node, Node],
-        rows: Node,
-        columns: Node,
-        finish: Callable[[Node], Node] | None = None,
-    ) -> Kernel:
+    def rewritten(self, known: dict[Node, Node], rows: Node, columns: Node) -> Kernel:
         stores = []
         for store in self.stores:
-            buffer, offset, value = scalars.rewrite(store[:3], known, finish)
+            buffer, offset, value = scalars.rewrite(store[:3], known)
             stores.append(Store(buffer, offset, value, store.per_row))
         return dataclasses.replace(self, rows=rows, columns=columns, stores=tuple(stores))
 
 
 def finish(group: Group, sizes: Sizes, strict: bool) -> tuple[Kernel, list[Node]]:
     """The group's kernel, and what to pass for each word. The outputs come last."""
-    kernel = _flattened(_resolved(group, sizes, strict))
+    shape = [sizes.canonical(size, group.position) for size in group.root.shape]
+    kernel = _with_long_rows(_resolved(group, sizes, strict), shape)
     outputs = list(dict.fromkeys(store.buffer for store in kernel.stores))
     found = ordered([kernel.rows, kernel.columns, *(n for s in kernel.stores for n in s[:3])])
     operands = [n for n in found if n.op in (*OUTSIDE, "buffer") and n not in outputs] + outputs
@@ -140,8 +135,8 @@ def _resolved(group: Group, sizes: Sizes, strict: bool) -> Kernel:
     return Kernel(group.rows, group.columns, stores, group.outputs[0].tensor.strides is not None)
 
 
-def _flattened(kernel: Kernel) -> Kernel:
-    """One long row, where that needs no more index arithmetic."""
+def _with_long_rows(kernel: Kernel, shape: Sequence[Node]) -> Kernel:
+    """Joins as many axes into a row as it can without dividing the column."""
     per_row = [store.per_row for store in kernel.stores]
     if any(n.op == "reduce" for n in kernel.nodes) or any(per_row) != all(per_row):
         return kernel
@@ -151,11 +146,16 @@ def _flattened(kernel: Kernel) -> Kernel:
         return dataclasses.replace(
             flat, stores=tuple(s._replace(per_row=False) for s in flat.stores)
         )
-    if kernel.rows is ONE:
-        return kernel
     size = indices.times(kernel.rows, kernel.columns)
-    where = indices.delinearize(indices.variable(COLUMN, size), [kernel.rows, kernel.columns])
-    pairs = zip((kernel.row, kernel.column), where, strict=True)
-    flat = kernel.rewritten({old: new for old, new in pairs if old.depends}, ONE, size)
-    divides = any(n.op == "quotient" and n.depends & COLUMN for n in flat.nodes)
-    return kernel if divides else flat
+    for axis in range(len(shape)):
+        rows, columns = indices.product(shape[:axis]), indices.product(shape[axis:])
+        if rows is kernel.rows or indices.times(rows, columns) is not size:
+            break
+        first = indices.times(indices.variable(ROW, rows), columns)
+        offset = indices.plus(first, indices.variable(COLUMN, columns))
+        where = indices.delinearize(offset, [kernel.rows, kernel.columns])
+        pairs = zip((kernel.row, kernel.column), where, strict=True)
+        joined = kernel.rewritten({old: new for old, new in pairs if old.depends}, rows, columns)
+        if not any(n.op == "quotient" and n.depends & COLUMN for n in joined.nodes):
+            return joined
+    return kernel

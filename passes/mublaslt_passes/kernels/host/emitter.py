@@ -19,7 +19,6 @@ from mublaslt_passes.kernels.algebra.nodes import (
     ordered,
 )
 from mublaslt_passes.kernels.costs import work
-from mublaslt_passes.kernels.host.extremes import on_integers
 from mublaslt_passes.kernels.host.tiles import SQUARE, TILE_COLUMNS, TILE_ROWS, Tiles
 from mublaslt_passes.kernels.host.values import PTR, ValueWriter
 from mublaslt_passes.kernels.kernel import Kernel
@@ -41,7 +40,7 @@ _VECTOR_KINDS = {
 
 def emit_host(kernel: Kernel) -> Code:
     """The text is the body of a function of `%words`, `%begin` and `%end`."""
-    return _Emitter(kernel.rewritten({}, kernel.rows, kernel.columns, on_integers)).run()
+    return _Emitter(kernel).run()
 
 
 def _width(kernel: Kernel) -> int:

@@ -105,7 +105,7 @@ Handle GpuDevice::allocateShared(int64_t bytes, void *&onDevice) {
 }
 
 bool GpuDevice::isHostMemory([[maybe_unused]] const void *data) {
-#ifdef LACKS_musaPointerGetAttributes
+#ifdef CANNOT_FIND_HOST_MEMORY
   return false; // Only replay asks, and it is then switched off.
 #else
   musaPointerAttributes attributes = {};

@@ -6,6 +6,13 @@
 
 #include <optional>
 
+// Replay needs to tell a scalar argument from an array of rank 0.
+#if defined(LACKS_musaPointerGetAttributes) ||                                 \
+    defined(LACKS_musaMemoryTypeUnregistered) ||                               \
+    defined(LACKS_musaMemoryTypeHost)
+#define CANNOT_FIND_HOST_MEMORY
+#endif
+
 namespace mublasltrt {
 
 void checkRuntime(const char *function, musaError_t error);

@@ -103,7 +103,7 @@ uint64_t GpuDevice::captureId([[maybe_unused]] void *stream) {
 
 #if defined(LACKS_musaStreamBeginCapture) ||                                   \
     defined(LACKS_musaStreamCaptureModeRelaxed) ||                             \
-    defined(LACKS_musaPointerGetAttributes)
+    defined(CANNOT_FIND_HOST_MEMORY)
 
 bool GpuDevice::beginCapture(void *) noexcept { return false; }
 Handle GpuDevice::endCapture(void *) { return nullptr; }

@@ -1,5 +1,6 @@
 #include "core/lock.h"
 
+#include <new>
 #include <pthread.h>
 
 namespace mublasltrt {
@@ -7,18 +8,19 @@ namespace {
 
 std::mutex state, setUp;
 
-void lockBoth() {
-  setUp.lock();
-  state.lock();
-}
+void beforeFork() { state.lock(); }
 
-void unlockBoth() {
+void inParent() { state.unlock(); }
+
+void inChild() {
   state.unlock();
-  setUp.unlock();
+  // Waiting for this one could deadlock with a library's own fork handlers.
+  // What it guards is published only when it is complete.
+  new (&setUp) std::mutex;
 }
 
 [[maybe_unused]] const int forkHandlers =
-    pthread_atfork(lockBoth, unlockBoth, unlockBoth);
+    pthread_atfork(beforeFork, inParent, inChild);
 
 } // namespace
 

@@ -1,5 +1,4 @@
-// The runtime's two locks. Both are taken around fork(), so that a child never
-// inherits one held by a thread that it does not have.
+// The runtime's two locks. A forked child finds both free.
 #ifndef MUBLASLTRT_CORE_LOCK_H
 #define MUBLASLTRT_CORE_LOCK_H
 

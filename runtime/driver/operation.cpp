@@ -52,11 +52,13 @@ Attribute modeAttributeOf(int which) {
 }
 
 // No attribute gives a scale's type, so the library could not object to it.
-int32_t impliedScaleType(const GemmSpec &spec, int64_t mode) {
+int32_t impliedType(const GemmSpec &spec, int which, int64_t mode) {
   if (mode == MUBLASLTRT_SCALE_BLOCK16)
     return MUBLASLTRT_F8E4M3;
   if (mode == MUBLASLTRT_SCALE_BLOCK32)
     return MUBLASLTRT_F8E8M0;
+  if (which < role::amaxD)
+    return MUBLASLTRT_F32;
   const int64_t compute = spec.attributes[MUBLASLTRT_ATTR_COMPUTE_TYPE];
   return compute == MUBLASLTRT_COMPUTE_F64 ||
                  compute == MUBLASLTRT_COMPUTE_F64_PEDANTIC
@@ -170,7 +172,7 @@ void Operation::describeScales(const GemmSpec &spec) {
                              ? 0
                              : spec.attributes[MUBLASLTRT_ATTR_SCALE_A_MODE +
                                                which - role::scaleA];
-    const int32_t type = impliedScaleType(spec, mode);
+    const int32_t type = impliedType(spec, which, mode);
     if (spec.operands[which].type != type)
       fail(MUBLASLTRT_NOT_SUPPORTED, "a scale or amax is ",
            typeName(spec.operands[which].type),

@@ -46,4 +46,34 @@ if(TARGET mublasltrt_host)
   target_link_libraries(refusals_test PRIVATE runtime_test_support test_sdk_mublasLt)
   set_target_properties(refusals_test PROPERTIES ENABLE_EXPORTS ON)
   runtime_tests(refusals_test musa ${on_test_sdk} refusals)
+
+  # Without MTRTC kernels go to mcc, and without either, copies go through the host.
+  add_executable(mcc support/mcc.cpp)
+  mublasltrt_settings(mcc)
+  target_link_libraries(mcc PRIVATE mublasltrt_support test_sdk_mtrtc)
+  set_target_properties(mcc PROPERTIES RUNTIME_OUTPUT_DIRECTORY with_mcc/bin)
+  function(compiler_test name suite)
+    add_test(NAME runtime.musa.${name} COMMAND runtime_test ${suite})
+    get_test_property(runtime.musa.${suite} ENVIRONMENT environment)
+    list(APPEND environment MUBLASLT_MUSA_COMPILER=mcc MUSA_HOME=${CMAKE_CURRENT_BINARY_DIR}/${name})
+    set_tests_properties(runtime.musa.${name} PROPERTIES LABELS musa ENVIRONMENT "${environment}")
+  endfunction()
+  compiler_test(with_mcc graphs)
+  compiler_test(with_no_compiler layouts)
+
+  # An SDK is found, and one that the driver does not compile against breaks no build.
+  function(configure_test name sdk expected)
+    add_test(NAME runtime.musa.${name}
+             COMMAND ${CMAKE_COMMAND} -E env MUSA_HOME=${sdk} ${CMAKE_COMMAND} --fresh -S ${runtime_dir} -B ${name}
+                     -G ${CMAKE_GENERATOR} -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM} -DMUBLASLTRT_BACKENDS=musa
+                     -DCMAKE_LIBRARY_PATH=${MUBLASLT_TEST_SDK_DIR}/lib)
+    set_tests_properties(
+      runtime.musa.${name} PROPERTIES LABELS musa PASS_REGULAR_EXPRESSION "${expected}.*Build files have been written")
+  endfunction()
+  configure_test(sdk_is_found ${MUBLASLT_TEST_SDK_DIR} "building the musa back end")
+  set(strange_sdk ${CMAKE_CURRENT_BINARY_DIR}/strange_sdk)
+  foreach(header mublasLt.h musa_runtime.h)
+    file(CONFIGURE OUTPUT ${strange_sdk}/include/${header} CONTENT "typedef int musaError_t;\n")
+  endforeach()
+  configure_test(strange_sdk_is_skipped ${strange_sdk} "no musa back end: the driver does not compile")
 endif()

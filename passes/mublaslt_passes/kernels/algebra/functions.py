@@ -184,7 +184,8 @@ def _wave(x: Node, name: str) -> Node:
     return node("rarely", "f32", (compare("ugt", call("absf", x), _LARGEST_ANGLE), usual, x), name)
 
 
-_IN_BOTH_TYPES: dict[str, Callable[..., Node]] = {
+_Function = Callable[..., Node]
+_IN_BOTH_TYPES: dict[str, _Function] = {
     "exp": _exponential,
     "exp2": lambda x: _exponential(x, base_2=True),
     "expm1": _expm1,
@@ -192,14 +193,12 @@ _IN_BOTH_TYPES: dict[str, Callable[..., Node]] = {
     "log2": lambda x: _logarithm(x, base_2=True),
     "log1p": _log1p,
 }
-_FUNCTIONS: dict[str, dict[str, Callable[..., Node]]] = {
-    "f32": {
-        **_IN_BOTH_TYPES,
-        "erf": lambda x: _saturating(x, *_ERF),
-        "tanh": lambda x: _saturating(x, *_TANH),
-        "sin": lambda x: _wave(x, "sin"),
-        "cos": lambda x: _wave(x, "cos"),
-        "powf": _power,
-    },
-    "f64": {**_IN_BOTH_TYPES, "tanh": _wide_tanh},
+_IN_F32: dict[str, _Function] = {
+    "erf": lambda x: _saturating(x, *_ERF),
+    "tanh": lambda x: _saturating(x, *_TANH),
+    "sin": lambda x: _wave(x, "sin"),
+    "cos": lambda x: _wave(x, "cos"),
+    "powf": _power,
 }
+_IN_F64: dict[str, _Function] = {"tanh": _wide_tanh}
+_FUNCTIONS = {"f32": _IN_BOTH_TYPES | _IN_F32, "f64": _IN_BOTH_TYPES | _IN_F64}

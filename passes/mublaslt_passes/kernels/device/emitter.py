@@ -28,7 +28,6 @@ from mublaslt_passes.kernels.kernel import Kernel
 from mublaslt_passes.kernels.sweeps import Sweep, lane_of, on_lanes, plan_sweeps
 from mublaslt_passes.kernels.writer import Code
 
-_MOST_TRIPS = 8
 _SAVED_BITS = 64 * 32  # What a thread may keep in registers between sweeps.
 
 
@@ -152,7 +151,7 @@ class _Emitter(ValueWriter):
         trips = 0
         if is_usual and chunks.op == "const":
             trips = -(-chunks.attr // teams.size.attr)
-            trips = trips if trips <= _MOST_TRIPS else 0
+            trips = trips if trips <= geometry.MOST_TRIPS else 0
         self._bits_left = _SAVED_BITS // (trips * self.width) if trips else 0
         for sweep in plan_sweeps(kernel, self._may_save):
             self._sweep(self._on_lanes(sweep), teams, chunks, trips)

@@ -15,6 +15,7 @@ _MOST_LANES = 8
 # About what keeps a large device busy.
 _ENOUGH_THREADS = 1 << 16
 _MOST_PER_THREAD = 32
+MOST_TRIPS = 8  # Of a loop that is unrolled, so that its values can stay in registers.
 _TILE_ROWS = 32
 
 
@@ -51,7 +52,7 @@ def teams(kernel: Kernel, width: int) -> Teams:
     else:
         threads = min(1 << max(columns // width - 1, 0).bit_length(), _LARGEST_BLOCK // 2)
         while threads > 8 and rows * threads >= 2 * _ENOUGH_THREADS:
-            if 2 * columns > threads * _MOST_PER_THREAD and threads <= 2 * BLOCK:
+            if 2 * columns > threads * min(_MOST_PER_THREAD, MOST_TRIPS * width):
                 break
             threads //= 2
         size, block = indices.index(threads), max(threads, BLOCK)

@@ -20,7 +20,7 @@ from mublaslt_passes.kernels.algebra.nodes import (
 )
 from mublaslt_passes.kernels.costs import work
 from mublaslt_passes.kernels.host.tiles import SQUARE, TILE_COLUMNS, TILE_ROWS, Tiles
-from mublaslt_passes.kernels.host.values import PTR, ValueWriter
+from mublaslt_passes.kernels.host.values import ValueWriter
 from mublaslt_passes.kernels.kernel import Kernel
 from mublaslt_passes.kernels.sweeps import Sweep, is_slow, lane_of, on_lanes, plan_sweeps
 from mublaslt_passes.kernels.writer import Code

@@ -56,15 +56,23 @@ target_link_libraries(mublaslt_host_core PRIVATE OpenMP::OpenMP_CXX Threads::Thr
 # Threads and fork handlers may outlive a dlclose.
 target_link_options(mublaslt_host_core INTERFACE LINKER:-z,nodelete)
 
+# A wheel finds them from its own place. Its build's folder is a temporary one,
+# which anyone could make again.
+function(mublaslt_remember_path definition path)
+  if(NOT path OR SKBUILD)
+    set(path "")
+  endif()
+  target_compile_definitions(mublaslt_host_core PRIVATE ${definition}="${path}")
+endfunction()
+
+mublaslt_remember_path(MUBLASLT_OPENBLAS_PATH "${MUBLASLT_OPENBLAS_LIBRARY}")
 if(MUBLASLT_USE_ONEDNN AND MUBLASLT_ONEDNN_INCLUDE_DIR AND MUBLASLT_ONEDNN_LIBRARY)
   message(STATUS "mublaslt host library: oneDNN at ${MUBLASLT_ONEDNN_LIBRARY}")
-  target_compile_definitions(mublaslt_host_core PRIVATE MUBLASLT_ONEDNN_PATH="${MUBLASLT_ONEDNN_LIBRARY}")
+  mublaslt_remember_path(MUBLASLT_ONEDNN_PATH "${MUBLASLT_ONEDNN_LIBRARY}")
   target_include_directories(mublaslt_host_core SYSTEM PRIVATE ${MUBLASLT_ONEDNN_INCLUDE_DIR})
 else()
   message(STATUS "mublaslt host library: without oneDNN")
 endif()
-target_compile_definitions(
-  mublaslt_host_core PRIVATE MUBLASLT_OPENBLAS_PATH="$<$<BOOL:${MUBLASLT_OPENBLAS_LIBRARY}>:${MUBLASLT_OPENBLAS_LIBRARY}>")
 
 # The kernels for one instruction set; the arguments after `name` enable it.
 function(mublaslt_host_kernels name)

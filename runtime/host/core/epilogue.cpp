@@ -113,6 +113,21 @@ Output Epilogue::fusedOutput(const Tile &tile) const {
   return out;
 }
 
+void Epilogue::addRegions(const Tile &tile, Upcoming &upcoming) const {
+  const Index parts = isComplex(problem.d.type) ? 2 : 1;
+  auto add = [&](const Grid &grid) {
+    if (grid.data && grid.col == 1)
+      upcoming.regions[upcoming.count++] = {
+          grid.at(tile.batch, tile.row, tile.col / parts), grid.type, grid.row,
+          tile.rows, tile.cols / parts};
+  };
+  add(problem.d);
+  if (problem.c.data != problem.d.data)
+    add(problem.c);
+  if (problem.usesAux && problem.activation != Activation::Relu)
+    add(problem.aux);
+}
+
 template <class T, class F>
 void Epilogue::forEachRun(const Tile &tile, T *sums, Index line, const F &f) {
   Index parts = isComplex(problem.d.type) ? 2 : 1;

@@ -17,6 +17,9 @@ public:
   bool isFused() const { return fused; }
   Output fusedOutput(const Tile &tile) const;
 
+  // Adds the memory that applying `tile` will touch: up to three regions.
+  void addRegions(const Tile &tile, Upcoming &upcoming) const;
+
   // Consumes a tile of sums, whose rows are `line` apart, and may overwrite it.
   // Tiles start at multiples of 8 columns; threads may apply different ones.
   // A complex result has two columns of sums for each of its own.

@@ -45,7 +45,7 @@ double sumAlong(const Operand &from, Index batch, Index line, Index depth) {
 
 template <class T>
 void sumLines(const Problem &p, const Operand &from, Index lines, Index depth) {
-  constexpr Index kLinesPerTask = 128;
+  constexpr Index kLinesPerTask = kRun;
   Index groups = ceilDiv(lines, kLinesPerTask), batches = p.product.batches;
   int threads = threadsFor(16.0 * batches * lines * depth, p.threadLimit);
   parallelFor(threads, batches * groups, 1, [&](Index begin, Index end) {

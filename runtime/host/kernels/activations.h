@@ -82,18 +82,26 @@ template <Activation Kind, int N> ALWAYS_INLINE Group<N> activated(Group<N> x) {
   return x;
 }
 
-template <Activation Form> ALWAYS_INLINE Floats slopeAt(Floats x) {
-  Floats tail = lowerTail<Form>(Group<1>{{x}}).v[0];
-  Floats square = x * x, density;
+template <Activation Form, int N>
+ALWAYS_INLINE Group<N> slopeAt(const Group<N> &x) {
+  Group<N> tail = lowerTail<Form>(x), density;
   if constexpr (Form == Activation::GeluErf) {
-    constexpr float kPeak = 0.398942280f;
-    Floats power = square * (-0.5f * kLog2E);
-    density =
-        power > -100.0f ? exp2Of(Group<1>{{power}}).v[0] * kPeak : Floats{};
+    constexpr float kPeak = 0.398942280f, kLargestSquare = 140.0f;
+    EACH(i)
+    density.v[i] = atMost(x.v[i] * x.v[i], kLargestSquare) * (-0.5f * kLog2E);
+    density = exp2Of(density);
+    EACH(i)
+    density.v[i] =
+        x.v[i] * x.v[i] < kLargestSquare ? density.v[i] * kPeak : Floats{};
   } else {
-    density = tail * (1.0f - tail) * (square * (3 * kCubic) + kLinear);
+    EACH(i)
+    density.v[i] = tail.v[i] * (1.0f - tail.v[i]) *
+                   (x.v[i] * x.v[i] * (3 * kCubic) + kLinear);
   }
-  return (x < 0.0f ? tail : 1.0f - tail) + x * density;
+  EACH(i)
+  tail.v[i] =
+      (x.v[i] < 0.0f ? tail.v[i] : 1.0f - tail.v[i]) + x.v[i] * density.v[i];
+  return tail;
 }
 
 template <Activation Kind, int N>
@@ -150,19 +158,30 @@ void activate(Activation activation, float *values, Index count) {
   activateRows(activation, values, count, 1, count);
 }
 
+template <Activation Form>
+void scaleBySlopeOf(const float *inputs, float *values, Index count) {
+  constexpr int N = 4;
+  Index at = 0;
+  for (; at + N * kLanes <= count; at += N * kLanes) {
+    Group<N> x;
+    EACH(i) x.v[i] = load(inputs + at + i * kLanes);
+    x = slopeAt<Form>(x);
+    EACH(i)
+    store(values + at + i * kLanes, load(values + at + i * kLanes) * x.v[i]);
+  }
+  for (; at < count; at += kLanes) {
+    Index some = lesser(kLanes, count - at);
+    Floats slope = slopeAt<Form>(Group<1>{{loadSome(inputs + at, some)}}).v[0];
+    storeSome(values + at, loadSome(values + at, some) * slope, some);
+  }
+}
+
 void scaleBySlope(Activation gelu, const float *inputs, float *values,
                   Index count) {
-  auto slope = [gelu](Floats x) {
-    return gelu == Activation::GeluErf ? slopeAt<Activation::GeluErf>(x)
-                                       : slopeAt<Activation::GeluTanh>(x);
-  };
-  Index i = 0;
-  for (; i + kLanes <= count; i += kLanes)
-    store(values + i, load(values + i) * slope(load(inputs + i)));
-  if (Index rest = count - i)
-    storeSome(values + i,
-              loadSome(values + i, rest) * slope(loadSome(inputs + i, rest)),
-              rest);
+  if (gelu == Activation::GeluErf)
+    scaleBySlopeOf<Activation::GeluErf>(inputs, values, count);
+  else
+    scaleBySlopeOf<Activation::GeluTanh>(inputs, values, count);
 }
 
 #undef EACH

@@ -31,6 +31,12 @@ struct Lines {
   Index stride, lines, length;
 };
 
+// Memory that will be needed soon.
+struct Upcoming {
+  Lines regions[4];
+  int count = 0;
+};
+
 constexpr Index kFewRows = 4;
 static constexpr bool hasFewRowsKernels(Type type) {
   return type == Type::F32 || type == Type::F16 || type == Type::BF16 ||
@@ -44,7 +50,7 @@ struct Kernels {
   // The product of `x`, in f32, with `cols` columns of `w`. Meanwhile it
   // fetches `upcoming` into the cache.
   void (*multiply)(const Lines &x, const Panels &w, Index cols,
-                   const Output &out, const Lines &upcoming);
+                   const Output &out, const Upcoming &upcoming);
   // Up to kFewRows lines of `x`, in f32, times an unpacked `w` whose lines run
   // along the depth (dots) or along the columns (weightedSums).
   void (*dots)(const Lines &x, const Lines &w, float *out, Index outLine);

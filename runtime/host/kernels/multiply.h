@@ -43,20 +43,19 @@ void finish(const Lines &sums, const Output &out) {
   }
 }
 
-// Spreads the prefetches for a region over a number of steps.
+// Spreads prefetches over a number of steps.
 class Prefetcher {
 public:
-  Prefetcher(const Lines &region, Index steps)
-      : line(static_cast<const char *>(region.data)),
-        stride(region.stride * sizeOf(region.type)),
-        length(region.length * sizeOf(region.type)), lines(region.lines),
-        perStep(
-            lines ? lesser(kMostInFlight,
-                           ceilDiv(lines * ceilDiv(length, kCacheLine), steps))
-                  : 0) {}
+  Prefetcher(const Upcoming &upcoming, Index steps)
+      : next(upcoming.regions), end(next + upcoming.count) {
+    for (const Lines *region = next; region != end; ++region)
+      perStep += region->lines *
+                 ceilDiv(region->length * sizeOf(region->type), kCacheLine);
+    perStep = perStep ? lesser(kMostInFlight, ceilDiv(perStep, steps)) : 0;
+  }
 
   ALWAYS_INLINE void step() {
-    for (Index i = 0; i < perStep && lines; ++i) {
+    for (Index i = 0; i < perStep && (lines || startRegion()); ++i) {
       __builtin_prefetch(line + offset, 0, 2);
       if ((offset += kCacheLine) >= length)
         offset = 0, line += stride, --lines;
@@ -64,9 +63,19 @@ public:
   }
 
 private:
+  ALWAYS_INLINE bool startRegion() {
+    if (next == end)
+      return false;
+    line = static_cast<const char *>(next->data);
+    stride = next->stride * sizeOf(next->type),
+    length = next->length * sizeOf(next->type);
+    return (lines = next++->lines);
+  }
+
   static constexpr Index kCacheLine = 64, kMostInFlight = 48;
-  const char *line;
-  Index stride, length, lines, perStep, offset = 0;
+  const Lines *next, *end;
+  const char *line = nullptr;
+  Index stride = 0, length = 0, lines = 0, offset = 0, perStep = 0;
 };
 
 template <int Rows, int Vectors>
@@ -79,6 +88,12 @@ multiplyTile(const float *x, Index xLine, const float *w, Index depth,
   EACH_SUM(r, v) {
     sums[r][v] = Floats{};
     __builtin_prefetch(to + r * line + v * kLanes, 1);
+  }
+  if (out.addend && out.addend != out.data) {
+    EACH_SUM(r, v) {
+      __builtin_prefetch(out.addend + (row + r) * out.addendLine + col +
+                         v * kLanes);
+    }
   }
 #pragma GCC unroll 2
   for (Index k = 0; k < depth; ++k, w += kPanelCols) {
@@ -109,7 +124,7 @@ multiplyTile(const float *x, Index xLine, const float *w, Index depth,
 }
 
 void multiply(const Lines &x, const Panels &w, Index cols, const Output &out,
-              const Lines &upcoming) {
+              const Upcoming &upcoming) {
   Prefetcher prefetcher(upcoming, ceilDiv(x.lines, kStripRows) *
                                       ceilDiv(cols, kPanelCols));
   for (Index row = 0, rows; row < x.lines; row += rows) {

@@ -25,6 +25,10 @@ Algorithm preferredKernel(const Problem &problem, const Product &p) {
     return {Engine::FewRows};
   if (suitsFewRows(p.cols, p.rows, p.x, p.depth))
     return {Engine::FewRows, true};
+  // Two passes over such a W cost less than packing it.
+  if (p.w.step != 1 && !problem.frozenToken &&
+      suitsFewRows(ceilDiv(p.rows, 2), p.cols, p.w, p.depth))
+    return {Engine::FewRows};
   constexpr Index kMostSwappedRows = 64;
   bool fillsVectors =
       p.rows <= k.panelCols || roundUp(p.rows, k.lanes) * 8 <= p.rows * 9;

@@ -26,9 +26,13 @@ void *openLibrary(const char *variable, const char *name,
     return *chosen ? dlopen(chosen, kFlags) : nullptr;
   if (void *loaded = dlopen(name, kFlags | RTLD_NOLOAD))
     return loaded;
-  std::string folder = ownFolder() + "/";
+  const std::string folder = ownFolder() + "/", ending = "/_native/";
+  const bool inWheel = folder.size() > ending.size() &&
+                       folder.rfind(ending) == folder.size() - ending.size() &&
+                       folder.find("-packages/") != std::string::npos;
   for (const std::string &path :
-       {folder + name, folder + wheelFolder + name, std::string(buildPath)})
+       {folder + name, inWheel ? folder + wheelFolder + name : "",
+        std::string(buildPath)})
     if (void *library = path.empty() ? nullptr : dlopen(path.c_str(), kFlags))
       return library;
   return dlopen(name, kFlags);

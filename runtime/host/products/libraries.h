@@ -9,7 +9,8 @@
 #define MUBLASLT_ONEDNN_FUNCTIONS(X)                                           \
   X(version)                                                                   \
   X(get_effective_cpu_isa)                                                     \
-  X(engine_create) X(stream_create) X(stream_wait) X(stream_destroy)           \
+  X(engine_create)                                                             \
+  X(stream_create) X(stream_wait) X(stream_destroy)                            \
       X(memory_desc_create_with_strides) X(memory_desc_destroy)                \
           X(memory_desc_get_size) X(memory_create) X(memory_destroy)           \
               X(primitive_attr_create) X(primitive_attr_set_scratchpad_mode)   \

@@ -25,7 +25,7 @@ Index panelBudget(Index rows) {
 
 // The depth that one pass sums before its result is added to the others'.
 Index chunkDepth(const Problem &problem, const Product &p,
-                 const Algorithm &algorithm) {
+                 const Algorithm &algorithm, bool prepacked) {
   Index most = algorithm.smallBlocks ? 256 : 1024;
   if (problem.compute == Compute::I32) // Sums must stay within f32's 24 bits.
     most = p.x.type == Type::U8 || p.w.type == Type::U8 ? 256 : most;
@@ -34,6 +34,13 @@ Index chunkDepth(const Problem &problem, const Product &p,
     most = 128;
   else if (algorithm.engine == Engine::FewRows)
     most = 16384;
+  // Where W's memory runs along the columns, wide and shallow blocks read it
+  // best.
+  if (p.w.step != 1 && !prepacked && algorithm.engine == Engine::Panels &&
+      p.cols > 128)
+    most = std::min(most, p.rows <= 48                    ? Index{64}
+                          : p.rows <= kMostRowsToPrefetch ? 256
+                                                          : most);
   return p.depth <= most ? std::max<Index>(p.depth, 1)
                          : roundUp(ceilDiv(p.depth, ceilDiv(p.depth, most)), 8);
 }
@@ -102,14 +109,23 @@ private:
       multiplyChunk(tile, k, depth,
                     plan.integer ? whole
                                  : partOf(whole, k == 0, k + depth == p.depth),
-                    k + depth < p.depth ? weightsOf(tile, k + depth)
-                                        : weightsOf(next, 0));
+                    upcomingAfter(tile, k + depth, next));
       if (plan.integer)
         addToTotals(tile, k == 0);
       k += depth;
     } while (k < p.depth);
     if (!plan.fused)
       deliver(tile);
+  }
+
+  Upcoming upcomingAfter(const Tile &tile, Index k, const Tile &next) const {
+    Upcoming upcoming;
+    if (k == p.depth && !plan.fused && !plan.algorithm.swapped)
+      epilogue.addRegions(tile, upcoming);
+    if (plan.prefetches && (k < p.depth || next.cols))
+      upcoming.regions[upcoming.count++] =
+          k < p.depth ? weightsOf(tile, k) : weightsOf(next, 0);
+    return upcoming;
   }
 
   static Output partOf(Output out, bool first, bool last) {
@@ -126,20 +142,19 @@ private:
   }
 
   void multiplyChunk(const Tile &tile, Index k, Index depth, const Output &out,
-                     const Lines &upcoming) {
+                     const Upcoming &upcoming) {
     Lines x = {addressOf(p.x, tile.batch, tile.row, k), Type::F32, p.x.line,
                tile.rows, depth};
     if (plan.algorithm.engine != Engine::FewRows)
       return kernel.multiply(x, panels(tile, k, depth), tile.cols, out,
-                             plan.prefetches ? upcoming : Lines{});
+                             upcoming);
     (p.w.step == 1 ? kernel.dots : kernel.weightedSums)(x, weightsOf(tile, k),
                                                         out.data, out.line);
   }
 
   // The memory that holds one chunk of a tile's W.
   Lines weightsOf(const Tile &tile, Index k) const {
-    if (tile.cols == 0)
-      return {};
+
     const Index width = kernel.panelCols,
                 depth = std::min(plan.chunk, p.depth - k),
                 batch = p.w.batch ? tile.batch : 0;
@@ -252,7 +267,7 @@ void multiplyWithKernels(const Problem &problem, Product p,
     plan.prepacked = packAll(p, problem.threadLimit, workspace);
 
   plan.algorithm = algorithm;
-  plan.chunk = chunkDepth(problem, p, algorithm);
+  plan.chunk = chunkDepth(problem, p, algorithm, plan.prepacked);
   Scratch xMemory;
   if (p.x.type != Type::F32 || p.x.step != 1)
     p.x = widened(p.x, shapeOfX(p), Type::F32, problem.threadLimit, xMemory);

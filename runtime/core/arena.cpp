@@ -84,6 +84,7 @@ void Arena::resize(int64_t bytes) {
   // Shapes that keep growing would otherwise reallocate on every call.
   if (bytes > capacity)
     bytes = std::max(bytes, roundUp(capacity + capacity / 4, fullAlignment));
+  device.synchronize(stream);
   freeAll();
   smallCalls = peakOfSmallCalls = 0;
   if (bytes == 0)

@@ -38,6 +38,7 @@ public:
   bool overflowed() const { return !spills.empty(); }
 
   const uint64_t streamId;
+  void *stream = nullptr; // Of the call that it is lent to.
   int64_t allocations = 0;
 
 private:

@@ -22,7 +22,7 @@ public:
     else
       take(gpu ? gpu->streamId(stream) : 0);
     call->mode = captureId ? CallMode::UserCapture : CallMode::Normal;
-    call->stream = stream;
+    call->stream = call->arena->stream = stream;
     call->failure.status = MUBLASLTRT_OK;
     call->counters = {};
     call->counters.calls = 1;

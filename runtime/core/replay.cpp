@@ -14,6 +14,7 @@ constexpr size_t mostPrograms = 64;
 constexpr size_t mostGraphsPerProgram = 6;
 constexpr size_t missesRemembered = 8, missesBeforeStaging = 3;
 constexpr int64_t fewestLaunches = 2, fewestLaunchesToStage = 8;
+constexpr int64_t replaysThatPayForACapture = 16;
 // A device copies about this much in the time that the host takes to launch.
 constexpr int64_t stagedBytesPerLaunch = 1 << 20;
 // Staging adds launches; the graph must stand for several times as many.
@@ -38,12 +39,15 @@ void Replayer::run(mublasltrt_entry newEntry, const Array *newArguments,
   Program *program = findProgram();
   if (!program)
     return learnProgram();
-  if (program->capturable) {
+  if (program->capturable &&
+      (++program->runs >= patience || !program->graphs.empty())) {
     for (size_t index = 0; index < program->results.size(); ++index)
       addresses.push_back(
           call.results.provide(call.device, index, program->results[index]));
-    if (const Graph *graph = chooseGraph(*program))
+    if (const Graph *graph = chooseGraph(*program)) {
+      ++program->replays;
       return launch(*program, *graph);
+    }
   }
   call.runEntry(entry, arguments, count);
 }
@@ -107,7 +111,17 @@ void Replayer::learnProgram() {
     return;
   programs.push_front(std::move(program));
   if (programs.size() > mostPrograms)
-    programs.pop_back();
+    forgetOldestProgram();
+}
+
+// With many shapes in turn, graphs can be dropped before they have paid.
+void Replayer::forgetOldestProgram() {
+  const Program &oldest = programs.back();
+  if (oldest.replays >= replaysThatPayForACapture)
+    patience = std::max<int64_t>(patience / 2, 1);
+  else if (!oldest.graphs.empty())
+    patience = std::min(patience * 2, replaysThatPayForACapture);
+  programs.pop_back();
 }
 
 const Array &Replayer::arrayAt(size_t index) const {

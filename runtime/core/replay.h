@@ -38,6 +38,7 @@ private:
     std::vector<Array> results;
     std::vector<int32_t> checkingKernels;
     int64_t launches = 0, checkingLaunches = 0, arenaBytes = 0;
+    int64_t runs = 0, replays = 0;
     bool capturable = false;
     std::list<Addresses> missed; // The newest first.
     std::vector<Graph> graphs;
@@ -46,6 +47,7 @@ private:
   bool describeArguments();
   Program *findProgram();
   void learnProgram();
+  void forgetOldestProgram();
   const Array &arrayAt(size_t index) const;
   int64_t bytesOf(const std::vector<size_t> &arrays) const;
 
@@ -60,6 +62,8 @@ private:
   mublasltrt_call &call;
   Handle captureStream;
   std::list<Program> programs; // The most recently used first.
+  // The runs that a program needs before it is captured.
+  int64_t patience = 1;
   // An entry that had too few launches to gain, when it last ran.
   mublasltrt_entry shortEntry = nullptr;
 

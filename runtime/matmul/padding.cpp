@@ -59,15 +59,21 @@ bool paddingPays(const Problem &problem) {
 }
 
 void pad(Plan &plan, Problem &problem, bool kInnermost) {
+  // An added row would hold the bias, and count towards an amax or a scale.
+  const bool mayAddRows =
+      !problem.has(role::bias) ||
+      !(problem.has(role::amaxD) || problem.has(role::amaxAux) ||
+        problem.has(role::scaleDOut));
   PerOperand<bool> columnMajor = {};
-  columnMajor[role::a] =
-      kInnermost ? problem.conjugateA : prefersColumnMajor(problem, role::a);
+  columnMajor[role::a] = kInnermost || !mayAddRows
+                             ? problem.conjugateA
+                             : prefersColumnMajor(problem, role::a);
   columnMajor[role::b] = kInnermost || prefersColumnMajor(problem, role::b);
   const int64_t multiple =
       std::max(multipleFor(problem[role::a]), multipleFor(problem[role::d]));
   const bool blockScaled =
       scaleMode(role::scaleA, problem.attributes) > MUBLASLTRT_SCALE_VECTOR;
-  if (columnMajor[role::a] || blockScaled)
+  if (mayAddRows && (columnMajor[role::a] || blockScaled))
     problem.m = roundUp(problem.m, multiple);
   problem.n = roundUp(problem.n, multiple);
   problem.k = roundUp(problem.k, multiple);

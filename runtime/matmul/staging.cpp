@@ -32,7 +32,7 @@ Operand packedLike(Plan &plan, const Problem &problem, int which, Operand like,
   outer.stride = roundUp(inner.size, strideMultiple(problem, which));
   int64_t elements = checkedProduct(outer.stride, outer.size);
   // Each entry of a vector is aligned, since the batch may become a loop.
-  if (!isMatrix(which) && like.columns.dimension != Dimension::M)
+  if (!isMatrix(which))
     elements = roundUp(elements, vectorAlignment / bytes);
   const bool whole = staging.wholeBatch && !like.shared();
   for (size_t axis = problem.batch.size(); axis-- > 0;) {
@@ -87,7 +87,6 @@ bool isDescribable(const Problem &problem, int which, bool deviceMemory) {
   for (const int64_t stride : operand.batchStrides)
     if (stride < 0 || stride % multiple != 0 ||
         (needsVectors && !isMatrix(which) &&
-         operand.columns.dimension != Dimension::M &&
          stride * bytes % vectorAlignment != 0))
       return false;
   if (which == role::a || which == role::b) {

@@ -105,6 +105,14 @@ TEST(graphs, aScalarIsNotBakedIn) {
   CHECK_EQUAL(chain.module.counter("graph_captures"), 2);
 }
 
+TEST(graphs, programsThatNeverComeBackStopBeingCaptured) {
+  Chain chain(1);
+  for (int64_t addend = 0; addend < 200; ++addend)
+    for (int run = 0; run < 2; ++run)
+      chain.run(chain.x.fill(0), chain.result, addend);
+  CHECK_EQUAL(chain.module.counter("graph_captures"), 64);
+}
+
 TEST(graphs, aGraphSurvivesTheArenasGrowth) {
   Chain chain(2);
   Module hungry;

@@ -16,6 +16,7 @@ struct Request {
   uint64_t columns;
   int64_t leadingDimensionOfA;
   int candidate; // -1 for no algorithm.
+  musaStream_t stream;
 };
 
 enum class Reply { Compute, Refuse, WriteNothing, ComputeSlowly };
@@ -97,7 +98,8 @@ mublasLtMatmul(mublasLtHandle_t handle, mublasLtMatmulDesc_t operation,
                            MUBLASLT_MATRIX_LAYOUT_BATCH_COUNT),
       attributeOf<uint64_t>(ofLayout, layoutD, MUBLASLT_MATRIX_LAYOUT_COLS),
       attributeOf<int64_t>(ofLayout, layoutA, MUBLASLT_MATRIX_LAYOUT_LD),
-      -1};
+      -1,
+      stream};
   if (algorithm)
     std::memcpy(&request.candidate, algorithm, sizeof request.candidate);
   ++Faults::current->calls;
@@ -241,6 +243,35 @@ TEST(refusals, aSharedBNeverMakesABatchWithAnEpilogue) {
   matmul.input(role::b, f32, {4, 4});
   matmul.input(role::bias, f32, {4});
   matmul.check();
+}
+
+TEST(refusals, paddingAddsNothingToAnAmax) {
+  Faults faults;
+  faults.reply = [](auto &request) {
+    return refuseIf(request.leadingDimensionOfA % 4);
+  };
+  Matmul matmul(f32, 3, 3, 1);
+  matmul.output(role::a, f32, {3, 2}, {{1, 3}}).fill(1);
+  matmul.output(role::b, f32, {2, 3}).fill(-4);
+  matmul.output(role::bias, f32, {3}).fill(9);
+  matmul.output(role::amaxD, f32, {});
+  CHECK(contains(routeOf(matmul), "aligned copies"));
+}
+
+TEST(refusals, whatCannotBeCapturedIsLaunchedDirectly) {
+  Faults faults;
+  // Only the runtime's own capture is on another stream than the default.
+  faults.reply = [](auto &request) { return refuseIf(request.stream); };
+  const Matmul matmul(f32, 3, 4, 5);
+  Module module([&](auto *instance) { matmul.describe(instance); },
+                MUBLASLTRT_MODULE_REPLAYABLE);
+  for (int run = 0; run < 4; ++run)
+    module.run([&](auto *call, auto *) {
+      matmul.execute(call);
+      matmul.execute(call);
+    });
+  matmul.compare(matmul.expected());
+  CHECK(module.counter("gemm_calls") == 8 && faults.calls == 9);
 }
 
 TEST(refusals, tuningRejectsAFastCandidateThatIsWrong) {

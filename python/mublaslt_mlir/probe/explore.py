@@ -19,6 +19,8 @@ _MULTIPLES = (1, 4, 16)
 _AUX_MULTIPLE = 8
 _GELU_FORMS = frozenset({"gelu_erf", "gelu_tanh"})
 _TRAINING = frozenset({"backward", "bias_grad", "bias_grad_ab"})
+# Only a device that does a small problem this fast is given the large one.
+_FAST_SECONDS = 1.5e-4
 _LARGE = Problem(m=2048, n=2048, k=2048, transpose_b=True)
 _TIMED = {
     "f64": _LARGE.but(a="f64", b="f64", d="f64"),
@@ -73,8 +75,12 @@ def with_speeds(findings: Findings, seconds: Callable[[Problem], float | None]) 
             continue
         if problem.emulation and not capabilities.has("emulation", signature):
             continue
-        if time := seconds(problem):
-            work = problem.m * problem.n * (4 if name == "bytes" else 2 * problem.k)
+        timed = problem.but(m=problem.m // 8, n=problem.n // 8, k=min(problem.k, 256))
+        time = seconds(timed)
+        if time and time < _FAST_SECONDS:
+            timed, time = problem, seconds(problem)
+        if time:
+            work = timed.m * timed.n * (4 if name == "bytes" else 2 * timed.k)
             speeds[name] = float(f"{work / time:.2g}")
     return Findings(dataclasses.replace(capabilities, speeds=speeds), findings.failures)
 

@@ -28,6 +28,13 @@ def child_command(target: str, device: int) -> list[str]:
     return [sys.executable, "-m", "mublaslt_mlir.probe.child", target, str(device)]
 
 
+def child_environment() -> dict[str, str]:
+    """The child imports what this process does, and nothing from the working directory."""
+    paths = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    folders = (name for name in ("MUBLASLT_CACHE_DIR", "MUBLASLT_BACKEND_DIR") if os.getenv(name))
+    return os.environ | paths | {name: os.path.abspath(os.environ[name]) for name in folders}
+
+
 class Worker:
     """A `Trial`. The child answers each line of JSON with one, and is replaced if it dies."""
 
@@ -81,14 +88,10 @@ class Worker:
         if line is None:
             self._hangs += 1
             return {"failure": f"hung: no answer in {self._time_limit:g} s"}
-        return answer or {"failure": f"crashed: {_describe_exit(process.returncode)}"}
+        return answer or {"failure": f"crashed: {describe_exit(process.returncode)}"}
 
     def _start(self) -> subprocess.Popen[bytes]:
-        environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-            "MUBLASLT_AUTOTUNE": "0",
-            "MUBLASLT_GRAPHS": "0",
-        }
+        environment = child_environment() | {"MUBLASLT_AUTOTUNE": "0", "MUBLASLT_GRAPHS": "0"}
         with tempfile.TemporaryFile() as errors:
             try:
                 process = subprocess.Popen(
@@ -108,7 +111,7 @@ class Worker:
             self.close()
             errors.seek(0)
             lines = errors.read().decode(errors="replace").splitlines()
-        reason = lines[-1] if lines else _describe_exit(process.returncode)
+        reason = lines[-1] if lines else describe_exit(process.returncode)
         raise TargetError(f"the probe's process did not start: {reason}")
 
 
@@ -126,5 +129,5 @@ def _read_line(process: subprocess.Popen[bytes], seconds: float) -> bytes | None
     return line
 
 
-def _describe_exit(code: int | None) -> str:
+def describe_exit(code: int | None) -> str:
     return f"{signal.strsignal(-code)}" if code and code < 0 else f"exit status {code}"

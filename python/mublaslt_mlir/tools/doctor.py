@@ -15,10 +15,11 @@ from mublaslt_mlir.files import replacing
 from mublaslt_mlir.probe import store
 from mublaslt_mlir.probe.explore import Findings
 from mublaslt_mlir.probe.problem import Problem
+from mublaslt_mlir.probe.whole_program import check_whole_program
 from mublaslt_mlir.probe.worker import TIME_LIMIT
 from mublaslt_mlir.tools.command_line import run_tool, whole_number
 from mublaslt_passes.legalize.needs import describe
-from mublaslt_passes.targets import FEATURES, TARGETS
+from mublaslt_passes.targets import FEATURES, TARGETS, Support
 
 _CLEAR_LINE = "\r\x1b[K"
 
@@ -88,28 +89,41 @@ def _probe(target: str, flags: argparse.Namespace) -> None:
         print(_CLEAR_LINE * sys.stderr.isatty(), end="", file=sys.stderr, flush=True)
     _print_findings(findings, flags.verbose)
     text = store.profile_text(findings, flags.device)
+    profile = ""
     if not TARGETS[target].unrestricted:
-        print(f"Profile: {store.store(store.cached_path(target, flags.device), text)}")
+        profile = str(store.store(store.cached_path(target, flags.device), text))
+        print(f"Profile: {profile}")
     if flags.output:
         with replacing(flags.output) as temporary:
             temporary.write_text(text)
         print(f"Profile: {flags.output}")
     if not findings.capabilities.signatures:
         raise Error(f"no product is right on {target}; --verbose says why")
-    print(f"Passed: {target} multiplies {len(findings.capabilities.signatures)} sets of types")
+    if failure := check_whole_program(target, profile, flags.time_limit):
+        raise Error(f"a product followed by a generated kernel fails on {target}: {failure}")
+    count = len(findings.capabilities.signatures)
+    print(f"Passed: {target} multiplies {count} sets of types, and runs generated kernels")
 
 
 def _print_findings(findings: Findings, verbose: bool) -> None:
+    alike: dict[Support, list[str]] = {}
     for signature, support in findings.capabilities.signatures.items():
+        alike.setdefault(support, []).append(describe(signature))
+    for support, names in alike.items():
         words = [name for name in FEATURES if name in support.features] or ["the product only"]
-        text = "; ".join([", ".join(words), *support.constraints()])
-        print(textwrap.fill(f"  {describe(signature)}: {text}", 100, subsequent_indent=" " * 6))
+        print(*(f"  {name}" for name in names), sep="\n")
+        lines = textwrap.wrap("; ".join([", ".join(words), *support.constraints()]), 94)
+        print(*(f"      {line}" for line in lines), sep="\n")
     refused = [name for name, why in findings.failures.items() if why.startswith("refused")]
-    faults = [name for name in findings.failures if name not in refused]
+    faults: dict[str, list[str]] = {}
+    for name in (name for name in findings.failures if name not in refused):
+        faults.setdefault(name if verbose else name.rpartition(": ")[2], []).append(name)
     if faults:
         print("Faults, which compiled programs will avoid")
-    for name in faults:
-        print(f"  {name}: {findings.failures[name]}")
+    for first, *others in faults.values():
+        print(f"  {first}: {findings.failures[first]}")
+        if others:
+            print(f"      and with {len(others)} more sets of types")
     if refused:
         print(f"Refused: {len(refused)} checks{'' if verbose else '; --verbose lists them'}")
     for name in refused if verbose else ():

@@ -5,12 +5,12 @@ import re
 
 import numpy as np
 import pytest
-from corpus_cases import CASES
 from mlir import ir
 from mlir.passmanager import PassManager
 from small_programs import copy_of, linear, linear_inputs
 
 import mublaslt_mlir as ml
+from corpus_cases import CASES
 from mublaslt_mlir import dialect, passes
 
 TWO_FUNCTIONS = linear() + copy_of("tensor<2xf32>")

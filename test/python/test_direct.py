@@ -120,8 +120,7 @@ def test_every_planned_algorithm_can_be_selected(target):
         product.execute(c=a)
 
 
-def test_autotuning_times_candidates_and_changes_no_operand(target, tmp_path, monkeypatch):
-    monkeypatch.setenv("MUBLASLT_CACHE_DIR", str(tmp_path))
+def test_autotuning_times_candidates_and_changes_no_operand(target):
     a, b, c = integers((72, 40), (40, 56), (72, 56))
     expected, product = a @ b + c, ml.Matmul(a, b, c, target=target)
     assert all(algorithm.time_us is None for algorithm in product.plan())

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from corpus_cases import CASES
 from small_programs import copy_of, linear, linear_inputs
 
 import mublaslt_mlir as ml
+from corpus_cases import CASES
 
 pytestmark = pytest.mark.gpu
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from corpus_cases import CASES
 from small_programs import linear, linear_inputs
 
 import mublaslt_mlir as ml
+from corpus_cases import CASES
 
 
 def run_script(script):

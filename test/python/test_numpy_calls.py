@@ -151,6 +151,7 @@ def test_calls_keep_no_references(function):
     arguments = linear_inputs()
     objects = [*arguments, arguments[0].dtype, function]
     function(*arguments)
+    gc.collect()
     before = list(map(sys.getrefcount, objects))
     for _ in range(50):
         result = weakref.ref(function(*arguments))

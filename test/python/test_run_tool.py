@@ -6,9 +6,9 @@ import sys
 
 import numpy as np
 import pytest
-from corpus_cases import CASES, FOLDER
 from small_programs import linear
 
+from corpus_cases import CASES, FOLDER
 from mublaslt_mlir.tools import run
 
 

@@ -5,11 +5,11 @@ import io
 
 import numpy as np
 import pytest
-from corpus_cases import FOLDER
 from mlir import ir
 from small_programs import linear, linear_inputs
 
 import mublaslt_mlir as ml
+from corpus_cases import FOLDER
 from mublaslt_mlir.compiling import source
 
 TEXT = "// Größe\n" + linear()

@@ -54,7 +54,12 @@ class Pipeline(ConvertLinalgToMublaslt):
             guard_shapes(module)
             report = super().run(module)
             ExpandEmulation(self.target, self.profile).run(module)
-            Legalize(self.target, self.profile, self.remarks).run(module)
+            Legalize(
+                target=self.target,
+                profile=self.profile,
+                numerics=self.numerics,
+                remarks=self.remarks,
+            ).run(module)
 
             outline = OutlineKernels(target=self.target, numerics=self.numerics)
             outline.run(module)

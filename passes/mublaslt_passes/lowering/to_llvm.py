@@ -21,7 +21,8 @@ _PASSES = (
     "convert-math-to-funcs{convert-ctlz=false min-width-of-fpowi-exponent=65}",
     "convert-scf-to-cf",
     "convert-vector-to-llvm",
-    "convert-math-to-llvm",
+    # Left to libm, since log(1 + x) loses a small x.
+    "convert-math-to-llvm{approximate-log1p=false}",
     # After the LLVM conversion, for what it has no intrinsic for.
     "convert-math-to-libm",
     "convert-to-llvm",

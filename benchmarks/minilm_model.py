@@ -13,6 +13,8 @@ TOKENS = 128
 
 def load(target: str, device: str, attention: str = "sdpa") -> Any:
     """The real weights in f32 for the host; for a GPU, random ones of the same sizes in bf16."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     bert: Any = transformers.BertModel
     if target == "host":
         model = bert.from_pretrained(

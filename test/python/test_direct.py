@@ -97,10 +97,26 @@ def test_torch_tensors_give_tensors():
 
 def test_new_sizes_and_factors_need_no_compile():
     problem.shared_function.cache_clear()
-    for size in range(2, 6):
+    for size in range(22, 26):
         a, b = integers((size, size + 1), (size + 1, size + 2))
         np.testing.assert_array_equal(ml.matmul(a, b, alpha=size), size * a @ b)
     assert problem.shared_function.cache_info().misses == 1
+
+
+def test_repeated_calls_read_their_own_operands():
+    a, b, c = integers((8, 8), (8, 8), (8, 8))
+    swapped = a.astype(a.dtype.newbyteorder())
+    product = ml.Matmul(swapped, b)
+    for factor in (2, 3):
+        np.testing.assert_array_equal(ml.matmul(a, b, alpha=factor), factor * a @ b)
+        np.testing.assert_array_equal(ml.matmul(a, b, c, beta=factor), a @ b + factor * c)
+        np.testing.assert_array_equal(
+            ml.matmul(b, a, transpose_a=factor == 2), b.T @ a if factor == 2 else b @ a
+        )
+        np.testing.assert_array_equal(ml.matmul(a[0], b), a[0] @ b, strict=True)
+        np.testing.assert_array_equal(product.execute(), swapped @ b)
+        a += 1
+        swapped += 1
 
 
 def test_every_planned_algorithm_can_be_selected(target):

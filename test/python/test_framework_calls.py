@@ -89,6 +89,16 @@ def test_jax_arrays(element, dtype):
     np.testing.assert_array_equal(np.asarray(result, np.float32), x @ w + b)
 
 
+def test_jax_never_narrows_a_result():
+    jax = pytest.importorskip("jax")
+    source = """func.func @f(%x: tensor<2xf32>) -> tensor<2xf64> {
+      %y = arith.constant dense<0.1> : tensor<2xf64>
+      return %y : tensor<2xf64>
+    }"""
+    with pytest.raises(ml.ArgumentError, match="jax_enable_x64"):
+        ml.compile(source)(jax.device_put(np.float32([1, 2]), jax.devices("cpu")[0]))
+
+
 class Producer:
     def __init__(self, array):
         self.array = array

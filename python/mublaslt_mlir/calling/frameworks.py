@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from mublaslt_dialect.errors import ArgumentError
 from mublaslt_mlir.calling import runtime
 from mublaslt_mlir.calling.device_array import DeviceArray, is_device
 from mublaslt_mlir.value_types import ELEMENT_TYPES
@@ -152,7 +153,13 @@ def _jax(target: str) -> Framework:
     def export(array: Any) -> object:
         return array.block_until_ready().__dlpack__()
 
+    def require_type(dtype: Any) -> None:
+        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+            raise ArgumentError(f"a result is {dtype}, which JAX lacks without jax_enable_x64")
+
     def from_numpy(results: Arrays, _device: int) -> Arrays:
+        for result in results:
+            require_type(result.dtype)
         return tuple(jax.device_put(results, jax.local_devices(backend="cpu")[0]))
 
     if not is_device(target):
@@ -161,8 +168,7 @@ def _jax(target: str) -> Framework:
     def empty(shape: Shape, code: int, device: int) -> Any:
         [place] = [d for d in jax.local_devices(backend=target) if d.local_hardware_id == device]
         dtype = ELEMENT_TYPES[code].dtype
-        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
-            raise TypeError(f"JAX has no {dtype} arrays unless jax_enable_x64 is set")
+        require_type(dtype)
         # A reshape always makes a buffer of its own, where a scalar's might be shared.
         return jax.numpy.zeros(shape or (1,), dtype, device=place).reshape(shape)
 

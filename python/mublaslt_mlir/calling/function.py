@@ -6,7 +6,7 @@ import collections
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from mublaslt_dialect.errors import ArgumentError, ExecutionError
+from mublaslt_dialect.errors import ArgumentError, Error, ExecutionError
 from mublaslt_mlir.calling import frameworks, native_call, runtime
 from mublaslt_mlir.calling.arguments import Array, read_argument
 from mublaslt_mlir.calling.device_array import DeviceArray, device_types, is_device
@@ -104,7 +104,7 @@ class Function(native_call.Callable):
     def _fail(self, status: int, message: bytes, cause: BaseException | None) -> NoReturn:
         if cause is None:
             raise runtime.error(status, message)
-        if not isinstance(cause, Exception):
+        if isinstance(cause, Error) or not isinstance(cause, Exception):
             raise cause
         raise ExecutionError(f"cannot allocate a result: {cause}") from cause
 

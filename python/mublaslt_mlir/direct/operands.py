@@ -26,6 +26,8 @@ class Operands:
     first: Array
     """The first array on a device, or else A."""
     result: ElementType
+    are_as_given: bool
+    """None had to be reshaped or copied."""
     is_row: bool
     is_column: bool
     """Whether A and B were vectors, whose added axes the result must lose again."""
@@ -65,7 +67,8 @@ def read_operands(
         values[name] = array.value if shape == array.shape else array.value.reshape(shape)
         types[name] = ValueType(array.type.element, shape)
     first = next((array for array in arrays.values() if not array.on_host), arrays["a"])
-    return Operands(values, types, first, result, is_row, is_column)
+    as_given = all(values[name] is given[name] for name in given)
+    return Operands(values, types, first, result, as_given, is_row, is_column)
 
 
 def target_of(array: Array) -> str:

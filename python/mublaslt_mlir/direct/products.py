@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import inspect
+import numbers
 from typing import Any, NamedTuple
 
 from mublaslt_dialect.attributes import Emulation, Epilogue
@@ -16,6 +17,7 @@ from mublaslt_mlir.direct.operands import Operands, read_operands, target_of
 from mublaslt_mlir.direct.problem import Problem, new_function, shared_function
 from mublaslt_mlir.value_types import ValueType
 
+_OPERANDS = {"a", "b", "c", "bias", "alpha", "beta", "aux_in", "scale_a", "scale_b", "scale_d"}
 _BIAS_GRADS = {None: None, "d": "bias_grad", "a": "bias_grad_a", "b": "bias_grad_b"}
 
 
@@ -151,11 +153,17 @@ class Matmul:
         """
         if self._function is None:
             self._function = new_function(self._problem)
+        if stream is None and not blocking and self._are_like_the_planned(operands):
+            return self._function(*(self._given | operands).values())
         return self._run(self._function, self._replace(operands), stream, blocking)
 
+    def _are_like_the_planned(self, replacements: dict[str, Any]) -> bool:
+        return self._operands.are_as_given and all(
+            name in self._given and _kind(name, value) == _kind(name, self._given[name])
+            for name, value in replacements.items()
+        )
+
     def _replace(self, replacements: dict[str, Any]) -> Operands:
-        if not replacements:
-            return self._operands
         if unknown := [name for name in replacements if name not in self._given]:
             known = ", ".join(self._given)
             raise ArgumentError(f"the product has no operand {unknown[0]}, only: {known}")
@@ -194,17 +202,45 @@ class Matmul:
 
 
 _OPTIONS = frozenset(inspect.signature(Matmul).parameters)
+_MOST_SHORTCUTS = 1024
+_shortcuts: dict[object, tuple[Function, tuple[str, ...]]] = {}
 
 
 def matmul(
     a: Any, b: Any, c: Any = None, *, stream: Any = None, blocking: bool = False, **options: Any
 ) -> Any:
     """`Matmul(a, b, c, **options).execute(...)`, with compiled code shared between calls."""
+    given = {"a": a, "b": b, "c": c, **options}
+    key = tuple((name, _kind(name, value)) for name, value in given.items())
+    try:
+        known = _shortcuts.get(key)
+    except TypeError:  # Something in it cannot be hashed.
+        known, key = None, ()
+    if known and stream is None and not blocking:
+        function, names = known
+        return function(*map(given.get, names))
+
     if unknown := sorted(options.keys() - _OPTIONS):
         raise ArgumentError(f"matmul has no option {unknown[0]}")
-    product = Matmul(a, b, c, **options)
+    product = Matmul(**given)
     function = shared_function(_for_any_size(product._problem))
-    return product._run(function, product._operands, stream, blocking)
+    results = product._run(function, product._operands, stream, blocking)
+    if key and product._operands.are_as_given:
+        if len(_shortcuts) >= _MOST_SHORTCUTS:
+            _shortcuts.clear()
+        _shortcuts[key] = function, tuple(product._given)
+    return results
+
+
+def _kind(name: str, value: Any) -> object:
+    """All that decides how an argument of `matmul` is treated."""
+    if name not in _OPERANDS:
+        return type(value), value
+    try:
+        return type(value), value.shape, value.dtype, getattr(value, "device", None)
+    except AttributeError:
+        # An array that says nothing of itself is like no other.
+        return type(value) if value is None or isinstance(value, numbers.Number) else object()
 
 
 def _for_any_size(problem: Problem) -> Problem:

@@ -1,6 +1,7 @@
 """Writes a function's text, and evaluates it as it goes."""
 
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -79,6 +80,7 @@ class Builder:
         self.lines, self.parameters, self.arguments, self.results = [], [], [], []
         self.contractions = 0
         self.arrays = []
+        self._fills = {}
         self._names = 0
 
     def name(self):
@@ -92,6 +94,8 @@ class Builder:
 
     def axis(self, largest=33):
         size = self.common_size or self.choose.pick([size for size in SIZES if size <= largest])
+        if largest == 33 and not self.common_size and self.choose.one_in(16):
+            size = self.choose.pick((64, 67, 130))
         if self.may_be_empty and self.choose.one_in(4):
             size = 0
         return Axis(size, self.dynamic and not self.choose.one_in(3))
@@ -184,7 +188,29 @@ class Builder:
         name = self.emit(f"{text} -> {self.type(out)}" if arrow else text)
         return self.define(name, out.element, out.axes, value)
 
+    def is_scratch(self, buffer, live):
+        """Whether `buffer` is ours, and may be overwritten while `live` and the results last."""
+        kept = {self._owner(x.name) for x in (live, *self.results)}
+        owned = self.kind == "memref" and not buffer.name.startswith("%arg")
+        return owned and self._owner(buffer.name) == buffer.name and buffer.name not in kept
+
+    def _owner(self, name):
+        """The buffer that `name` is a view of."""
+        text = next((line for line in self.lines if line.startswith(f"{name} = memref.")), "")
+        source = re.match(r"\S+ = memref\.\w+ (%\w+)", text)
+        return self._owner(source[1]) if source else name
+
     def filled(self, number, element, axes):
+        """On tensors, one fill may serve several ops, as it does after CSE."""
+        shared = self._fills.get((float(np.real(number)), element, axes))
+        if shared in self.arrays and self.kind == "tensor" and not bounds.is_complex(element):
+            return shared
+        self._fills[float(np.real(number)), element, axes] = fill = self._fill(
+            number, element, axes
+        )
+        return fill
+
+    def _fill(self, number, element, axes):
         value = Bounded.exact(np.full(shape(axes), number, DTYPES[element]))
         scalar = self.constant(number, element)
         return self.into(

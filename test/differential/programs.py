@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies
 
-from . import bounds, contractions, epilogues
+from . import bounds, contractions, epilogues, surroundings
 from .bounds import DTYPES
 from .builder import Axis, Builder, Library, shape
 from .choices import Choices
@@ -46,7 +46,9 @@ def generate(choose, target="host"):
 def _generate(choose, library):
     builder = Builder(choose, library)
     with np.errstate(all="ignore"):
-        absorbs = choose.weighted({_chain: 14, _layer: 3, _training_step: 1})(builder)
+        absorbs = choose.weighted(
+            {_chain: 20, _layer: 3, _training_step: 2, surroundings.siblings: 1}
+        )(builder)
     return Program(
         builder.text(),
         builder.numerics,
@@ -65,10 +67,10 @@ def _chain(builder):
     """A contraction and any steps after it."""
     choose = builder.choose
     x = _term(builder, contractions.contraction(builder))
-    moves = {None: 20, _reshape: 3, _transpose: 2, _second_user: 3, _reduction_aside: 2}
+    moves = {None: 26, _reshape: 3, _transpose: 2, _second_user: 3, _reduction_aside: 2}
     moves |= {_slice: 1, _broadcast: 1, _next_product: 1, _sibling_product: 1, _in_place: 2}
     for _ in range(choose.pick((0, 1, 2, 2, 3, 3, 4, 6))):
-        move = choose.weighted(moves)
+        move = choose.weighted(moves | surroundings.MOVES)
         if move:
             x = _term(builder, move(builder, x))
         else:

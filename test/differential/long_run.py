@@ -1,7 +1,7 @@
-"""The long run: `PYTHONPATH=test python -m differential.long_run --programs 20000`.
+"""The long run: `PYTHONPATH=test python -m differential.long_run --programs 20000 --jobs 2`.
 
-Each program has a number, its seed. Programs run in a child process, so that a crash or a hang
-is put down to the one that caused it. `--minimize NUMBER` prints the smallest that fails alike.
+Each program has a number, its seed. Several are compiled as one function, in a child process.
+If that fails, crashes or hangs, they run one by one, to find the one to blame.
 """
 
 import argparse
@@ -14,49 +14,55 @@ import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from mublaslt_mlir.compiling import codegen
 from mublaslt_mlir.probe import device_profile
 
 from .check import check
 from .choices import Choices
-from .programs import generate
+from .programs import generate, joined
 
-SECONDS_PER_PROGRAM = 300
+TIME_LIMIT = 300
 
 
-def _serve(connection, target):
+def _check_all(requests, target):
+    groups = collections.defaultdict(list)
+    for request in requests:
+        source = Choices.from_seed if isinstance(request, int) else Choices.replaying
+        program = generate(source(request), target)
+        groups[program.numerics].append(program)
+    records = [record for group in groups.values() for record in check(joined(group), target)]
+    return [name for x in records if x.lowered for name in ("lowered", *x.absorbed)]
+
+
+def _serve(connection, options):
+    if options.unoptimized:
+        codegen._PASSES, codegen._DEFAULT_LEVEL = b"default<O0>", 0
     while True:
         try:
-            request = connection.recv()
+            requests = connection.recv()
         except EOFError:
             return
-        choose = (
-            Choices.from_seed(request) if isinstance(request, int) else Choices.replaying(request)
-        )
-        program = generate(choose, target)
         try:
-            report = check(program, target)
+            connection.send((None, _check_all(requests, options.target)))
         except Exception as error:
             connection.send((f"{type(error).__name__}: {error}", []))
-        else:
-            names = [name for record in report for name in record.absorbed]
-            connection.send((None, names + ["lowered" for record in report if record.lowered]))
 
 
 class Worker:
-    def __init__(self, target):
-        self.target, self.process = target, None
+    def __init__(self, options):
+        self.options, self.process = options, None
 
-    def run(self, request):
-        """Takes a seed or a list of choices. Returns the failure, if any, and what was fused."""
+    def run(self, *requests):
+        """Takes seeds or lists of choices. Returns the failure, if any, and what was fused."""
         if self.process is None:
             context = multiprocessing.get_context("spawn")
             self.connection, theirs = context.Pipe()
-            self.process = context.Process(target=_serve, args=(theirs, self.target), daemon=True)
+            self.process = context.Process(target=_serve, args=(theirs, self.options), daemon=True)
             self.process.start()
             theirs.close()
-        self.connection.send(request)
+        self.connection.send(requests)
         try:
-            if self.connection.poll(SECONDS_PER_PROGRAM):
+            if self.connection.poll(TIME_LIMIT):
                 return self.connection.recv()
             failure = "hang"
         except (EOFError, ConnectionError):
@@ -66,10 +72,20 @@ class Worker:
         self.process = None
         return failure, []
 
+    def blame(self, seeds):
+        """Returns the failures by the programs' numbers, and what was fused."""
+        failure, fused = self.run(*seeds)
+        if not failure:
+            return {}, fused
+        alone = {str(seed): self.run(seed) for seed in seeds}
+        failures = {seed: why for seed, (why, _) in alone.items() if why}
+        fused = [name for _, names in alone.values() for name in names]
+        return failures or {f"{seeds[0]} to {seeds[-1]} together": failure}, fused
+
 
 def kind_of(failure):
     first = failure.splitlines()[0]
-    return "wrong value" if "wrong value" in first else re.sub(r"\d+", "N", first)[:100]
+    return "wrong value" if "wrong value" in first else re.sub(r"\d+", "N", first)[:80]
 
 
 def minimize(worker, seed):
@@ -95,59 +111,65 @@ def minimize(worker, seed):
     return program, failure
 
 
-def _outcomes(target, seeds, jobs):
+def _outcomes(options, groups):
     local = threading.local()
 
-    def run(seed):
+    def run(seeds):
         if not hasattr(local, "worker"):
-            local.worker = Worker(target)
-        return seed, *local.worker.run(seed)
+            local.worker = Worker(options)
+        return len(seeds), *local.worker.blame(seeds)
 
-    pool = ThreadPoolExecutor(jobs)
+    pool = ThreadPoolExecutor(options.jobs)
     try:
-        yield from pool.map(run, seeds)
+        yield from pool.map(run, groups)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def run_all(target, seeds, jobs):
-    failures, fused = collections.defaultdict(list), collections.Counter()
-    for done, (seed, failure, names) in enumerate(_outcomes(target, seeds, jobs), 1):
+def run_all(options):
+    seeds = range(options.first, options.first + options.programs)
+    groups = [seeds[i : i + options.together] for i in range(0, len(seeds), options.together)]
+    kinds, fused, done = collections.defaultdict(list), collections.Counter(), 0
+    for count, failures, names in _outcomes(options, groups):
         fused.update(names)
-        if failure:
-            failures[kind_of(failure)].append(seed)
-            print(f"program {seed}: {failure.splitlines()[0][:300]}", flush=True)
-        if done % 500 == 0:
+        for number, failure in failures.items():
+            kinds[kind_of(failure)].append(number)
+            print(f"program {number}: {failure.splitlines()[0][:300]}", flush=True)
+        done += count
+        if done % 500 < count:
             print(f"{done} programs run", flush=True)
-    print(
-        f"{len(seeds)} programs, {sum(map(len, failures.values()))} failures; fused: {dict(fused)}"
-    )
-    for kind, numbers in failures.items():
-        print(f"{len(numbers)} x {kind}: programs {numbers[:10]}")
-    return bool(failures)
+    print(f"{done} programs, {sum(map(len, kinds.values()))} failures; fused: {dict(fused)}")
+    for kind, numbers in kinds.items():
+        print(f"{len(numbers)} x {kind}: programs {', '.join(numbers[:10])}")
+    return bool(kinds)
 
 
-def main():
+def _options():
     parser = argparse.ArgumentParser(prog="python -m differential.long_run", description=__doc__)
     parser.add_argument("--target", default="host")
     parser.add_argument("--programs", type=int, default=20000)
     parser.add_argument("--first", type=int, default=0, help="the number of the first program")
     parser.add_argument("--jobs", type=int, default=1, help="the number of child processes")
-    parser.add_argument("--show", type=int, nargs="+", metavar="NUMBER", help="only print these")
-    parser.add_argument("--minimize", type=int, nargs="+", metavar="NUMBER")
-    options = parser.parse_args()
+    parser.add_argument("--together", type=int, default=10, help="programs in one function")
+    parser.add_argument("--unoptimized", action="store_true", help="save time: run LLVM at O0")
+    numbers = {"type": int, "nargs": "+", "metavar": "NUMBER"}
+    parser.add_argument("--show", help="only print these programs", **numbers)
+    parser.add_argument("--minimize", help="print the smallest that fail as these do", **numbers)
+    return parser.parse_args()
+
+
+def main():
+    options = _options()
     if options.show:
         print(*(repr(generate(Choices.from_seed(seed))) for seed in options.show))
         return False
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(MUBLASLT_CACHE_DIR=cache, MUBLASLT_CACHE_MB="0")
-        if options.jobs > 1:
-            os.environ.setdefault("OMP_NUM_THREADS", "2")
+        os.environ.setdefault("OMP_NUM_THREADS", "2")
         device_profile(options.target)
         if not options.minimize:
-            seeds = range(options.first, options.first + options.programs)
-            return run_all(options.target, seeds, options.jobs)
-        worker = Worker(options.target)
+            return run_all(options)
+        worker = Worker(options)
         outcomes = [minimize(worker, seed) for seed in options.minimize]
         for seed, (program, failure) in zip(options.minimize, outcomes, strict=True):
             print(f"program {seed}: {failure}{program!r}" if failure else f"program {seed} passes")

@@ -1,5 +1,6 @@
 """Whole programs, and the hypothesis strategy that draws them."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,6 +57,27 @@ def _generate(choose, library):
         [(np.dtype(DTYPES[x.element]), x.value) for x in builder.results],
         builder.contractions,
         frozenset(absorbs or ()),
+    )
+
+
+def joined(parts):
+    """One function that does the work of all. They have the same numerics."""
+    parameters, lines, names, types = [], [], [], []
+    for index, part in enumerate(parts):
+        head, *body, tail, _ = re.sub(r"%(arg|v)(?=\d)", rf"%p{index}\1", part.source).splitlines()
+        parameters.append(head.removeprefix("func.func @main(").partition(") -> (")[0])
+        lines += body
+        returned, _, returned_types = tail.removeprefix("  return ").partition(" : ")
+        names.append(returned)
+        types.append(returned_types)
+    head = f"func.func @main({', '.join(parameters)}) -> ({', '.join(types)}) {{"
+    return Program(
+        "\n".join([head, *lines, f"  return {', '.join(names)} : {', '.join(types)}", "}"]),
+        parts[0].numerics,
+        [argument for part in parts for argument in part.arguments],
+        [result for part in parts for result in part.results],
+        sum(part.contractions for part in parts),
+        frozenset().union(*(part.absorbs for part in parts)),
     )
 
 

@@ -65,10 +65,8 @@ class _Rewriter:
             items, threads = map(self.value, scalars.rewrite([code.items, code.group], known))
             ins = [self._operand(operand) for operand in operands[: -len(outputs)]]
             flags = {"reads_outs": kernel.in_place, "strided": kernel.in_place}
-            launch = ops.launch(name, items, threads, ins, outs, **flags)
-            if code.checks:
-                launch.attributes["checked"] = ir.UnitAttr.get()
-            results = list(launch.results)
+            flags["checked"] = bool(code.checks)
+            results = list(ops.launch(name, items, threads, ins, outs, **flags).results)
         if kernel.in_place:
             return
         for output, result in zip(outputs, results, strict=True):

@@ -75,6 +75,14 @@ def test_indices_are_checked_even_in_rows_that_nothing_reads(target):
     np.testing.assert_array_equal(lookup(np.array([4, 0]), table), table[4:])
 
 
+def test_an_assertion_holds_even_if_nothing_uses_its_op(target):
+    program = Program()
+    x = program.argument(np.array([1, 0, 1], np.bool_))
+    program.map('cf.assert %a, "not all set"\n%r = arith.andi %a, %a : i1', x.data, x)
+    with pytest.raises(ml.Error, match="not all set"):
+        program.run([x], target)
+
+
 def test_sizes_that_disagree_are_an_error(target):
     source = """
     func.func @main(%a: tensor<?xf32>, %b: tensor<?xf32>) -> tensor<?xf32> {
@@ -91,6 +99,15 @@ def test_strided_memrefs_are_updated_in_place(target):
     wanted[:, 1:39:2] *= 3
     wanted[:, 0] += wanted[:, 1:39:2].sum(1)
     np.testing.assert_array_equal(ml.compile(STRIDED, target=target)(x, 3.0), wanted)
+
+
+@pytest.mark.parametrize(("axis", "shape"), [(0, "?x?x?"), (1, "3x1x20"), (2, "3x1x20")])
+def test_softmax_in_place(target, axis, shape):
+    type = f"memref<{shape}xf32>"
+    softmax = f"linalg.softmax dimension({axis}) ins(%x : {type}) outs(%x : {type})"
+    function = ml.compile(f"func.func @main(%x: {type}) {{\n{softmax}\nreturn\n}}", target=target)
+    x = np.random.default_rng(0).normal(size=(3, 1, 20)).astype(np.float32)
+    np.testing.assert_allclose(function(x), np.exp(x) / np.exp(x).sum(axis, keepdims=True), 1e-5)
 
 
 def test_kernels_run_inside_loops(target):

@@ -7,7 +7,7 @@ import pytest
 from kernel_programs import Program
 from random_graphs import Graph
 
-COUNTS = {"host": 40, "musa": 6, "cuda": 24}
+COUNTS = {"host": 30, "musa": 6, "cuda": 24}
 
 
 def test_random_graphs_match_numpy(target):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlir import ir
 
 from mublaslt_passes.kernels.algebra import indices, scalars
-from mublaslt_passes.kernels.algebra.nodes import COLUMN, ONE, STEP, ZERO, Node
+from mublaslt_passes.kernels.algebra.nodes import COLUMN, ONE, STEP, ZERO, Node, node
 from mublaslt_passes.kernels.reading.block import Block
 from mublaslt_passes.kernels.reading.reductions import Reduction
 from mublaslt_passes.kernels.reading.scalar_ops import settle
@@ -16,7 +16,8 @@ from mublaslt_passes.kernels.tensors import Tensor, axes_of, extents_of
 def read_softmax(block: Block) -> list[Tensor]:
     op = block.op
     if not len(op.results):
-        raise Unsupported
+        _update_memref(block)
+        return []
     source = block.tensor(op.operands[0])
     shape, element = block.typed_shape(op.result, block.shape(source)), source.element
     axes, axis = axes_of(shape), ir.IntegerAttr(op.attributes["dimension"]).value
@@ -40,3 +41,35 @@ def read_softmax(block: Block) -> list[Tensor]:
     powers = block.define(shape, [settled(scalars.call("exp", shifted))], [source])
     shares = scalars.binary("divf", powers.at(axes)[0], total("addf", powers))
     return [block.define(shape, [settled(shares)], [powers])]
+
+
+def _update_memref(block: Block) -> None:
+    """One kernel, whose rows lie along the axis, since nothing may be stored on the way."""
+    source, out = (block.tensor(operand) for operand in block.op.operands)
+    if source.strides is None or out.strides is None or source.element != out.element:
+        raise Unsupported
+    for number, (a, b) in enumerate(zip(source.shape, out.shape, strict=True)):
+        block.require_equal(a, b, f"the sizes on axis {number} disagree")
+    axis = ir.IntegerAttr(block.op.attributes["dimension"]).value
+
+    def axis_last(items: tuple[Node, ...]) -> tuple[Node, ...]:
+        return (*items[:axis], *items[axis + 1 :], items[axis])
+
+    shape = axis_last(block.shape(source))
+    axes, column = axes_of(shape), indices.variable(COLUMN, shape[-1])
+
+    def score(position: Node) -> Node:
+        return source.at((*axes[:axis], position, *axes[axis:-1]))[0]
+
+    def total(combiner: str, term: Node) -> Node:
+        combined = term if column is ZERO else node("reduce", term.type, (term,), combiner)
+        return settle(combined, out.element, block.strict)
+
+    def power(position: Node) -> Node:
+        shifted = scalars.binary("subf", score(position), total("maximumf", score(column)))
+        shifted = settle(shifted, out.element, block.strict)
+        return settle(scalars.call("exp", shifted), out.element, block.strict)
+
+    shares = scalars.binary("divf", power(axes[-1]), total("addf", power(column)))
+    result = block.add(Tensor(shape, out.element, axes=axes, parts=(shares,)))
+    block.updates.append([(result, Tensor(shape, out.element, out.value, axis_last(out.strides)))])

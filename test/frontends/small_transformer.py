@@ -69,10 +69,12 @@ def check_training(wrap=lambda model: model, seed=0):
 
 def check_data_parallel():
     def wrap(model):
-        # Small buckets make Dynamo cut the graph, to overlap the reductions.
-        return nn.parallel.DistributedDataParallel(model, bucket_cap_mb=0.04)
+        return nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1)
 
-    model, _ = check_training(wrap, seed=dist.get_rank())
+    # Dynamo cuts the graph at each bucket, to overlap the reductions; this model fills two.
+    dist._DEFAULT_FIRST_BUCKET_BYTES = 40_000
+    model, compiled = check_training(wrap, seed=dist.get_rank())
+    assert len(compiled.graphs) == 4
     weights = [torch.empty_like(model.positions) for _ in range(2)]
     dist.all_gather(weights, model.positions.detach())
     assert torch.equal(*weights)

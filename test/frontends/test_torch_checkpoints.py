@@ -104,4 +104,10 @@ def test_whisper_encoder():
     chirp = torch.sin(2000 * seconds * (1 + seconds)) / 4 + torch.randn_like(seconds) / 50
     extract = transformers.AutoFeatureExtractor.from_pretrained(name)
     features = extract(chirp.numpy(), sampling_rate=16000, return_tensors="pt")
-    check_model(load("AutoModel", name).encoder, **features)
+    encoder = load("AutoModel", name).encoder
+    compiled = Compiled(encoder)
+    actual, expected = compiled(**features)[0], encoder(**features)[0]
+    # Relative to the largest value, which is 17. Element by element, eager is itself 5e-4 from f64,
+    # and its own two attention kernels are 1.2e-3 apart.
+    assert (actual - expected).abs().max() <= 1e-4 * expected.abs().max()
+    assert_compiled(compiled)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import torch
 from torch.fx import Graph, Node
 
+from ..checks import warn_of_fallback
 from .nodes import aten_name, display_name, is_getitem, kind_of, mutates, tensors_of
 from .rules import Kind
 from .sizes import InputSizes
@@ -28,6 +30,8 @@ def refusals(graph: Graph) -> dict[Node, str]:
             _check_device(node)
         except UnsupportedError as error:
             reasons[node] = str(error)
+        except Exception as error:
+            reasons[node] = warn_of_fallback(error, f"{display_name(node)} in PyTorch")
     return reasons
 
 
@@ -57,11 +61,15 @@ def _index_arithmetic(graph: Graph) -> dict[Node, str]:
             from_integers.add(node)
     exact: dict[Node, str] = {}
     for node in reversed(graph.nodes):
-        truncates = aten_name(node) == "_to_copy.default" and not _is_float(node)
+        truncates = aten_name(node) == "_to_copy.default" and _is_integer(node)
         if node in from_integers and (truncates or node in exact):
             floats = [each for each in node.all_input_nodes if _is_float(each)]
             exact |= dict.fromkeys(floats, "it computes integers in floating point")
     return exact
+
+
+def _is_integer(node: Node) -> bool:
+    return not _is_float(node) and all(tensor.dtype != torch.bool for tensor in tensors_of(node))
 
 
 def _is_float(node: Node) -> bool:

@@ -109,7 +109,7 @@ def _var(call: Call, x: Value, dims: list[int] | None, correction: Any, *_: Any)
     if correction not in (None, 0, 1):
         raise UnsupportedError("its correction is neither 0 nor 1")
     centred = x - mean(x, axes)
-    freedom = count(x, axes) - (correction != 0)
+    freedom = count(x, axes) - int(correction != 0)
     return reshape(total(centred * centred, axes) / freedom, call.shape)
 
 

@@ -88,8 +88,8 @@ bool LaunchOp::readsOperand(OpOperand &operand) {
 
 void LaunchOp::getEffects(Effects &effects) {
   addMemRefEffects(*this, effects);
-  // A kernel without outputs runs for its checks, and must not be erased.
-  if (getOutputs().empty())
+  // A kernel that runs for its checks must not be erased.
+  if (getChecked() || getOutputs().empty())
     effects.emplace_back(MemoryEffects::Write::get());
 }
 

@@ -76,11 +76,13 @@ func.func @sizes_need_no_product(%a: tensor<?x4xf32>, %b: !t, %m: index) -> (ind
 // CHECK-NEXT: mublaslt.matmul
 // CHECK-NEXT: mublaslt.matmul
 // CHECK-NEXT: mublaslt.launch
+// CHECK-NEXT: mublaslt.launch {{.*}} {checked}
 // CHECK-NEXT: return
 func.func @effects_stay(%a: !m, %d: !m, %x: !t, %n: index) {
   mublaslt.matmul ins(%a, %a : !m, !m) c(%d : !m) outs(%d : !m)
   mublaslt.matmul ins(%a, %a : !m, !m) c(%d : !m) outs(%d : !m)
   mublaslt.launch @kernel items(%n) group(%n) ins(%x : !t)
+  %unused = mublaslt.launch @kernel items(%n) group(%n) outs(%x : !t) {checked} -> !t
   return
 }
 

@@ -102,9 +102,9 @@ func.func private @kernel() attributes {mublaslt.kernel}
 
 // CHECK-LABEL: @launches
 // CHECK: mublaslt.launch @kernel items(%[[N:.*]]) group(%[[N]]) ins(%{{.*}}, %[[N]] : tensor<?xf32>, index) outs(%{{.*}} : tensor<?xf32>) -> tensor<?xf32>
-// CHECK: mublaslt.launch @kernel items(%[[N]]) group(%[[N]]) outs(%{{.*}} : memref<4xi1>) {reads_outs, strided}
+// CHECK: mublaslt.launch @kernel items(%[[N]]) group(%[[N]]) outs(%{{.*}} : memref<4xi1>) {checked, reads_outs, strided}
 func.func @launches(%x: tensor<?xf32>, %m: memref<4xi1>, %n: index) {
   %r = mublaslt.launch @kernel items(%n) group(%n) ins(%x, %n : tensor<?xf32>, index) outs(%x : tensor<?xf32>) -> tensor<?xf32>
-  mublaslt.launch @kernel items(%n) group(%n) outs(%m : memref<4xi1>) {reads_outs, strided}
+  mublaslt.launch @kernel items(%n) group(%n) outs(%m : memref<4xi1>) {checked, reads_outs, strided}
   return
 }

@@ -59,7 +59,7 @@ def test_launch_is_rebuilt_from_its_properties():
     _module, found = every_op(ops.LaunchOp)
     assert len(found) == 2
     for op in found:
-        flags = {"reads_outs": op.reads_outs, "strided": op.strided}
+        flags = {"reads_outs": op.reads_outs, "strided": op.strided, "checked": op.checked}
         arguments = (op.kernel, op.items, op.group, op.inputs, op.outputs)
         assert_same(ops.launch(*arguments, **flags, ip=ir.InsertionPoint(op)), op)
 

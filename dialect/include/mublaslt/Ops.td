@@ -219,7 +219,8 @@ def Mublaslt_LaunchOp : Mublaslt_Op<"launch", [
     A CPU kernel has the type `(words: !llvm.ptr, begin: i64, end: i64) -> i32`. A
     device kernel is a declaration with its code in `mublaslt.source`, which can
     use the module's `mublaslt.kernel_prelude`. The function's `mublaslt.checks`
-    lists the messages of the checks that can fail.
+    lists the messages of the checks that can fail. An op with `checked`, or with
+    no `outs`, runs for those checks even if nothing uses its results.
   }];
 
   let arguments = (ins
@@ -229,7 +230,8 @@ def Mublaslt_LaunchOp : Mublaslt_Op<"launch", [
     Variadic<Mublaslt_Word>:$inputs,
     Variadic<Mublaslt_Array>:$outputs,
     UnitAttr:$reads_outs,
-    UnitAttr:$strided
+    UnitAttr:$strided,
+    UnitAttr:$checked
   );
 
   let assemblyFormat = [{

@@ -17,6 +17,7 @@ class LaunchOp(ir.OpView):
 
     reads_outs = Field(has_flag)
     strided = Field(has_flag)
+    checked = Field(has_flag)
 
     @property
     def kernel(self) -> str:
@@ -48,11 +49,12 @@ def launch(
     *,
     reads_outs: bool = False,
     strided: bool = False,
+    checked: bool = False,
     loc: ir.Location | None = None,
     ip: ir.InsertionPoint | None = None,
 ) -> LaunchOp:
     """Builds a `mublaslt.launch` of the function named `kernel`."""
-    flags = {"reads_outs": reads_outs, "strided": strided}
+    flags = {"reads_outs": reads_outs, "strided": strided, "checked": checked}
     attributes: dict[str, ir.Attribute] = {
         "kernel": ir.FlatSymbolRefAttr.get(kernel, items.context),
         **{name: ir.UnitAttr.get(items.context) for name, is_set in flags.items() if is_set},

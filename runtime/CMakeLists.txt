@@ -14,7 +14,10 @@ option(MUBLASLTRT_BUILD_TESTS "Build the runtime's tests, and the musa back end 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
 endif()
+# -O3 would only slow the build: a call's time goes in the libraries.
+set(optimization -O2)
 if(MUBLASLTRT_SANITIZE)
+  set(optimization -O1)
   add_compile_options(-fsanitize=${MUBLASLTRT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${MUBLASLTRT_SANITIZE})
 endif()
@@ -27,9 +30,7 @@ function(mublasltrt_settings target)
     ${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
                          CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON)
   target_include_directories(${target} PRIVATE ${runtime_dir} ${runtime_dir}/include)
-  # -O3 would only slow the build: the time goes in the libraries.
-  target_compile_options(
-    ${target} PRIVATE -Wall -Wextra $<$<CONFIG:Release>:$<IF:$<BOOL:${MUBLASLTRT_SANITIZE}>,-O1,-O2>>)
+  target_compile_options(${target} PRIVATE -Wall -Wextra $<$<CONFIG:Release>:${optimization}>)
   target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 

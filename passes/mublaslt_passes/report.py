@@ -54,7 +54,7 @@ REMEDIES = {
     "nonuniform_scale": "Scale by one number, or by one value per row or per column.",
     "runtime_beta": "Scale C in an op of its own, or use numerics=fast: a beta of 0 hides NaN.",
     "feeds_reduction": "None is needed: the rest runs in the kernel of that reduction.",
-    "saved_value": "Compile the forward and backward steps together, in one type and layout.",
+    "saved_value": "Save the forward value in the type and layout of the gradient.",
     "unclamped_fp8": "Clamp to the FP8 range before the cast, as the library does, or use fast.",
     "gelu_form": "Write the GELU form that the target has, or allow the swap: numerics=fast.",
     "relu_drops_nan": "Write a ReLU that keeps NaN (arith.maximumf), or use numerics=fast.",

@@ -67,16 +67,20 @@ class Converter:
         return True
 
     def _rewrite(self, contraction: Contraction, decision: Decision, number: int) -> None:
-        source = decision.plan.mask_from
-        forward = self.calls.pop(identity(source), None) if source is not None else None
-        rewriter = Rewriter(contraction, decision.chain, decision.plan, self.waiting)
+        plan = decision.plan
+        source = plan.mask_from or (plan.signs and plan.signs.producer)
+        forward = self.calls.get(identity(source)) if source else None
+        if forward is not None:
+            record, location = self.records[forward]
+            self.records[forward] = _after_drelu(record, plan.mask_from is not None), location
+        if plan.mask_from is not None:
+            self.calls.pop(identity(plan.mask_from), None)
+        rewriter = Rewriter(contraction, decision.chain, plan, self.waiting)
         call = rewriter.run()
         if len(call.results):
             self.calls[identity(call)] = number
         if forward is not None and rewriter.forward is not None:
             self.calls[identity(rewriter.forward)] = forward
-            record, location = self.records[forward]
-            self.records[forward] = _with_mask(record), location
 
 
 def _stopped(record: Record, stop: RefusalError | None) -> Record:
@@ -94,9 +98,10 @@ def _lowered(record: Record, decision: Decision) -> Record:
     return _stopped(record, decision.stop)
 
 
-def _with_mask(record: Record) -> Record:
-    record = dataclasses.replace(record, absorbed=record.absorbed | {"aux"})
+def _after_drelu(record: Record, gives_mask: bool) -> Record:
+    """The record of a forward call, once a backward one has absorbed the test of its result."""
+    if gives_mask:
+        record = dataclasses.replace(record, absorbed=record.absorbed | {"aux"})
     if record.detail != "arith.cmpf":
         return record
-    # The comparison that ended the forward chain is what the mask has replaced.
     return dataclasses.replace(record, stopped_at=None, reason=None, detail="")

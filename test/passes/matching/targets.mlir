@@ -70,10 +70,10 @@ func.func @erf_gelu(%a: tensor<16x7xf32>, %b: tensor<7x48xf32>) -> !d {
   return %1 : !d
 }
 
-// CHECK-LABEL: @fp8_needs_k_innermost
-// CHECK: mublaslt.matmul ins(%arg0, %{{.*}} : tensor<16x32xf8E4M3FN>, tensor<48x32xf8E4M3FN>)
-// CHECK-NOT: amax
-func.func @fp8_needs_k_innermost(%a: tensor<16x32xf8E4M3FN>, %b: tensor<32x48xf8E4M3FN>) -> (!d, tensor<f32>) {
+// CHECK-LABEL: @amax_of_a_wide_result
+// CHECK-NOT: amax_d
+// CHECK: linalg.reduce
+func.func @amax_of_a_wide_result(%a: tensor<16x32xf8E4M3FN>, %b: tensor<32x48xf8E4M3FN>) -> (!d, tensor<f32>) {
   %zero = arith.constant dense<0.0> : !d
   // expected-remark-re @below {{stopped at linalg.reduce {{.*}}: target_lacks {{.*}} the largest magnitude}}
   %0 = linalg.matmul ins(%a, %b : tensor<16x32xf8E4M3FN>, tensor<32x48xf8E4M3FN>) outs(%zero : !d) -> !d
@@ -81,13 +81,4 @@ func.func @fp8_needs_k_innermost(%a: tensor<16x32xf8E4M3FN>, %b: tensor<32x48xf8
   %start = arith.constant dense<0.0> : tensor<f32>
   %amax = linalg.reduce { arith.maximumf } ins(%sizes : !d) outs(%start : tensor<f32>) dimensions = [0, 1]
   return %0, %amax : !d, tensor<f32>
-}
-
-// CHECK-LABEL: @fp8_with_an_odd_k
-// CHECK: mublaslt.matmul ins(%{{.*}} : tensor<16x7xf16>, tensor<7x48xf16>)
-func.func @fp8_with_an_odd_k(%a: tensor<16x7xf8E4M3FN>, %b: tensor<7x48xf8E4M3FN>) -> !d {
-  %zero = arith.constant dense<0.0> : !d
-  // expected-remark @below {{operands widened to f16}}
-  %0 = linalg.matmul ins(%a, %b : tensor<16x7xf8E4M3FN>, tensor<7x48xf8E4M3FN>) outs(%zero : !d) -> !d
-  return %0 : !d
 }

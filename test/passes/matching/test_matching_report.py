@@ -12,9 +12,11 @@ import mublaslt_dialect
 from corpus_cases import CASES
 from mublaslt_dialect.errors import CompileError, Error
 from mublaslt_dialect.ops import MatmulOp
+from mublaslt_passes import profiles
 from mublaslt_passes.convert_linalg import ConvertLinalgToMublaslt
 from mublaslt_passes.matching import converter
 from mublaslt_passes.report import ABSORBABLE, REMEDIES, Report
+from mublaslt_passes.targets import Capabilities, Signature, Support
 from mublaslt_passes.traversal import walk
 
 FOLDER = Path(__file__).parent
@@ -41,7 +43,7 @@ def test_a_lit_test_expects_each_name(name):
 def test_every_reason_in_the_source_has_a_remedy():
     source = "".join(path.read_text() for path in Path(converter.__file__).parent.rglob("*.py"))
     raised = set(re.findall(r'RefusalError\(\s*"(\w+)"', source))
-    assert raised | {"after_activation"} == set(REMEDIES)
+    assert raised == set(REMEDIES)
 
 
 def test_the_manual_has_every_name():
@@ -131,3 +133,23 @@ def test_long_chains_need_no_recursion(op):
     }}""")
     module.operation.verify()
     assert [record.lowered for record in report] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("k", "b_type", "widened"),
+    [(32, "tensor<48x32xf8E4M3FN>", False), (7, "tensor<7x48xf32>", True)],
+)
+def test_a_profile_with_limits_gets_a_copy_or_wider_operands(k, b_type, widened, monkeypatch):
+    signatures = {
+        Signature("f8E4M3FN", "f8E4M3FN", "f32"): Support(frozenset(), 16, k_innermost=True),
+        Signature("f32", "f32", "f32"): Support(frozenset()),
+    }
+    monkeypatch.setattr(profiles, "resolve", lambda *_: Capabilities("musa", True, signatures))
+    a, b, d = f"tensor<5x{k}xf8E4M3FN>", f"tensor<{k}x48xf8E4M3FN>", "tensor<5x48xf32>"
+    module, (record,) = convert(f"""func.func @main(%a: {a}, %b: {b}) -> {d} {{
+        %zero = arith.constant dense<0.0> : {d}
+        %0 = linalg.matmul ins(%a, %b : {a}, {b}) outs(%zero : {d}) -> {d}
+        return %0 : {d}
+    }}""")
+    assert str(MatmulOp(walk(module.operation, {"mublaslt.matmul"})[0]).b.type) == b_type
+    assert any("widened to f32" in note for note in record.workarounds) == widened

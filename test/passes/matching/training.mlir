@@ -119,7 +119,7 @@ func.func @drelu_from_the_pre_activation(%a: !a, %b: !b, %dy: !a, %w: !b) -> (!d
   %zero = arith.constant dense<0.0> : !d
   // expected-remark @below {{absorbed relu, aux}}
   %p = linalg.matmul ins(%a, %b : !a, !b) outs(%zero : !d) -> !d
-  %on = arith.cmpf ogt, %p, %zero : !d
+  %on = arith.cmpf ugt, %p, %zero : !d
   %y = arith.maximumf %p, %zero : !d
   // expected-remark @below {{absorbed drelu}}
   %g = linalg.matmul ins(%dy, %w : !a, !b) outs(%zero : !d) -> !d
@@ -143,11 +143,56 @@ func.func @gradient_that_passes_at_zero(%a: !a, %b: !b, %dy: !a, %w: !b) -> (!d,
 }
 
 // CHECK-LABEL: @drelu_without_its_forward_call(
-// CHECK-NOT: epilogue
+// CHECK: %[[MASK:.*]] = linalg.generic
+// CHECK: aux_in(%[[MASK]] : tensor<5x16xi8>) {{.*}}epilogue<drelu>
 func.func @drelu_without_its_forward_call(%a: !a, %b: !b, %y: !d) -> !d {
   %zero = arith.constant dense<0.0> : !d
-  // expected-remark-re @below {{absorbed nothing; stopped at {{.*}}: saved_value}}
+  // expected-remark @below {{absorbed drelu}}
   %p = linalg.matmul ins(%a, %b : !a, !b) outs(%zero : !d) -> !d
+  %on = arith.cmpf ogt, %y, %zero : !d
+  %r = arith.select %on, %p, %zero : tensor<5x11xi1>, !d
+  return %r : !d
+}
+
+// CHECK-LABEL: @drelu_of_a_product_with_its_own_forward_result(
+// CHECK: %[[F:.*]]:2 = mublaslt.matmul
+// CHECK: mublaslt.matmul ins(%[[F]]#0, {{.*}} aux_in(%[[F]]#1
+func.func @drelu_of_a_product_with_its_own_forward_result(%a: !a, %b: !b, %w: tensor<11x11xf32>) -> !d {
+  %zero = arith.constant dense<0.0> : !d
+  // expected-remark @below {{absorbed relu, aux}}
+  %p = linalg.matmul ins(%a, %b : !a, !b) outs(%zero : !d) -> !d
+  %y = arith.maximumf %p, %zero : !d
+  // expected-remark @below {{absorbed drelu}}
+  %g = linalg.matmul ins(%y, %w : !d, tensor<11x11xf32>) outs(%zero : !d) -> !d
+  %on = arith.cmpf ugt, %y, %zero : !d
+  %r = arith.select %on, %g, %zero : tensor<5x11xi1>, !d
+  return %r : !d
+}
+
+// Near miss: this gradient is 0 for NaN, where the forward call's mask is set.
+// CHECK-LABEL: @drelu_that_stops_at_nan(
+// CHECK: epilogue<relu>
+// CHECK: arith.cmpf ogt
+// CHECK: epilogue<drelu>
+func.func @drelu_that_stops_at_nan(%a: !a, %b: !b, %dy: !a, %w: !b) -> (!d, !d) {
+  %zero = arith.constant dense<0.0> : !d
+  // expected-remark @below {{absorbed relu}}
+  %p = linalg.matmul ins(%a, %b : !a, !b) outs(%zero : !d) -> !d
+  %on = arith.cmpf ogt, %p, %zero : !d
+  %y = arith.maximumf %p, %zero : !d
+  // expected-remark @below {{absorbed drelu}}
+  %g = linalg.matmul ins(%dy, %w : !a, !b) outs(%zero : !d) -> !d
+  %r = arith.select %on, %g, %zero : tensor<5x11xi1>, !d
+  return %y, %r : !d, !d
+}
+
+// CHECK-LABEL: @saved_value_transposed(
+// CHECK-NOT: epilogue
+func.func @saved_value_transposed(%a: !a, %b: !b, %yt: tensor<11x5xf32>) -> !d {
+  %zero = arith.constant dense<0.0> : !d
+  // expected-remark @below {{saved_value}}
+  %p = linalg.matmul ins(%a, %b : !a, !b) outs(%zero : !d) -> !d
+  %y = linalg.transpose ins(%yt : tensor<11x5xf32>) outs(%zero : !d) permutation = [1, 0]
   %on = arith.cmpf ogt, %y, %zero : !d
   %r = arith.select %on, %p, %zero : tensor<5x11xi1>, !d
   return %r : !d

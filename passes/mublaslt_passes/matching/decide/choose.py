@@ -10,16 +10,15 @@ from mlir import ir
 from mublaslt_passes.matching import elements
 from mublaslt_passes.matching.axes import flatten
 from mublaslt_passes.matching.decide.operands import OperandChoices
-from mublaslt_passes.matching.decide.outputs import is_amax
 from mublaslt_passes.matching.decide.plan import Plan, Policy, RefusalError
 from mublaslt_passes.matching.decide.planner import Planner
+from mublaslt_passes.matching.decide.stops import Stops
 from mublaslt_passes.matching.read.buffers import BufferChain
 from mublaslt_passes.matching.read.chain import Chain, Place, TensorChain
 from mublaslt_passes.matching.read.contraction import Contraction
-from mublaslt_passes.matching.read.expression import Node, ancestry
+from mublaslt_passes.matching.read.expression import Node
 from mublaslt_passes.matching.read.reader import Reader
 from mublaslt_passes.matching.read.structured import is_irregular
-from mublaslt_passes.matching.read.uses import consumers
 from mublaslt_passes.matching.recognise.formula import (
     ONE,
     Formula,
@@ -27,7 +26,7 @@ from mublaslt_passes.matching.recognise.formula import (
     recognise,
     term_of,
 )
-from mublaslt_passes.targets import FEATURES
+from mublaslt_passes.traversal import defining_op
 
 
 class Decision(NamedTuple):
@@ -74,7 +73,11 @@ def _follow(reader: Reader, contraction: Contraction) -> tuple[Chain, Node]:
         reader.graph.root(contraction.type),
     )
     if len(op.results):
-        init = reader.operand(contraction.init, layout)
+        origin = defining_op(contraction.init)
+        # Any contents will do for an empty tensor, and zeros need not be read.
+        is_empty = origin is not None and origin.name == "tensor.empty"
+        zero = reader.graph.constant(0, node.type)
+        init = zero if is_empty else reader.operand(contraction.init, layout)
         return TensorChain(reader, op, Place(op.result, node, layout)), init
     inputs = [
         value for value in contraction.op.operands[:-1] if isinstance(value.type, ir.MemRefType)
@@ -163,67 +166,5 @@ class _Search:
             refusal.reason == "second_user" and "gelu" in (self.formulas[node].activation or "")
             for node, refusal in self.refusals.items()
         )
-        return Decision(self.chain, self.plan, self._stop(), may_improve)
-
-    def _stop(self) -> RefusalError | None:
-        end, chain = self.plan.end, self.chain
-        later = {end}
-        for node in chain.nodes:
-            later |= {node} if later.intersection(node.args) else set()
-        refused = [node for node in chain.nodes if node in later and node in self.refusals]
-        has_activation = bool(self.formulas[end].activation)
-        for node in refused:
-            formula = self.formulas[node]
-            if (formula.activation and not has_activation) or formula.unscaled:
-                return self._located(node)
-        if stop := self._reduction_stop(later):
-            return stop
-        if refused and not self._rejoins(refused[0]):
-            return self._located(refused[0])
-        return self._unknown_stop(later)
-
-    def _located(self, node: Node) -> RefusalError:
-        refusal = self.refusals[node]
-        if refusal.op is None:
-            path = [item for item in ancestry([node], stop={self.plan.end}) if item.chained]
-            first = next(item for item in path[1:] if item.kind != "cast" or item is node)
-            refusal.op = self.chain.first_step[first].op
-        return refusal
-
-    def _rejoins(self, node: Node) -> bool:
-        """Whether `node` is only one part of a larger function, as -x is of SiLU."""
-        others = {blocker.user for blocker in self.chain.blockers(node) if blocker.user}
-        own = {node}
-        for item in self.chain.nodes if others else ():
-            own |= {item} if own.intersection(item.args) else set()
-            others |= {item} if others.intersection(item.args) else set()
-        return bool(own & others)
-
-    def _reduction_stop(self, later: set[Node]) -> RefusalError | None:
-        chain, plan = self.chain, self.plan
-        for reduction in () if plan.has("amax") else chain.reductions:
-            if reduction.node in later and is_amax(reduction) and not any(reduction.layout):
-                refusal = plan.lack(FEATURES["amax"])
-                return RefusalError(refusal.reason, refusal.detail, reduction.op)
-        left = [op for op in chain.reducers(plan.end) if op not in plan.reductions]
-        return RefusalError("feeds_reduction", op=left[0]) if left else None
-
-    def _unknown_stop(self, later: set[Node]) -> RefusalError | None:
-        chain, end = self.chain, self.plan.end
-        taken = [item.node for item in chain.reductions if item.op in self.plan.reductions]
-        served = set(ancestry(taken, stop={end}))
-        unknown = [n for n in chain.nodes if n in later - served and n not in self.formulas]
-        if unknown:
-            node = unknown[0]
-            is_late = self.formulas[end].activation and node.kind in ("add", "sub", "mul", "div")
-            reason = "after_activation" if is_late else "unknown_epilogue"
-            return RefusalError(reason, node.name, chain.first_step[node].op)
-        if isinstance(chain, BufferChain):
-            return None
-        for place in chain.places[end][:1]:
-            for op in consumers(chain.reader, place.value):
-                structured = chain.reader.structured(op)
-                is_followed = any(step.op == op for step in chain.steps)
-                if structured and structured.is_elementwise and not is_followed:
-                    return RefusalError("unknown_epilogue", "its indices or its body", op)
-        return None
+        stop = Stops(self.chain, self.plan, self.formulas, self.refusals).first()
+        return Decision(self.chain, self.plan, stop, may_improve)

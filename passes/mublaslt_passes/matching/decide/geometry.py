@@ -110,6 +110,14 @@ class Geometry:
         """How many batch axes are really parts of M or N."""
         return sum((run[0] in self.a.axes) != (run[0] in self.b.axes) for run in self.batch)
 
+    @property
+    def copies(self) -> int:
+        return (self.a.order is None) + (self.b.order is None)
+
+    def is_as_good_as(self, other: Geometry) -> bool:
+        """Whether the matrices are no smaller, and no more of them are copied."""
+        return len(self.m + self.n) >= len(other.m + other.n) and self.copies <= other.copies
+
     def arrange(self, storage: Storage, rows: Run, columns: Run, full: bool = False) -> Arrangement:
         """The dimensions of an operand. Unless `full`, one without batch axes has rank 2."""
         batch = [run if run[0] in storage.axes else () for run in self.batch]

@@ -127,8 +127,7 @@ class OperandChoices:
         def cost(pair: tuple[Stage, Stage]) -> tuple[int, int]:
             a, b = (Storage.of(stage.node) for stage in pair)
             geometry = find_geometry(a, b, d, self.contraction.summed, k_innermost=False)
-            copies = (geometry.a.order is None) + (geometry.b.order is None)
-            return copies, max(geometry.extra_batch, 1)
+            return geometry.copies, max(geometry.extra_batch, 1)
 
         pairs = list(itertools.product(first, second))
         return pairs[0] if cost(pairs[0]) == (0, 1) else min(pairs, key=cost)

@@ -187,9 +187,9 @@ def _users_before(value: ir.Value, anchor: ir.Operation) -> list[ir.Operation] |
     pending = users(value)
     while pending:
         op = pending.pop()
-        while op.block != anchor.block and op.parent is not None:
+        while op.parent != anchor.parent:
             op = op.parent.operation
-        if op in found or anchor.is_before_in_block(op):
+        if op in found or op.block != anchor.block or anchor.is_before_in_block(op):
             continue
         if op == anchor or not op.name.startswith(_MOVABLE) or not len(op.results):
             return None

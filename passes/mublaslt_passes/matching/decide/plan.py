@@ -13,6 +13,7 @@ from mublaslt_passes.matching.read.chain import Place
 from mublaslt_passes.matching.read.expression import Node
 from mublaslt_passes.numerics import Numerics
 from mublaslt_passes.targets import FEATURES, Capabilities, Signature
+from mublaslt_passes.traversal import defining_op
 
 
 class Policy(NamedTuple):
@@ -36,6 +37,11 @@ class Input(NamedTuple):
 
     node: Node
     layout: Layout
+
+    @property
+    def producer(self) -> ir.Operation | None:
+        """The op whose result `node` loads, if it loads one."""
+        return None if self.node.value is None else defining_op(self.node.value)
 
 
 class Output(NamedTuple):
@@ -70,6 +76,9 @@ class Plan:
     """The pre-activation, if its other users need only its sign, which ReLU's result shares."""
     mask_from: ir.Operation | None = None
     """The forward call whose ReLU mask this one reads."""
+    signs: Input | None = None
+    """Without such a call, the array from whose signs the mask is packed."""
+    signs_pass_nan: bool = True
     outputs: dict[str, Output] = field(default_factory=dict)
     reductions: list[ir.Operation] = field(default_factory=list)
     """The ops that `outputs` replace."""

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from mlir import ir
 
@@ -14,31 +12,22 @@ from mublaslt_passes.matching import elements
 from mublaslt_passes.matching.axes import Layout, flatten, resolved, static_size
 from mublaslt_passes.matching.decide.addends import AddendPlacer
 from mublaslt_passes.matching.decide.factors import place_factors, product_of
-from mublaslt_passes.matching.decide.geometry import Geometry, Storage, find_geometry
+from mublaslt_passes.matching.decide.geometry import Geometry, Storage
 from mublaslt_passes.matching.decide.operands import Operand, Operands
 from mublaslt_passes.matching.decide.outputs import OutputFinder, need_aux, second_user
 from mublaslt_passes.matching.decide.plan import Input, Plan, Policy, RefusalError
+from mublaslt_passes.matching.decide.sites import Site, Sites
 from mublaslt_passes.matching.read.aliasing import may_overlap
 from mublaslt_passes.matching.read.buffers import BufferChain
-from mublaslt_passes.matching.read.chain import Chain, Place
+from mublaslt_passes.matching.read.chain import Chain
 from mublaslt_passes.matching.read.contraction import Contraction
 from mublaslt_passes.matching.read.expression import Node, loads_in
-from mublaslt_passes.matching.read.uses import readers
 from mublaslt_passes.matching.recognise.formula import ONE, Formula
 from mublaslt_passes.targets import Signature
 from mublaslt_passes.traversal import defining_op
 
 _OTHER_FORM = {"erf": "tanh", "tanh": "erf"}
 _EMULATED = {"bf16x9": ("f32", "complex<f32>"), "fixed_point": ("f64", "complex<f64>")}
-
-
-class _Site(NamedTuple):
-    """One way to lay the call out."""
-
-    geometry: Geometry
-    a: Operand
-    b: Operand
-    final_place: Place | None = None
 
 
 @dataclass(frozen=True)
@@ -55,12 +44,13 @@ class Planner:
             raise second_user(blockers[0])
         # A repeating C costs a copy, which pays only if it saves a pass over the result.
         may_broadcast = bool(formula.activation) or end is self.chain.root
+        sites = Sites(self.contraction, self.chain, self.operands, self.policy)
         refusals: list[RefusalError] = []
         for d_type, broadcasts in itertools.product(self._d_types(end), (False, True)):
             is_needed = any(refusal.reason == "addend_layout" for refusal in refusals)
             if broadcasts and not (may_broadcast and is_needed):
                 continue
-            for site in self._sites(end, formula):
+            for site in sites.of(end, formula):
                 try:
                     plan = self._start(end, d_type, site)
                     self._fill(plan, site, formula, broadcasts)
@@ -74,7 +64,7 @@ class Planner:
         numerics = self.policy.numerics
         if formula.is_relaxed and not numerics.drops_roundings:
             raise RefusalError("strict_numerics")
-        if formula.drops_nan and not numerics.assumes_finite:
+        if formula.activation == "relu" and formula.drops_nan and not numerics.assumes_finite:
             raise RefusalError("relu_drops_nan")
         if not formula.saturates and not numerics.assumes_finite:
             raise RefusalError("unclamped_fp8")
@@ -90,75 +80,7 @@ class Planner:
         may_cast = is_new and elements.holds(compute, end.type) and compute != end.type
         return [end.type, compute] if may_cast else [end.type]
 
-    def _sites(self, end: Node, formula: Formula) -> Iterator[_Site]:
-        """D as it is last wanted, as `end` has it, as the source has it, and else as a copy."""
-        root = self.chain.steps[0].results[0]
-        own = list(self._oriented(root))
-        span = max((len(site.geometry.m + site.geometry.n) for site in own), default=0)
-        place = self.chain.place_of(end)
-        others = [] if flatten(place.layout) == flatten(root.layout) else [place]
-        if isinstance(self.chain, BufferChain):
-            own, others = list(self._oriented(place)), []
-        for final in [*self._transposes(end, formula), *others]:
-            for site in self._oriented(final):
-                geometry = site.geometry
-                is_whole = len(geometry.m + geometry.n) >= span
-                if geometry.is_direct and is_whole and not self._copies_more(site, own[0]):
-                    yield site._replace(final_place=final if final is not place else None)
-        direct = [site for site in own if site.geometry.is_direct]
-        if len(direct) == 2 and self._is_better_as_a_row(direct[0].geometry, formula):
-            direct.reverse()
-        yield from direct or [self._copied(own[0])]
-
-    def _is_better_as_a_row(self, geometry: Geometry, formula: Formula) -> bool:
-        """Whether the result is one column, whose addend would be a bias if it were one row."""
-        if geometry.n or geometry.batch or not geometry.m:
-            return False
-        loads = [factor for addend in formula.addends for factor in addend.factors]
-        added = [load for load in loads if load.value != self.contraction.init]
-        return any(map(self.chain.reader.axes_of, added))
-
-    @staticmethod
-    def _copies_more(site: _Site, than: _Site) -> bool:
-        def copies(geometry: Geometry) -> int:
-            return (geometry.a.order is None) + (geometry.b.order is None)
-
-        return copies(site.geometry) > copies(than.geometry)
-
-    def _transposes(self, end: Node, formula: Formula) -> list[Place]:
-        """The transposes of `end` on a path that nothing else reads from, the last first."""
-        places = self.chain.places[end]
-        is_alone = len(self.chain.first_step[end].results) == 1 and not self.chain.blockers(end)
-        if not is_alone or formula.saved or isinstance(self.chain, BufferChain):
-            return []
-        found = []
-        for before, place in itertools.pairwise(places):
-            if readers(before.value) != [defining_op(place.value)]:
-                break
-            if flatten(place.layout) not in (None, flatten(before.layout)):
-                found.append(place)
-        return found[::-1]
-
-    def _oriented(self, place: Place) -> Iterator[_Site]:
-        """The call that writes `place`, and the same with the operands swapped."""
-        d = Storage.of_layout(place.layout, place.value)
-        first, second = self.operands.first, self.operands.second
-        supports = [
-            support
-            for signature, support in self.policy.capabilities.signatures.items()
-            if {signature.a, signature.b} == {first.node.type, second.node.type}
-        ]
-        k_innermost = any(support.k_innermost for support in supports)
-        if d is None:
-            return
-        for a, b in ((first, second), (second, first)):
-            storages = Storage.of(a.node), Storage.of(b.node)
-            yield _Site(find_geometry(*storages, d, self.contraction.summed, k_innermost), a, b)
-
-    def _copied(self, site: _Site) -> _Site:
-        return site._replace(geometry=replace(site.geometry, d=site.geometry.d.copied()))
-
-    def _start(self, end: Node, d_type: str, site: _Site) -> Plan:
+    def _start(self, end: Node, d_type: str, site: Site) -> Plan:
         geometry = site.geometry
         signature = Signature(site.a.node.type, site.b.node.type, d_type)
         d = geometry.arrange(geometry.d, geometry.m, geometry.n, full=True)
@@ -210,7 +132,7 @@ class Planner:
         flags[f"cast_{name}"] = operand.skips_cast
         plan.absorbed.update(flag for flag, is_set in flags.items() if is_set)
 
-    def _fill(self, plan: Plan, site: _Site, formula: Formula, may_broadcast: bool) -> None:
+    def _fill(self, plan: Plan, site: Site, formula: Formula, may_broadcast: bool) -> None:
         reader, geometry = self.chain.reader, site.geometry
         if formula.addends and formula.adds_integers != elements.is_integer(plan.signature.d):
             raise RefusalError("addend_type", "integers and floats are not added alike")
@@ -220,15 +142,19 @@ class Planner:
         if formula.activation:
             plan.activation = self._activation(plan, formula.activation)
         if formula.saved:
-            self._add_saved(plan, geometry, formula.saved)
+            self._add_saved(plan, geometry, formula.saved, passes_nan=not formula.drops_nan)
         if formula.unscaled:
             plan.need("scale_d")
         if formula.scale_d != ONE:
             plan.inputs["scale_d"] = Input(product_of(reader, formula.scale_d, "f32"), ())
             plan.absorbed.add("scale_d")
         has_epilogue = bool(plan.activation or "bias" in plan.inputs)
-        plan.need(*["batch", "batched_epilogue"][: bool(geometry.batch) * (1 + has_epilogue)])
-        plan.need(*["c_with_epilogue"] * (has_epilogue and "c" in plan.inputs))
+        wanted = {
+            "batch": geometry.batch,
+            "batched_epilogue": geometry.batch and has_epilogue,
+            "c_with_epilogue": "c" in plan.inputs and has_epilogue,
+        }
+        plan.need(*(feature for feature, is_wanted in wanted.items() if is_wanted))
         self._check_buffers(plan)
 
     def _activation(self, plan: Plan, name: str) -> str:
@@ -247,7 +173,7 @@ class Planner:
         plan.workarounds.append(f"GELU's {other} form runs in place of the {form} form")
         return name.replace(form, other)
 
-    def _add_saved(self, plan: Plan, geometry: Geometry, saved: Node) -> None:
+    def _add_saved(self, plan: Plan, geometry: Geometry, saved: Node, passes_nan: bool) -> None:
         saved = self.chain.reader.bare(saved)
         layout: Layout = (*geometry.batch, geometry.m, geometry.n)
         if "bias" in plan.inputs:
@@ -261,11 +187,16 @@ class Planner:
             plan.inputs["aux_in"] = Input(saved, layout)
             return
         plan.need("backward")
-        forward = defining_op(saved.value) if saved.value is not None else None
-        is_same = resolved(saved.layout) == layout == plan.d_layout
-        if forward is None or not is_same or not self._can_give_mask(forward):
-            raise RefusalError("saved_value", "dReLU needs the mask of a ReLU that is fused here")
-        plan.mask_from = forward
+        if plan.d_layout != layout or isinstance(self.chain, BufferChain):
+            raise RefusalError("saved_value", "dReLU's mask is made only for tensors in row order")
+        forward = Input(saved, layout).producer
+        # The library's mask is set for NaN, so it serves only a source that lets NaN pass.
+        is_same = passes_nan or self.policy.numerics.assumes_finite
+        is_same = is_same and resolved(saved.layout) == layout
+        if forward and is_same and self._can_give_mask(forward):
+            plan.mask_from = forward
+        else:
+            plan.signs, plan.signs_pass_nan = Input(saved, layout), passes_nan
 
     def _can_give_mask(self, op: ir.Operation) -> bool:
         if op.name != MatmulOp.OPERATION_NAME:

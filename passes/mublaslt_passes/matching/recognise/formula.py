@@ -177,13 +177,12 @@ class _Recogniser:
             return None
         # Rounding commutes with ReLU, so one op that is ReLU and no more is exact in any type.
         is_exact = found.scale == 1 and node.kind in ("select", *BOUNDS) and gate in node.args
-        is_exact = is_exact and not (found.name == "drelu" and found.drops_nan)
         return replace(
             formula,
             activation=found.name,
             pre_activation=gate if found.scale == 1 and found.name else None,
             saved=found.saved,
-            drops_nan=found.drops_nan and found.name == "relu",
+            drops_nan=found.drops_nan,
             is_relaxed=formula.is_relaxed or not is_exact,
         )
 

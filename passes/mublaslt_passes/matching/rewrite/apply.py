@@ -17,7 +17,8 @@ from mublaslt_passes.matching.read.contraction import Contraction
 from mublaslt_passes.matching.read.expression import Node, ancestry
 from mublaslt_passes.matching.read.uses import is_matmul, readers
 from mublaslt_passes.matching.rewrite.arrays import ArrayBuilder
-from mublaslt_passes.matching.rewrite.call import build_call, build_inputs, with_mask
+from mublaslt_passes.matching.rewrite.call import build_call, build_inputs
+from mublaslt_passes.matching.rewrite.masks import with_mask
 from mublaslt_passes.matching.rewrite.scalars import Bound, generic
 from mublaslt_passes.matching.rewrite.sizes import shape_sizes
 from mublaslt_passes.matching.rewrite.sweep import sweep, sweep_buffers
@@ -112,7 +113,8 @@ class Rewriter:
             op.move_after(last)
             last = op
         sweep(replaced, self.spared)
-        if plan.mask_from is not None and plan.mask_from != self.forward:
+        if plan.mask_from and self.forward and plan.mask_from != self.forward:
+            plan.mask_from.results[0].replace_all_uses_with(self.forward.results[0])
             plan.mask_from.erase()
         return call.operation
 
@@ -164,7 +166,8 @@ class Rewriter:
         nodes = [step.results[number].node for number in left]
         needed = ancestry(nodes, stop={*supplied, *operands})
         computed = [node for node in needed if node in supplied and node not in operands]
-        if not computed:
+        reads_gone = not gone.isdisjoint((step.operands or {}).values())
+        if not left or not gone.isdisjoint(needed) or not (computed or reads_gone):
             return []
         inputs = [
             Bound(node, op.operands[operands[node]], op.maps[operands[node]])

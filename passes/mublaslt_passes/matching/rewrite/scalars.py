@@ -66,20 +66,33 @@ def generic(
     kinds = [
         "reduction" if total and loop not in kept else "parallel" for loop in range(first.n_dims)
     ]
-    iterators = ", ".join(f"#linalg.iterator_type<{kind}>" for kind in kinds)
-    attributes = {
-        "indexing_maps": ir.ArrayAttr.get([ir.AffineMapAttr.get(item.index) for item in operands]),
-        "iterator_types": ir.Attribute.parse(f"[{iterators}]"),
-        "operandSegmentSizes": ir.DenseI32ArrayAttr.get([len(inputs), len(outputs)]),
-    }
-    types = [item.value.type for item in outputs]
-    results = [of_type for of_type in types if isinstance(of_type, ir.RankedTensorType)]
+    maps = [item.index for item in operands]
     values = [item.value for item in operands]
-    op = ir.Operation.create("linalg.generic", results, values, attributes, regions=1)
-    block = op.regions[0].blocks.append(*(ir.ShapedType(v.type).element_type for v in values))
+    op = empty_generic(values[: len(inputs)], values[len(inputs) :], maps, kinds)
+    block = op.regions[0].blocks[0]
     known = {item.node: block.arguments[number] for number, item in enumerate(inputs)}
     if total:
         known[total] = block.arguments[len(inputs)]
     with ir.InsertionPoint(block):
         ir.Operation.create("linalg.yield", [], emit([item.node for item in outputs], known))
     return list(op.results) or values[len(inputs) :]
+
+
+def empty_generic(
+    inputs: Sequence[ir.Value],
+    outputs: Sequence[ir.Value],
+    maps: Sequence[ir.AffineMap],
+    kinds: Sequence[str],
+) -> ir.Operation:
+    """A `linalg.generic` whose block is yet to be filled."""
+    iterators = ", ".join(f"#linalg.iterator_type<{kind}>" for kind in kinds)
+    attributes = {
+        "indexing_maps": ir.ArrayAttr.get([ir.AffineMapAttr.get(index) for index in maps]),
+        "iterator_types": ir.Attribute.parse(f"[{iterators}]"),
+        "operandSegmentSizes": ir.DenseI32ArrayAttr.get([len(inputs), len(outputs)]),
+    }
+    results = [value.type for value in outputs if isinstance(value.type, ir.RankedTensorType)]
+    values = [*inputs, *outputs]
+    op = ir.Operation.create("linalg.generic", results, values, attributes, regions=1)
+    op.regions[0].blocks.append(*(ir.ShapedType(value.type).element_type for value in values))
+    return op

@@ -18,7 +18,7 @@ PEERS = {
     "inductor_frozen": ("Inductor, frozen", "#f0e442"),
     "inductor_graphs": ("Inductor with graphs", "#d55e00"),
     "xla": ("XLA", "#009e73"),
-    "addmm_activation": ("_addmm_activation", "#cc79a7"),
+    "addmm_activation": ("torch._addmm_activation", "#cc79a7"),
     "direct": ("the library, called directly", "#777777"),
 }
 
@@ -35,10 +35,11 @@ def draw(axes: Any, record: dict[str, Any]) -> None:
         axes.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], fontsize=6, padding=1)
     axes.axhline(1, color="black", linewidth=0.8)
     axes.set_yscale("log", base=2)
+    axes.set_yticks([0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 10, 20])
     axes.yaxis.set_major_formatter("{x:g}x")
     axes.yaxis.set_minor_locator(NullLocator())
-    axes.use_sticky_edges = False
-    axes.margins(y=0.1)
+    shown = [1, *(row[name] / row[OURS] for row in times for name in peers)]
+    axes.set_ylim(min(shown) / 1.15, max(shown) * 1.2)
     axes.set_xticks(range(len(times)), [row["name"] for row in record["rows"]], fontsize=8)
     axes.set_ylabel("peer's time / ours\n(under 1 is a loss)")
     axes.set_title(f"{record['title']}, on {record['machine']}", fontsize=10, loc="left")

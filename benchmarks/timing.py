@@ -45,7 +45,7 @@ def compare(contenders: Mapping[str, Contender], rounds: int) -> dict[str, float
     """Median microseconds per call. All take turns in each round, so drift hits them alike."""
     counts = {name: _calls_per_turn(contender) for name, contender in contenders.items()}
     samples: dict[str, list[float]] = {name: [] for name in contenders}
-    order = random.Random(0)
+    order, start, others = random.Random(0), time.perf_counter(), _cpu_seconds_of_others()
     for _ in range(rounds):
         for name in order.sample(list(contenders), len(contenders)):
             # The last contender's threads spin for a while, and the caches hold its data.
@@ -53,7 +53,17 @@ def compare(contenders: Mapping[str, Contender], rounds: int) -> dict[str, float
             while time.perf_counter() < settled:
                 _turn(contenders[name], 1)
             samples[name].append(_turn(contenders[name], counts[name]) / contenders[name].repeats)
+    cores = (_cpu_seconds_of_others() - others) / (time.perf_counter() - start)
+    if cores > 0.1 * len(os.sched_getaffinity(0)):
+        print(f"Do not trust the next times: other processes kept {cores:.1f} cores busy")
     return {name: 1e6 * statistics.median(times) for name, times in samples.items()}
+
+
+def _cpu_seconds_of_others() -> float:
+    ours = {f"cpu{number}" for number in os.sched_getaffinity(0)}
+    rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    ticks = sum(int(field) for name, *fields in rows if name in ours for field in fields[:3])
+    return ticks / os.sysconf("SC_CLK_TCK") - time.process_time()
 
 
 def _calls_per_turn(contender: Contender) -> int:

@@ -42,13 +42,14 @@ def measure(shape: Shape, target: str, rounds: int) -> dict[str, Any]:
         contenders[who] = timing.replayed(call) if x.is_cuda else timing.Contender(call)
     times = timing.compare(contenders, rounds)
     trials = functions["tuned"].counters()["tuning_trials"]
+    chosen = functions["tuned"]._instances[0].matmuls()[0]["selected"]
     gain = times["first"] / times["tuned"] - 1
     print(
         f"{name:<18}first {times['first']:.1f} us  tuned {times['tuned']:.1f} us  "
-        f"gain {gain:+.1%}  after {trials} trials",
+        f"gain {gain:+.1%}  with algorithm {chosen}, after {trials} trials",
         flush=True,
     )
-    return {"name": name, "device_us": times, "trials": trials}
+    return {"name": name, "device_us": times, "algorithm": chosen, "trials": trials}
 
 
 def count_trials(shapes: list[Shape], target: str) -> int:

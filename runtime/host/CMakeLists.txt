@@ -40,6 +40,7 @@ add_library(
   core/threads.cpp
   emulation/bf16x9.cpp
   emulation/fixed_point.cpp
+  kernels/agreement.cpp
   kernels/dispatch.cpp
   products/algorithm.cpp
   products/libraries.cpp

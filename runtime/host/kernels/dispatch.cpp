@@ -20,8 +20,9 @@ static const Kernels &choose() {
   bool wide =
       __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
-  return wide && !limitedTo("AVX2") && !limitedTo("AVX2_VNNI") ? avx512Kernels
-                                                               : avx2Kernels;
+  wide = wide && !limitedTo("AVX2") && !limitedTo("AVX2_VNNI");
+  return wide && agree(avx512Kernels, avx2Kernels) ? avx512Kernels
+                                                   : avx2Kernels;
 #else
   return portableKernels;
 #endif

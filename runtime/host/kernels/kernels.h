@@ -74,4 +74,7 @@ struct Kernels {
 
 const Kernels &kernels();
 
+// Whether two sets give the same results on small problems with ragged edges.
+bool agree(const Kernels &first, const Kernels &second);
+
 } // namespace mublaslt::host

@@ -28,6 +28,9 @@ bool multiplyWithBlas(const Problem &problem, Product product,
 void multiplyWithLoops(const Problem &problem, const Product &product,
                        Epilogue &epilogue);
 
+// Whether oneDNN is there, and exact for int8 values in [-64, 64].
+bool oneDnnTakesSmallBytes();
+
 // Sets sums[r * line + c] for one tile of a product of int8 values in [-64,
 // 64], on the calling thread. Lines are contiguous and the depth is at most
 // 2^16.

@@ -8,6 +8,8 @@
 #include "products/products.h"
 #include "products/tiling.h"
 
+#include <vector>
+
 namespace mublaslt::host {
 namespace {
 
@@ -49,6 +51,35 @@ void gemmTile([[maybe_unused]] const Product &p,
 #endif
 }
 
+// Whether oneDNN is exact for the extreme values up to `limit`, in thin and
+// wide products whose sums pass 24 bits. That depends on the CPU, so it is
+// tried.
+bool isExactUpTo(int limit) {
+  constexpr Index kSide = 17, kDepth = 4613;
+  std::vector<int8_t> lines(kSide * kDepth);
+  auto valueOf = [=](Index line) {
+    return line % 2 ? -limit : std::min(limit - int(line % 4 / 2), 127);
+  };
+  for (Index line = 0; line < kSide; ++line)
+    std::fill_n(&lines[line * kDepth], kDepth, valueOf(line));
+  const Operand both = {lines.data(), Type::I8, kDepth, 1};
+  for (Index rows : {Index{1}, kSide})
+    for (Index cols : {Index{1}, kSide}) {
+      int32_t sums[kSide * kSide] = {};
+      gemmTile({both, both, 1, rows, cols, kDepth}, {0, 0, rows, 0, cols}, sums,
+               cols);
+      for (Index i = 0; i < rows * cols; ++i)
+        if (sums[i] != valueOf(i / cols) * valueOf(i % cols) * kDepth)
+          return false;
+    }
+  return true;
+}
+
+bool isExactForAll() {
+  static const bool exact = oneDnn()->hasVnni && isExactUpTo(128);
+  return exact;
+}
+
 // Our f32 kernels are exact while a sum stays within 24 bits.
 void kernelTile(const Product &p, const Tile &tile, int32_t *sums, Index line) {
   constexpr Index kChunk = 512;
@@ -76,13 +107,18 @@ void kernelTile(const Product &p, const Tile &tile, int32_t *sums, Index line) {
 
 } // namespace
 
+bool oneDnnTakesSmallBytes() {
+  static const bool exact = oneDnn() && isExactUpTo(64);
+  return exact;
+}
+
 bool multiplyBytesWithOneDnn(const Problem &problem, const Product &p,
                              Epilogue &epilogue) {
   // Deeper sums could overflow, which oneDNN does not always wrap.
   constexpr Index kMostDepth = 1 << 16;
-  if (p.depth > kMostDepth ||
-      !(oneDnn()->hasVnni ||
-        (isSmall(p.x, shapeOfX(p)) && isSmall(p.w, shapeOfW(p)))))
+  if (p.depth > kMostDepth || !(isExactForAll() || (oneDnnTakesSmallBytes() &&
+                                                    isSmall(p.x, shapeOfX(p)) &&
+                                                    isSmall(p.w, shapeOfW(p)))))
     return false;
   int threads = threadsFor(problem, p);
   forEachTile<int32_t>(Tiling(p, threads, kLibraryTiles), threads,
@@ -95,7 +131,7 @@ bool multiplyBytesWithOneDnn(const Problem &problem, const Product &p,
 
 void multiplySmallBytes(const Product &p, const Tile &tile, int32_t *sums,
                         Index line) {
-  (oneDnn() ? gemmTile : kernelTile)(p, tile, sums, line);
+  (oneDnnTakesSmallBytes() ? gemmTile : kernelTile)(p, tile, sums, line);
 }
 
 } // namespace mublaslt::host

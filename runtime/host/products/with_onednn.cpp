@@ -9,6 +9,8 @@
 
 #include <array>
 #include <climits>
+#include <numeric>
+#include <vector>
 
 namespace mublaslt::host {
 
@@ -56,6 +58,12 @@ Tensor tensorOf(const Operand &operand, const OperandShape &shape,
                              line,          step,        type}
                     : Tensor{shape.batches, shape.depth, shape.lines, batch,
                              step,          line,        type};
+}
+
+std::array<Tensor, 3> tensorsOf(const Product &p) {
+  return {
+      tensorOf(p.x, shapeOfX(p), true), tensorOf(p.w, shapeOfW(p), false),
+      Tensor{p.batches, p.rows, p.cols, p.rows * p.cols, p.cols, 1, dnnl_f32}};
 }
 
 // oneDNN's fast kernels assume packed batches, and offsets that fit 32 bits.
@@ -129,20 +137,49 @@ void execute(const OneDnn &api, const OneDnnPrimitive &matmul, const Product &p,
   check(api.stream_wait(stream.get()));
 }
 
+// oneDNN picks its kernels by CPU, so each type is tried on a product of small
+// integers before it is trusted.
+bool multipliesRightly(const OneDnn &api, Type type) {
+  constexpr Index kRows = 33, kCols = 35, kDepth = 38;
+  std::vector<float> values(kCols * kDepth), stored(values.size()),
+      sums(kRows * kCols);
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = float(i * i % 13) - 6;
+  kernels().narrow(values.data(), values.size(), type, stored.data());
+  const Operand both = {stored.data(), type, kDepth, 1};
+  const Product p = {both, both, 1, kRows, kCols, kDepth};
+  withOpenMpThreads(1, [&] {
+    if (auto matmul = create(api, tensorsOf(p), 1))
+      execute(api, *matmul, p, sums.data());
+  });
+  for (Index i = 0; i < kRows * kCols; ++i) {
+    const float *x = &values[i / kCols * kDepth],
+                *w = &values[i % kCols * kDepth];
+    if (sums[i] != std::inner_product(x, x + kDepth, w, 0.0f))
+      return false;
+  }
+  return true;
+}
+
+template <Type T> bool isTrusted(const OneDnn &api) {
+  static const bool trusted = multipliesRightly(api, T);
+  return trusted;
+}
+
 } // namespace
 
 bool multiplyFloatsWithOneDnn(const Problem &problem, Product p,
                               Epilogue &epilogue) {
   const OneDnn &api = *oneDnn();
   bool inBf16 = api.hasBf16 && p.x.type == Type::BF16 && p.w.type == Type::BF16;
+  if (!(inBf16 ? isTrusted<Type::BF16>(api) : isTrusted<Type::F32>(api)))
+    return false;
   Scratch xMemory, wMemory, sumsMemory;
   if (!inBf16 && p.x.type != Type::F32)
     p.x = widened(p.x, shapeOfX(p), Type::F32, problem.threadLimit, xMemory);
   if (!inBf16 && p.w.type != Type::F32)
     p.w = widened(p.w, shapeOfW(p), Type::F32, problem.threadLimit, wMemory);
-  const std::array<Tensor, 3> tensors = {
-      tensorOf(p.x, shapeOfX(p), true), tensorOf(p.w, shapeOfW(p), false),
-      Tensor{p.batches, p.rows, p.cols, p.rows * p.cols, p.cols, 1, dnnl_f32}};
+  const std::array<Tensor, 3> tensors = tensorsOf(p);
   if (!std::all_of(tensors.begin(), tensors.end(), isPlain) ||
       std::max(tensors[0][0], tensors[1][0]) != p.batches)
     return false;

@@ -6,6 +6,7 @@ file(GLOB suites CONFIGURE_DEPENDS *_test.cpp)
 add_executable(host_library_test harness.cpp fixture.cpp numbers.cpp ${suites})
 target_compile_features(host_library_test PRIVATE cxx_std_17)
 target_compile_options(host_library_test PRIVATE -O1 -Wall -Wextra)
+target_include_directories(host_library_test PRIVATE $<TARGET_PROPERTY:mublaslt_host,SOURCE_DIR>)
 target_link_libraries(host_library_test PRIVATE mublaslt_host OpenMP::OpenMP_CXX Threads::Threads)
 
 function(host_library_test name suites)

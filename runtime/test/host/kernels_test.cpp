@@ -1,0 +1,43 @@
+// The checks that decide whether the widest kernels, and oneDNN, are used.
+#include "api/descriptors.h"
+#include "fixture.h"
+#include "products/products.h"
+
+#include <cstdlib>
+#include <cstring>
+
+namespace mublaslt::host {
+extern const Kernels portableKernels;
+}
+namespace host = mublaslt::host;
+using host::Kernels, host::kernels, host::portableKernels;
+
+TEST(dispatch, the_kernels_in_use_agree_with_the_portable_ones) {
+  CHECK(agree(kernels(), portableKernels));
+}
+
+TEST(dispatch, faulty_kernels_do_not_agree) {
+  Kernels faulty = portableKernels;
+  faulty.multiply = [](const auto &x, const auto &w, Index cols,
+                       const auto &out, const auto &upcoming) {
+    portableKernels.multiply(x, w, cols - 1, out, upcoming);
+  };
+  CHECK(!agree(faulty, portableKernels));
+}
+
+// Falling back keeps users' results right, but must not go unnoticed here.
+TEST(dispatch, onednn_is_used_if_it_is_there) {
+  const bool present = std::strstr(mublasLtExtDescription(), "oneDNN");
+  Matmul m({40, 24, 32, 1, true});
+  m.expectOfEveryAlgorithm(m.plainProduct());
+  CHECK(bool(m.desc->memo.primitive) == present);
+  CHECK(host::oneDnnTakesSmallBytes() == present);
+}
+
+#ifdef __x86_64__
+TEST(dispatch, a_cpu_with_avx512_uses_it) {
+  bool expected =
+      __builtin_cpu_supports("avx512bw") && !std::getenv("ONEDNN_MAX_CPU_ISA");
+  CHECK(!expected || !std::strcmp(kernels().name, "avx512"));
+}
+#endif

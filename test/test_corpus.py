@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from corpus_cases import CASES
 
 import mublaslt_mlir as ml
+from corpus_cases import CASES
 
 WITH_REFERENCE = [name for name, case in CASES.items() if case.has_reference]
 MINILM = [name for name in CASES if name.startswith("minilm_l6")]

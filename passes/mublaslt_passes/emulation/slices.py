@@ -51,7 +51,8 @@ class Slices:
     def _cut(self, name: str, cut: Cut) -> Array:
         source = self.operands.matrix(name)
         axes = list(source.axes)
-        if self.route.support.k_innermost:
+        # Libraries that take int8 in other layouts are many times slower on them.
+        if self.route.signature.a == "i8":
             axes.sort(key=lambda axis: axis == "k")
         padded = {axis: to for axis, to in self._padded.items() if axis in axes and to != axis}
         axes.insert(axes.index("k"), "slice")

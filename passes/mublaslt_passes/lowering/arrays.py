@@ -80,6 +80,8 @@ def fill_sizes(body: Body, shaped: ir.ShapedType, dynamic: Sequence[str]) -> lis
 
 
 def advance(body: Body, data: str, element: ir.Type, elements: Number) -> str:
+    if elements == 0:
+        return data
     offset = body.i64(multiply(body, elements, abi.element_bytes(element)))
     return body.value(f"llvm.getelementptr {data}[{offset}] : ({PTR}, i64) -> {PTR}, i8")
 
@@ -95,7 +97,12 @@ def view_of_memref(body: Body, name: str, of_type: ir.Type) -> View:
     )
     aligned = body.value(f"memref.extract_aligned_pointer_as_index {name} : {of_type} -> index")
     start = body.value(f"llvm.inttoptr {body.from_index(aligned)} : i64 to {PTR}")
-    offset, *extents = (body.from_index(f"{parts}#{index}") for index in range(1, 2 + 2 * rank))
+    static_strides, static_offset = of_type.get_strides_and_offset()
+    unknown = ir.ShapedType.get_dynamic_size()
+    offset, *extents = (
+        body.from_index(f"{parts}#{index}") if static == unknown else static
+        for index, static in enumerate([static_offset, *of_type.shape, *static_strides], 1)
+    )
     return View(advance(body, start, element, offset), element, extents[:rank], extents[rank:])
 
 
@@ -142,7 +149,7 @@ def memref_of_view(body: Body, view: View, of_type: ir.MemRefType) -> str:
     _, offset = of_type.get_strides_and_offset()
     if offset == ir.ShapedType.get_dynamic_stride_or_offset():
         offset = 0
-    base = advance(body, view.data, view.element, -offset) if offset else view.data
+    base = advance(body, view.data, view.element, -offset)
     fields: list[tuple[str, Number]] = [("0", base), ("1", base), ("2", offset)]
     fields += [(f"3, {axis}", size) for axis, size in enumerate(view.sizes)]
     fields += [(f"4, {axis}", stride) for axis, stride in enumerate(view.strides)]
@@ -155,8 +162,8 @@ def memref_of_view(body: Body, view: View, of_type: ir.MemRefType) -> str:
     return body.value(f"builtin.unrealized_conversion_cast {struct} : {struct_type} to {of_type}")
 
 
-def _field(body: Body, array: str, *path: int) -> str:
-    indices = ", ".join(map(str, (0, *path)))
+def _field(body: Body, array: str, *path: int, index: int = 0) -> str:
+    indices = ", ".join(map(str, (index, *path)))
     return body.value(f"llvm.getelementptr {array}[{indices}] : ({PTR}) -> {PTR}, {ARRAY}")
 
 
@@ -169,14 +176,13 @@ def store_arrays(body: Body, views: Sequence[View]) -> str:
             raise CompileError(f"the runtime has no arrays of {view.element}")
         if len(view.sizes) > abi.MAX_RANK:
             raise CompileError(f"an array has {len(view.sizes)} axes; the limit is {abi.MAX_RANK}")
-        array = body.value(f"llvm.getelementptr {first}[{index}] : ({PTR}) -> {PTR}, {ARRAY}")
-        body.do(f"llvm.store {view.data}, {_field(body, array, _DATA)} : {PTR}, {PTR}")
+        body.do(f"llvm.store {view.data}, {_field(body, first, _DATA, index=index)} : {PTR}, {PTR}")
         for field, number in ((_TYPE, code), (_RANK, len(view.sizes))):
-            slot = _field(body, array, field)
+            slot = _field(body, first, field, index=index)
             body.do(f"llvm.store {body.constant(number, 'i32')}, {slot} : i32, {PTR}")
         for field, extents in ((_SIZES, view.sizes), (_STRIDES, view.strides)):
             for axis, extent in enumerate(extents):
-                slot = _field(body, array, field, axis)
+                slot = _field(body, first, field, axis, index=index)
                 body.do(f"llvm.store {body.i64(extent)}, {slot} : i64, {PTR}")
     return first
 

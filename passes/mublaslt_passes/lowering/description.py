@@ -10,14 +10,14 @@ from mlir import ir
 from mublaslt_passes.lowering import abi
 from mublaslt_passes.lowering.abi import MODULE, PTR
 from mublaslt_passes.lowering.functions import KERNEL
-from mublaslt_passes.lowering.support import FALLIBLE, SUPPORT, Body, Support
+from mublaslt_passes.lowering.support import FALLIBLE, Body, Support
 from mublaslt_passes.traversal import symbol_name, walk
 
 _INSTANCE = "%instance"
 _PRELUDE = "mublaslt.kernel_prelude"
 _SOURCE = "mublaslt.source"
 _CHECKS = "mublaslt.checks"
-_SPENT = {_PRELUDE, _CHECKS, KERNEL, SUPPORT, FALLIBLE}
+_SPENT = {_PRELUDE, _CHECKS, KERNEL, FALLIBLE}
 _HOST_KERNEL = f"({PTR}, i64, i64) -> i32"
 
 
@@ -77,10 +77,10 @@ class Description:
         describe = self.support.unique("describe")
         self.support.add(f"llvm.func internal @{describe}({_INSTANCE}: {PTR}) -> i32 {body.text()}")
         self.support.add(self._module_global(describe, target, flags))
-        self.support.finish(self._host_kernels)
         for op in walk(self.support.module, {"builtin.module", "func.func", "func.call"}):
             for name in [name for name in op.attributes if name in _SPENT]:
                 del op.attributes[name]
+        self.support.finish(self._host_kernels)
 
     def _module_global(self, describe: str, target: str, flags: int) -> str:
         body = Body(self.support)

@@ -1,10 +1,9 @@
-"""The program's own functions, as opposed to kernels and support functions."""
+"""The program's own functions, as opposed to its kernels."""
 
 from __future__ import annotations
 
 from mlir import ir
 
-from mublaslt_passes.lowering.support import SUPPORT
 from mublaslt_passes.traversal import children, walk
 
 KERNEL = "mublaslt.kernel"
@@ -15,10 +14,7 @@ def program_functions(module: ir.Operation) -> list[ir.Operation]:
     return [
         op
         for op in children(module)
-        if op.name == "func.func"
-        and len(op.regions[0].blocks) > 0
-        and KERNEL not in op.attributes
-        and SUPPORT not in op.attributes
+        if op.name == "func.func" and len(op.regions[0].blocks) > 0 and KERNEL not in op.attributes
     ]
 
 

@@ -16,9 +16,10 @@ from mublaslt_passes.lowering import abi
 from mublaslt_passes.lowering.abi import PTR
 from mublaslt_passes.traversal import children, symbol_name
 
-SUPPORT = "mublaslt.support"
 FALLIBLE = "mublaslt.fallible"
 INTERNAL_LINKAGE = "#llvm.linkage<internal>"
+# They only move a few words, and optimizing them would be most of a small program's compile.
+UNOPTIMIZED = '["noinline", "optnone"]'
 
 
 class Body:
@@ -28,6 +29,7 @@ class Body:
         self.support = support
         self.lines: list[str] = []
         self.call = "%call"
+        self._constants: dict[tuple[int, str], str] = {}
 
     def do(self, text: str) -> None:
         self.lines.append(text)
@@ -38,10 +40,14 @@ class Body:
         return name
 
     def text(self) -> str:
-        return "\n".join(["{", *self.lines, "}"])
+        constants = (
+            f"{name} = llvm.mlir.constant({number} : {of_type}) : {of_type}"
+            for (number, of_type), name in self._constants.items()
+        )
+        return "\n".join(["{", *constants, *self.lines, "}"])
 
     def constant(self, number: int, of_type: str = "i64") -> str:
-        return self.value(f"llvm.mlir.constant({int(number)} : {of_type}) : {of_type}")
+        return self._constants.setdefault((int(number), of_type), f"%c{len(self._constants)}")
 
     def i64(self, number: int | str) -> str:
         return self.constant(number) if isinstance(number, int) else number
@@ -162,8 +168,8 @@ class Support:
         body.do(f"return {', '.join(returned)} : {result_types}" if results else "return")
         signature = ", ".join(f"{n}: {t}" for n, t in zip(names, parameters, strict=True))
         self.add(
-            f"func.func private @{name}({signature}) -> ({result_types}) attributes {{{SUPPORT}, "
-            f'llvm.linkage = {INTERNAL_LINKAGE}, passthrough = ["noinline"]}} {body.text()}'
+            f"func.func private @{name}({signature}) -> ({result_types}) attributes {{"
+            f"llvm.linkage = {INTERNAL_LINKAGE}, passthrough = {UNOPTIMIZED}}} {body.text()}"
         )
 
     def finish(self, outside_symbols: Sequence[str] = ()) -> None:

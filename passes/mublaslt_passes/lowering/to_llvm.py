@@ -7,7 +7,7 @@ from mlir import ir
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes import index_math as im
 from mublaslt_passes.lowering.arrays import strided_type
-from mublaslt_passes.lowering.support import INTERNAL_LINKAGE
+from mublaslt_passes.lowering.support import INTERNAL_LINKAGE, UNOPTIMIZED
 from mublaslt_passes.traversal import children, describe_location, run_passes, symbol_name, walk
 
 _PASSES = (
@@ -70,7 +70,14 @@ def _spell_out_strides(expand: ir.Operation) -> ir.Value:
 
 
 def check_all_converted(module: ir.Operation) -> None:
-    left = [op for op in walk(module)[1:] if not op.name.startswith("llvm.")]
+    is_support = ir.Attribute.parse(UNOPTIMIZED)
+    left = [
+        op
+        for child in children(module)
+        if "passthrough" not in child.attributes or child.attributes["passthrough"] != is_support
+        for op in walk(child)
+        if not op.name.startswith("llvm.")
+    ]
     if not left:
         return
     # A cast is only a symptom, so the op beside it is the one to name.

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from corpus_cases import FOLDER
 
 import mublaslt_mlir as ml
+from corpus_cases import FOLDER
 
 
 def floats(*shape):

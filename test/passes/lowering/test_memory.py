@@ -4,11 +4,11 @@ import resource
 
 import numpy as np
 import pytest
-from corpus_cases import CASES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mublaslt_mlir as ml
+from corpus_cases import CASES
 from mublaslt_passes.lowering.memory_plan import assign_offsets
 
 rng = np.random.default_rng(0)

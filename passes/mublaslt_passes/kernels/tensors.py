@@ -38,6 +38,7 @@ class Tensor:
     # The operation costs nothing at run time, so it stays for users that are not kernels.
     stays: bool = False
     view_of: Tensor | None = None
+    slice_of: Tensor | None = None  # It becomes a view if that tensor is in memory anyway.
     needed_at: int = NEVER  # The position of its first user that is not a kernel.
 
     @functools.cached_property
@@ -62,6 +63,13 @@ class Tensor:
     @property
     def reduces_rows(self) -> bool:
         return self.reduces is not None and bool(self.reduces.depends & COLUMN)
+
+    @property
+    def base(self) -> Tensor:
+        tensor = self
+        while tensor.view_of:
+            tensor = tensor.view_of
+        return tensor
 
     def at(self, where: Sequence[Node], guard: Node = TRUE) -> tuple[Node, ...]:
         """Reads an element, which must exist wherever `guard` holds."""

@@ -94,3 +94,16 @@ func.func @on_memrefs(%x: memref<4x9xf32, strided<[?, ?], offset: ?>>, %y: memre
   linalg.copy ins(%x : memref<4x9xf32, strided<[?, ?], offset: ?>>) outs(%y : memref<4x9xf32>)
   return
 }
+
+// CHECK-LABEL: func @slice_of_a_stored_result
+// CHECK-NEXT: %[[ALL:.*]] = mublaslt.launch
+// CHECK-NEXT: tensor.extract_slice %[[ALL]]
+// CHECK-NEXT: mublaslt.matmul
+// CHECK-NEXT: return
+func.func @slice_of_a_stored_result(%x: tensor<8x24xf32>, %w: tensor<8x8xf32>) -> (tensor<8x24xf32>, tensor<8x8xf32>) {
+  %all = math.exp %x : tensor<8x24xf32>
+  %a = tensor.extract_slice %all[0, 8] [8, 8] [1, 1] : tensor<8x24xf32> to tensor<8x8xf32>
+  %empty = tensor.empty() : tensor<8x8xf32>
+  %d = mublaslt.matmul ins(%a, %w : tensor<8x8xf32>, tensor<8x8xf32>) outs(%empty : tensor<8x8xf32>) -> tensor<8x8xf32>
+  return %all, %d : tensor<8x24xf32>, tensor<8x8xf32>
+}

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from mublaslt_passes.kernels.algebra import functions, narrow_floats
-from mublaslt_passes.kernels.algebra.nodes import BITS, LANE, TRUE, Node, is_float
+from mublaslt_passes.kernels.algebra.nodes import BITS, LANE, STEP, TRUE, Node, is_float, variants
 from mublaslt_passes.kernels.device.expressions import c_type, expression, literal
 from mublaslt_passes.kernels.kernel import Kernel
 from mublaslt_passes.kernels.writer import Fold, Writer
+
+_SHORT_STEP = 32
 
 
 class ValueWriter(Writer):
@@ -98,7 +100,9 @@ class ValueWriter(Writer):
     def _fold(self, value: Node) -> str:
         fold, wide, counter = Fold.of(value), bool(value.depends & LANE), self.fresh("k")
         states = [self.declare(n.type, self.names[n], wide, constant=False) for n in fold.inits]
-        self.line('_Pragma("unroll 4")')
+        # A thread waits for each batch of loads, so short steps go in large batches.
+        is_short = self.width * len(variants(fold.updates, STEP)) <= _SHORT_STEP
+        self.line(f'_Pragma("unroll {16 if is_short else 4}")')
         extent = self.names[fold.extent]
         with self.scope(f"for (u64 {counter} = 0; {counter} < {extent}; ++{counter})"):
             self.bind(fold.step, counter)

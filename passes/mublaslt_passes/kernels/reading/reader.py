@@ -43,6 +43,12 @@ class Reader(Block):
                 self._others[_key(op)] = self.position
                 del self.defined[count:]
         self._find_needs()
+        slices = [t for t in self.defined if t.slice_of and not t.stays and t.needed_at < NEVER]
+        for tensor in slices:
+            if tensor.slice_of and tensor.slice_of.base.needed_at < NEVER:
+                tensor.stays, tensor.view_of = True, tensor.slice_of
+        if any(tensor.stays for tensor in slices):
+            self._find_needs()
 
     def _read(self, op: ir.Operation) -> None:
         name = op.name

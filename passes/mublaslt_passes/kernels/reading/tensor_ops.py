@@ -146,14 +146,9 @@ def _extract_slice(block: Block) -> Tensor:
         where[axis] = indices.plus(offsets[axis], indices.times(position, strides[axis]))
     result = block.define(shape, source.at(where))
     # A matmul takes any strides, so a slice of what is in memory anyway needs no copy.
-    is_returned = any(user.name == "func.return" for user in users(block.op.result))
-    return _staying(result, source) if _in_memory(source) and not is_returned else result
-
-
-def _in_memory(tensor: Tensor) -> bool:
-    while tensor.view_of:
-        tensor = tensor.view_of
-    return not tensor.parts
+    if all(user.name != "func.return" for user in users(block.op.result)):
+        result.slice_of = source
+    return _staying(result, source) if result.slice_of and not source.base.parts else result
 
 
 def _insert_slice(block: Block) -> Tensor:
@@ -162,7 +157,7 @@ def _insert_slice(block: Block) -> Tensor:
     owner = whole_value.owner
     is_argument = isinstance(owner, ir.Block) and owner.owner.operation.name == "func.func"
     # Bufferization writes just the slice, in place, where it may.
-    if (_in_memory(whole) and not is_argument) or _insertions(whole_value) >= _MOST_PIECES:
+    if (not whole.base.parts and not is_argument) or _insertions(whole_value) >= _MOST_PIECES:
         raise Unsupported
     kept = _kept_axes(block, piece_value)
     offsets, sizes, strides = _slice(block, whole, dynamic)

@@ -152,7 +152,7 @@ class OutputFinder:
         """Whether `blocker` is on the way to `reduction` and to nothing else."""
         node, chain = blocker.user, self.chain
         if node is None:
-            return blocker.op == reduction.op
+            return bool(blocker.op == reduction.op)
         while len(chain.users[node]) == 1 and not chain.exits[node]:
             node = chain.users[node][0]
         return not chain.users[node] and chain.exits[node] == [reduction.op]

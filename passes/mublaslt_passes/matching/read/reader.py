@@ -112,7 +112,7 @@ class Reader:
     def _define(self, value: ir.Value, layout: Layout) -> Node | None:
         if is_memref(value):
             writer = sole_writer(value, self._now)
-            return writer and self._yielded(writer, 0, layout)
+            return None if writer is None else self._yielded(writer, 0, layout)
         op = defining_op(value)
         if op is None:
             return None
@@ -124,7 +124,9 @@ class Reader:
             source = _source_layout(op, layout)
             return None if source is None else self.operand(op.operands[0], source)
         structured = self.structured(op)
-        return structured and self._yielded(structured, ir.OpResult(value).result_number, layout)
+        if structured is None:
+            return None
+        return self._yielded(structured, ir.OpResult(value).result_number, layout)
 
     def _yielded(self, op: Structured, number: int, layout: Layout) -> Node | None:
         loops = op.loops_from(op.output_indices[number], layout) if op.is_elementwise else None

@@ -7,6 +7,7 @@ import dataclasses
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
+from mublaslt_passes.batch_siblings import BatchSiblings
 from mublaslt_passes.convert_linalg import ConvertLinalgToMublaslt
 from mublaslt_passes.emulation import ExpandEmulation
 from mublaslt_passes.kernels import OutlineKernels
@@ -53,6 +54,7 @@ class Pipeline(ConvertLinalgToMublaslt):
             signatures = {symbol_name(function): entry_signature(function) for function in entries}
             guard_shapes(module)
             report = super().run(module)
+            BatchSiblings(self.target, self.profile).run(module)
             ExpandEmulation(self.target, self.profile).run(module)
             Legalize(
                 target=self.target,

@@ -1,5 +1,6 @@
 """Every pass, by the name that it has on the command line."""
 
+from mublaslt_passes.batch_siblings import BatchSiblings
 from mublaslt_passes.convert_linalg import ConvertLinalgToMublaslt
 from mublaslt_passes.emulation import ExpandEmulation
 from mublaslt_passes.kernels import OutlineKernels
@@ -12,6 +13,7 @@ PASSES: dict[str, type[ModulePass]] = {
     each.name: each
     for each in (
         ConvertLinalgToMublaslt,
+        BatchSiblings,
         ExpandEmulation,
         Legalize,
         OutlineKernels,

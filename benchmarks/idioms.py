@@ -1,0 +1,52 @@
+"""Times each program of examples/idioms beside Inductor's code for the same function."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import runpy
+import sys
+from pathlib import Path
+
+import timing
+import torch
+from timing import OURS
+
+FOLDER = Path(__file__).parents[1] / "examples" / "idioms"
+
+
+def measure(path: Path, flags: argparse.Namespace) -> dict[str, float]:
+    idiom, [shape] = runpy.run_path(str(path))["IDIOM"], flags.shape
+    device = "cuda" if flags.target == "cuda" else "cpu"
+    arguments = [torch.from_numpy(array).to(device) for array in idiom.arguments(*shape)]
+    exact = [x.double() if x.is_floating_point() else x for x in arguments]
+    expected = idiom.reference(torch, *exact)
+    functions = {
+        OURS: idiom.compile(flags.target, *shape),
+        "inductor": torch.compile(lambda *inputs: idiom.reference(torch, *inputs), dynamic=False),
+    }
+    calls = {name: functools.partial(function, *arguments) for name, function in functions.items()}
+    for name, call in calls.items():
+        timing.check(f"{name} on {path.stem}", call(), expected, max(idiom.tolerance, 1e-4))
+    contender = timing.on_gpu if device == "cuda" else timing.Contender
+    times = timing.compare({name: contender(call) for name, call in calls.items()}, flags.rounds)
+    torch.compiler.reset()
+    timing.print_row(f"{path.stem:<40}", times)
+    return times
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--target", choices=["host", "cuda"], default="cuda")
+    parser.add_argument("--shape", type=timing.parse_shapes, default="2048x2048x512", help="MxNxK")
+    parser.add_argument("--only", type=int, nargs="+", default=range(1, 20), metavar="NUMBER")
+    parser.add_argument("--rounds", type=int, default=7)
+    flags = parser.parse_args()
+    sys.path.insert(0, str(FOLDER))
+    print("Median microseconds per call")
+    rows = [measure(path, flags) for n in flags.only for path in FOLDER.glob(f"{n:02}_*.py")]
+    print(f"{timing.speedup(rows, ['inductor']):.2f}x the speed of Inductor (geometric mean)")
+
+
+if __name__ == "__main__":
+    main()

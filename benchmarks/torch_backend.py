@@ -61,16 +61,16 @@ def compiled(name: str, model: nn.Module) -> Any:
 
 
 @torch.no_grad()
-def time_minilm(batch: int, rounds: int) -> dict[str, float]:
+def time_minilm(batch: int, flags: argparse.Namespace) -> dict[str, float]:
     import minilm_model
 
     model, inputs = minilm_model.load("host", "cpu"), minilm_model.inputs(batch, "cpu")
     expected, contenders = model(*inputs)[0], {}
-    for name in (OURS, f"{OURS}_frozen", *PEERS):
+    for name in (OURS, *[f"{OURS}_frozen"] * flags.frozen, *PEERS):
         call = functools.partial(compiled(name, model), *inputs)
         timing.check(name, call()[0], expected, 1e-5)
         contenders[name] = timing.Contender(call)
-    return timing.compare(contenders, rounds)
+    return timing.compare(contenders, flags.rounds)
 
 
 def training_step(name: str, model: nn.Module, tokens: torch.Tensor) -> Callable[[], Any]:
@@ -85,7 +85,7 @@ def training_step(name: str, model: nn.Module, tokens: torch.Tensor) -> Callable
     return step
 
 
-def time_training(batch: int, rounds: int) -> dict[str, float]:
+def time_training(batch: int, flags: argparse.Namespace) -> dict[str, float]:
     torch.manual_seed(0)
     original, tokens = LanguageModel(), torch.randint(VOCABULARY, (batch, LENGTH + 1))
     gradients, contenders = {}, {}
@@ -97,7 +97,7 @@ def time_training(batch: int, rounds: int) -> dict[str, float]:
         gradients[name] = torch.cat(parts)
     for name, gradient in gradients.items():
         timing.check(name, gradient, gradients["eager"], 1e-4)
-    return timing.compare(contenders, rounds)
+    return timing.compare(contenders, flags.rounds)
 
 
 def main() -> None:
@@ -106,13 +106,14 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", choices=workloads, default=list(workloads))
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 8])
     parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--frozen", action="store_true", help="time MiniLM with frozen weights too")
     parser.add_argument("--json", type=Path, help="where to write the results")
     flags = parser.parse_args()
     rows = []
     for workload in flags.workloads:
         for batch in flags.batches:
             torch.compiler.reset()
-            label, times = f"{workload}, batch {batch}", workloads[workload](batch, flags.rounds)
+            label, times = f"{workload}, batch {batch}", workloads[workload](batch, flags)
             timing.print_row(f"{label}, us", times)
             print(f"  {timing.speedup([times], PEERS):.2f}x the faster of eager and Inductor")
             rows.append({"name": label, "wall_us": times})

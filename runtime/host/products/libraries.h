@@ -6,20 +6,18 @@
 #ifdef MUBLASLT_ONEDNN_PATH
 #include <oneapi/dnnl/dnnl.h>
 
+// clang-format off
 #define MUBLASLT_ONEDNN_FUNCTIONS(X)                                           \
-  X(version)                                                                   \
-  X(get_effective_cpu_isa)                                                     \
-  X(engine_create)                                                             \
-  X(stream_create)                                                             \
-  X(stream_wait)                                                               \
-  X(stream_destroy) X(memory_desc_create_with_strides) X(memory_desc_destroy)  \
-      X(memory_desc_get_size) X(memory_create) X(memory_destroy)               \
-          X(primitive_attr_create) X(primitive_attr_set_scratchpad_mode)       \
-              X(primitive_attr_set_fpmath_mode) X(primitive_attr_destroy)      \
-                  X(matmul_primitive_desc_create) X(primitive_desc_query_md)   \
-                      X(primitive_desc_destroy) X(primitive_create)            \
-                          X(primitive_execute) X(primitive_destroy)            \
-                              X(gemm_s8s8s32)
+  X(version) X(get_effective_cpu_isa) X(engine_create) X(gemm_s8s8s32)         \
+  X(stream_create) X(stream_wait) X(stream_destroy)                            \
+  X(memory_desc_create_with_strides) X(memory_desc_get_size)                   \
+  X(memory_desc_destroy) X(memory_create) X(memory_destroy)                    \
+  X(primitive_attr_create) X(primitive_attr_set_scratchpad_mode)               \
+  X(primitive_attr_set_fpmath_mode) X(primitive_attr_destroy)                  \
+  X(matmul_primitive_desc_create) X(primitive_desc_query_md)                   \
+  X(primitive_desc_destroy)                                                    \
+  X(primitive_create) X(primitive_execute) X(primitive_destroy)
+// clang-format on
 #endif
 
 namespace mublaslt::host {

@@ -17,7 +17,7 @@ CONTRACTIONS = 48
 
 
 def repeated(copies: int) -> ir.Module:
-    """One function that holds the model `copies` times over."""
+    """One function that holds the model `copies` times over, each with its own arguments."""
     module = ir.Module.parse(SOURCE.read_text(), mublaslt_dialect.new_context())
     with module.context, module.operation.location:
         model = module.body.operations[0]
@@ -25,16 +25,19 @@ def repeated(copies: int) -> ir.Module:
         inputs, results = model.type.inputs, model.type.results
         attributes = {
             "sym_name": ir.StringAttr.get("repeated"),
-            "function_type": ir.TypeAttr.get(ir.FunctionType.get(inputs, results * copies)),
+            "function_type": ir.TypeAttr.get(
+                ir.FunctionType.get(inputs * copies, results * copies)
+            ),
         }
         function = ir.Operation.create("func.func", attributes=attributes, regions=1)
         module.body.append(function)
-        block = function.regions[0].blocks.append(*inputs)
+        block = function.regions[0].blocks.append(*inputs * copies)
         callee = {"callee": ir.FlatSymbolRefAttr.get("main")}
         with ir.InsertionPoint(block):
             arguments = list(block.arguments)
             calls = [
-                ir.Operation.create("func.call", results, arguments, callee) for _ in range(copies)
+                ir.Operation.create("func.call", results, arguments[at : at + len(inputs)], callee)
+                for at in range(0, len(arguments), len(inputs))
             ]
             ir.Operation.create("func.return", [], [x for call in calls for x in call.results])
         run_passes(module.operation, "inline{default-pipeline=}", "symbol-dce")

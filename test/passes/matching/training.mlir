@@ -227,3 +227,16 @@ func.func @sum_that_starts_at_one(%x: !a, %dy: !d) -> (!b, !n) {
   %dw = linalg.matmul ins(%xt, %dy : tensor<7x5xf32>, !d) outs(%zero : !b) -> !b
   return %dw, %db : !b, !n
 }
+
+// CHECK-LABEL: @mask_of_whole_words(
+// CHECK-NOT: tensor.extract
+// CHECK: aux_in(%{{.*}} : tensor<5x32xi8>)
+!wide = tensor<5x256xf32>
+func.func @mask_of_whole_words(%a: !a, %b: tensor<7x256xf32>, %y: !wide) -> !wide {
+  %zero = arith.constant dense<0.0> : !wide
+  // expected-remark @below {{absorbed drelu}}
+  %p = linalg.matmul ins(%a, %b : !a, tensor<7x256xf32>) outs(%zero : !wide) -> !wide
+  %on = arith.cmpf ogt, %y, %zero : !wide
+  %r = arith.select %on, %p, %zero : tensor<5x256xi1>, !wide
+  return %r : !wide
+}

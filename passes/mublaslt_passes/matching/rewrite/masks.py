@@ -32,30 +32,41 @@ def with_mask(forward: ops.MatmulOp, arrays: ArrayBuilder) -> ops.MatmulOp:
 
 
 def packed_signs(values: ir.Value, passes_nan: bool, arrays: ArrayBuilder) -> ir.Value:
-    """The mask of where `values` is above zero. Bits past the last column repeat it."""
-    mask = _empty_mask(values, arrays)
-    rank, element = len(shape_of(values)), ir.ShapedType(values.type).element_type
-    index, byte, word = ir.IndexType.get(), *map(ir.IntegerType.get_signless, (8, 64))
+    """The mask of where `values` is above zero."""
+    mask, shape = _empty_mask(values, arrays), shape_of(values)
+    rank, element = len(shape), ir.ShapedType(values.type).element_type
+    boolean, byte, word = map(ir.IntegerType.get_signless, (1, 8, 64))
+    *row, column = map(ir.AffineDimExpr.get, range(rank))
+    # Where rows fill the mask exactly, index maps reach each bit's element with no bounds check.
+    is_exact = shape[-1] is not None and shape[-1] % _WORD_BITS == 0
+    maps = [ir.AffineMap.get(rank, 0, [*row, column * 8 + bit]) for bit in range(8 * is_exact)]
     last = as_value(index_math.add(shape_sizes(values)[-1], -1))
-    op = empty_generic([], [mask], [ir.AffineMap.get_identity(rank)], ["parallel"] * rank)
-    with ir.InsertionPoint(op.regions[0].blocks[0]):
-        *row, column = (
-            build("linalg.index", index, dim=ir.IntegerAttr.get(word, n)) for n in range(rank)
-        )
-        first = index_math.product([column, 8])
+    identity = ir.AffineMap.get_identity(rank)
+    op = empty_generic([values] * len(maps), [mask], [*maps, identity], ["parallel"] * rank)
+    block = op.regions[0].blocks[0]
+    with ir.InsertionPoint(block):
         zero = build("arith.constant", element, value=ir.FloatAttr.get(element, 0.0))
         test = ir.IntegerAttr.get(word, _GREATER_OR_NAN if passes_nan else _GREATER)
         bits = clear = constant(0, byte)
-        for bit in range(8):
-            at = build("arith.minsi", index, as_value(index_math.add(first, bit)), last)
-            value = build("tensor.extract", element, values, *row, at)
-            is_set = build(
-                "arith.cmpf", ir.IntegerType.get_signless(1), value, zero, predicate=test
-            )
+        for bit, value in enumerate(list(block.arguments)[:-1] or _extracted(values, last)):
+            is_set = build("arith.cmpf", boolean, value, zero, predicate=test)
             weight = constant(1 << bit if bit < 7 else -128, byte)
             bits = index_math.either(bits, build("arith.select", byte, is_set, weight, clear))
         ir.Operation.create("linalg.yield", [], [bits])
     return op.result
+
+
+def _extracted(values: ir.Value, last: ir.Value) -> list[ir.Value]:
+    """The eight elements of the current byte. Bits past the `last` column repeat it."""
+    of_type, word = ir.ShapedType(values.type), ir.IntegerType.get_signless(64)
+    *row, column = (
+        build("linalg.index", last.type, dim=ir.IntegerAttr.get(word, loop))
+        for loop in range(of_type.rank)
+    )
+    first = index_math.product([column, 8])
+    columns = (as_value(index_math.add(first, bit)) for bit in range(8))
+    clamped = (build("arith.minsi", last.type, column, last) for column in columns)
+    return [build("tensor.extract", of_type.element_type, values, *row, at) for at in clamped]
 
 
 def _empty_mask(like: ir.Value, arrays: ArrayBuilder) -> ir.Value:

@@ -143,7 +143,8 @@ def _cuda() -> dict[Signature, Support]:
     """As probed on Hopper with cuBLASLt 13.1. The runtime pads and transposes where it must."""
     plain = _PLAIN | {"device_alpha", "batch_vectors"}
     real = plain | _FORWARD | {"gelu_tanh"} | _TRAINING - {"bias_grad_ab"}
-    fp8 = _FORWARD | {"gelu_tanh", "scale_ab", "fast_accum"}
+    fp8 = _FORWARD | {"gelu_tanh", "scale_ab", "fast_accum", "batch_vectors"}
+    wide = fp8 | {"scale_vector"}
     return {
         # Its GELU has only f32's accuracy.
         _SAME["f64"]: Support(real - {"gelu_tanh"} | {"emulation", "compute"}),
@@ -155,11 +156,12 @@ def _cuda() -> dict[Signature, Support]:
         _BF16_TO_F32: Support(real | {"compute"}),
         **dict.fromkeys((_SAME[C64], _SAME[C128], _INT8), Support(plain | {"compute"})),
         # With an f32 result the library wants a bf16 bias, which would round an f32 one.
-        **{each: Support(fp8 - {"bias"} if each.d == "f32" else fp8) for each in _FP8_TO_WIDE},
+        **{each: Support(wide - {"bias"} if each.d == "f32" else wide) for each in _FP8_TO_WIDE},
         **dict.fromkeys(
             _FP8_TO_FP8,
             Support(fp8 - {"c", "c_with_epilogue", "device_alpha"} | {"scale_d", "amax"}),
         ),
+        Signature(E4M3, E4M3, "bf16"): Support(wide | {"aux", "scale_c"}),
     }
 
 

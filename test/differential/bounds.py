@@ -100,6 +100,12 @@ def _settle(centre, radius, is_open):
     return Bounded(np.asarray(centre), np.where(is_open | np.isnan(radius), np.inf, radius))
 
 
+def _between(low, high, is_open):
+    """The centre is rounded, so the radius is measured from it to each end."""
+    centre = (low + high) / 2
+    return _settle(centre, np.maximum(high - centre, centre - low), is_open)
+
+
 def rounded(x, element, kept):
     """`x` stored as `element`. Unless the rounding is `kept`, it may or may not happen."""
     if is_integer(element):
@@ -110,7 +116,7 @@ def rounded(x, element, kept):
         # Rounding is monotonic. The margin allows for arithmetic in f32 on the way.
         margin = x.error + x.size * 2.0**-23
         low, high = (widen((x.centre + s * margin).astype(DTYPES[element])) for s in (-1, 1))
-        return _settle((low + high) / 2, (high - low) / 2, is_open)
+        return _between(low, high, is_open)
     # Libraries flush denormals of f32 and bf16 to zero.
     underflow = float(info.smallest_subnormal if element == "f16" else info.smallest_normal)
     slack = roundoff(element) * x.size + np.where(x.size > 0, underflow, 0)
@@ -149,7 +155,7 @@ def monotonic(function, *operands):
     is_open = np.isfinite(low) != np.isfinite(high)
     for x in operands:
         is_open = is_open | x.open
-    return _settle((low + high) / 2, (high - low) / 2, is_open)
+    return _between(low, high, is_open)
 
 
 def transcendental(name, x, element, approximation=0):

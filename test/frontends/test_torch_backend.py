@@ -18,7 +18,7 @@ def mlp(activation=None, width=(7, 13, 11)):
 
 def test_it_is_found_by_name_with_no_import():
     program = """
-import sys, torch
+import torch
 x, w = torch.randn(5, 7), torch.randn(7, 3)
 graphs = []
 f = torch.compile(torch.mm, backend="mublaslt", options={"on_report": graphs.append})

@@ -78,7 +78,7 @@ def test_distilgpt2_generates_with_its_cache():
     assert torch.equal(actual.sequences, expected.sequences)
     assert_close(actual.logits, expected.logits)
     assert 2 <= len(compiled.graphs) <= 3, "the prompt, the first step, and every later step"
-    assert all(len(graph) == 6 * 6 + 1 for graph in compiled.graphs)
+    assert all((len(graph), graph.regions) == (6 * 6 + 1, 1) for graph in compiled.graphs)
     assert_compiled(compiled)
 
 

@@ -95,7 +95,10 @@ def peak_in_child(name: str, batch: int) -> int:
 
 
 def peak_memory(model: Any, flags: Any) -> int:
-    """What the first calls add to the weights: on a GPU its memory, else the resident set."""
+    """What the first calls add to the weights: on a GPU its memory, else the resident set.
+
+    Pages of libraries are left out: PyTorch has read most of its own by now, and we have not.
+    """
     call = prepare(flags.peak_of, model, flags.batches[0], flags)
     if flags.target == "cuda":
         free = torch.cuda.mem_get_info()[0]
@@ -103,12 +106,12 @@ def peak_memory(model: Any, flags: Any) -> int:
         for weight in model.parameters():
             weight.sum()  # The checkpoint is mapped, and counts only once it is read.
         timing.reset_peak_memory()
-    resident = timing.resident_bytes()
+    anonymous = timing.resident_bytes("RssAnon")
     for _ in range(3):
         call()
     if flags.target == "cuda":
         return int(free - torch.cuda.mem_get_info()[0])
-    return timing.resident_bytes("VmHWM") - resident
+    return timing.resident_bytes("VmHWM") - timing.resident_bytes("RssFile") - anonymous
 
 
 def parse_flags() -> Any:

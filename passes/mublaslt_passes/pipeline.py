@@ -27,6 +27,7 @@ from mublaslt_passes.lowering.signature import entry_signature
 from mublaslt_passes.lowering.to_llvm import check_all_converted, hide_all_but
 from mublaslt_passes.module_pass import option
 from mublaslt_passes.report import Report
+from mublaslt_passes.structured import ExpandStructured
 from mublaslt_passes.traversal import run_passes, symbol_name, verify
 
 
@@ -53,6 +54,7 @@ class Pipeline(ConvertLinalgToMublaslt):
             run_passes(module, "inline{default-pipeline=}", "symbol-dce")
             signatures = {symbol_name(function): entry_signature(function) for function in entries}
             guard_shapes(module)
+            ExpandStructured().run(module)
             report = super().run(module)
             BatchSiblings(self.target, self.profile).run(module)
             ExpandEmulation(self.target, self.profile).run(module)
@@ -67,7 +69,7 @@ class Pipeline(ConvertLinalgToMublaslt):
             outline.run(module)
             bufferize(module)
             outline.run(module)
-            lower_program(module, signatures, self.target)
+            lower_program(module, signatures, self.target, entries_only=bool(self.entry))
 
             check_all_converted(module)
             if self.entry:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from mublaslt_dialect.errors import CompileError
 from mublaslt_passes import index_math as im
 from mublaslt_passes.lowering import arrays
 from mublaslt_passes.lowering.description import Description
@@ -13,8 +14,9 @@ from mublaslt_passes.lowering.launch_calls import lower_launch, pack_operands
 from mublaslt_passes.lowering.matmul_calls import lower_matmul
 from mublaslt_passes.lowering.support import Support
 from mublaslt_passes.module_pass import ModulePass, option
+from mublaslt_passes.structured import STRUCTURED_OPS, ExpandStructured
 from mublaslt_passes.targets import capabilities
-from mublaslt_passes.traversal import children, symbol_name, walk
+from mublaslt_passes.traversal import children, describe_location, symbol_name, walk
 
 _OPS = {"mublaslt.matmul", "mublaslt.launch"}
 _TARGET = "mublaslt.target"
@@ -39,6 +41,11 @@ class ConvertMublasltToRuntime(ModulePass):
     def run(self, module: ir.Operation) -> None:
         if self.target:
             capabilities(self.target)
+        for op in walk(module, STRUCTURED_OPS):
+            raise CompileError(
+                f"{describe_location(op.location)}: the runtime has no call for {op.name}; "
+                f"run --{ExpandStructured.name} first"
+            )
         converted_for = module.attributes[_TARGET].value if _TARGET in module.attributes else ""
         target = self.target or converted_for
         for child in children(module):

@@ -7,11 +7,11 @@ from mlir import ir
 from mublaslt_passes import index_math as im
 from mublaslt_passes.lowering import abi, arrays, memory_calls
 from mublaslt_passes.lowering.abi import ARRAY, PTR
-from mublaslt_passes.lowering.functions import function_type
+from mublaslt_passes.lowering.functions import entry_block, function_type
 from mublaslt_passes.lowering.results import allocate_result
 from mublaslt_passes.lowering.signature import Signature
-from mublaslt_passes.lowering.support import FALLIBLE, Body, Support
-from mublaslt_passes.traversal import symbol_name
+from mublaslt_passes.lowering.support import Body, Support
+from mublaslt_passes.traversal import children, symbol_name
 
 
 def add_entry(
@@ -20,7 +20,9 @@ def add_entry(
     placed: set[int],
     support: Support,
     on_device: bool,
-) -> ir.Operation:
+    absorbs: bool,
+) -> None:
+    """If it `absorbs` the function, which must be one block, the entry takes its place."""
     name, declared = symbol_name(function), function_type(function)
     pointer, i32 = ir.Type.parse(PTR), ir.IntegerType.get_signless(32)
     attributes = {
@@ -39,22 +41,34 @@ def add_entry(
             _argument(given, index, of_type, index in signature.written, support)
             for index, of_type in enumerate(declared.inputs)
         ]
-        support.call("checkpoint", [], [], lambda _body, _names: None)
-        callee = {"callee": ir.FlatSymbolRefAttr.get(name), FALLIBLE: ir.UnitAttr.get()}
-        returned = list(
-            ir.Operation.create("func.call", declared.results, arguments, callee).results
-        )
+        returned = _absorb(function, arguments) if absorbs else _call(function, arguments)
         for index, result in enumerate(returned or [arguments[i] for i in signature.written]):
             if index not in placed:
                 _deliver(result, index, support, on_device)
         ir.Operation.create("func.return", [], [im.constant(0, i32)])
-    return entry
+
+
+def _call(function: ir.Operation, arguments: list[ir.Value]) -> list[ir.Value]:
+    callee = {"callee": ir.FlatSymbolRefAttr.get(symbol_name(function))}
+    results = function_type(function).results
+    return list(ir.Operation.create("func.call", results, arguments, callee).results)
+
+
+def _absorb(function: ir.Operation, arguments: list[ir.Value]) -> list[ir.Value]:
+    """LLVM takes quadratic time over a call with a model's thousands of parameters."""
+    for parameter, argument in zip(entry_block(function).arguments, arguments, strict=True):
+        parameter.replace_all_uses_with(argument)
+    *body, terminator = children(function)
+    for op in body:
+        ir.InsertionPoint.current.block.append(op)
+    returned = list(terminator.operands)
+    function.erase()
+    return returned
 
 
 def _argument(
     given: ir.Value, index: int, of_type: ir.Type, written: bool, support: Support
 ) -> ir.Value:
-    """Safe to run after a failure, so that one test serves all the arguments."""
     memref = of_type if isinstance(of_type, ir.MemRefType) else None
     element = of_type if memref is None else memref.element_type
     shape = [] if memref is None else [max(size, -1) for size in memref.shape]
@@ -80,9 +94,7 @@ def _argument(
         return [arrays.memref_of_view(body, view, memref)]
 
     number = im.constant(index, ir.IntegerType.get_signless(32))
-    return support.call("argument", [given, number], [of_type], write, key=written, fallible=False)[
-        0
-    ]
+    return support.call("argument", [given, number], [of_type], write, key=written)[0]
 
 
 def _deliver(result: ir.Value, index: int, support: Support, on_device: bool) -> None:

@@ -15,15 +15,24 @@ from mublaslt_passes.lowering.support import FALLIBLE, Support
 from mublaslt_passes.traversal import symbol_name
 
 
-def return_on_failure(function: ir.Operation, fallible: set[str], support: Support) -> None:
-    """Tests the call's status after each assert, and each call that is marked or in `fallible`."""
+def return_on_failure(
+    function: ir.Operation, fallible: set[str], support: Support, after_each_call: bool
+) -> None:
+    """Returns at a failed assert, and after a failed call that is marked or is in `fallible`.
+
+    The runtime does nothing once a call has failed. So a function that touches no memory itself
+    is tested only before it calls such a function, or returns.
+    """
     with function.location:
-        _Rewriter(function, fallible, support).run()
+        _Rewriter(function, fallible, support, after_each_call).run()
 
 
 class _Rewriter:
-    def __init__(self, function: ir.Operation, fallible: set[str], support: Support) -> None:
+    def __init__(
+        self, function: ir.Operation, fallible: set[str], support: Support, after_each_call: bool
+    ) -> None:
         self.function, self.fallible, self.support = function, fallible, support
+        self.after_each_call = after_each_call
         self.pointer = ir.Type.parse(PTR)
         self.blocks = list(function.regions[0].blocks)
         with ir.InsertionPoint.at_block_begin(entry_block(function)):
@@ -42,38 +51,41 @@ class _Rewriter:
             ir.Operation.create("func.return", [], returned)
 
     def split(self, block: ir.Block) -> None:
-        current = block
-        for op in [op.operation for op in block.operations]:
-            if current != block:
-                current.append(op)
-            if op.name == "func.return":
+        ops = [op.operation for op in block.operations]
+        untested = False
+        for op in ops:
+            is_call = op.name == "func.call" and op.attributes["callee"].value in self.fallible
+            if block != op.block:
+                block.append(op)
+            if untested or is_call or op.name == "func.return":
+                with ir.InsertionPoint(op):
+                    [status] = self.runtime("call_status", self.call)
+                    good = im.compare("eq", status, im.constant(0, status.type))
+                block = self.branch_before(op, good, self.failed)
+            untested = self.after_each_call and (is_call or FALLIBLE in op.attributes)
+            if op.name == "cf.assert":
+                block = self.branch_before(op, op.operands[0], self.reporter(op))
+                op.erase()
+            elif op.name == "func.return":
                 with ir.InsertionPoint(op):
                     self.runtime("call_leave", self.call)
-            elif op.name == "cf.assert":
-                current = self.branch_on_assert(op, current)
-            elif op.name == "func.call" and self.may_fail(op):
-                current = self.branch_on_status(op, current)
 
-    def may_fail(self, call: ir.Operation) -> bool:
-        return FALLIBLE in call.attributes or call.attributes["callee"].value in self.fallible
-
-    def branch_on_assert(self, op: ir.Operation, current: ir.Block) -> ir.Block:
-        report, rest = self.failed.create_before(), current.create_after()
+    def branch_before(self, op: ir.Operation, good: ir.Value, otherwise: ir.Block) -> ir.Block:
+        """Ends the block ahead of `op`, and returns the new one that begins with it."""
+        rest = op.block.create_after()
+        segments = {"operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 0, 0])}
         with ir.InsertionPoint(op), op.location:
-            _branch(op.operands[0], rest, report)
-        with ir.InsertionPoint(report), op.location:
-            message = self.address(self.support.string(op.attributes["msg"].value))
+            ir.Operation.create("cf.cond_br", [], [good], segments, successors=[rest, otherwise])
+        rest.append(op)
+        return rest
+
+    def reporter(self, assertion: ir.Operation) -> ir.Block:
+        block = self.failed.create_before()
+        with ir.InsertionPoint(block), assertion.location:
+            message = self.address(self.support.string(assertion.attributes["msg"].value))
             self.runtime("call_fail", self.call, message)
             ir.Operation.create("cf.br", successors=[self.failed])
-        op.erase()
-        return rest
-
-    def branch_on_status(self, op: ir.Operation, current: ir.Block) -> ir.Block:
-        rest = current.create_after()
-        with ir.InsertionPoint.after(op), op.location:
-            [status] = self.runtime("call_status", self.call)
-            _branch(im.compare("eq", status, im.constant(0, status.type)), rest, self.failed)
-        return rest
+        return block
 
     def address(self, symbol: str) -> ir.Value:
         name = ir.FlatSymbolRefAttr.get(symbol)
@@ -84,11 +96,6 @@ class _Rewriter:
         callee = {"callee": ir.FlatSymbolRefAttr.get(self.support.declare(name))}
         types = [ir.Type.parse(result)] if result else []
         return list(ir.Operation.create("func.call", types, arguments, callee).results)
-
-
-def _branch(condition: ir.Value, good: ir.Block, bad: ir.Block) -> None:
-    segments = {"operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 0, 0])}
-    ir.Operation.create("cf.cond_br", [], [condition], segments, successors=[good, bad])
 
 
 def _zero(of_type: ir.Type) -> ir.Value:

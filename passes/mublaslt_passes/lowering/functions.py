@@ -8,6 +8,14 @@ from mublaslt_passes.traversal import children, walk
 
 KERNEL = "mublaslt.kernel"
 FROZEN = "mublaslt.frozen"
+_MEMREF_BOOKKEEPING = (
+    "alloc dealloc copy dim get_global cast subview view collapse_shape expand_shape "
+    "reinterpret_cast extract_strided_metadata"
+)
+_BOOKKEEPING = (
+    *("arith.", "index.", "mublaslt.", "cf.assert", "func.return"),
+    *(f"memref.{name}" for name in _MEMREF_BOOKKEEPING.split()),
+)
 
 
 def program_functions(module: ir.Operation) -> list[ir.Operation]:
@@ -16,6 +24,13 @@ def program_functions(module: ir.Operation) -> list[ir.Operation]:
         for op in children(module)
         if op.name == "func.func" and len(op.regions[0].blocks) > 0 and KERNEL not in op.attributes
     ]
+
+
+def computes_on_the_cpu(function: ir.Operation) -> bool:
+    """False if it only works out sizes and views, and has the runtime do the rest in one line."""
+    return len(function.regions[0].blocks) > 1 or not all(
+        op.name.startswith(_BOOKKEEPING) and not op.regions for op in children(function)
+    )
 
 
 def is_public(function: ir.Operation) -> bool:

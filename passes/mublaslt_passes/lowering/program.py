@@ -13,7 +13,11 @@ from mublaslt_passes.lowering.description import Description
 from mublaslt_passes.lowering.entries import add_entry
 from mublaslt_passes.lowering.failures import return_on_failure
 from mublaslt_passes.lowering.frozen import mark_frozen_weights
-from mublaslt_passes.lowering.functions import program_functions, referenced_functions
+from mublaslt_passes.lowering.functions import (
+    computes_on_the_cpu,
+    program_functions,
+    referenced_functions,
+)
 from mublaslt_passes.lowering.launch_calls import pack_operands
 from mublaslt_passes.lowering.leftovers import lower_leftovers
 from mublaslt_passes.lowering.memory_calls import lower_memory
@@ -22,13 +26,16 @@ from mublaslt_passes.lowering.results import place_results
 from mublaslt_passes.lowering.scalar_guards import ACCESSES, guard_scalars
 from mublaslt_passes.lowering.shape_guards import drop_needless_asserts
 from mublaslt_passes.lowering.signature import Signature
-from mublaslt_passes.lowering.support import Support
+from mublaslt_passes.lowering.support import UNOPTIMIZED, Support
 from mublaslt_passes.lowering.to_llvm import convert_to_llvm
 from mublaslt_passes.targets import capabilities
 from mublaslt_passes.traversal import run_passes, symbol_name, walk
 
 
-def lower_program(module: ir.Operation, signatures: Mapping[str, Signature], target: str) -> None:
+def lower_program(
+    module: ir.Operation, signatures: Mapping[str, Signature], target: str, entries_only: bool
+) -> None:
+    """With `entries_only`, the public functions need not stay callable as they are."""
     on_device = capabilities(target).device_memory
     release_carried_buffers(module)
     lower_leftovers(module, target, on_device)
@@ -38,11 +45,14 @@ def lower_program(module: ir.Operation, signatures: Mapping[str, Signature], tar
     flags = _module_flags(module, signatures)
     support = Support(module)
     referenced = referenced_functions(module)
+    computing = {symbol_name(f) for f in program_functions(module) if computes_on_the_cpu(f)}
+    computing |= {abi.ENTRY_PREFIX + name for name in computing}
     for function in program_functions(module):
         signature = signatures.get(symbol_name(function))
         placed: set[int] = set()
         # A function that the program also calls keeps the layouts and memory that callers expect.
-        if signature is not None and symbol_name(function) not in referenced:
+        is_called = symbol_name(function) in referenced
+        if signature is not None and not is_called:
             mark_frozen_weights(function, signature.written)
             relax_layouts(function, signature.written, support)
             placed = place_results(function, support)
@@ -50,7 +60,8 @@ def lower_program(module: ir.Operation, signatures: Mapping[str, Signature], tar
         guard_scalars(function)
         lower_memory(function, support, on_device)
         if signature is not None:
-            add_entry(function, signature, placed, support, on_device)
+            absorbs = entries_only and not is_called and len(function.regions[0].blocks) == 1
+            add_entry(function, signature, placed, support, on_device, absorbs)
     description = Description(support)
     lower_ops(module, description)
 
@@ -58,7 +69,10 @@ def lower_program(module: ir.Operation, signatures: Mapping[str, Signature], tar
     functions = program_functions(module)
     names = {symbol_name(function) for function in functions}
     for function in functions:
-        return_on_failure(function, names, support)
+        computes = symbol_name(function) in computing
+        return_on_failure(function, names, support, after_each_call=computes)
+        if not computes:
+            function.attributes["passthrough"] = ir.Attribute.parse(UNOPTIMIZED)
     description.finish(target, flags)
     convert_to_llvm(module)
 

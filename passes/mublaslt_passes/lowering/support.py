@@ -18,7 +18,7 @@ from mublaslt_passes.traversal import children, symbol_name
 
 FALLIBLE = "mublaslt.fallible"
 INTERNAL_LINKAGE = "#llvm.linkage<internal>"
-# They only move a few words, and optimizing them would be most of a small program's compile.
+# For code that only moves a few words between calls. Optimizing it would be most of a compile.
 UNOPTIMIZED = '["noinline", "optnone"]'
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
+
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes import index_math as im
 from mublaslt_passes.lowering.arrays import strided_type
-from mublaslt_passes.lowering.support import INTERNAL_LINKAGE, UNOPTIMIZED
+from mublaslt_passes.lowering.support import INTERNAL_LINKAGE
 from mublaslt_passes.traversal import children, describe_location, run_passes, symbol_name, walk
 
+_SUPPORT_NAME = re.compile(r"mublaslt_(argument|matmul|launch|result)_\d+")  # Known to convert.
 _PASSES = (
     "convert-complex-to-standard",
     "convert-vector-to-scf",
@@ -70,11 +73,10 @@ def _spell_out_strides(expand: ir.Operation) -> ir.Value:
 
 
 def check_all_converted(module: ir.Operation) -> None:
-    is_support = ir.Attribute.parse(UNOPTIMIZED)
     left = [
         op
         for child in children(module)
-        if "passthrough" not in child.attributes or child.attributes["passthrough"] != is_support
+        if child.name != "llvm.func" or not _SUPPORT_NAME.fullmatch(symbol_name(child))
         for op in walk(child)
         if not op.name.startswith("llvm.")
     ]

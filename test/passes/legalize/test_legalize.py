@@ -90,3 +90,14 @@ def test_permutations_and_broadcasts_are_followed(tmp_path):
     for signatures in (bare, {}):
         results, _ = run(problem, stored, extra=extra, profile=profile_of(tmp_path, signatures))
         assert mismatch(problem, inputs, results) == ""
+
+
+@pytest.mark.parametrize(("numerics", "result"), [("default", "bf16"), ("strict", "f32")])
+def test_strict_numerics_avoid_a_library_that_rounds_before_the_epilogue(numerics, result):
+    problem = BF16.but(bias="bf16")
+    module = ir.Module.parse(source_of(problem, problem.inputs()), mublaslt_dialect.new_context())
+    Legalize(target="cuda", numerics=numerics).run(module.operation)
+    (op,) = walk(module.operation, {"mublaslt.matmul"})
+    assert signature_of(op.opview).d == result and op.opview.epilogue.bias
+    relied_on = [name.value for name in module.operation.attributes["mublaslt.capabilities"]]
+    assert relied_on == [f"bf16 x bf16 -> {result}", f"bf16 x bf16 -> {result}: bias"]

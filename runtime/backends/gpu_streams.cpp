@@ -70,11 +70,13 @@ void GpuDevice::synchronize(void *stream) {
 }
 
 uint64_t GpuDevice::streamId(void *stream) {
+  if (!stream)
+    return 0;
 #ifndef LACKS_musaStreamGetId
   // A destroyed stream's handle may be given out while its work still runs.
   unsigned long long id = 0;
   CALL_RUNTIME(musaStreamGetId, asStream(stream), &id);
-  return id;
+  return id + 1;
 #else
 #ifndef LACKS_musaStreamPerThread
   if (asStream(stream) == musaStreamPerThread)
@@ -90,6 +92,8 @@ uint64_t GpuDevice::captureId([[maybe_unused]] void *stream) {
      defined(LACKS_musaStreamIsCapturing))
   return 0;
 #else
+  if (!stream) // The default stream cannot be captured.
+    return 0;
   auto status = musaStreamCaptureStatusNone;
   unsigned long long id = 0;
 #ifdef LACKS_musaStreamGetCaptureInfo

@@ -111,7 +111,8 @@ typedef struct mublasltrt_call mublasltrt_call;
 
 enum {
   /* The work that an entry queues depends only on its arguments' shapes,
-   * strides and addresses and on its scalars, so a device graph may replay it. */
+   * strides and addresses and on its scalars, so a device graph may replay it.
+   */
   MUBLASLTRT_MODULE_REPLAYABLE = 1,
   /* No entry writes to an argument, so a graph may read a copy of one. */
   MUBLASLTRT_MODULE_READS_ARGUMENTS_ONLY = 2
@@ -151,11 +152,11 @@ MUBLASLTRT_API void mublasltrt_instance_destroy(mublasltrt_instance *instance);
 
 /* Runs `entry` and fills `results`. On a device the work is queued on the
  * stream. `options` may be NULL. */
-MUBLASLTRT_API mublasltrt_status mublasltrt_invoke(
-    mublasltrt_instance *instance, mublasltrt_entry entry,
-    const mublasltrt_array *arguments, int32_t argument_count,
-    mublasltrt_array *results, int32_t result_count,
-    const mublasltrt_call_options *options);
+MUBLASLTRT_API mublasltrt_status
+mublasltrt_invoke(mublasltrt_instance *instance, mublasltrt_entry entry,
+                  const mublasltrt_array *arguments, int32_t argument_count,
+                  mublasltrt_array *results, int32_t result_count,
+                  const mublasltrt_call_options *options);
 
 /* ---- Options, algorithms and measurements ----
  *
@@ -428,10 +429,9 @@ mublasltrt_matmul(mublasltrt_call *call, int32_t site, int64_t present,
  * blocks of `group` threads. `bytes` is the memory that it moves, for the
  * profile. Bit N of `addresses` marks word N as an address; there are at most
  * 64 words. */
-MUBLASLTRT_API mublasltrt_status
-mublasltrt_launch(mublasltrt_call *call, int32_t kernel, int64_t items,
-                  int64_t group, const int64_t *words, int32_t word_count,
-                  int64_t addresses, int64_t bytes);
+MUBLASLTRT_API mublasltrt_status mublasltrt_launch(
+    mublasltrt_call *call, int32_t kernel, int64_t items, int64_t group,
+    const int64_t *words, int32_t word_count, int64_t addresses, int64_t bytes);
 
 #ifdef __cplusplus
 }

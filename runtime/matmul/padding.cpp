@@ -35,16 +35,40 @@ int64_t multipleFor(const Operand &operand) {
   return vectorAlignment / elementBytes(operand.type);
 }
 
+int64_t worstAlignment(const Problem &problem) {
+  int64_t alignment = vectorAlignment;
+  for (int which = role::a; which <= role::d; ++which)
+    if (problem.has(which))
+      alignment =
+          std::min(alignment, rowAlignment(problem[which],
+                                           prefersColumnMajor(problem, which)));
+  return alignment;
+}
+
+// cuBLASLt 13.1 has returned a wrong result for one, with no error.
+bool isBatchOfVectorsWithDeviceFactors(const Problem &problem) {
+  return problem.pointerMode != PointerMode::Host &&
+         (problem.m == 1 || problem.n == 1) && problem.batchCount() > 1;
+}
+
 } // namespace
+
+bool needsPadding(const Problem &problem) {
+  // With rows off 16 bytes cuBLASLt 13.1 misapplies FP8 scales, and has 16-bit
+  // ReLU kernels that turn NaN into 0.
+  const int32_t type = problem[role::a].type;
+  const bool needsAlignment =
+      isFloat8(type) || (elementBytes(type) == 2 &&
+                         problem.attributes[MUBLASLTRT_ATTR_ACTIVATION] ==
+                             MUBLASLTRT_ACTIVATION_RELU);
+  return (needsAlignment && worstAlignment(problem) < vectorAlignment) ||
+         isBatchOfVectorsWithDeviceFactors(problem);
+}
 
 bool paddingPays(const Problem &problem) {
   if (!usesTensorCores(problem))
     return false;
-  int64_t alignment = vectorAlignment;
-  for (const int which : {role::a, role::b, role::d})
-    alignment =
-        std::min(alignment, rowAlignment(problem[which],
-                                         prefersColumnMajor(problem, which)));
+  const int64_t alignment = worstAlignment(problem);
   if (alignment == vectorAlignment)
     return false;
   Plan trial;
@@ -69,11 +93,13 @@ void pad(Plan &plan, Problem &problem, bool kInnermost) {
                              ? problem.conjugateA
                              : prefersColumnMajor(problem, role::a);
   columnMajor[role::b] = kInnermost || prefersColumnMajor(problem, role::b);
-  const int64_t multiple =
-      std::max(multipleFor(problem[role::a]), multipleFor(problem[role::d]));
+  const int64_t multiple = std::max<int64_t>(
+      {2, multipleFor(problem[role::a]), multipleFor(problem[role::d])});
   const bool blockScaled =
       scaleMode(role::scaleA, problem.attributes) > MUBLASLTRT_SCALE_VECTOR;
-  if (mayAddRows && (columnMajor[role::a] || blockScaled))
+  if (mayAddRows &&
+      (columnMajor[role::a] || blockScaled ||
+       (problem.m == 1 && isBatchOfVectorsWithDeviceFactors(problem))))
     problem.m = roundUp(problem.m, multiple);
   problem.n = roundUp(problem.n, multiple);
   problem.k = roundUp(problem.k, multiple);

@@ -6,6 +6,9 @@
 
 namespace mublasltrt {
 
+// Whether a device's library may take the problem as it is, and get it wrong.
+bool needsPadding(const Problem &problem);
+
 // Whether the copies should cost a device less than the misalignment does.
 bool paddingPays(const Problem &problem);
 

@@ -159,11 +159,14 @@ Plan makePlan(const Attributes &attributes, const OperandArrays &arrays,
         isSameView(problem[role::c], problem[role::d])))
     stage(plan, problem, role::c, {});
 
-  const bool padsForSpeed =
-      route.padding == Padding::IfFaster && device.gpu && paddingPays(problem);
-  if (padsForSpeed)
+  const bool pads =
+      route.padding >= Padding::Always ||
+      (device.gpu &&
+       (needsPadding(problem) ||
+        (route.padding == Padding::IfFaster && paddingPays(problem))));
+  if (pads && routeIndex == 0)
     plan.routeName = "padded";
-  if (padsForSpeed || route.padding >= Padding::Always)
+  if (pads)
     pad(plan, problem, route.padding == Padding::WithKInnermost);
   simplifyLayout(plan, problem, device);
   if (route.limits.batch > 1)

@@ -76,11 +76,7 @@ bool isDescribable(const Problem &problem, int which, bool deviceMemory) {
   const int64_t bytes = elementBytes(operand.type);
   const int64_t multiple = strideMultiple(problem, which);
   // A device may fault on an odd address that its heuristic was not told of.
-  // Some values it reads or writes one at a time.
-  const bool single = (which == role::alpha || which == role::beta ||
-                       which == role::mantissaBits) &&
-                      operand.columns.dimension == Dimension::Other;
-  const bool needsVectors = deviceMemory && !single;
+  const bool needsVectors = deviceMemory && which != role::mantissaBits;
   if (operand.alignment <
       (needsVectors ? vectorAlignment : std::min<int64_t>(bytes, 8)))
     return false;

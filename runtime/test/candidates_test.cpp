@@ -136,8 +136,9 @@ TEST(candidates, aCacheThatCannotBeWrittenIsOnlyAWarning) {
 TEST(candidates, everyReluKeepsNan) {
   std::string losers;
   for (const int32_t type : {f32, f16, bf16})
-    for (const Sizes &size : {Sizes{19, 23, 37}, Sizes{19, 24, 40},
-                              Sizes{1, 24, 40}, Sizes{64, 128, 256}})
+    for (const Sizes &size :
+         {Sizes{19, 23, 37}, Sizes{19, 24, 40}, Sizes{1, 24, 40},
+          Sizes{64, 128, 256}, Sizes{19, 22, 36}, Sizes{130, 8, 520}})
       for (const bool transposed : {false, true}) {
         Matmul matmul(type, size[0], size[1], size[2]);
         if (transposed)

@@ -146,6 +146,24 @@ TEST(hazards, aPlanIsNotReusedForAnotherLayout) {
     }
 }
 
+TEST(hazards, aBatchOfDotProductsWithFactorsInMemory) {
+  Matmul matmul(f32, 1, 1, 5, {2, 4, 3});
+  matmul.input(role::c, f32, {2, 4, 3, 1, 1});
+  matmul.output(role::alpha, f32, {2, 1, 3}).set({1, 2, 3, 4, 5, 6});
+  matmul.output(role::beta, f32, {}).fill(0.5);
+  matmul.check();
+}
+
+TEST(hazards, oneColumnOfFloat8WithVectorScales) {
+  Matmul matmul(MUBLASLTRT_F8E4M3, 16, 1, 16);
+  matmul.output(role::d, bf16, {16, 1});
+  matmul.input(role::scaleA, f32, {16});
+  matmul.output(role::scaleB, f32, {1}).fill(2);
+  matmul.attributes = {{MUBLASLTRT_ATTR_SCALE_A_MODE, MUBLASLTRT_SCALE_VECTOR},
+                       {MUBLASLTRT_ATTR_SCALE_B_MODE, MUBLASLTRT_SCALE_VECTOR}};
+  matmul.check();
+}
+
 TEST(hazards, cMayOverlapD) {
   Matmul matmul(f32, 6, 6, 3);
   const Values before = matmul.operands[role::d].randomize().get();

@@ -58,11 +58,12 @@ struct Draw {
   int32_t type;
 };
 
-const int cases = 300;
+// A real GPU is seldom at hand, and quick.
+const int cases = targetIs("cuda") ? 1500 : 300;
 
 // A library may lack a feature, but then it must say so, and not always.
 void checkRightOrRefused(const std::function<Matmul()> &draw) {
-  int refused = 0;
+  int refused = 0, wrong = 0;
   for (int index = 0; index < cases; ++index)
     try {
       draw().check();
@@ -71,7 +72,12 @@ void checkRightOrRefused(const std::function<Matmul()> &draw) {
         throw;
       if (++refused <= 3 && targetIs("cuda"))
         std::printf("refused: %s\n", error.what());
+    } catch (const std::runtime_error &error) {
+      if (++wrong <= 12)
+        std::printf("wrong: %s [%s]\n", error.what(), testContext.c_str());
+      testContext.clear();
     }
+  CHECK_EQUAL(wrong, 0);
   CHECK(refused < cases * 3 / 4);
 }
 

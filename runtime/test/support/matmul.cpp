@@ -94,7 +94,12 @@ void Matmul::runAndCheck(Module &module, void *stream) const {
   const auto wanted = expected();
   module.run([&](mublasltrt_call *call, const Array *) { execute(call); }, {},
              {}, stream);
-  compare(wanted);
+  try {
+    compare(wanted);
+  } catch (...) {
+    testContext += mublasltrt_instance_matmuls(module.get());
+    throw;
+  }
 }
 
 Module Matmul::check() const {

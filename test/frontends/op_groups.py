@@ -133,8 +133,8 @@ def products(a, b, c):
 def vision(x, weight, bias):
     statistics = bias[:3], bias[:3].abs() + 1
     return [
-        F.conv2d(x, weight, bias, stride=2, padding=1),
-        F.conv2d(x, weight, dilation=(1, 2)),
+        F.conv2d(x, weight, bias, stride=(2, 3), padding=1),
+        F.conv2d(x, weight, stride=3, dilation=(1, 2)),
         F.conv1d(x[:, :, 0], weight[:, :, 0], bias, padding=2),
         F.batch_norm(x, *statistics, bias[1:], -bias[1:]),
     ]

@@ -73,6 +73,13 @@ def test_an_op_stays_in_pytorch_between_compiled_matmuls(name, op):
     assert f"not compiled: aten.{name} at test_torch_traps.py:" in str(compiled.report)
 
 
+def test_an_overlapping_convolution_stays_in_pytorch():
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.Conv2d(4, 5, 1))
+    report = check(model, torch.randn(2, 3, 6, 7)).report
+    assert ["overlap" in op.reason for op in report.uncompiled] == [True]
+    assert [record.lowered for record in report.convolutions] == [True]
+
+
 def test_sizes_that_depend_on_data():
     def function(x, w):
         y = x @ w

@@ -81,6 +81,11 @@ def _convolution(
         raise UnsupportedError("only its batch may be dynamic")
     # One number stands for every axis.
     steps = [values * (spatial // len(values)) for values in (stride, padding, dilation)]
+    if spatial == 2 and any(
+        size > step for size, step in zip(weight.shape[2:], steps[0], strict=True)
+    ):
+        # As a GEMM it copies each pixel once for every window that holds it.
+        raise UnsupportedError("its windows overlap, and a direct convolution is faster")
     operands = [x, weight, None, *steps, False, [0] * spatial, 1]
     result = call.builder.op("convolution", operands, call.shape, x.dtype).to(wide(x.dtype))
     if bias is None:

@@ -46,7 +46,12 @@ def ods_records() -> dict[str, Any]:
 
 def in_source_order(records: dict[str, Any], base: str) -> list[dict[str, Any]]:
     ours = [records[name] for name in records["!instanceof"][base] if name.startswith("Mublaslt_")]
-    return sorted(ours, key=lambda record: int(record["!locs"][0].rpartition(":")[2]))
+    return sorted(ours, key=place)
+
+
+def place(record: dict[str, Any]) -> tuple[str, int]:
+    file, _, line = record["!locs"][0].rpartition(":")
+    return Path(file).name, int(line)
 
 
 def description(record: dict[str, Any]) -> str:

@@ -37,6 +37,7 @@ function(mublaslt_add_dialect name sdk)
     lib/Dialect.cpp
     lib/MatmulShapes.cpp
     lib/MatmulTypes.cpp
+    lib/StructuredVerifier.cpp
     lib/Verifier.cpp
     tools/PassBridge.cpp
     ${generated})

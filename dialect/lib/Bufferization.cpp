@@ -19,7 +19,7 @@ bool mayShareBuffer(MatmulOp op, ArrayRef<OpOperand *> operands) {
   });
 }
 
-bool mayShareBuffer(LaunchOp, ArrayRef<OpOperand *>) { return false; }
+bool mayShareBuffer(Operation *, ArrayRef<OpOperand *>) { return false; }
 
 template <typename Op>
 struct Model : DstBufferizableOpInterfaceExternalModel<Model<Op>, Op> {
@@ -58,4 +58,7 @@ struct Model : DstBufferizableOpInterfaceExternalModel<Model<Op>, Op> {
 void mublaslt::attachBufferization(MLIRContext &context) {
   MatmulOp::attachInterface<Model<MatmulOp>>(context);
   LaunchOp::attachInterface<Model<LaunchOp>>(context);
+  TrsmOp::attachInterface<Model<TrsmOp>>(context);
+  SymmOp::attachInterface<Model<SymmOp>>(context);
+  DgmmOp::attachInterface<Model<DgmmOp>>(context);
 }

@@ -97,3 +97,24 @@ LogicalResult LaunchOp::reifyResultShapes(OpBuilder &builder,
                                           ReifiedRankedShapedTypeDims &shapes) {
   return reifyFromOutputs(*this, builder, shapes);
 }
+
+void TrsmOp::getEffects(Effects &effects) { addMemRefEffects(*this, effects); }
+
+LogicalResult TrsmOp::reifyResultShapes(OpBuilder &builder,
+                                        ReifiedRankedShapedTypeDims &shapes) {
+  return reifyFromOutputs(*this, builder, shapes);
+}
+
+void SymmOp::getEffects(Effects &effects) { addMemRefEffects(*this, effects); }
+
+LogicalResult SymmOp::reifyResultShapes(OpBuilder &builder,
+                                        ReifiedRankedShapedTypeDims &shapes) {
+  return reifyFromOutputs(*this, builder, shapes);
+}
+
+void DgmmOp::getEffects(Effects &effects) { addMemRefEffects(*this, effects); }
+
+LogicalResult DgmmOp::reifyResultShapes(OpBuilder &builder,
+                                        ReifiedRankedShapedTypeDims &shapes) {
+  return reifyFromOutputs(*this, builder, shapes);
+}

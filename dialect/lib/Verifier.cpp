@@ -1,4 +1,5 @@
 // Verifies which operands and attributes go together.
+#include "CommonVerifier.h"
 #include "MatmulVerifier.h"
 
 using namespace mlir;
@@ -8,39 +9,6 @@ namespace {
 
 constexpr size_t maxLaunchWords = 64;
 constexpr unsigned segmentOfD = 12;
-
-LogicalResult verifyAllTensorsOrMemRefs(Operation *op) {
-  auto types = op->getOperandTypes();
-  auto tensor = llvm::find_if(types, llvm::IsaPred<TensorType>);
-  auto memref = llvm::find_if(types, llvm::IsaPred<MemRefType>);
-  if (tensor == types.end() || memref == types.end())
-    return success();
-  return op->emitOpError() << "has both " << *tensor << " and " << *memref
-                           << ", but must have only tensors or only memrefs";
-}
-
-/// The generic form can give a required operand no value, or several.
-template <typename Op>
-LogicalResult verifyRequired(Op op, ArrayRef<unsigned> segments) {
-  for (unsigned segment : segments)
-    if (unsigned size = op.getODSOperandIndexAndLength(segment).second;
-        size != 1)
-      return op.emitOpError() << "operand segment " << segment << " has "
-                              << size << " values, but must have 1";
-  return success();
-}
-
-/// A misspelt `transpose_b` would otherwise change the result in silence.
-LogicalResult verifyNoStrayAttribute(MatmulOp op) {
-  for (NamedAttribute attribute : op->getDiscardableAttrs()) {
-    StringRef name = attribute.getName();
-    if (!name.contains('.') && !name.starts_with("__"))
-      return op.emitOpError()
-             << "has the attribute '" << name
-             << "', but one that is not its own must have a dialect prefix";
-  }
-  return success();
-}
 
 /// If the op `has` the subject, it must be `given` the object.
 struct Need {

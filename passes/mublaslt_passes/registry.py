@@ -8,10 +8,12 @@ from mublaslt_passes.legalize import Legalize
 from mublaslt_passes.lowering.convert_runtime import ConvertMublasltToRuntime
 from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.pipeline import Pipeline
+from mublaslt_passes.structured import ExpandStructured
 
 PASSES: dict[str, type[ModulePass]] = {
     each.name: each
     for each in (
+        ExpandStructured,
         ConvertLinalgToMublaslt,
         BatchSiblings,
         ExpandEmulation,

@@ -19,7 +19,14 @@ if TYPE_CHECKING:
     from mublaslt_mlir.calling.function import Function
     from mublaslt_mlir.calling.runtime import clear_plan_cache, plan_cache_info
     from mublaslt_mlir.compiling.compiler import compile
-    from mublaslt_mlir.direct import Algorithm, Matmul, matmul
+    from mublaslt_mlir.direct import (
+        Algorithm,
+        Matmul,
+        diagonal_multiply,
+        matmul,
+        symmetric_multiply,
+        triangular_solve,
+    )
     from mublaslt_mlir.frontends.explain import explain
     from mublaslt_mlir.frontends.jax_jit import jit
 
@@ -30,10 +37,13 @@ _MODULES = {
     "Matmul": "direct",
     "clear_plan_cache": "calling.runtime",
     "compile": "compiling.compiler",
+    "diagonal_multiply": "direct",
     "explain": "frontends.explain",
     "jit": "frontends.jax_jit",
     "matmul": "direct",
     "plan_cache_info": "calling.runtime",
+    "symmetric_multiply": "direct",
+    "triangular_solve": "direct",
 }
 
 __all__ = [
@@ -50,10 +60,13 @@ __all__ = [
     "TargetError",
     "clear_plan_cache",
     "compile",
+    "diagonal_multiply",
     "explain",
     "jit",
     "matmul",
     "plan_cache_info",
+    "symmetric_multiply",
+    "triangular_solve",
 ]
 
 if not TYPE_CHECKING:

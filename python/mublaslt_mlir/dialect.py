@@ -2,6 +2,19 @@
 
 from mublaslt_dialect import new_context, register
 from mublaslt_dialect.attributes import Emulation, Epilogue
-from mublaslt_dialect.ops import MatmulOp, matmul
+from mublaslt_dialect.ops import DgmmOp, MatmulOp, SymmOp, TrsmOp, dgmm, matmul, symm, trsm
 
-__all__ = ["Emulation", "Epilogue", "MatmulOp", "matmul", "new_context", "register"]
+__all__ = [
+    "DgmmOp",
+    "Emulation",
+    "Epilogue",
+    "MatmulOp",
+    "SymmOp",
+    "TrsmOp",
+    "dgmm",
+    "matmul",
+    "new_context",
+    "register",
+    "symm",
+    "trsm",
+]

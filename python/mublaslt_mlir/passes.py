@@ -3,5 +3,6 @@
 from mublaslt_passes.convert_linalg import ConvertLinalgToMublaslt
 from mublaslt_passes.lowering.convert_runtime import ConvertMublasltToRuntime
 from mublaslt_passes.pipeline import Pipeline
+from mublaslt_passes.structured import ExpandStructured
 
-__all__ = ["ConvertLinalgToMublaslt", "ConvertMublasltToRuntime", "Pipeline"]
+__all__ = ["ConvertLinalgToMublaslt", "ConvertMublasltToRuntime", "ExpandStructured", "Pipeline"]

@@ -168,3 +168,18 @@ def test_remark_reaches_a_handler(context):
     with context.attach_diagnostic_handler(handle):
         emit_remark(ir.Location.file("model.py", 3, 4), "fusé")
     assert seen == [(ir.DiagnosticSeverity.REMARK, 'loc("model.py":3:4)', "fusé")]
+
+
+def test_structured_products():
+    module = function_of("tensor<5x5xf64>", "tensor<5x7xf64>", "tensor<7xf64>")
+    a, b, diagonal = body(module).arguments
+    ip = ir.InsertionPoint.at_block_begin(body(module))
+    solve = ops.trsm(a, b, b, alpha=2, upper=True, ip=ip)
+    product = ops.symm(a, b, b, c=solve.result, beta=solve.alpha, ip=ip)
+    scaled = ops.dgmm(diagonal, b, product.result, right=True, ip=ip)
+    assert module.operation.verify()
+    assert "arith.constant 2.0" in str(solve.alpha.owner)
+    assert (solve.a, solve.d, solve.upper, solve.transpose) == (a, b, True, False)
+    assert product.alpha is None
+    assert (product.c, product.beta) == (solve.result, solve.alpha)
+    assert (scaled.a, scaled.d, scaled.right) == (diagonal, product.result, True)

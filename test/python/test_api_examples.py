@@ -16,6 +16,7 @@ SNIPPETS = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python-api.md").read
         ("01_mlp", "2 library calls and runs 0 kernels"),
         ("08_direct_matmul", "(64, 80)"),
         ("09_plan_and_autotune", "* "),
+        ("10_structured_products", "largest residual"),
     ],
 )
 def test_example(name, shown, capsys):

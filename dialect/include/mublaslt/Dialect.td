@@ -10,8 +10,9 @@ def Mublaslt_Dialect : Dialect {
   let description = [{
     `mublaslt.matmul` is one call of an Lt library: a matrix product with its
     scales and epilogue. `mublaslt.launch` runs a generated kernel, for the
-    work between products. Both are in destination style, on tensors or on
-    memrefs, and neither depends on the target.
+    work between products. `mublaslt.trsm`, `mublaslt.symm` and `mublaslt.dgmm`
+    are the structured products. All are in destination style, on tensors or on
+    memrefs, and none depends on the target.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",

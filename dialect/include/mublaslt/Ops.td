@@ -242,4 +242,6 @@ def Mublaslt_LaunchOp : Mublaslt_Op<"launch", [
   }];
 }
 
+include "mublaslt/StructuredOps.td"
+
 #endif // MUBLASLT_OPS_TD

@@ -10,6 +10,7 @@ from mublaslt_dialect.errors import CompileError
 from mublaslt_dialect.ops.matmul_op import OUTPUTS
 from mublaslt_passes.lowering import abi
 from mublaslt_passes.lowering.functions import entry_block, function_type
+from mublaslt_passes.structured import STRUCTURED_OPS
 from mublaslt_passes.traversal import symbol_name
 
 _READERS = {"memref.load", "memref.dim", "memref.rank", "affine.load", "vector.transfer_read"}
@@ -80,4 +81,4 @@ def _only_reads(op: ir.Operation, position: int) -> bool:
     if op.name == "linalg.reduce":
         return position < len(op.operands) // 2
     is_dps = op.name in ("memref.copy", "linalg.map", "linalg.transpose", "linalg.broadcast")
-    return is_dps and position < len(op.operands) - 1
+    return (is_dps or op.name in STRUCTURED_OPS) and position < len(op.operands) - 1

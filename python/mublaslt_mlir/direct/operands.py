@@ -42,7 +42,7 @@ def read_operands(
     given: dict[str, Any], transpose_a: bool, transpose_b: bool, dtype: Any
 ) -> Operands:
     arrays = {
-        name: _read(value, name)
+        name: read_in_place(value, name)
         for name, value in given.items()
         if name in ("a", "b") or not isinstance(value, numbers.Number | np.generic)
     }
@@ -76,7 +76,7 @@ def target_of(array: Array) -> str:
     return next((name for name in devices if array.device_type in device_types(name)), "host")
 
 
-def _read(value: Any, name: str) -> Array:
+def read_in_place(value: Any, name: str) -> Array:
     array = read_array(value, "host", name)
     return array if array.on_host else read_array(array.value, target_of(array), name)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,25 +42,39 @@ def new_function(problem: Problem, tune: bool = False) -> Function:
 
 
 def _module(problem: Problem) -> ir.Module:
-    module = ir.Module.create()
-    types = [ir.Type.parse(str(of_type)) for _, of_type in problem.operands]
-    function = ir.Operation.create("func.func", regions=1, ip=ir.InsertionPoint(module.body))
-    block = function.regions[0].blocks.append(*types)
-    with ir.InsertionPoint(block):
-        names = (name for name, _ in problem.operands)
-        inputs = dict(zip(names, block.arguments, strict=True))
-        product = dialect.matmul(
+    def product(inputs: dict[str, ir.Value]) -> ir.OpView:
+        return dialect.matmul(
             **inputs,
             **_outputs(problem, inputs),
             **dict(problem.settings),
             epilogue=problem.epilogue,
             emulation=problem.emulation,
         )
+
+    return one_op_module("matmul", problem.operands, product)
+
+
+def one_op_module(
+    name: str,
+    operands: tuple[tuple[str, ValueType], ...],
+    build: Callable[[dict[str, ir.Value]], ir.OpView],
+) -> ir.Module:
+    """A function that returns the results of the op that `build` makes from its arguments."""
+    module = ir.Module.create()
+    types = [ir.Type.parse(str(of_type)) for _, of_type in operands]
+    function = ir.Operation.create("func.func", regions=1, ip=ir.InsertionPoint(module.body))
+    block = function.regions[0].blocks.append(*types)
+    with ir.InsertionPoint(block):
+        product = build(dict(zip(dict(operands), block.arguments, strict=True)))
         ir.Operation.create("func.return", operands=list(product.results))
     results = [result.type for result in product.results]
-    function.attributes["sym_name"] = ir.StringAttr.get("matmul")
+    function.attributes["sym_name"] = ir.StringAttr.get(name)
     function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, results))
     return module
+
+
+def empty_like(tensor: ir.Value) -> ir.Value:
+    return _empty(_sizes(tensor), str(ir.RankedTensorType(tensor.type).element_type))
 
 
 def _outputs(problem: Problem, inputs: dict[str, ir.Value]) -> dict[str, Any]:

@@ -3,5 +3,17 @@
 from mublaslt_dialect.ops import mublaslt  # noqa: F401
 from mublaslt_dialect.ops.launch_op import LaunchOp, launch
 from mublaslt_dialect.ops.matmul_op import MatmulOp, matmul
+from mublaslt_dialect.ops.structured_ops import DgmmOp, SymmOp, TrsmOp, dgmm, symm, trsm
 
-__all__ = ["LaunchOp", "MatmulOp", "launch", "matmul"]
+__all__ = [
+    "DgmmOp",
+    "LaunchOp",
+    "MatmulOp",
+    "SymmOp",
+    "TrsmOp",
+    "dgmm",
+    "launch",
+    "matmul",
+    "symm",
+    "trsm",
+]

@@ -5,6 +5,7 @@ from mlir._mlir_libs import _mlir
 
 from mublaslt_dialect.ops.launch_op import LaunchOp
 from mublaslt_dialect.ops.matmul_op import MatmulOp
+from mublaslt_dialect.ops.structured_ops import DgmmOp, SymmOp, TrsmOp
 
 
 class _Dialect(ir.Dialect):
@@ -13,5 +14,5 @@ class _Dialect(ir.Dialect):
 
 _mlir.globals.append_dialect_search_prefix("mublaslt_dialect.ops")
 _mlir.register_dialect(_Dialect)
-_mlir.register_operation(_Dialect)(LaunchOp)
-_mlir.register_operation(_Dialect)(MatmulOp)
+for _op in (LaunchOp, MatmulOp, TrsmOp, SymmOp, DgmmOp):
+    _mlir.register_operation(_Dialect)(_op)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import functools
-import runpy
+import importlib
 import sys
 from pathlib import Path
 
@@ -16,7 +16,7 @@ FOLDER = Path(__file__).parents[1] / "examples" / "idioms"
 
 
 def measure(path: Path, flags: argparse.Namespace) -> dict[str, float]:
-    idiom, [shape] = runpy.run_path(str(path))["IDIOM"], flags.shape
+    idiom, [shape] = importlib.import_module(path.stem).IDIOM, flags.shape
     device = "cuda" if flags.target == "cuda" else "cpu"
     arguments = [torch.from_numpy(array).to(device) for array in idiom.arguments(*shape)]
     exact = [x.double() if x.is_floating_point() else x for x in arguments]

@@ -149,10 +149,9 @@ def _cuda() -> dict[Signature, Support]:
         # Its GELU has only f32's accuracy.
         _SAME["f64"]: Support(real - {"gelu_tanh"} | {"emulation", "compute"}),
         _SAME["f32"]: Support(real | {"tf32", "emulation", "compute"}),
-        # With f16 operands, some ReLU kernels turn NaN into 0.
-        _SAME["f16"]: Support(real - {"relu"} | {"compute"}, rounds_early=True),
+        _SAME["f16"]: Support(real | {"compute"}, rounds_early=True),
         _SAME["bf16"]: Support(real | {"compute"}, rounds_early=True),
-        _F16_TO_F32: Support(real - {"relu"}),
+        _F16_TO_F32: Support(real),
         _BF16_TO_F32: Support(real | {"compute"}),
         **dict.fromkeys((_SAME[C64], _SAME[C128], _INT8), Support(plain | {"compute"})),
         # With an f32 result the library wants a bf16 bias, which would round an f32 one.

@@ -18,6 +18,7 @@ class Library:
 
     tanh_error: float = 0
     early_rounding: float = 0
+    sum_rounding: float = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -135,7 +135,7 @@ def accumulator(builder, element, axes):
 def contract(builder, form, loops, a, b, out, counts=True):
     """Accumulates the product of `a` and `b` into `out`."""
     builder.contractions += counts
-    value = _sum_into(out, loops, _products(loops, a, b))
+    value = _sum_into(out, loops, _products(loops, a, b), builder.library.sum_rounding)
     if not bounds.is_integer(out.element):
         early = 2 * builder.library.early_rounding * (value.size + out.value.size)
         value = Bounded(value.centre, value.radius + early * np.isfinite(value.centre))
@@ -192,9 +192,9 @@ def _products(loops, a, b):
     return bounds.multiply(x, y)
 
 
-def _sum_into(out, loops, terms):
+def _sum_into(out, loops, terms, least_unit=0):
     summed = tuple(index for index, axis in enumerate(loops) if axis not in out.axes)
-    unit = bounds.roundoff(out.element)
+    unit = 0 if bounds.is_integer(out.element) else max(bounds.roundoff(out.element), least_unit)
     kept = tuple(axis for axis in loops if axis in out.axes)
     total = aligned(bounds.total(terms, summed, unit), kept, out.axes)
     # The starting value takes part in every rounding of the running sum.

@@ -40,7 +40,8 @@ def generate(choose, target="host"):
     if target != "cuda":
         return program
     narrow = [x for x in ("bf16", "f16") if x in program.source and program.numerics != "strict"]
-    library = Library(6e-5, bounds.roundoff(narrow[0]) if narrow else 0)
+    short_sums = "f8E" in program.source and program.numerics != "strict"
+    library = Library(6e-5, bounds.roundoff(narrow[0]) if narrow else 0, 2.0**-13 * short_sums)
     return _generate(Choices.replaying(choose.made), library)
 
 

@@ -30,13 +30,15 @@ class Legalize(ModulePass):
     target: str = option("host", "host, musa-sim, cuda or musa.")
     profile: str = option("", "A device profile, which replaces the target's built-in entry.")
     remarks: bool = option(False, "Emit a remark for each rewrite.")
-    numerics: str = option("default", "With strict, the library may not round before an epilogue.")
+    numerics: str = option("default", "With strict, the library may not add roundings of its own.")
 
     def run(self, module: ir.Operation) -> None:
         capabilities = profiles.resolve(self.target, self.profile)
         strict = Numerics.named(self.numerics) == Numerics.named("strict")
         if capabilities.unrestricted:
             return
+        if strict and capabilities.device_memory:
+            capabilities = _without_fp8(capabilities)
         for op in walk(module, {MatmulOp.OPERATION_NAME}):
             location = op.location
             with module.context, location:
@@ -47,6 +49,12 @@ class Legalize(ModulePass):
         names = sorted({name for op in ops for name in relied_on(op.opview)})
         with module.context:
             module.attributes[RELIED_ON] = ir.ArrayAttr.get([ir.StringAttr.get(x) for x in names])
+
+
+def _without_fp8(capabilities: Capabilities) -> Capabilities:
+    """A device's FP8 units may sum with fewer bits than f32 has, as Hopper's do."""
+    kept = {x: support for x, support in capabilities.signatures.items() if "f8" not in x.a}
+    return dataclasses.replace(capabilities, signatures=kept)
 
 
 def _legalize(op: MatmulOp, capabilities: Capabilities, strict: bool) -> list[str]:

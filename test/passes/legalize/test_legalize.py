@@ -101,3 +101,11 @@ def test_strict_numerics_avoid_a_library_that_rounds_before_the_epilogue(numeric
     assert signature_of(op.opview).d == result and op.opview.epilogue.bias
     relied_on = [name.value for name in module.operation.attributes["mublaslt.capabilities"]]
     assert relied_on == [f"bf16 x bf16 -> {result}", f"bf16 x bf16 -> {result}: bias"]
+
+
+@pytest.mark.parametrize(("numerics", "operand"), [("default", "f8E4M3FN"), ("strict", "f16")])
+def test_strict_numerics_avoid_the_short_sums_of_fp8_units(numerics, operand):
+    module = ir.Module.parse(source_of(FP8, FP8.inputs()), mublaslt_dialect.new_context())
+    Legalize(target="cuda", numerics=numerics).run(module.operation)
+    (op,) = walk(module.operation, {"mublaslt.matmul"})
+    assert signature_of(op.opview).a == operand

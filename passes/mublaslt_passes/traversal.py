@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Container, Iterator
 
 from mlir import ir
 from mlir.passmanager import PassManager
 
 from mublaslt_dialect.errors import CompileError
+
+_ESCAPE = re.compile(rb"\\(\\|[0-9A-F]{2})")
 
 
 def children(op: ir.Operation) -> Iterator[ir.Operation]:
@@ -41,23 +44,42 @@ def users(value: ir.Value) -> list[ir.Operation]:
 
 
 def symbol_name(op: ir.Operation) -> str:
-    return str(op.attributes["sym_name"].value)
+    name = op.attributes["sym_name"]
+    try:
+        return bytes(name.value_bytes).decode()
+    except UnicodeDecodeError:
+        raise CompileError(
+            f"{describe_location(op.location)}: the name @{name} is not UTF-8; rename it"
+        ) from None
+
+
+def symbols_of(module: ir.Operation) -> dict[str, ir.Operation]:
+    return {symbol_name(op): op for op in children(module) if "sym_name" in op.attributes}
+
+
+def assertion_message(assertion: ir.Operation) -> str:
+    return bytes(assertion.attributes["msg"].value_bytes).decode(errors="replace")
 
 
 def describe_location(location: ir.Location) -> str:
     """`file:line:column` where the location has one, else its name."""
     if location.is_a_file():
-        return f"{location.filename}:{location.start_line}:{location.start_col}"
+        return f"{_own_name(location)}:{location.start_line}:{location.start_col}"
     if location.is_a_name():
         child = location.child_loc
-        return (
-            str(location.name_str) if child == ir.Location.unknown() else describe_location(child)
-        )
+        return _own_name(location) if child == ir.Location.unknown() else describe_location(child)
     if location.is_a_callsite():
         return describe_location(location.callee)
     if location.is_a_fused() and location.locations:
         return describe_location(location.locations[0])
     return "an unknown location"
+
+
+def _own_name(location: ir.Location) -> str:
+    """From the printed form, because the bindings' accessors abort on bytes that are not UTF-8."""
+    escaped = str(location).split('"')[1].encode()
+    name = _ESCAPE.sub(lambda m: m[1] if m[1] == b"\\" else bytes([int(m[1], 16)]), escaped)
+    return name.decode(errors="replace")
 
 
 def first_diagnostic(error: ir.MLIRError) -> str:

@@ -58,6 +58,7 @@ def test_such_a_file_runs(tmp_path):
         (linear().replace("[0]", "[0"), "<source>:5:.*this '.' is never closed"),
         (linear().replace("[0]", "[x]"), "fails an assertion"),
         (linear() + linear(), "redefinition of symbol"),
+        (r'func.func @"\FF"() { return }', r'<source>:1:1: the name @"\\FF" is not UTF-8'),
         ("func.func @f(%x: tensor<*xf32>) { return }", "argument 0 of @f"),
         ("module attributes {a.b = " + "[" * 100_000, "100001 brackets deep; the limit is"),
     ],
@@ -67,6 +68,25 @@ def test_a_bad_source_gets_one_line(given, message):
     with pytest.raises(ml.CompileError, match=message) as raised:
         ml.compile(given)
     assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        (r'"caf\E9.py":1:2', "caf\ufffd.py:1:2"),
+        (r'"caf\E9"', "caf\ufffd"),
+        (r'"C:\\22\\模型 \22a\22\0A.py":1:2', 'C:\\22\\模型 "a"\n.py:1:2'),
+    ],
+)
+def test_a_location_may_hold_any_bytes(written, shown):
+    function = ml.compile(linear().replace("\n  return", f" loc({written})\n  return"))
+    assert function.report[0].location == shown
+
+
+def test_an_assertions_message_may_hold_any_bytes():
+    function = ml.compile(r'func.func @f(%c: i1) { cf.assert %c, "%s \22caf\E9\22" return }')
+    with pytest.raises(ml.ExecutionError, match='%s "caf\ufffd"'):
+        function(False)
 
 
 def test_brackets_in_strings_and_comments_are_not_nesting():

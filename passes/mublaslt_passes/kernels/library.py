@@ -9,7 +9,7 @@ from mublaslt_passes.kernels.device.prelude import PRELUDE
 from mublaslt_passes.kernels.host.emitter import emit_host
 from mublaslt_passes.kernels.kernel import Kernel
 from mublaslt_passes.kernels.writer import Code
-from mublaslt_passes.traversal import children, symbol_name
+from mublaslt_passes.traversal import symbols_of
 
 _HOST_SIGNATURE = "(%words: !llvm.ptr, %begin: i64, %end: i64) -> i32"
 _PRELUDE = "mublaslt.kernel_prelude"
@@ -20,7 +20,7 @@ class Library:
         self._module = module
         self._on_device = on_device
         self._strict = strict
-        self._taken = {symbol_name(op) for op in children(module) if "sym_name" in op.attributes}
+        self._taken = set(symbols_of(module))
         self._functions: dict[Kernel, tuple[str, Code]] = {}
 
     def function_for(self, kernel: Kernel) -> tuple[str, Code]:

@@ -14,7 +14,7 @@ from mublaslt_passes.lowering.support import Body, Support
 from mublaslt_passes.traversal import users
 
 _RESHAPES = {"memref.collapse_shape", "memref.expand_shape"}
-_VIEWS = {*_RESHAPES, "memref.cast", "memref.subview"}
+VIEWS = {*_RESHAPES, "memref.cast", "memref.subview"}
 
 
 def relax_layouts(function: ir.Operation, written: tuple[int, ...], support: Support) -> None:
@@ -33,7 +33,7 @@ def _is_packed(value: ir.Value) -> bool:
 def _only_matmuls_read(memref: ir.Value) -> bool:
     return isinstance(memref.type, ir.MemRefType) and all(
         _only_matmuls_read(op.result)
-        if op.name in _VIEWS
+        if op.name in VIEWS
         else op.name in ("mublaslt.matmul", "memref.dim")
         for op in users(memref)
     )
@@ -44,7 +44,7 @@ def _relax(memref: ir.Value, support: Support) -> None:
     for op in users(memref):
         if op.name in _RESHAPES:
             _relax(_reshape_at_run_time(op, support), support)
-        elif op.name in _VIEWS:
+        elif op.name in VIEWS:
             _relax(op.result, support)
 
 

@@ -16,7 +16,7 @@ from mublaslt_passes.lowering.support import Support
 from mublaslt_passes.module_pass import ModulePass, option
 from mublaslt_passes.structured import STRUCTURED_OPS, ExpandStructured
 from mublaslt_passes.targets import capabilities
-from mublaslt_passes.traversal import children, describe_location, symbol_name, walk
+from mublaslt_passes.traversal import children, describe_location, symbols_of, walk
 
 _OPS = {"mublaslt.matmul", "mublaslt.launch"}
 _TARGET = "mublaslt.target"
@@ -66,7 +66,7 @@ class ConvertMublasltToRuntime(ModulePass):
 
 def lower_ops(module: ir.Operation, description: Description) -> None:
     """Replaces the ops, which must be on memrefs, by calls."""
-    symbols = {symbol_name(op): op for op in children(module) if "sym_name" in op.attributes}
+    symbols = symbols_of(module)
     launched = set()
     for op in walk(module, _OPS):
         if op.name == "mublaslt.matmul":

@@ -12,7 +12,7 @@ from mublaslt_passes.lowering import abi, arrays
 from mublaslt_passes.lowering.abi import PTR
 from mublaslt_passes.lowering.functions import entry_block, function_type
 from mublaslt_passes.lowering.support import FALLIBLE, Support
-from mublaslt_passes.traversal import symbol_name
+from mublaslt_passes.traversal import assertion_message, symbol_name
 
 
 def return_on_failure(
@@ -82,7 +82,7 @@ class _Rewriter:
     def reporter(self, assertion: ir.Operation) -> ir.Block:
         block = self.failed.create_before()
         with ir.InsertionPoint(block), assertion.location:
-            message = self.address(self.support.string(assertion.attributes["msg"].value))
+            message = self.address(self.support.string(assertion_message(assertion)))
             self.runtime("call_fail", self.call, message)
             ir.Operation.create("cf.br", successors=[self.failed])
         return block

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from mlir import ir
 
+from mublaslt_passes.lowering.arguments import VIEWS
 from mublaslt_passes.lowering.functions import FROZEN, argument_attributes, entry_block
 from mublaslt_passes.traversal import children, defining_op, symbol_name, walk
-
-_VIEWS = {"memref.collapse_shape", "memref.expand_shape", "memref.cast", "memref.subview"}
 
 
 def mark_frozen_weights(function: ir.Operation, written: tuple[int, ...]) -> None:
@@ -25,7 +24,7 @@ def mark_frozen_weights(function: ir.Operation, written: tuple[int, ...]) -> Non
     for matmul in walk(function, {"mublaslt.matmul"}):
         weights = matmul.opview.b
         while (
-            (op := defining_op(weights)) is not None and op.name in _VIEWS and len(op.operands) == 1
+            (op := defining_op(weights)) is not None and op.name in VIEWS and len(op.operands) == 1
         ):
             weights = op.operands[0]
         is_global = op is not None and op.name == "memref.get_global"

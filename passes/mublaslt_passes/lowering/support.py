@@ -14,7 +14,7 @@ from mlir import ir
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.lowering import abi
 from mublaslt_passes.lowering.abi import PTR
-from mublaslt_passes.traversal import children, symbol_name
+from mublaslt_passes.traversal import children, symbols_of
 
 FALLIBLE = "mublaslt.fallible"
 INTERNAL_LINKAGE = "#llvm.linkage<internal>"
@@ -93,7 +93,7 @@ class Support:
 
     def __init__(self, module: ir.Operation) -> None:
         self.module = module
-        self._taken = {symbol_name(op) for op in children(module) if "sym_name" in op.attributes}
+        self._taken = set(symbols_of(module))
         if abi.MODULE_SYMBOL in self._taken:
             raise CompileError(
                 f"the module defines @{abi.MODULE_SYMBOL}, so it is already lowered to runtime "

@@ -13,6 +13,7 @@ from mublaslt_passes.kernels.reading.block import Block
 from mublaslt_passes.kernels.reading.scalar_ops import scalar_op
 from mublaslt_passes.kernels.reading.values import Scalar, Unsupported
 from mublaslt_passes.kernels.tensors import Tensor
+from mublaslt_passes.traversal import assertion_message
 
 
 def index_scalar(value: Node) -> Scalar:
@@ -61,7 +62,7 @@ class Body:
         if name == "cf.assert":
             failed = scalars.both(guard, scalars.invert(self._value(operands[0]).node))
             if failed is not FALSE:
-                message = ir.StringAttr(op.attributes["msg"]).value_bytes.decode(errors="replace")
+                message = assertion_message(op)
                 self.asserts.append(scalars.check(failed, message))
             return []
         if name == "scf.if":

@@ -152,3 +152,16 @@ def test_a_failure_is_one_line_and_writes_nothing(source, capsys, monkeypatch, o
     [line] = capsys.readouterr().err.splitlines()
     assert message in line
     assert list(source.parent.iterdir()) == [source]
+
+
+def test_an_unclosed_quote_in_cc_is_an_error(source, capsys, monkeypatch):
+    monkeypatch.setenv("CC", '"cc')
+    assert main(source, "-o", source.with_name("libmodel.so")) == 1
+    assert "CC is '\"cc'" in capsys.readouterr().err
+
+
+def test_a_name_from_the_source_cannot_end_the_headers_comment(source):
+    source.write_text(r'func.func @"*/\0A#error \22??/"() { return }')
+    assert main(source, "-o", source.with_name("model.o")) == 0
+    comment = source.with_name("model.h").read_text().partition("*/")[0]
+    assert ' * Function @___#error "??_:' in comment.splitlines()

@@ -1,8 +1,10 @@
 """mublaslt-run."""
 
+import io
 import json
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -76,6 +78,7 @@ def test_the_profile_shows_each_step_and_writes_a_trace(capsys, tmp_path):
         ([FOLDER / "linear.mlir", "--inputs", FOLDER / "linear.mlir"], "not an .npz"),
         ([FOLDER / "linear.mlir", "--inputs", FOLDER / "linear_nobias.npz"], "needs arg0 to arg2"),
         ([FOLDER / "linear.mlir", "--inputs", FOLDER / "linear_relu_f64.npz"], "argument 0"),
+        ([FOLDER / "matmul_dynamic.mlir", "--dynamic-size", 10**30], "too large"),
         ([FOLDER / "linear.mlir", "--output", "absent/out.npz"], "cannot write absent/out.npz"),
     ],
 )
@@ -86,6 +89,25 @@ def test_a_failure_is_one_line_and_keeps_the_old_output(capsys, tmp_path, argume
     assert line.startswith("mublaslt-run: error: ")
     assert message in line
     assert (tmp_path / "out.npz").read_text() == "old"
+
+
+@pytest.mark.parametrize("damage", ["header", "cut off", "password", "compression"])
+def test_a_damaged_npz_is_one_line(capsys, tmp_path, damage):
+    array, archive = io.BytesIO(), io.BytesIO()
+    np.save(array, np.ones((5, 7), np.float32))
+    saved = array.getvalue()
+    damaged = {"header": saved.replace(b"7)", b"7 "), "cut off": saved[:-9]}.get(damage, saved)
+    with zipfile.ZipFile(archive, "w") as members:
+        for index in range(3):
+            members.writestr(f"arg{index}.npy", damaged)
+    data = bytearray(archive.getvalue())
+    directory_entry = data.index(b"PK\1\2")
+    data[directory_entry + 8] |= damage == "password"
+    data[directory_entry + 10] = 9 * (damage == "compression")  # Deflate64, as Windows may write.
+    (tmp_path / "in.npz").write_bytes(data)
+    assert main(FOLDER / "linear.mlir", "--inputs", "in.npz") == 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert line.startswith("mublaslt-run: error: cannot read in.npz: ")
 
 
 def test_it_reads_standard_input():

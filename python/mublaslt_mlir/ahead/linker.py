@@ -27,7 +27,10 @@ def link_shared(code: bytes, file_name: str) -> bytes:
 
 
 def _compiler() -> list[str]:
-    chosen = shlex.split(os.environ.get("CC", ""))
+    try:
+        chosen = shlex.split(os.environ.get("CC", ""))
+    except ValueError as error:
+        raise CompileError(f"CC is {os.environ['CC']!r}, which is no command: {error}") from None
     for command in [chosen] if chosen else [["cc"], ["c++"], ["clang"]]:
         if shutil.which(command[0]):
             return command

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 import zipfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mublaslt_dialect.errors import ArgumentError
+from mublaslt_dialect.errors import ArgumentError, Error
 from mublaslt_mlir.files import replacing
 from mublaslt_mlir.value_types import Signature, ValueType
 
@@ -26,19 +25,19 @@ def read_inputs(path: Path, signature: Signature) -> list[NDArray[Any]]:
                 raise ValueError("it is not an .npz file, or is cut off")
             file.seek(0)
             with np.load(file, allow_pickle=False) as stored:
-                _check_names(path, names, stored.files)
+                _check_names(names, stored.files)
                 arrays = [np.asarray(stored[name]) for name in names]
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # Each layer, from zip to the array's header, has its own kinds.
         reason = getattr(error, "strerror", None) or error
         raise ArgumentError(f"cannot read {path}: {reason}") from None
     return list(map(_as_argument, arrays, signature.arguments))
 
 
-def _check_names(path: Path, wanted: list[str], found: list[str]) -> None:
+def _check_names(wanted: list[str], found: list[str]) -> None:
     if {name for name in found if re.fullmatch(r"arg\d+", name)} != set(wanted):
         needed = f"arg0 to {wanted[-1]}" if len(wanted) > 1 else "".join(wanted) or "no arguments"
         held = ", ".join(found) or "nothing"
-        raise ArgumentError(f"the function needs {needed}, but {path} holds {held}")
+        raise ValueError(f"the function needs {needed}, but the file holds {held}")
 
 
 def _as_argument(array: NDArray[Any], of_type: ValueType) -> Any:
@@ -61,10 +60,13 @@ def write_outputs(path: Path, results: Sequence[NDArray[Any]], signature: Signat
 
 def random_inputs(signature: Signature, dynamic_size: int, seed: int) -> list[NDArray[Any]]:
     generator = np.random.default_rng(seed)
-    return [
-        _random(generator, of_type, dynamic_size, is_weight=index > 0)
-        for index, of_type in enumerate(signature.arguments)
-    ]
+    try:
+        return [
+            _random(generator, of_type, dynamic_size, is_weight=index > 0)
+            for index, of_type in enumerate(signature.arguments)
+        ]
+    except (ValueError, OverflowError) as error:
+        raise Error(f"the random inputs are too large to make: {error}") from None
 
 
 def _random(

@@ -17,8 +17,9 @@ import mublaslt_mlir as ml
 from corpus_cases import CASES
 
 
-def run_script(script):
+def run_script(script, **variables):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "MUBLASLT_CACHE_MB": "0"}
+    environment |= variables
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", script]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stderr) == (0, "")
@@ -69,6 +70,22 @@ if os.fork() == 0:
     os._exit(0 if (np.array(results) == expected).all() else 1)
 print(os.wait()[1], (function(x, w, b) == expected).all())"""
     assert run_script(script) == "0 True\n"
+
+
+def test_no_more_threads_start_than_there_are_cores(tmp_path):
+    script = """
+import os, mublaslt_mlir as ml
+from small_programs import linear, linear_inputs
+x, w, b = linear_inputs(512, 512, 512)
+expected, function = x @ w + b, ml.compile(linear(512, 512, 512))
+before = len(os.listdir("/proc/self/task"))
+assert (function(x, w, b) == expected).all()
+print(len(os.listdir("/proc/self/task")) - before)"""
+    cores = len(os.sched_getaffinity(0))
+    # OpenBLAS starts a pool of its own when it is loaded.
+    alone = {"MUBLASLT_OPENBLAS_LIBRARY": "", "MUBLASLT_CACHE_DIR": str(tmp_path)}
+    started = run_script(script, OMP_NUM_THREADS=str(16 * cores), **alone)
+    assert int(started) < cores
 
 
 @pytest.mark.parametrize("step", ["lower", "emit_object"])

@@ -13,16 +13,16 @@ from mublaslt_mlir.calling import native_call, runtime
 from mublaslt_mlir.value_types import ElementType
 
 HOST_DEVICE_TYPES = (1, 3)
-_DEVICE_TYPES = {"cuda": (2, 13), "musa": (12,)}
+DEVICE_TYPES = {"cuda": (2, 13), "musa": (12,)}
 
 
 def device_types(target: str) -> tuple[int, ...]:
     """The DLPack device types whose memory the target reads."""
-    return _DEVICE_TYPES.get(target, HOST_DEVICE_TYPES)
+    return DEVICE_TYPES.get(target, HOST_DEVICE_TYPES)
 
 
 def is_device(target: str) -> bool:
-    return target in _DEVICE_TYPES
+    return target in DEVICE_TYPES
 
 
 class DeviceArray:

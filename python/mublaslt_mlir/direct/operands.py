@@ -10,7 +10,7 @@ import numpy as np
 
 from mublaslt_dialect.errors import ArgumentError
 from mublaslt_mlir.calling.arguments import Array, read_array
-from mublaslt_mlir.calling.device_array import device_types
+from mublaslt_mlir.calling.device_array import DEVICE_TYPES
 from mublaslt_mlir.value_types import ELEMENT_TYPES, ElementType, ValueType
 
 Shape = tuple[int, ...]
@@ -72,8 +72,9 @@ def read_operands(
 
 
 def target_of(array: Array) -> str:
-    devices = ("cuda", "musa")
-    return next((name for name in devices if array.device_type in device_types(name)), "host")
+    return next(
+        (name for name, types in DEVICE_TYPES.items() if array.device_type in types), "host"
+    )
 
 
 def read_in_place(value: Any, name: str) -> Array:

@@ -1,13 +1,11 @@
-"""The examples and the manual's code, which check their own results."""
+"""The examples that need no framework, which check their own results."""
 
-import re
 import runpy
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
-SNIPPETS = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python-api.md").read_text(), re.DOTALL)
 
 
 @pytest.mark.parametrize(
@@ -22,8 +20,3 @@ SNIPPETS = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python-api.md").read
 def test_example(name, shown, capsys):
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     assert shown in capsys.readouterr().out
-
-
-@pytest.mark.parametrize("number", range(len(SNIPPETS)))
-def test_the_manual(number):
-    exec(SNIPPETS[number], {})

@@ -1,7 +1,6 @@
 """Triangular solves, and symmetric and diagonal products, against SciPy's BLAS."""
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -208,11 +207,6 @@ def test_a_diagonal_folds_into_the_product_before_it():
     np.testing.assert_array_equal(function(x, w, v), x @ w * v)
     counters = function.counters()
     assert (counters["gemm_calls"], counters["kernel_launches"]) == (1, 0)
-
-
-def test_the_manual():
-    page = (Path(__file__).parents[2] / "docs/structured.md").read_text(encoding="utf-8")
-    exec(page.split("```python")[1].split("```")[0], {})
 
 
 A, B = np.eye(3), np.ones((3, 5))

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hazard_programs import GELU_ERF, RELU, Program
 
+import mublaslt_mlir as ml
 from mublaslt_mlir.probe.problem import DTYPES
 
 BF16, E4M3 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
@@ -192,3 +193,19 @@ def test_an_empty_sum_still_gets_its_epilogue(p):
     product = p.matmul(ones(2, 0), ones(0, 3), over=np.nan * ones(2, 3))
     result = p.run(p.map(RELU, p.map(ADD, product, (floats([-1, 0, 2]), "d1"))))
     assert result.tolist() == [[0, 0, 2]] * 2
+
+
+def test_a_second_product_with_a_k_of_one_is_no_epilogue_of_the_first(p):
+    step = "linalg.matmul ins(%a, %b : memref<2x1xf32>, memref<1x3xf32>) outs(%d : memref<2x3xf32>)"
+    source = f"""
+    func.func @main(%a: memref<2x1xf32>, %b: memref<1x3xf32>) -> memref<2x3xf32> {{
+      %zero = arith.constant 0.0 : f32
+      %d = memref.alloc() : memref<2x3xf32>
+      linalg.fill ins(%zero : f32) outs(%d : memref<2x3xf32>)
+      {step}
+      {step}
+      return %d : memref<2x3xf32>
+    }}"""
+    function = ml.compile(source, p.target)
+    assert function(floats([[1], [2]]), floats([[1, 2, 3]])).tolist() == [[2, 4, 6], [4, 8, 12]]
+    assert [record.lowered for record in function.report] == [True, True]

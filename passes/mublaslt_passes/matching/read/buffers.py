@@ -11,7 +11,7 @@ from mlir import ir
 from mublaslt_passes.matching.axes import Layout, resolved
 from mublaslt_passes.matching.read.aliasing import ALLOCATIONS, VIEWS, is_local, may_overlap
 from mublaslt_passes.matching.read.chain import Blocker, Chain, Place, chained_operands
-from mublaslt_passes.matching.read.contraction import Contraction
+from mublaslt_passes.matching.read.contraction import Contraction, may_contract
 from mublaslt_passes.matching.read.expression import Node, loads_in
 from mublaslt_passes.matching.read.reader import Reader
 from mublaslt_passes.matching.read.structured import Structured, is_irregular
@@ -97,6 +97,9 @@ class BufferChain(Chain):
     def _visit(self, user: ir.Operation) -> bool:
         op = self.reader.structured(user)
         if op is None or op.output_count != 1 or len(user.results) or is_irregular(op.operands[-1]):
+            return False
+        # With a K of 1 it is elementwise, but it has a turn of its own and must last until then.
+        if may_contract(user):
             return False
         chained = chained_operands(op, self._contents)
         step = self._elementwise(op, chained, op.operands[-1:]) if chained else None

@@ -9,6 +9,7 @@ from mlir import ir
 from mublaslt_passes import index_math
 from mublaslt_passes.matching.axes import shape_of
 from mublaslt_passes.matching.read.aliasing import is_local
+from mublaslt_passes.matching.read.contraction import may_contract
 from mublaslt_passes.matching.read.reader import RESHAPES
 from mublaslt_passes.matching.read.structured import read_structured
 from mublaslt_passes.matching.read.uses import is_shape_use
@@ -91,5 +92,7 @@ def sweep_buffers(buffers: Iterable[ir.Value]) -> None:
 def _only_writes(op: ir.Operation, buffer: ir.Value) -> bool:
     structured = read_structured(op)
     if structured is None or not (structured.is_pure and structured.is_elementwise):
+        return False
+    if may_contract(op):
         return False
     return structured.operands[structured.input_count :] == [buffer]

@@ -53,6 +53,19 @@ def test_a_failure_keeps_the_old_output(tmp_path):
     assert output.read_text() == "earlier work"
 
 
+def test_input_that_trips_an_assertion_of_mlirs_is_a_plain_failure(tmp_path):
+    output = tmp_path / "out.mlir"
+    output.write_text("earlier work")
+    text = b"""func.func @f(%b: tensor<3xf32>, %e: tensor<2x3xf32>) {
+      %r = linalg.broadcast ins(%b : tensor<3xf32>) outs(%e : tensor<2x3xf32>) dimensions = [x]
+      return
+    }"""
+    result = opt("-o", output, input=text)
+    assert result.returncode == 1
+    assert b"expected integer value" in result.stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier work"]
+
+
 def test_plugin_path():
     assert Path(os.fsdecode(opt("--print-plugin-path").stdout).strip()).is_file()
 

@@ -34,6 +34,7 @@ def main() -> int:
     # Python's handlers cannot run while the driver does.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    ctypes.CDLL(None).signal(signal.SIGABRT, _ON_ABORT)
     words = [b"mublaslt-opt", *map(os.fsencode, sys.argv[1:])]
     argv = (ctypes.c_char_p * (len(words) + 1))(*words, None)
     try:
@@ -43,6 +44,15 @@ def main() -> int:
         print(f"mublaslt-opt: error: {error}", file=sys.stderr)
         return 1
     return int(driver.mublasltOptMain(len(words), argv, _Server(_serve)))
+
+
+def _fail_instead_of_aborting(_: int) -> None:
+    """MLIR is built with assertions, and some invalid IR trips one."""
+    os.write(2, b"mublaslt-opt: MLIR stopped on this input, for the reason above\n")
+    os._exit(1)
+
+
+_ON_ABORT = ctypes.CFUNCTYPE(None, ctypes.c_int)(_fail_instead_of_aborting)
 
 
 def _serve(words: Any, count: int, data: int, size: int, receive: Any, reply: int) -> bool:

@@ -7,15 +7,25 @@ from mlir import ir
 from mublaslt_passes import index_math as im
 from mublaslt_passes.traversal import describe_location, walk
 
-_SIGNED = {"arith.divsi", "arith.remsi", "arith.ceildivsi", "arith.floordivsi"}
-_UNSIGNED = {"arith.divui", "arith.remui", "arith.ceildivui"}
+_DIVISIONS = ("div", "rem", "ceildiv", "floordiv")
+_SIGNED = {op for name in _DIVISIONS for op in (f"arith.{name}si", f"index.{name}s")}
+_UNSIGNED = {op for name in _DIVISIONS for op in (f"arith.{name}ui", f"index.{name}u")}
 ACCESSES = {"memref.load": 0, "memref.store": 1}  # The position of the memref.
 
 
 def guard_scalars(function: ir.Operation) -> None:
-    for op in walk(function, {*ACCESSES, *_SIGNED, *_UNSIGNED}):
+    guards = dict.fromkeys(ACCESSES, _access) | dict.fromkeys(_SIGNED | _UNSIGNED, _division)
+    guards["memref.dim"] = _axis
+    for op in walk(function, guards):
         with ir.InsertionPoint(op), op.location:
-            (_access if op.name in ACCESSES else _division)(op, describe_location(op.location))
+            guards[op.name](op, describe_location(op.location))
+
+
+def _axis(op: ir.Operation, where: str) -> None:
+    memref, axis = op.operands
+    if isinstance(memref.type, ir.MemRefType) and im.constant_value(axis) is None:
+        rank = memref.type.rank
+        im.require(im.compare("ult", axis, rank), f"{where}: the axis must be below {rank}")
 
 
 def _access(op: ir.Operation, where: str) -> None:

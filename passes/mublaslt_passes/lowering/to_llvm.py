@@ -34,12 +34,26 @@ _PASSES = (
 
 
 def convert_to_llvm(module: ir.Operation) -> None:
-    for op in walk(module, {"memref.expand_shape"}):
-        if len(op.operands) > 2:
+    rewrites = {"memref.expand_shape": _spell_out_strides, "math.expm1": _accurate_expm1}
+    for op in walk(module, rewrites):
+        if op.name == "math.expm1" or len(op.operands) > 2:
             with ir.InsertionPoint(op), op.location:
-                op.result.replace_all_uses_with(_spell_out_strides(op))
+                op.result.replace_all_uses_with(rewrites[op.name](op))
             op.erase()
     run_passes(module, *_PASSES)
+
+
+def _accurate_expm1(op: ir.Operation) -> ir.Value:
+    """As tanh(x / 2) * (exp(x) + 1). Upstream's exp(x) - 1 loses a small x."""
+    x, of_type = op.operands[0], op.result.type
+
+    def number(value: float) -> ir.Value:
+        text = f"dense<{value}>" if isinstance(of_type, ir.ShapedType) else value
+        return im.build("arith.constant", of_type, value=ir.Attribute.parse(f"{text} : {of_type}"))
+
+    tanh = im.build("math.tanh", of_type, im.build("arith.mulf", of_type, x, number(0.5)))
+    above = im.build("arith.addf", of_type, im.build("math.exp", of_type, x), number(1.0))
+    return im.build("arith.mulf", of_type, tanh, above)
 
 
 def _spell_out_strides(expand: ir.Operation) -> ir.Value:

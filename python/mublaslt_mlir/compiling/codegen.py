@@ -10,7 +10,7 @@ from mlir import ir
 
 from mublaslt_dialect import native
 from mublaslt_dialect.errors import CompileError
-from mublaslt_mlir.compiling import llvm
+from mublaslt_mlir.compiling import bf16_rounding, llvm
 from mublaslt_mlir.compiling.llvm import api
 
 _PASSES = b"default<O2>"
@@ -18,7 +18,16 @@ _DEFAULT_LEVEL, _POSITION_INDEPENDENT, _DEFAULT_CODE_MODEL, _OBJECT_FILE = 2, 2,
 
 
 def emit_object(module: ir.Operation, cpu: str, features: str) -> bytes:
-    """The GIL is released meanwhile."""
+    """The GIL is released for most of the time."""
+    code = _compile(module, cpu, features)
+    # Only the object tells: LLVM may round a bf16 that the program merely moves.
+    if bf16_rounding.is_called_by(code):
+        bf16_rounding.define_in(module)
+        return _compile(module, cpu, features)
+    return code
+
+
+def _compile(module: ir.Operation, cpu: str, features: str) -> bytes:
     with contextlib.ExitStack() as cleanup:
         machine = _target_machine(cpu, features)
         cleanup.callback(api.LLVMDisposeTargetMachine, machine)

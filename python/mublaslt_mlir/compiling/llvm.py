@@ -19,7 +19,6 @@ from mublaslt_dialect.errors import CompileError
 _P = c_void_p
 _ARCHITECTURES = {"x86_64": "X86", "aarch64": "AArch64"}
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
-    "mlirTranslateModuleToLLVMIR": (_P, _P, _P),
     "LLVMContextCreate": (_P,),
     "LLVMContextDispose": (None, _P),
     "LLVMContextSetDiscardValueNames": (None, _P, c_int),
@@ -65,6 +64,9 @@ def _load() -> Any:
     for name, (result, *parameters) in _PROTOTYPES.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, parameters
+    # It keeps the GIL, without which a diagnostic that reaches Python would abort the process.
+    translate = "mlirTranslateModuleToLLVMIR"
+    setattr(library, translate, ctypes.PYFUNCTYPE(_P, _P, _P)((translate, library)))
     for part in ("TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"):
         getattr(library, f"LLVMInitialize{_ARCHITECTURES[platform.machine()]}{part}")()
     return library

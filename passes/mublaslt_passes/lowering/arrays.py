@@ -44,6 +44,18 @@ def packed_type(shaped: ir.Type) -> ir.MemRefType:
     return ir.MemRefType.get(shaped.shape, shaped.element_type)
 
 
+def check_memref(of_type: ir.Type, what: str) -> None:
+    """Refuses a memref that the runtime's arrays cannot describe."""
+    if not isinstance(of_type, ir.MemRefType):
+        return
+    if of_type.memory_space is not None:
+        raise CompileError(f"{what} is {of_type}, but must be in the default memory space")
+    try:
+        of_type.get_strides_and_offset()
+    except RuntimeError:
+        raise CompileError(f"{what} is {of_type}, but its layout must be strided") from None
+
+
 def descriptor_type(rank: int) -> str:
     """The struct that a memref of `rank` becomes in the LLVM dialect."""
     extents = f", array<{rank} x i64>" * 2 if rank else ""

@@ -8,6 +8,7 @@ from mlir import ir
 
 from mublaslt_passes.lowering import abi
 from mublaslt_passes.lowering.arguments import relax_layouts
+from mublaslt_passes.lowering.buffers import prepare_buffers
 from mublaslt_passes.lowering.convert_runtime import lower_ops
 from mublaslt_passes.lowering.description import Description
 from mublaslt_passes.lowering.entries import add_entry
@@ -37,6 +38,8 @@ def lower_program(
 ) -> None:
     """With `entries_only`, the public functions need not stay callable as they are."""
     on_device = capabilities(target).device_memory
+    for function in program_functions(module):
+        prepare_buffers(function)
     release_carried_buffers(module)
     lower_leftovers(module, target, on_device)
     drop_needless_asserts(module)

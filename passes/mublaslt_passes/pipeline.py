@@ -22,9 +22,11 @@ from mublaslt_passes.lowering.functions import (
     program_functions,
 )
 from mublaslt_passes.lowering.program import lower_program
+from mublaslt_passes.lowering.rearrangements import expand_rearrangements
 from mublaslt_passes.lowering.shape_guards import guard_shapes
 from mublaslt_passes.lowering.signature import entry_signature
 from mublaslt_passes.lowering.to_llvm import check_all_converted, hide_all_but
+from mublaslt_passes.matching.origins import mark_origins
 from mublaslt_passes.module_pass import option
 from mublaslt_passes.report import Report
 from mublaslt_passes.structured import ExpandStructured
@@ -51,8 +53,11 @@ class Pipeline(ConvertLinalgToMublaslt):
             entries = self._entries(module)
             for function in entries:
                 self._freeze(function)
-            run_passes(module, "inline{default-pipeline=}", "symbol-dce")
+            # Of the source as it stands, which is what callers work them out from.
             signatures = {symbol_name(function): entry_signature(function) for function in entries}
+            mark_origins(module)
+            run_passes(module, "inline{default-pipeline=}", "symbol-dce")
+            expand_rearrangements(module)
             guard_shapes(module)
             ExpandStructured().run(module)
             report = super().run(module)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Hashable
 
 from mlir import ir
 
 from mublaslt_passes.matching.decide.choose import Decision, decide
 from mublaslt_passes.matching.decide.plan import Policy, RefusalError
+from mublaslt_passes.matching.origins import merge, take_origin
 from mublaslt_passes.matching.read.contraction import Contraction, may_contract, read_contraction
 from mublaslt_passes.matching.read.reader import Reader
 from mublaslt_passes.matching.rewrite.apply import Rewriter
@@ -24,6 +25,7 @@ class Converter:
     def __init__(self, module: ir.Operation, policy: Policy) -> None:
         self.policy = policy
         self.ops = [op for op in walk(module) if may_contract(op)]
+        self.origins = [take_origin(op) for op in self.ops]
         self.waiting = {identity(op): number for number, op in enumerate(self.ops)}
         self.records: dict[int, tuple[Record, ir.Location]] = {}
         self.convolutions: set[int] = set()
@@ -35,11 +37,22 @@ class Converter:
             op, may_wait = queue.popleft()
             if not self._convert(op, may_wait and bool(queue)):
                 queue.append((op, False))
-        self.records = dict(sorted(self.records.items()))
+        self._merge_copies()
         return Report(
             (record for n, (record, _) in self.records.items() if n not in self.convolutions),
             (record for n, (record, _) in self.records.items() if n in self.convolutions),
         )
+
+    def _merge_copies(self) -> None:
+        """Leaves one record per op of the source, in its order."""
+        copies = defaultdict(list)
+        for number in sorted(self.records):
+            origin = self.origins[number]
+            copies[(0, origin) if origin is not None else (1, number)].append(number)
+        self.records = {
+            numbers[0]: (merge([self.records[n][0] for n in numbers]), self.records[numbers[0]][1])
+            for _, numbers in sorted(copies.items())
+        }
 
     def _convert(self, op: ir.Operation, may_wait: bool) -> bool:
         """False if `op` should be tried again once the others are done."""

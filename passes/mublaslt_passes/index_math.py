@@ -28,6 +28,14 @@ def as_value(size: Size) -> ir.Value:
     return constant(size) if isinstance(size, int) else size
 
 
+def shape_of(value: ir.Value, permutation: tuple[int, ...] | None = None) -> list[int | None]:
+    """The static sizes, after a permutation. A scalar has none."""
+    if not isinstance(value.type, ir.ShapedType):
+        return []
+    sizes = [size if size >= 0 else None for size in value.type.shape]
+    return [sizes[axis] for axis in permutation] if permutation else sizes
+
+
 def size_of(shaped: ir.Value, axis: int) -> Size:
     shaped_type = ir.ShapedType(shaped.type)
     if shaped_type.has_rank and not shaped_type.is_dynamic_dim(axis):

@@ -14,6 +14,7 @@ from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes import profiles
 from mublaslt_passes.emulation import bf16_slices, cost, fixed_point
 from mublaslt_passes.emulation.control import Control
+from mublaslt_passes.index_math import shape_of
 from mublaslt_passes.legalize import needs
 from mublaslt_passes.legalize.decompose import Decomposition
 from mublaslt_passes.legalize.product import Route
@@ -66,7 +67,7 @@ def _expand_if_it_serves(op: MatmulOp, capabilities: Capabilities) -> None:
     else:
         slices = bf16_slices.SLICES if signature.a == "f32" else fixed_point.least_slices(emulation)
         saving = cost.saving(capabilities.speeds, signature.a, route.signature.a, slices)
-        sizes = [*needs.shape_of(op.d, op.permute_d), needs.static_k(op)]
+        sizes = [*shape_of(op.d, op.permute_d), needs.static_k(op)]
         *batch, m, n, k = (size or 0 for size in sizes)
         if saving is None or (None not in sizes and saving.of(math.prod(batch), m, n, k) <= 0):
             return

@@ -6,7 +6,8 @@ from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes import index_math
-from mublaslt_passes.legalize.needs import is_batched, shape_of
+from mublaslt_passes.index_math import shape_of
+from mublaslt_passes.legalize.needs import is_batched
 
 _ALONG_M = ("a", "c", "aux_in", "d", "aux")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
+from mublaslt_passes.index_math import shape_of
 from mublaslt_passes.targets import FEATURES, Capabilities, Signature, Support
 
 _SCALE_FEATURES = {"scalar": "scale_ab", "vector": "scale_vector"}
@@ -12,14 +13,6 @@ _SCALE_FEATURES = {"scalar": "scale_ab", "vector": "scale_vector"}
 
 def element_of(value: ir.Value) -> str:
     return str(ir.ShapedType(value.type).element_type).removeprefix("s")
-
-
-def shape_of(value: ir.Value, permutation: tuple[int, ...] | None = None) -> list[int | None]:
-    """The static sizes, after a permutation. A scalar has none."""
-    if not isinstance(value.type, ir.ShapedType):
-        return []
-    sizes = [size if size >= 0 else None for size in value.type.shape]
-    return [sizes[axis] for axis in permutation] if permutation else sizes
 
 
 def signature_of(op: MatmulOp) -> Signature:

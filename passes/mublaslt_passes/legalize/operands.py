@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes.legalize.needs import shape_of
+from mublaslt_passes.index_math import shape_of
 from mublaslt_passes.legalize.scalars import Scalar
 from mublaslt_passes.legalize.snippet import Array, Loop, Snippet
 

@@ -13,6 +13,8 @@ from typing import NamedTuple, TypeAlias
 
 from mlir import ir
 
+from mublaslt_passes.index_math import shape_of
+
 Shape: TypeAlias = "Sequence[int | None]"
 
 
@@ -117,10 +119,6 @@ def reshape(layout: Layout, like: ir.Value) -> Layout | None:
     if run is None:
         return None
     return _divide(run, list(range(len(shape))), shape, like, may_alias=True)
-
-
-def shape_of(value: ir.Value) -> list[int | None]:
-    return [size if size >= 0 else None for size in ir.ShapedType(value.type).shape]
 
 
 def _divide(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from mlir import ir
 
-from mublaslt_passes.index_math import reassociation
+from mublaslt_passes.index_math import reassociation, shape_of
 from mublaslt_passes.matching import axes
 from mublaslt_passes.matching.axes import Axis, Layout, Run
 from mublaslt_passes.matching.read.aliasing import is_memref, sole_writer
@@ -206,7 +206,7 @@ def _source_layout(reshape: ir.Operation, layout: Layout) -> Layout | None:
     if reshape.name == "tensor.expand_shape":
         return axes.join(layout, reassociation(reshape))
     # A cast that claims a size is a check, and has to stay.
-    sizes = zip(axes.shape_of(source), axes.shape_of(reshape.result), strict=True)
+    sizes = zip(shape_of(source), shape_of(reshape.result), strict=True)
     return None if any(old is None and new is not None for old, new in sizes) else layout
 
 

@@ -8,7 +8,8 @@ from typing import TypeAlias
 from mlir import ir
 from mlir.dialects import linalg
 
-from mublaslt_passes.matching.axes import Layout, Run, shape_of
+from mublaslt_passes.index_math import shape_of
+from mublaslt_passes.matching.axes import Layout, Run
 
 Index: TypeAlias = "tuple[int, ...] | None"
 """The loops that sweep a dimension exactly once, major first; None for any other index."""

@@ -7,8 +7,9 @@ from collections.abc import Container, Hashable
 from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
+from mublaslt_passes.index_math import shape_of
 from mublaslt_passes.matching import elements
-from mublaslt_passes.matching.axes import flatten, shape_of
+from mublaslt_passes.matching.axes import flatten
 from mublaslt_passes.matching.decide.geometry import Storage
 from mublaslt_passes.matching.decide.plan import Plan
 from mublaslt_passes.matching.read.buffers import BufferChain

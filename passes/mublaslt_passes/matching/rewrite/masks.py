@@ -9,8 +9,7 @@ from mlir import ir
 
 from mublaslt_dialect import ops
 from mublaslt_passes import index_math
-from mublaslt_passes.index_math import as_value, build, constant
-from mublaslt_passes.matching.axes import shape_of
+from mublaslt_passes.index_math import as_value, build, constant, shape_of
 from mublaslt_passes.matching.rewrite.arrays import ArrayBuilder
 from mublaslt_passes.matching.rewrite.scalars import empty_generic
 from mublaslt_passes.matching.rewrite.sizes import shape_sizes

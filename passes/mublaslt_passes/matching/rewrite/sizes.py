@@ -5,8 +5,8 @@ from __future__ import annotations
 from mlir import ir
 
 from mublaslt_passes import index_math
-from mublaslt_passes.index_math import Size
-from mublaslt_passes.matching.axes import Axis, Run, leaves, shape_of, static_size
+from mublaslt_passes.index_math import Size, shape_of
+from mublaslt_passes.matching.axes import Axis, Run, leaves, static_size
 from mublaslt_passes.traversal import defining_op
 
 

@@ -7,7 +7,7 @@ from collections.abc import Container, Hashable, Iterable
 from mlir import ir
 
 from mublaslt_passes import index_math
-from mublaslt_passes.matching.axes import shape_of
+from mublaslt_passes.index_math import shape_of
 from mublaslt_passes.matching.read.aliasing import is_local
 from mublaslt_passes.matching.read.contraction import may_contract
 from mublaslt_passes.matching.read.reader import RESHAPES

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from mlir import ir
 
 from mublaslt_passes import index_math
-from mublaslt_passes.index_math import Size
+from mublaslt_passes.index_math import Size, shape_of
 from mublaslt_passes.matching import axes
-from mublaslt_passes.matching.axes import Layout, Segment, Shape, shape_of
+from mublaslt_passes.matching.axes import Layout, Segment, Shape
 from mublaslt_passes.matching.decide.geometry import is_strided
 from mublaslt_passes.matching.rewrite.sizes import run_size, shape_sizes
 

@@ -43,6 +43,14 @@ def users(value: ir.Value) -> list[ir.Operation]:
     return [use.owner.operation for use in value.uses]
 
 
+def constant_attribute(op: ir.Operation) -> ir.Attribute | None:
+    """A constant's value. None for an array of complex numbers, which the bindings cannot read."""
+    of_type = op.result.type
+    if isinstance(of_type, ir.ShapedType) and isinstance(of_type.element_type, ir.ComplexType):
+        return None
+    return op.attributes["value"]
+
+
 def symbol_name(op: ir.Operation) -> str:
     name = op.attributes["sym_name"]
     try:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from mlir import ir
 
+from mublaslt_dialect.errors import CompileError
 from mublaslt_passes import index_math as im
 from mublaslt_passes.lowering.functions import function_type, mark_arguments, program_functions
 from mublaslt_passes.lowering.shape_guards import reshape_sizes
-from mublaslt_passes.traversal import run_passes, walk
+from mublaslt_passes.traversal import describe_location, run_passes, walk
 
 _ONE_SHOT = (
     "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops "
@@ -35,14 +36,22 @@ def bufferize(module: ir.Operation) -> None:
             i for i, of_type in enumerate(inputs) if isinstance(of_type, ir.RankedTensorType)
         ]
         mark_arguments(function, tensors, "bufferization.writable", ir.BoolAttr.get(False))
-    run_passes(
-        module,
-        "empty-tensor-to-alloc-tensor",
-        _ONE_SHOT,
-        "resolve-ranked-shaped-type-result-dims",
-        "canonicalize",
-        "cse",
-    )
+    try:
+        run_passes(module, "empty-tensor-to-alloc-tensor", _ONE_SHOT)
+    except CompileError as error:
+        raise _naming_the_op(error, module) from None
+    run_passes(module, "resolve-ranked-shaped-type-result-dims", "canonicalize", "cse")
+
+
+def _naming_the_op(error: CompileError, module: ir.Operation) -> CompileError:
+    """Upstream tells only where the op is that it could not bufferize."""
+    for op in walk(module) if "op was not bufferized" in str(error) else ():
+        types = [value.type for value in (*op.operands, *op.results)]
+        has_tensors = any(isinstance(t, ir.RankedTensorType | ir.UnrankedTensorType) for t in types)
+        if has_tensors and not op.name.startswith("bufferization."):
+            where = describe_location(op.location)
+            return CompileError(f"{where}: cannot compile {op.name} on tensors")
+    return error
 
 
 def _give_each_user_its_own(empty: ir.Operation) -> None:

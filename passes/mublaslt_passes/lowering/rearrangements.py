@@ -1,7 +1,8 @@
-"""Spells ops that only move elements, and that nothing bufferizes, as `tensor.generate`."""
+"""Spells ops that only move elements, and that nothing bufferizes, as ones that kernels take."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 
 from mlir import ir
@@ -10,13 +11,29 @@ from mublaslt_passes import index_math as im
 from mublaslt_passes.index_math import Size
 from mublaslt_passes.traversal import walk
 
+_CAST = "builtin.unrealized_conversion_cast"
+
 
 def expand_rearrangements(module: ir.Operation) -> None:
     for op in walk(module, _EXPANSIONS):
-        if len(op.results) and isinstance(op.result.type, ir.RankedTensorType):
+        if _is_expandable(op):
             with ir.InsertionPoint(op), op.location:
                 op.result.replace_all_uses_with(_EXPANSIONS[op.name](op))
             op.erase()
+
+
+def _is_expandable(op: ir.Operation) -> bool:
+    if len(op.results) != 1 or not isinstance(op.result.type, ir.RankedTensorType):
+        return False
+    if op.name != _CAST:
+        return True
+    forms = {re.sub(r"[su](?=i\d+>$)", "", str(value.type)) for value in (*op.operands, op.result)}
+    return len(op.operands) == 1 and len(forms) == 1
+
+
+def _change_of_sign(op: ir.Operation) -> ir.Value:
+    """StableHLO's lowering leaves such a cast wherever a tensor is unsigned."""
+    return im.build("tensor.bitcast", op.result.type, op.operands[0])
 
 
 def _generate(
@@ -105,4 +122,9 @@ def _gather(op: ir.Operation) -> ir.Value:
     return _generate(op, [*im.sizes_of(table)[:leading], *kept], element)
 
 
-_EXPANSIONS = {"linalg.pack": _pack, "linalg.unpack": _unpack, "tensor.gather": _gather}
+_EXPANSIONS = {
+    "linalg.pack": _pack,
+    "linalg.unpack": _unpack,
+    "tensor.gather": _gather,
+    _CAST: _change_of_sign,
+}

@@ -39,3 +39,22 @@ def test_gather(result):
         compiled(PLAIN, np.array([[7], [0]], np.int32))
     columns = compiled(PLAIN, np.array([[6], [1]], np.int32))
     np.testing.assert_array_equal(columns.reshape(2, 5), PLAIN[:, [6, 1]].T)
+
+
+def test_unsigned_tensors_as_stablehlo_leaves_them():
+    compiled = ml.compile("""func.func @main(%x: tensor<?xui8>) -> tensor<?xui8> {
+          %bits = builtin.unrealized_conversion_cast %x : tensor<?xui8> to tensor<?xi8>
+          %sum = arith.addi %bits, %bits : tensor<?xi8>
+          %r = builtin.unrealized_conversion_cast %sum : tensor<?xi8> to tensor<?xui8>
+          return %r : tensor<?xui8>
+        }""")
+    doubled = compiled(np.array([1, 100, 200], np.uint8))
+    np.testing.assert_array_equal(doubled, np.array([2, 200, 144], np.uint8), strict=True)
+
+
+def test_an_op_that_nothing_bufferizes_is_named():
+    with pytest.raises(ml.Error, match=r"<source>:2:\d+: cannot compile builtin.unrealized"):
+        ml.compile("""func.func @main(%x: tensor<2xf32>) -> tensor<3xi8> {
+          %r = builtin.unrealized_conversion_cast %x : tensor<2xf32> to tensor<3xi8>
+          return %r : tensor<3xi8>
+        }""")

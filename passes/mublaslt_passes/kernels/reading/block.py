@@ -11,7 +11,7 @@ from mublaslt_passes.kernels.algebra.nodes import TRUE, Node, node
 from mublaslt_passes.kernels.reading.sizes import Requirement, Sizes
 from mublaslt_passes.kernels.reading.values import Scalar, Unsupported, constant, element_of
 from mublaslt_passes.kernels.tensors import MOST_WORDS, Tensor, axes_of
-from mublaslt_passes.traversal import defining_op, describe_location
+from mublaslt_passes.traversal import constant_attribute, defining_op, describe_location
 
 
 class Block:
@@ -128,7 +128,8 @@ def _constant(value: ir.Value) -> tuple[Node, ...] | None:
     op = defining_op(value)
     if op is None or op.name not in ("arith.constant", "complex.constant"):
         return None
-    return constant(op.attributes["value"], element_of(value.type))
+    attribute = constant_attribute(op)
+    return None if attribute is None else constant(attribute, element_of(value.type))
 
 
 def _strides(memref: ir.Value, shape: Sequence[Node]) -> tuple[Node, ...]:

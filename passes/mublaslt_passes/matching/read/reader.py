@@ -18,7 +18,7 @@ from mublaslt_passes.matching.read.structured import (
     layout_from,
     read_structured,
 )
-from mublaslt_passes.traversal import defining_op
+from mublaslt_passes.traversal import constant_attribute, defining_op
 
 RESHAPES = frozenset(
     {"tensor.collapse_shape", "tensor.expand_shape", "tensor.cast", "tensor.reshape"}
@@ -225,10 +225,10 @@ def _constant_of(op: ir.Operation) -> complex | None:
         return complex(real, imaginary)
     if op.name != "arith.constant":
         return None
-    attribute = op.attributes["value"]
+    attribute = constant_attribute(op)
     if isinstance(attribute, ir.DenseElementsAttr) and attribute.is_splat:
-        if isinstance(ir.ShapedType(attribute.type).element_type, ir.ComplexType):
-            return None
         attribute = attribute.get_splat_value()
-    is_number = isinstance(attribute, ir.FloatAttr | ir.IntegerAttr | ir.BoolAttr)
-    return attribute.value if is_number else None
+    if attribute is None or not isinstance(attribute, ir.FloatAttr | ir.IntegerAttr | ir.BoolAttr):
+        return None
+    number: complex = attribute.value
+    return number

@@ -21,7 +21,7 @@ _DIALECT = re.compile(
 _HINTS = {
     "torch": 'export it with output_type="linalg-on-tensors"',
     "stablehlo": "use mublaslt_mlir.jit, or run stablehlo-legalize-to-linalg first",
-    "tm_tensor": "export it with torch-mlir's default decompositions, which avoid that dialect",
+    "tm_tensor": "export with torch-mlir's default decompositions, or use torch.compile",
 }
 
 

@@ -9,6 +9,7 @@ import pytest
 from mlir import ir
 
 import mublaslt_dialect
+import mublaslt_mlir as ml
 from corpus_cases import CASES
 from mublaslt_dialect.errors import CompileError, Error
 from mublaslt_dialect.ops import MatmulOp
@@ -153,3 +154,25 @@ def test_a_profile_with_limits_gets_a_copy_or_wider_operands(k, b_type, widened,
     }}""")
     assert str(MatmulOp(walk(module.operation, {"mublaslt.matmul"})[0]).b.type) == b_type
     assert any("widened to f32" in note for note in record.workarounds) == widened
+
+
+def test_a_bias_and_one_residual_are_never_too_many_addends():
+    maps = [f"affine_map<(b, s, n) -> ({axes})>" for axes in ("s, b, n", "n", *["b, s, n"] * 2)]
+    out, flat = "tensor<2x5x8xf32>", "tensor<10x8xf32>"
+    [record] = ml.compile(f"""
+        func.func @main(%x: {flat}, %w: tensor<8x8xf32>, %b: tensor<8xf32>, %c: {out}) -> {out} {{
+          %zeros = arith.constant dense<0.0> : {flat}
+          %m = linalg.matmul ins(%x, %w : {flat}, tensor<8x8xf32>) outs(%zeros : {flat}) -> {flat}
+          %e = tensor.expand_shape %m [[0, 1], [2]] output_shape [5, 2, 8]
+              : {flat} into tensor<5x2x8xf32>
+          %r = linalg.generic {{indexing_maps = [{", ".join(maps)}],
+                               iterator_types = ["parallel", "parallel", "parallel"]}}
+              ins(%e, %b, %c : tensor<5x2x8xf32>, tensor<8xf32>, {out}) outs(%c : {out}) {{
+            ^bb0(%product: f32, %bias: f32, %residual: f32, %old: f32):
+              %biased = arith.addf %product, %bias : f32
+              %sum = arith.addf %biased, %residual : f32
+              linalg.yield %sum : f32
+          }} -> {out}
+          return %r : {out}
+        }}""").report
+    assert (record.absorbed, record.reason) == ({"bias"}, "addend_layout")

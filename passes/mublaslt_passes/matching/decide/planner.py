@@ -58,7 +58,9 @@ class Planner:
                     return plan
                 except RefusalError as refusal:
                     refusals.append(refusal)
-        raise min(refusals, key=lambda item: item.reason == "addend_layout")
+        # With rows and columns exchanged a bias counts as a matrix, which the user never wrote.
+        telling = refusals[:1] + [item for item in refusals if item.reason != "too_many_addends"]
+        raise min(telling, key=lambda item: item.reason == "addend_layout")
 
     def _check_numerics(self, formula: Formula) -> None:
         numerics = self.policy.numerics

@@ -29,8 +29,8 @@ def _refuse_work_on_the_cpu(function: ir.Operation, target: str) -> None:
     for op in walk(function):
         dialect = op.name.partition(".")[0]
         takes_memory = any(isinstance(value.type, ir.MemRefType) for value in op.operands)
-        is_atomic = "atomic" in op.name
-        if takes_memory and (dialect in ("linalg", "vector", "llvm") or is_atomic):
+        reads_memory = "atomic" in op.name or op.name == "memref.reshape"
+        if takes_memory and (dialect in ("linalg", "vector", "llvm") or reads_memory):
             raise CompileError(
                 f"{describe_location(op.location)}: there is no kernel for this {op.name}, "
                 f"so it cannot run on {target}; it can on host"

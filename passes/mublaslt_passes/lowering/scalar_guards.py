@@ -43,8 +43,10 @@ def _division(op: ir.Operation, where: str) -> None:
     im.require(im.compare("ne", divisor, im.constant(0, of_type)), f"{where}: division by zero")
     if op.name in _SIGNED:
         width = of_type.width if isinstance(of_type, ir.IntegerType) else 64
+        # As text, since the bindings take no integer of more than 64 bits.
+        least = ir.Attribute.parse(f"{-(1 << (width - 1))} : {of_type}")
         fits = im.either(
-            im.compare("ne", dividend, im.constant(-(1 << (width - 1)), of_type)),
+            im.compare("ne", dividend, im.build("arith.constant", of_type, value=least)),
             im.compare("ne", divisor, im.constant(-1, of_type)),
         )
         im.require(fits, f"{where}: the quotient overflows")

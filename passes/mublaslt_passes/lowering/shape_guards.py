@@ -71,11 +71,12 @@ def _expand(op: ir.Operation, where: str) -> None:
 
 
 def reshape_sizes(op: ir.Operation) -> list[ir.Value]:
-    """The sizes that a `tensor.reshape` to a ranked type asks for."""
+    """The sizes that a reshape to a ranked type asks for."""
     shape, index = op.operands[1], ir.IndexType.get()
     element = ir.ShapedType(shape.type).element_type
     rank = ir.ShapedType(op.result.type).rank
-    sizes = [im.build("tensor.extract", element, shape, im.constant(axis)) for axis in range(rank)]
+    read = "tensor.extract" if op.name == "tensor.reshape" else "memref.load"
+    sizes = [im.build(read, element, shape, im.constant(axis)) for axis in range(rank)]
     return [
         size if element == index else im.build("arith.index_cast", index, size) for size in sizes
     ]
@@ -167,6 +168,7 @@ _GUARDS: dict[str, Callable[[ir.Operation, str], None]] = {
     "tensor.expand_shape": _expand,
     "memref.expand_shape": _expand,
     "tensor.reshape": _reshape,
+    "memref.reshape": _reshape,
     "tensor.extract_slice": _slice,
     "tensor.insert_slice": _slice,
     "memref.subview": _slice,

@@ -103,3 +103,16 @@ def test_a_memref_that_the_runtime_cannot_describe_is_named(of_type, message):
     body += f"memref.copy %a, %t : {M} to {of_type}\nmemref.copy %t, %c : {of_type} to {M}"
     with pytest.raises(ml.Error, match=rf"<source>:\d+:\d+: memref.alloc.*{message}"):
         compiled(body)
+
+
+def test_a_reshape_checks_its_sizes():
+    source = f"""func.func @main(%a: {M}, %shape: memref<2xi64>) -> memref<?x?xf32> {{
+          %r = memref.reshape %a(%shape) : ({M}, memref<2xi64>) -> memref<?x?xf32>
+          return %r : memref<?x?xf32>
+        }}"""
+    reshape = ml.compile(source)
+    with pytest.raises(ml.Error, match="another number of elements"):
+        reshape(A, np.array([3000, 3000]))
+    np.testing.assert_array_equal(reshape(A, np.array([2, 8])), A.reshape(2, 8))
+    with pytest.raises(ml.Error, match=r"no kernel for this memref\.reshape"):
+        ml.compile(source, "musa")

@@ -59,3 +59,14 @@ def test_what_llvm_cannot_take_is_an_error():
         scalar_function(
             "%x: f32", 'llvm.call_intrinsic "llvm.unheard_of"(%x) : (f32) -> f32', "f32"
         )
+
+
+def test_a_division_of_wide_integers():
+    divide = ml.compile("""func.func @main(%x: i64) -> i64 {
+          %wide = arith.extsi %x : i64 to i128
+          %square = arith.muli %wide, %wide : i128
+          %quotient = arith.divsi %square, %wide : i128
+          %r = arith.trunci %quotient : i128 to i64
+          return %r : i64
+        }""")
+    assert divide(-(1 << 40)) == -(1 << 40)

@@ -141,3 +141,17 @@ def test_a_cast_that_does_not_hold_is_an_error():
     with pytest.raises(ml.Error, match=r"linear_dynamic_gelu.mlir:\d+"):
         function(np.ones((2, 3, 7), np.float32), w, b)
     np.testing.assert_allclose(function(np.ones((2, 1, 7), np.float32), w, b), 8, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"#m = affine_map<(i) -> ({'- ' * 200_000}i)>", "too many operators"),
+        (f"#m = affine_map<(i) -> (i{' floordiv 2' * 201})>", "too many operators"),
+        ("#a0 = [] " + " ".join(f"#a{i + 1} = [#a{i}]" for i in range(20_000)), "20001 brackets"),
+    ],
+    ids=["minuses", "divisions", "aliases"],
+)
+def test_nesting_without_brackets_has_a_limit_too(text, message):
+    with pytest.raises(ml.CompileError, match=message):
+        ml.compile(text)

@@ -27,6 +27,12 @@ _MARKS = (
 _NOT_BRACKETS = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*|->| [<>]=')
 _STEPS = bytes(1 if byte in b"([{<" else 255 for byte in range(256))
 _OTHER_BYTES = bytes(byte for byte in range(256) if byte not in b"([{<>}])")
+_WORD_OPERATOR = re.compile(rb"(?:floordiv|ceildiv|mod)\b")
+_AS_STARS = bytes.maketrans(b"+-", b"**")
+_NOT_OPERATORS = bytes(byte for byte in range(256) if byte not in b"+-*,:=")
+_ALIAS = re.compile(rb"[#!][\w$-]+")
+_ALIAS_DEFINITION = re.compile(rb"(" + _ALIAS.pattern + rb")\s*=")
+_FIRST_OP = re.compile(rb"\bmodule\b|\bfunc\.func\b|\s%")
 
 
 @dataclass(frozen=True)
@@ -59,11 +65,31 @@ def read_source(source: Any) -> Source:
 
 def check_nesting(source: Source) -> None:
     """MLIR's parser recurses, and would overflow the stack."""
-    brackets = _NOT_BRACKETS.sub(b"", source.data).translate(_STEPS, _OTHER_BYTES)
-    steps = memoryview(brackets).cast("b")
-    depth = max(itertools.accumulate(steps, lambda depth, step: max(depth + step, 0), initial=0))
+    code = _NOT_BRACKETS.sub(b"", source.data)
+    depth = max(_depth(code), _depth_through_aliases(code))
     if depth > MAX_NESTING:
         raise CompileError(f"{source.name} nests {depth} brackets deep; the limit is {MAX_NESTING}")
+    operators = _WORD_OPERATOR.sub(b"*", code).translate(_AS_STARS, _NOT_OPERATORS)
+    if b"*" * (MAX_NESTING + 1) in operators:
+        raise CompileError(
+            f"{source.name} has an expression with too many operators; the limit is {MAX_NESTING}"
+        )
+
+
+def _depth(code: bytes) -> int:
+    steps = memoryview(code.translate(_STEPS, _OTHER_BYTES)).cast("b")
+    return max(itertools.accumulate(steps, lambda depth, step: max(depth + step, 0), initial=0))
+
+
+def _depth_through_aliases(code: bytes) -> int:
+    """An alias stands for its definition, brackets and all."""
+    depths: dict[bytes, int] = {}
+    _, *parts = _ALIAS_DEFINITION.split(code)
+    for name, text in zip(parts[::2], parts[1::2], strict=True):
+        definition = _FIRST_OP.split(text, maxsplit=1)[0]
+        inner = max((depths.get(used, 0) for used in _ALIAS.findall(definition)), default=0)
+        depths[name] = _depth(definition) + inner
+    return max(depths.values(), default=0)
 
 
 def check_complete(source: Source) -> None:

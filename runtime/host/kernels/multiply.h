@@ -87,7 +87,8 @@ multiplyTile(const float *x, Index xLine, const float *w, Index depth,
   Floats sums[Rows][Vectors];
   EACH_SUM(r, v) {
     sums[r][v] = Floats{};
-    __builtin_prefetch(to + r * line + v * kLanes, 1);
+    // A shallow tile is over before its own output could arrive.
+    __builtin_prefetch(to + (r + (depth < 128) * Rows) * line + v * kLanes, 1);
   }
   if (out.addend && out.addend != out.data) {
     EACH_SUM(r, v) {
@@ -95,13 +96,23 @@ multiplyTile(const float *x, Index xLine, const float *w, Index depth,
                          v * kLanes);
     }
   }
-#pragma GCC unroll 2
-  for (Index k = 0; k < depth; ++k, w += kPanelCols) {
-    Floats weights[Vectors];
-    UNROLLED for (int v = 0; v < Vectors; ++v) {
-      weights[v] = load(w + v * kLanes);
+  // Tiles take turns to fetch half of the next strip of X. Without that, a
+  // strip's first tile waits for memory, and a narrow task has few others.
+  constexpr int kHalf = (Rows + 1) / 2, kLineFloats = 16;
+  const float *ahead = x + (Rows + col / kPanelCols % 2 * kHalf) * xLine;
+  for (Index k = 0; k < depth;) {
+    UNROLLED for (int r = 0; r < kHalf; ++r) {
+      __builtin_prefetch(ahead + r * xLine + k, 0, 2);
     }
-    EACH_SUM(r, v) { sums[r][v] += splat(x[r * xLine + k]) * weights[v]; }
+    const Index end = lesser(depth, k + kLineFloats);
+#pragma GCC unroll 2
+    for (; k < end; ++k, w += kPanelCols) {
+      Floats weights[Vectors];
+      UNROLLED for (int v = 0; v < Vectors; ++v) {
+        weights[v] = load(w + v * kLanes);
+      }
+      EACH_SUM(r, v) { sums[r][v] += splat(x[r * xLine + k]) * weights[v]; }
+    }
   }
   if (cols < Vectors * kLanes) {
     alignas(64) float spilled[Rows][Vectors * kLanes];

@@ -89,3 +89,34 @@ def test_tuning_does_not_accumulate_into_c(library):
     a, b, c = (np.ones(shape, np.float32) for shape in ((2, 3), (3, 4), (2, 4)))
     assert (ml.compile(source, target=library, tune=True)(a, b, c) == 4).all()
     assert (c == 1).all()
+
+
+@pytest.mark.parametrize("scale_type", ["f32", "tensor<f32>"])
+@pytest.mark.parametrize("element", ["f32", "f16"])
+def test_a_factor_of_zero_keeps_nan(library, element, scale_type):
+    """BLAS libraries may skip the product when alpha is 0."""
+    factor = "%s" if scale_type == "f32" else "%scalar"
+    function = ml.compile(
+        f"""
+        !in = tensor<32x32x{element}>
+        !out = tensor<32x32xf32>
+        func.func @main(%a: !in, %b: !in, %s: {scale_type}) -> !out {{
+          %zero = arith.constant dense<0.0> : !out
+          %d = linalg.matmul ins(%a, %b : !in, !in) outs(%zero : !out) -> !out
+          %r = linalg.generic {{
+              indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> ()>,
+                               affine_map<(i, j) -> (i, j)>],
+              iterator_types = ["parallel", "parallel"]}}
+              ins(%d, %s : !out, {scale_type}) outs(%d : !out) {{
+          ^bb0(%x: f32, %scalar: f32, %unused: f32):
+            %y = arith.mulf %x, {factor} : f32
+            linalg.yield %y : f32
+          }} -> !out
+          return %r : !out
+        }}""",
+        target=library,
+    )
+    a, b = np.ones((2, 32, 32), f"float{element[1:]}")
+    a[3, 5] = np.nan
+    for scale in np.float32([2, 0, 2]):
+        np.testing.assert_array_equal(function(a, b, scale), a @ b * scale)

@@ -11,11 +11,12 @@ _DIVISIONS = ("div", "rem", "ceildiv", "floordiv")
 _SIGNED = {op for name in _DIVISIONS for op in (f"arith.{name}si", f"index.{name}s")}
 _UNSIGNED = {op for name in _DIVISIONS for op in (f"arith.{name}ui", f"index.{name}u")}
 ACCESSES = {"memref.load": 0, "memref.store": 1}  # The position of the memref.
+_VECTOR_ACCESSES = {"vector.load": 0, "vector.store": 1}
 
 
 def guard_scalars(function: ir.Operation) -> None:
     guards = dict.fromkeys(ACCESSES, _access) | dict.fromkeys(_SIGNED | _UNSIGNED, _division)
-    guards["memref.dim"] = _axis
+    guards |= dict.fromkeys(_VECTOR_ACCESSES, _vector_access) | {"memref.dim": _axis}
     for op in walk(function, guards):
         with ir.InsertionPoint(op), op.location:
             guards[op.name](op, describe_location(op.location))
@@ -32,6 +33,18 @@ def _access(op: ir.Operation, where: str) -> None:
     memref, *indices = list(op.operands)[ACCESSES[op.name] :]
     for axis, index in enumerate(indices):
         inside = im.compare("ult", index, im.size_of(memref, axis))
+        im.require(inside, f"{where}: an index is out of range on axis {axis}")
+
+
+def _vector_access(op: ir.Operation, where: str) -> None:
+    position = _VECTOR_ACCESSES[op.name]
+    memref, *indices = list(op.operands)[position:]
+    vector = op.operands[0].type if position else op.result.type
+    lengths = [] if vector == memref.type.element_type else list(vector.shape)
+    lengths = [1] * (len(indices) - len(lengths)) + lengths
+    for axis, (index, length) in enumerate(zip(indices, lengths, strict=False)):
+        size, last = im.size_of(memref, axis), im.add(index, length - 1)
+        inside = im.both(im.compare("ult", index, size), im.compare("ult", last, size))
         im.require(inside, f"{where}: an index is out of range on axis {axis}")
 
 

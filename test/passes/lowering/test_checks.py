@@ -191,3 +191,13 @@ def test_a_failure_in_a_recursive_function_reaches_the_caller():
 def test_a_type_that_cannot_be_passed_is_named(of_type, message):
     with pytest.raises(ml.Error, match=f"argument 0 of @main.*{message}"):
         ml.compile(function(f"%r: {of_type}", of_type, ""))
+
+
+def test_a_vector_that_overhangs_its_memref_is_an_error():
+    body = """%v = vector.load %x[%i] : memref<?xf32>, vector<4xf32>
+              %r = vector.reduction <add>, %v : vector<4xf32> into f32"""
+    compiled = ml.compile(function("%x: memref<?xf32>, %i: index", "f32", body))
+    for index in (-1, 3, 2**40):
+        with pytest.raises(ml.Error, match="index is out of range on axis 0"):
+            compiled(floats(6), index)
+    assert compiled(floats(6), 2) == 2 + 3 + 4 + 5

@@ -52,6 +52,7 @@ REMEDIES = {
     "addend_type": "Give the addend the result's element type.",
     "too_many_addends": "Sum the addends first: a call takes one matrix and one bias.",
     "nonuniform_scale": "Scale by one number, or by one value per row or per column.",
+    "runtime_alpha": "Make the factor a constant, or use numerics=fast: an alpha of 0 hides NaN.",
     "runtime_beta": "Scale C in an op of its own, or use numerics=fast: a beta of 0 hides NaN.",
     "feeds_reduction": "None is needed: the rest runs in the kernel of that reduction.",
     "saved_value": "Save the forward value in the type and layout of the gradient.",

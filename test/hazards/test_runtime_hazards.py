@@ -6,6 +6,7 @@ import pytest
 import mublaslt_mlir as ml
 from conformance.cases import F16, F32
 from conformance.ir_text import as_tabled, source_of, verify
+from corpus_cases import DTYPES
 from mublaslt_mlir.probe.formula import mismatch
 
 
@@ -92,7 +93,7 @@ def test_tuning_does_not_accumulate_into_c(library):
 
 
 @pytest.mark.parametrize("scale_type", ["f32", "tensor<f32>"])
-@pytest.mark.parametrize("element", ["f32", "f16"])
+@pytest.mark.parametrize("element", ["f32", "f16", "f8E4M3FN"])
 def test_a_factor_of_zero_keeps_nan(library, element, scale_type):
     """BLAS libraries may skip the product when alpha is 0."""
     factor = "%s" if scale_type == "f32" else "%scalar"
@@ -116,7 +117,7 @@ def test_a_factor_of_zero_keeps_nan(library, element, scale_type):
         }}""",
         target=library,
     )
-    a, b = np.ones((2, 32, 32), f"float{element[1:]}")
+    a, b = np.ones((2, 32, 32), DTYPES[element])
     a[3, 5] = np.nan
     for scale in np.float32([2, 0, 2]):
-        np.testing.assert_array_equal(function(a, b, scale), a @ b * scale)
+        np.testing.assert_array_equal(function(a, b, scale), np.float32(a) @ np.float32(b) * scale)

@@ -82,3 +82,15 @@ func.func @amax_of_a_wide_result(%a: tensor<16x32xf8E4M3FN>, %b: tensor<32x48xf8
   %amax = linalg.reduce { arith.maximumf } ins(%sizes : !d) outs(%start : tensor<f32>) dimensions = [0, 1]
   return %0, %amax : !d, tensor<f32>
 }
+
+// CHECK-LABEL: @alpha_known_at_run_time(
+// CHECK-NOT: alpha(
+// CHECK: mulf
+func.func @alpha_known_at_run_time(%a: tensor<5x7xf32>, %b: tensor<7x11xf32>, %factor: f32) -> tensor<5x11xf32> {
+  %zero = arith.constant dense<0.0> : tensor<5x11xf32>
+  // expected-remark-re @below {{absorbed nothing; stopped at {{.*}}: runtime_alpha}}
+  %p = linalg.matmul ins(%a, %b : tensor<5x7xf32>, tensor<7x11xf32>) outs(%zero : tensor<5x11xf32>) -> tensor<5x11xf32>
+  %factors = linalg.fill ins(%factor : f32) outs(%zero : tensor<5x11xf32>) -> tensor<5x11xf32>
+  %r = arith.mulf %p, %factors : tensor<5x11xf32>
+  return %r : tensor<5x11xf32>
+}

@@ -67,11 +67,16 @@ def _home(
     if varies is None:
         raise RefusalError("nonuniform_scale")
     if not varies:
-        if not _is_in_memory([factor]):
-            return "alpha", False
-        if plan.has("scale_ab") and (origin != "alpha" or not plan.has("device_alpha")):
+        # The factor may turn out to be 0. A device's library then skips the product, NaN and all.
+        policy, in_memory = plan.policy, _is_in_memory([factor])
+        may_be_alpha = not policy.capabilities.device_memory or policy.numerics.assumes_finite
+        prefers_alpha = may_be_alpha and origin == "alpha" and plan.has("device_alpha")
+        if in_memory and plan.has("scale_ab") and not prefers_alpha:
             return ("scale_a" if origin == "alpha" else origin), False
-        plan.need("device_alpha")
+        if not may_be_alpha:
+            raise RefusalError("runtime_alpha")
+        if in_memory:
+            plan.need("device_alpha")
         return "alpha", False
     if varies <= set(geometry.n):
         is_quantised = elements.bits(plan.signature.a) == 8

@@ -36,7 +36,9 @@ def convert(source, **options):
     return module, ConvertLinalgToMublaslt(**options).run(module.operation)
 
 
-@pytest.mark.parametrize("name", [*REMEDIES, *(set(ABSORBABLE) - {"scale_b", "conjugate_b"})])
+@pytest.mark.parametrize(
+    "name", sorted([*REMEDIES, *(set(ABSORBABLE) - {"scale_b", "conjugate_b"})])
+)
 def test_a_lit_test_expects_each_name(name):
     assert any(re.search(rf"\b{name}\b", line) for line in EXPECTED)
 

@@ -122,3 +122,12 @@ def reassociation(op: ir.Operation) -> list[list[int]]:
 def allocate(of_type: ir.MemRefType, dynamic_sizes: Sequence[ir.Value]) -> ir.Value:
     segments = ir.DenseI32ArrayAttr.get([len(dynamic_sizes), 0])
     return build("memref.alloc", of_type, *dynamic_sizes, operandSegmentSizes=segments)
+
+
+def collapsed_dynamic_sizes(collapse: ir.Operation) -> list[ir.Value]:
+    """The dynamic sizes of a collapse's result, from its source."""
+    return [
+        as_value(product([size_of(collapse.operands[0], axis) for axis in group]))
+        for index, group in enumerate(reassociation(collapse))
+        if collapse.result.type.is_dynamic_dim(index)
+    ]

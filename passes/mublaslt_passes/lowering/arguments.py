@@ -65,11 +65,7 @@ def _reshape_at_run_time(op: ir.Operation, support: Support) -> ir.Value:
     with ir.InsertionPoint(op), op.location:
         dynamic = list(op.operands)[1:]
         if op.name == "memref.collapse_shape":
-            dynamic = [
-                im.as_value(im.product([im.size_of(source, axis) for axis in group]))
-                for index, group in enumerate(im.reassociation(op))
-                if result.is_dynamic_dim(index)
-            ]
+            dynamic = im.collapsed_dynamic_sizes(op)
         [reshaped] = support.call("reshape", [source, *dynamic], [result], write)
     op.result.replace_all_uses_with(reshaped)
     op.erase()

@@ -28,6 +28,8 @@ def bufferize(module: ir.Operation) -> None:
         "canonicalize",
         "cse",
     )
+    for op in walk(module, {"tensor.collapse_shape"}):
+        _replace_if_empty(op)
     for op in walk(module, {"tensor.empty"}):
         _give_each_user_its_own(op)
     for function in program_functions(module):
@@ -52,6 +54,17 @@ def _naming_the_op(error: CompileError, module: ir.Operation) -> CompileError:
             where = describe_location(op.location)
             return CompileError(f"{where}: cannot compile {op.name} on tensors")
     return error
+
+
+def _replace_if_empty(collapse: ir.Operation) -> None:
+    """Upstream gives an invalid type to a size of 0 that is joined with a dynamic one."""
+    source, result = collapse.operands[0], collapse.result.type
+    if 0 not in source.type.shape:
+        return
+    with ir.InsertionPoint(collapse), collapse.location:
+        sizes = im.collapsed_dynamic_sizes(collapse)
+        collapse.result.replace_all_uses_with(im.build("tensor.empty", result, *sizes))
+    collapse.erase()
 
 
 def _give_each_user_its_own(empty: ir.Operation) -> None:

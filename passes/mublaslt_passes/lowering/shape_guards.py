@@ -13,6 +13,7 @@ from mlir.dialects import linalg
 
 from mublaslt_passes import index_math as im
 from mublaslt_passes.index_math import Size
+from mublaslt_passes.matching.read.contraction import may_contract
 from mublaslt_passes.traversal import describe_location, run_passes, walk
 
 
@@ -26,8 +27,17 @@ def guard_shapes(module: ir.Operation) -> None:
             guard(op, f"{describe_location(op.location)}: {op.name.partition('.')[2]}")
         guarded = True
     if guarded:
+        pins = [_pin(result) for op in walk(module) if may_contract(op) for result in op.results]
         run_passes(module, "cse", "resolve-ranked-shaped-type-result-dims", "cse")
+        for pin in pins:
+            pin.erase()
         drop_needless_asserts(module)
+
+
+def _pin(result: ir.Value) -> ir.Operation:
+    """A user that no clean-up removes, so that a dead contraction still gets its record."""
+    with ir.InsertionPoint.after(result.owner), result.location:
+        return ir.Operation.create("bufferization.dealloc_tensor", [], [result]).operation
 
 
 def drop_needless_asserts(module: ir.Operation) -> None:

@@ -201,3 +201,10 @@ def test_a_vector_that_overhangs_its_memref_is_an_error():
         with pytest.raises(ml.Error, match="index is out of range on axis 0"):
             compiled(floats(6), index)
     assert compiled(floats(6), 2) == 2 + 3 + 4 + 5
+
+
+def test_checking_sizes_does_not_cost_a_dead_contraction_its_record():
+    body = f"%d = linalg.matmul ins(%r, %r : {MATRIX}, {MATRIX}) outs(%r : {MATRIX}) -> {MATRIX}"
+    compiled = ml.compile(function(f"%r: {MATRIX}", MATRIX, body))
+    assert [record.lowered for record in compiled.report] == [True]
+    np.testing.assert_array_equal(compiled(floats(2, 2)), floats(2, 2))

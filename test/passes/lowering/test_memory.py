@@ -158,3 +158,12 @@ def test_a_long_loop_reuses_its_memory():
     with open("/proc/self/statm") as status:
         grown = (int(status.read().split()[1]) - before) * resource.getpagesize()
     assert grown < 32 << 20
+
+
+def test_a_size_of_zero_may_be_joined_with_a_dynamic_one():
+    compiled = ml.compile("""
+        func.func @main(%x: tensor<?x0x?xf32>) -> tensor<?x?xf32> {
+          %r = tensor.collapse_shape %x [[0], [1, 2]] : tensor<?x0x?xf32> into tensor<?x?xf32>
+          return %r : tensor<?x?xf32>
+        }""")
+    assert compiled(random(3, 0, 5)).shape == (3, 0)

@@ -29,7 +29,13 @@ def walk(root: ir.Operation, names: Container[str] | None = None) -> list[ir.Ope
             found.append(op)
         return ir.WalkResult.ADVANCE
 
-    root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    try:
+        root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    except RuntimeError as error:
+        # The bindings keep only the text of what a callback raises.
+        if "KeyboardInterrupt" in str(error):
+            raise KeyboardInterrupt from None
+        raise
     return found
 
 

@@ -169,6 +169,10 @@ private:
 
 thread_local Contention contention;
 
+// The parent's stalls say nothing about the pool that a child will start.
+[[maybe_unused]] const int contentionReset =
+    pthread_atfork(nullptr, nullptr, [] { contention = {}; });
+
 __attribute__((no_sanitize("thread"))) void
 openRegion(int size, int working, Job lead, Job worker, FirstException &first) {
   ANNOTATE_RELEASE(&first);

@@ -11,9 +11,10 @@ from mlir import ir
 from mublaslt_dialect import ops
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes import index_math as im
-from mublaslt_passes import profiles
+from mublaslt_passes.amendments import RECORDS, answer_for, records_of
 from mublaslt_passes.legalize import needs
-from mublaslt_passes.module_pass import ModulePass, option
+from mublaslt_passes.module_pass import TargetPass
+from mublaslt_passes.targets import Capabilities
 from mublaslt_passes.traversal import defining_op, walk
 
 _INPUTS = ("a", "b", "c", "bias")
@@ -43,7 +44,7 @@ class _Slice:
 
 
 @dataclasses.dataclass(frozen=True)
-class BatchSiblings(ModulePass):
+class BatchSiblings(TargetPass[None]):
     """Joins small, equal `mublaslt.matmul`s on evenly spaced slices of the same tensors.
 
     They become one batched call, with no copy of an operand.
@@ -51,11 +52,7 @@ class BatchSiblings(ModulePass):
 
     name = "mublaslt-batch-siblings"
 
-    target: str = option("host", "host, musa-sim, cuda or musa.")
-    profile: str = option("", "A device profile, which replaces the target's built-in entry.")
-
-    def run(self, module: ir.Operation) -> None:
-        capabilities = profiles.resolve(self.target, self.profile)
+    def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> None:
         groups: dict[Hashable, list[MatmulOp]] = defaultdict(list)
         for op in walk(module, {MatmulOp.OPERATION_NAME}):
             wanted = (
@@ -109,7 +106,7 @@ def _likeness(op: MatmulOp) -> Hashable:
     return (
         op.operation.block,
         op.d.type,
-        *((name, op.attributes[name]) for name in op.attributes),
+        *((name, op.attributes[name]) for name in op.attributes if name != RECORDS),
         *((name, v.type, _slice_of(v).source, _slice_of(v).sizes) for name, v in inputs),
     )
 
@@ -151,8 +148,9 @@ def _join(group: list[MatmulOp]) -> None:
             keywords |= {f"permute_{name}": order} if name != "bias" else {}
     shape, element = first.d.type.shape, first.d.type.element_type
     out = im.build("tensor.empty", ir.RankedTensorType.get([len(group), *shape], element))
-    batched = ops.matmul(d=out, **keywords).result
-    parts = [_extract(batched, [i, 0, 0], [1, *shape], shape) for i in range(len(group))]
+    batched = ops.matmul(d=out, **keywords)
+    answer_for(batched, [number for op in group for number in records_of(op)])
+    parts = [_extract(batched.result, [i, 0, 0], [1, *shape], shape) for i in range(len(group))]
     for op, part in zip(group, parts, strict=True):
         op.result.replace_all_uses_with(part)
     for op in group:

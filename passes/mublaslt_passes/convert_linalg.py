@@ -11,36 +11,41 @@ import mublaslt_dialect
 from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import CompileError
 from mublaslt_dialect.remarks import emit_remark
-from mublaslt_passes import profiles
+from mublaslt_passes.amendments import Amendment
 from mublaslt_passes.matching.converter import Converter
 from mublaslt_passes.matching.decide.plan import Policy
 from mublaslt_passes.matching.requirements import Requirement
-from mublaslt_passes.module_pass import ModulePass, option
+from mublaslt_passes.module_pass import ModulePass, TargetPass, option
 from mublaslt_passes.numerics import Numerics
 from mublaslt_passes.report import Report
+from mublaslt_passes.targets import Capabilities
 
 # What a rewrite can introduce, whether or not the source has it.
 _DIALECTS = ("arith", "complex", "linalg", "memref", "tensor")
 
 
 @dataclasses.dataclass(frozen=True)
-class ConvertLinalgToMublaslt(ModulePass):
+class _LeadingOptions(ModulePass):
+    """These come before `profile` among the constructor's positional arguments."""
+
+    target: str = "host"
+    numerics: str = option("default", "strict, default or fast.")
+    emulation: str = option("", "A #mublaslt.emulation attribute, for the ops whose types it fits.")
+
+
+@dataclasses.dataclass(frozen=True)
+class ConvertLinalgToMublaslt(TargetPass[Report], _LeadingOptions):
     """Turns each contraction, with all that the target can fuse, into one `mublaslt.matmul`."""
 
     name = "convert-linalg-to-mublaslt"
 
-    target: str = option("host", "host, musa-sim, cuda or musa.")
-    numerics: str = option("default", "strict, default or fast.")
-    emulation: str = option("", "A #mublaslt.emulation attribute, for the ops whose types it fits.")
-    profile: str = option("", "A device profile, which replaces the target's built-in entry.")
     remarks: bool = option(False, "Emit each record of the report as a remark.")
     report: str = option("", "A file to write the report to, as JSON.")
     require: str = option(
         "", "Fail unless each holds: `lowered`, `NAME` or `NAME:COUNT`, by commas."
     )
 
-    def run(self, module: ir.Operation) -> Report:
-        capabilities = profiles.resolve(self.target, self.profile)
+    def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> Report:
         policy = Policy(capabilities, Numerics.named(self.numerics), self._emulation())
         requirements = Requirement.parse_all(self.require)
         mublaslt_dialect.register(module.context)
@@ -49,7 +54,8 @@ class ConvertLinalgToMublaslt(ModulePass):
                 module.context.get_dialect_descriptor(name)
             module.attributes["mublaslt.target"] = ir.StringAttr.get(self.target)
             converter = Converter(module, policy)
-            report = converter.run()
+            converter.run()
+            report = converter.finish(self._adapt_calls(module, capabilities))
         for record, location in converter.records.values() if self.remarks else ():
             emit_remark(location, record.summary())
         if self.report:
@@ -57,6 +63,10 @@ class ConvertLinalgToMublaslt(ModulePass):
         for requirement in requirements:
             requirement.check(report)
         return report
+
+    def _adapt_calls(self, module: ir.Operation, capabilities: Capabilities) -> list[Amendment]:
+        """What a subclass does to the calls before they are reported."""
+        return []
 
     def _emulation(self) -> Emulation | None:
         """Takes the whole attribute, or what is between its angle brackets."""

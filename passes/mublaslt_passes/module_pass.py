@@ -5,14 +5,17 @@ from __future__ import annotations
 import dataclasses
 import shlex
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from mlir import ir
 
 from mublaslt_dialect.context import nested_passes_allowed
 from mublaslt_dialect.errors import CompileError, Error
+from mublaslt_passes import profiles
+from mublaslt_passes.targets import Capabilities
 
 PassT = TypeVar("PassT", bound="ModulePass")
+ResultT = TypeVar("ResultT")
 
 _BOOLEANS = {"true": True, "1": True, "": True, "false": False, "0": False}
 
@@ -69,6 +72,21 @@ class ModulePass(ABC):
                 raise CompileError(f"{cls.name} has no option {key!r}; its options are: {known}")
             values[key.replace("-", "_")] = _parse(f"{cls.name}: {key}", value, defaults[key])
         return cls(**values)
+
+
+@dataclasses.dataclass(frozen=True)
+class TargetPass(ModulePass, Generic[ResultT]):
+    """A pass that depends on what its target's library can do."""
+
+    target: str = option("host", "host, musa-sim, cuda or musa.")
+    profile: str = option("", "A device profile, which replaces the target's built-in entry.")
+
+    def run(self, module: ir.Operation) -> ResultT:
+        return self._run_for(module, profiles.resolve(self.target, self.profile))
+
+    @abstractmethod
+    def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> ResultT:
+        """The pass itself. One that runs others calls this, so that the profile is read once."""
 
 
 def _parse(label: str, text: str, default: object) -> object:

@@ -7,6 +7,7 @@ import dataclasses
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
+from mublaslt_passes.amendments import Amendment
 from mublaslt_passes.batch_siblings import BatchSiblings
 from mublaslt_passes.convert_linalg import ConvertLinalgToMublaslt
 from mublaslt_passes.emulation import ExpandEmulation
@@ -30,6 +31,7 @@ from mublaslt_passes.matching.origins import mark_origins
 from mublaslt_passes.module_pass import option
 from mublaslt_passes.report import Report
 from mublaslt_passes.structured import ExpandStructured
+from mublaslt_passes.targets import Capabilities
 from mublaslt_passes.traversal import run_passes, symbol_name, verify
 
 
@@ -47,7 +49,7 @@ class Pipeline(ConvertLinalgToMublaslt):
     entry: str = option("", "The only function to export. By default every public one is.")
     frozen: str = option("", "The arguments whose data never changes: their indices, by commas.")
 
-    def run(self, module: ir.Operation) -> Report:
+    def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> Report:
         with module.context, module.location:
             verify(module, "the source is invalid")
             entries = self._entries(module)
@@ -60,15 +62,7 @@ class Pipeline(ConvertLinalgToMublaslt):
             expand_rearrangements(module)
             guard_shapes(module)
             ExpandStructured().run(module)
-            report = super().run(module)
-            BatchSiblings(self.target, self.profile).run(module)
-            ExpandEmulation(self.target, self.profile).run(module)
-            Legalize(
-                target=self.target,
-                profile=self.profile,
-                numerics=self.numerics,
-                remarks=self.remarks,
-            ).run(module)
+            report = super()._run_for(module, capabilities)
 
             outline = OutlineKernels(target=self.target, numerics=self.numerics)
             outline.run(module)
@@ -81,6 +75,12 @@ class Pipeline(ConvertLinalgToMublaslt):
                 hide_all_but(module, {abi.ENTRY_PREFIX + self.entry})
             verify(module, "the lowered module is invalid")
             return report
+
+    def _adapt_calls(self, module: ir.Operation, capabilities: Capabilities) -> list[Amendment]:
+        BatchSiblings()._run_for(module, capabilities)
+        emulated = ExpandEmulation()._run_for(module, capabilities)
+        legalize = Legalize(numerics=self.numerics, remarks=self.remarks)
+        return emulated + legalize._run_for(module, capabilities)
 
     def _entries(self, module: ir.Operation) -> list[ir.Operation]:
         functions = {symbol_name(function): function for function in program_functions(module)}

@@ -60,6 +60,7 @@ REMEDIES = {
     "gelu_form": "Write the GELU form that the target has, or allow the swap: numerics=fast.",
     "relu_drops_nan": "Write a ReLU that keeps NaN (arith.maximumf), or use numerics=fast.",
     "strict_numerics": "Use numerics=default, which may drop roundings and move factors.",
+    "emulated": "None is needed: the kernel that sums the emulation's products does the rest.",
     "target_lacks": "The program is fine; another target or device profile may fuse it.",
 }
 """Every reason name, with its remedy. The names are stable."""
@@ -102,7 +103,8 @@ class Record:
             return f"not lowered: {self._why()}"
         parts = [f"lowered, absorbed {_names(self.absorbed) or 'nothing'}", *self.workarounds]
         if self.reason:
-            parts.append(f"stopped at {self.stopped_at}: {self._why()}")
+            where = f" at {self.stopped_at}" if self.stopped_at else ""
+            parts.append(f"stopped{where}: {self._why()}")
         return "; ".join(parts)
 
     def _why(self) -> str:

@@ -11,7 +11,7 @@ from mlir import ir
 
 from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes import profiles
+from mublaslt_passes.amendments import Amendment, records_of
 from mublaslt_passes.emulation import bf16_slices, cost, fixed_point
 from mublaslt_passes.emulation.control import Control
 from mublaslt_passes.index_math import shape_of
@@ -20,7 +20,7 @@ from mublaslt_passes.legalize.decompose import Decomposition
 from mublaslt_passes.legalize.product import Route
 from mublaslt_passes.legalize.scalars import Scalar
 from mublaslt_passes.legalize.snippet import Array, Loop
-from mublaslt_passes.module_pass import ModulePass, option
+from mublaslt_passes.module_pass import TargetPass
 from mublaslt_passes.targets import Capabilities, Signature
 from mublaslt_passes.traversal import walk
 
@@ -35,7 +35,7 @@ _LEAST_LIBRARY_GAIN = 1.1
 
 
 @dataclasses.dataclass(frozen=True)
-class ExpandEmulation(ModulePass):
+class ExpandEmulation(TargetPass[list[Amendment]]):
     """Expands `#mublaslt.emulation` into kernels around narrow products.
 
     It leaves an op to the library where that has the emulation and gains by it.
@@ -43,36 +43,37 @@ class ExpandEmulation(ModulePass):
 
     name = "mublaslt-expand-emulation"
 
-    target: str = option("host", "host, musa-sim, cuda or musa.")
-    profile: str = option("", "A device profile, which replaces the target's built-in entry.")
-
-    def run(self, module: ir.Operation) -> None:
-        capabilities = profiles.resolve(self.target, self.profile)
+    def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> list[Amendment]:
+        amendments = []
         for op in walk(module, {MatmulOp.OPERATION_NAME}):
             if "emulation" in op.attributes:
                 with module.context, op.location:
-                    _expand_if_it_serves(op.opview, capabilities)
+                    amendments += _expand_if_it_serves(op.opview, capabilities)
+        return amendments
 
 
-def _expand_if_it_serves(op: MatmulOp, capabilities: Capabilities) -> None:
+def _expand_if_it_serves(op: MatmulOp, capabilities: Capabilities) -> list[Amendment]:
     emulation, signature = op.emulation, needs.signature_of(op)
     route = _first_route(op, _NARROW.get(signature.a, ()), capabilities)
     estimator = _first_route(op, _WIDE_RANGE, capabilities)
     if emulation is None or route is None or estimator is None or not _has_plain_operands(op):
-        return
+        return []
     saving = None
     if signature not in capabilities.signatures or emulation.strategy == "eager":
         if _library_serves(emulation, signature, capabilities):
-            return
+            return []
     else:
         slices = bf16_slices.SLICES if signature.a == "f32" else fixed_point.least_slices(emulation)
         saving = cost.saving(capabilities.speeds, signature.a, route.signature.a, slices)
         sizes = [*shape_of(op.d, op.permute_d), needs.static_k(op)]
         *batch, m, n, k = (size or 0 for size in sizes)
         if saving is None or (None not in sizes and saving.of(math.prod(batch), m, n, k) <= 0):
-            return
+            return []
     del op.attributes["emulation"]
-    _Expansion(op, capabilities, emulation, route, estimator, saving).run()
+    records = records_of(op)
+    kept = _Expansion(op, capabilities, emulation, route, estimator, saving).run().kept
+    note = f"emulated by the compiler, with products of {needs.describe(route.signature)}"
+    return [Amendment(records, note, "emulated", kept or frozenset())]
 
 
 def _has_plain_operands(op: MatmulOp) -> bool:

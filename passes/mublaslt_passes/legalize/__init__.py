@@ -8,11 +8,11 @@ from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_dialect.remarks import emit_remark
-from mublaslt_passes import profiles
+from mublaslt_passes.amendments import Amendment, records_of
 from mublaslt_passes.legalize.decompose import decompose
 from mublaslt_passes.legalize.flatten import can_flatten, flatten
 from mublaslt_passes.legalize.needs import drop_hints, gaps, relied_on, rounds_early
-from mublaslt_passes.module_pass import ModulePass, option
+from mublaslt_passes.module_pass import TargetPass, option
 from mublaslt_passes.numerics import Numerics
 from mublaslt_passes.targets import Capabilities
 from mublaslt_passes.traversal import walk
@@ -22,33 +22,31 @@ RELIED_ON = "mublaslt.capabilities"
 
 
 @dataclasses.dataclass(frozen=True)
-class Legalize(ModulePass):
+class Legalize(TargetPass[list[Amendment]]):
     """Rewrites each `mublaslt.matmul` that the target lacks into ones that it has, and linalg."""
 
     name = "mublaslt-legalize"
 
-    target: str = option("host", "host, musa-sim, cuda or musa.")
-    profile: str = option("", "A device profile, which replaces the target's built-in entry.")
     remarks: bool = option(False, "Emit a remark for each rewrite.")
     numerics: str = option("default", "With strict, the library may not add roundings of its own.")
 
-    def run(self, module: ir.Operation) -> None:
-        capabilities = profiles.resolve(self.target, self.profile)
+    def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> list[Amendment]:
         strict = Numerics.named(self.numerics) == Numerics.named("strict")
         if capabilities.unrestricted:
-            return
-        if strict and capabilities.device_memory:
-            capabilities = _without_fp8(capabilities)
+            return []
+        amendments = []
         for op in walk(module, {MatmulOp.OPERATION_NAME}):
             location = op.location
             with module.context, location:
-                notes = _legalize(op.opview, capabilities, strict)
-            for note in notes if self.remarks else ():
-                emit_remark(location, f"{self.target} lacks {note}")
+                changes = _legalize(op.opview, capabilities, strict)
+            for change in changes if self.remarks else ():
+                emit_remark(location, change.note)
+            amendments += changes
         ops = walk(module, {MatmulOp.OPERATION_NAME})
         names = sorted({name for op in ops for name in relied_on(op.opview)})
         with module.context:
             module.attributes[RELIED_ON] = ir.ArrayAttr.get([ir.StringAttr.get(x) for x in names])
+        return amendments
 
 
 def _without_fp8(capabilities: Capabilities) -> Capabilities:
@@ -57,17 +55,24 @@ def _without_fp8(capabilities: Capabilities) -> Capabilities:
     return dataclasses.replace(capabilities, signatures=kept)
 
 
-def _legalize(op: MatmulOp, capabilities: Capabilities, strict: bool) -> list[str]:
-    notes = [f"{hint}: computed without it" for hint in drop_hints(op, capabilities)]
+def _legalize(op: MatmulOp, offered: Capabilities, strict: bool) -> list[Amendment]:
+    capabilities = _without_fp8(offered) if strict and offered.device_memory else offered
+    records, lacks = records_of(op), f"{offered.target} lacks"
+    changes = [
+        Amendment(records, f"{lacks} {hint}: computed without it")
+        for hint in drop_hints(op, capabilities)
+    ]
     missing = gaps(op, capabilities)
     if missing and can_flatten(op) and not capabilities.has("batched_epilogue"):
         op = flatten(op)
         remaining = gaps(op, capabilities)
-        if solved := [name for name in missing if name not in remaining]:
-            notes.append(f"{', '.join(solved)}: the batch is folded into M")
+        if solved := ", ".join(name for name in missing if name not in remaining):
+            changes.append(Amendment(records, f"{lacks} {solved}: the batch is folded into M"))
         missing = remaining
     if strict and not missing and rounds_early(op, capabilities):
         missing = ["an epilogue that rounds only once"]
     if missing:
-        notes.append(f"{', '.join(missing)}: {decompose(op, capabilities)}")
-    return notes
+        reason = "target_lacks" if gaps(op, offered) else "strict_numerics"
+        how, kept = decompose(op, capabilities)
+        changes.append(Amendment(records, f"{lacks} {', '.join(missing)}: {how}", reason, kept))
+    return changes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_dialect.ops import MatmulOp
@@ -19,8 +20,15 @@ from mublaslt_passes.traversal import describe_location
 _SIMPLE_OPERANDS = {"a", "b", "d", "bias", "scale_d", "amax_d"}
 
 
-def decompose(op: MatmulOp, capabilities: Capabilities) -> str:
-    """Replaces `op`, and says how it is computed now."""
+class Outcome(NamedTuple):
+    how: str
+    """How the op is computed now."""
+    kept: frozenset[str] | None
+    """Which of the report's names the remaining call absorbs. None if there is no call."""
+
+
+def decompose(op: MatmulOp, capabilities: Capabilities) -> Outcome:
+    """Replaces `op`."""
     obstacle = ""
     if op.scale_d_out is not None:
         obstacle = "only the library can pick the scales for scale_d_out; pass them as scale_d"
@@ -52,19 +60,30 @@ class Decomposition:
         )
         self.route = choose_route(op, a, b, self.sum_type, capabilities)
 
-    def run(self) -> str:
+    def run(self) -> Outcome:
         product, fused = self.product()
-        d = self.operands.d
+        d, kept = self.operands.d, self._kept(self.route, fused) if self.route else None
         is_bare = len(self.op.named_operands) == 3 and not self._has_steps()
         if is_bare and self.op.results and (product.type, product.axes) == (d.type, d.axes):
             self.code.replace(self.op, [product])
         else:
             self.code.replace(self.op, self._outputs(product, fused))
         if self.route is None:
-            return "computed by a generated kernel"
-        a, b, result = self.route.signature
-        outside = "a cast" if fused else "the rest"
-        return f"computed as {a} x {b} -> {result}, with {outside} outside the call"
+            return Outcome("computed by a generated kernel", None)
+        signature, outside = needs.describe(self.route.signature), "a cast" if fused else "the rest"
+        return Outcome(f"computed as {signature}, with {outside} outside the call", kept)
+
+    def _kept(self, route: Route, fused: bool) -> frozenset[str]:
+        a, b, d = self.operands.matrix("a"), self.operands.matrix("b"), self.operands.d
+        holds = {
+            "transpose_a": a.axes[-1] == "k" or not route.support.k_innermost,
+            "transpose_b": b.axes[-1] == "k" or not route.support.k_innermost,
+            "cast_a": a.element == route.signature.a,
+            "cast_b": b.element == route.signature.b,
+            "cast_d": d.element == route.signature.d,
+            "permute_d": tuple(d.axes) == self.axes,
+        } | dict.fromkeys(("alpha", "bias", self.epilogue.activation or ""), fused)
+        return frozenset(name for name in holds if holds[name])
 
     def product(self) -> tuple[Array, bool]:
         """The product, and whether alpha and the epilogue are in it."""

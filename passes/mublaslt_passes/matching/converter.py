@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict, deque
-from collections.abc import Hashable
+from collections.abc import Iterable
 
 from mlir import ir
 
+from mublaslt_passes.amendments import Amendment, answer_for, forget_records, records_of
 from mublaslt_passes.matching.decide.choose import Decision, decide
 from mublaslt_passes.matching.decide.plan import Policy, RefusalError
 from mublaslt_passes.matching.origins import merge, take_origin
@@ -23,20 +24,27 @@ class Converter:
     """Program order lets a producer absorb what it can before its consumer looks back."""
 
     def __init__(self, module: ir.Operation, policy: Policy) -> None:
-        self.policy = policy
+        self.module, self.policy = module, policy
         self.ops = [op for op in walk(module) if may_contract(op)]
         self.origins = [take_origin(op) for op in self.ops]
         self.waiting = {identity(op): number for number, op in enumerate(self.ops)}
         self.records: dict[int, tuple[Record, ir.Location]] = {}
         self.convolutions: set[int] = set()
-        self.calls: dict[Hashable, int] = {}
 
-    def run(self) -> Report:
+    def run(self) -> None:
         queue = deque((op, True) for op in self.ops)
         while queue:
             op, may_wait = queue.popleft()
             if not self._convert(op, may_wait and bool(queue)):
                 queue.append((op, False))
+
+    def finish(self, amendments: Iterable[Amendment] = ()) -> Report:
+        """The report, once the calls are final."""
+        forget_records(self.module)
+        for amendment in amendments:
+            for number in amendment.records:
+                record, location = self.records[number]
+                self.records[number] = amendment.apply(record), location
         self._merge_copies()
         return Report(
             (record for n, (record, _) in self.records.items() if n not in self.convolutions),
@@ -82,18 +90,14 @@ class Converter:
     def _rewrite(self, contraction: Contraction, decision: Decision, number: int) -> None:
         plan = decision.plan
         source = plan.mask_from or (plan.signs and plan.signs.producer)
-        forward = self.calls.get(identity(source)) if source else None
-        if forward is not None:
-            record, location = self.records[forward]
-            self.records[forward] = _after_drelu(record, plan.mask_from is not None), location
-        if plan.mask_from is not None:
-            self.calls.pop(identity(plan.mask_from), None)
+        forward = records_of(source) if source else ()
+        for each in forward:
+            record, location = self.records[each]
+            self.records[each] = _after_drelu(record, plan.mask_from is not None), location
         rewriter = Rewriter(contraction, decision.chain, plan, self.waiting)
-        call = rewriter.run()
-        if len(call.results):
-            self.calls[identity(call)] = number
-        if forward is not None and rewriter.forward is not None:
-            self.calls[identity(rewriter.forward)] = forward
+        answer_for(rewriter.run(), [number])
+        if rewriter.forward is not None:
+            answer_for(rewriter.forward, forward)
 
 
 def _stopped(record: Record, stop: RefusalError | None) -> Record:

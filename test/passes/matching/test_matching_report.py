@@ -36,8 +36,12 @@ def convert(source, **options):
     return module, ConvertLinalgToMublaslt(**options).run(module.operation)
 
 
+# Only the pipeline gives this one; see test_amendments.py.
+MATCHER_REASONS = set(REMEDIES) - {"emulated"}
+
+
 @pytest.mark.parametrize(
-    "name", sorted([*REMEDIES, *(set(ABSORBABLE) - {"scale_b", "conjugate_b"})])
+    "name", sorted([*MATCHER_REASONS, *(set(ABSORBABLE) - {"scale_b", "conjugate_b"})])
 )
 def test_a_lit_test_expects_each_name(name):
     assert any(re.search(rf"\b{name}\b", line) for line in EXPECTED)
@@ -46,7 +50,7 @@ def test_a_lit_test_expects_each_name(name):
 def test_every_reason_in_the_source_has_a_remedy():
     source = "".join(path.read_text() for path in Path(converter.__file__).parent.rglob("*.py"))
     raised = set(re.findall(r'RefusalError\(\s*"(\w+)"', source))
-    assert raised == set(REMEDIES)
+    assert raised == MATCHER_REASONS
 
 
 def test_the_manual_has_every_name():

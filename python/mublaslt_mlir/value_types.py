@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 
@@ -15,45 +16,54 @@ class ElementType:
     """The runtime's number."""
     name: str
     """As MLIR spells it."""
-    dtype: np.dtype[Any]
+    dtype_name: str
+    """As NumPy and PyTorch do."""
+    itemsize: int
     dlpack_code: int
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """Importing ml_dtypes can take a second, so it waits until NumPy must hold such a type."""
+        if not self.is_builtin:
+            importlib.import_module("ml_dtypes")  # It gives NumPy the names.
+        return np.dtype(self.dtype_name)
 
     @property
     def is_integer(self) -> bool:
-        return self.dtype.kind in "iu"
+        return self.dtype_name.startswith(("int", "uint"))
 
     @property
     def is_complex(self) -> bool:
-        return self.dtype.kind == "c"
+        return self.dtype_name.startswith("complex")
 
     @property
     def is_builtin(self) -> bool:
         """Whether NumPy itself knows the type, and so can store it in a file."""
-        return self.dtype.type.__module__ == "numpy"
+        return not self.name.startswith(("bf", "f8"))
 
 
 ELEMENT_TYPES = tuple(
-    ElementType(code, name, np.dtype(scalar), dlpack_code)
-    for code, (name, scalar, dlpack_code) in enumerate(
+    ElementType(code, *row)
+    for code, row in enumerate(
         [
-            ("f32", np.float32, 2),
-            ("f64", np.float64, 2),
-            ("f16", np.float16, 2),
-            ("bf16", ml_dtypes.bfloat16, 4),
-            ("f8E4M3FN", ml_dtypes.float8_e4m3fn, 10),
-            ("f8E5M2", ml_dtypes.float8_e5m2, 12),
-            ("f8E8M0FNU", ml_dtypes.float8_e8m0fnu, 14),
-            ("complex<f32>", np.complex64, 5),
-            ("complex<f64>", np.complex128, 5),
-            ("i1", np.bool_, 6),
-            ("i8", np.int8, 0),
-            ("i16", np.int16, 0),
-            ("i32", np.int32, 0),
-            ("i64", np.int64, 0),
-            ("ui8", np.uint8, 1),
-            ("ui16", np.uint16, 1),
-            ("ui32", np.uint32, 1),
-            ("ui64", np.uint64, 1),
+            ("f32", "float32", 4, 2),
+            ("f64", "float64", 8, 2),
+            ("f16", "float16", 2, 2),
+            ("bf16", "bfloat16", 2, 4),
+            ("f8E4M3FN", "float8_e4m3fn", 1, 10),
+            ("f8E5M2", "float8_e5m2", 1, 12),
+            ("f8E8M0FNU", "float8_e8m0fnu", 1, 14),
+            ("complex<f32>", "complex64", 8, 5),
+            ("complex<f64>", "complex128", 16, 5),
+            ("i1", "bool", 1, 6),
+            ("i8", "int8", 1, 0),
+            ("i16", "int16", 2, 0),
+            ("i32", "int32", 4, 0),
+            ("i64", "int64", 8, 0),
+            ("ui8", "uint8", 1, 1),
+            ("ui16", "uint16", 2, 1),
+            ("ui32", "uint32", 4, 1),
+            ("ui64", "uint64", 8, 1),
         ]
     )
 )
@@ -76,7 +86,7 @@ class ValueType:
     def accepts(self, given: ValueType) -> bool:
         """Integers of one width match whatever their sign, since MLIR's have none."""
         mine, theirs = self.element, given.element
-        same_bits = mine.dtype.itemsize == theirs.dtype.itemsize
+        same_bits = mine.itemsize == theirs.itemsize
         if mine != theirs and not (mine.is_integer and theirs.is_integer and same_bits):
             return False
         return len(self.shape) == len(given.shape) and all(

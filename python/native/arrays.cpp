@@ -7,7 +7,9 @@ namespace mublaslt {
 namespace {
 
 struct ElementType {
-  PyArray_Descr *numpy; // Held for the life of the process.
+  // These two are held for the life of the process.
+  PyObject *object;
+  PyArray_Descr *numpy; // Null until it is needed, unless NumPy has the type.
   int64_t bytes;
   int64_t dlpackCode;
 };
@@ -19,6 +21,17 @@ void addNumpyNumber(size_t number, int32_t type) {
   if (number >= byNumpyNumber.size())
     byNumpyNumber.resize(number + 1, kUnknownType);
   byNumpyNumber[number] = type;
+}
+
+int32_t typeOf(PyArrayObject *array) {
+  size_t number = PyArray_TYPE(array);
+  auto known = [number] {
+    return number < byNumpyNumber.size() ? byNumpyNumber[number] : kUnknownType;
+  };
+  if (known() == kUnknownType && number >= NPY_USERDEF)
+    for (size_t type = 0; type < elementTypes.size(); ++type)
+      numpyType(type);
+  return known();
 }
 
 int32_t typeOf(const dlpack::Tensor &tensor) {
@@ -105,19 +118,26 @@ template <typename T> bool store(T value, int64_t &storage) {
 void setElementTypes(PyObject *types) {
   elementTypes.clear();
   forEach(types, [](PyObject *type) {
-    Ref dtype = attribute(type, "dtype");
-    int64_t bytes = toInteger(attribute(dtype.get(), "itemsize").get());
+    int64_t bytes = toInteger(attribute(type, "itemsize").get());
     int64_t dlpackCode = toInteger(attribute(type, "dlpack_code").get());
-    auto *numpy = reinterpret_cast<PyArray_Descr *>(dtype.release());
-    addNumpyNumber(numpy->type_num, elementTypes.size());
-    elementTypes.push_back({numpy, bytes, dlpackCode});
+    elementTypes.push_back({Py_NewRef(type), nullptr, bytes, dlpackCode});
+    if (isTrue(attribute(type, "is_builtin")))
+      numpyType(elementTypes.size() - 1);
   });
   // NumPy numbers `long` and `long long` apart, though they are one type.
   addNumpyNumber(NPY_LONGLONG, MUBLASLTRT_I64);
   addNumpyNumber(NPY_ULONGLONG, MUBLASLTRT_U64);
 }
 
-PyArray_Descr *numpyType(int32_t type) { return elementTypes[type].numpy; }
+PyArray_Descr *numpyType(int32_t type) {
+  ElementType &element = elementTypes[type];
+  if (!element.numpy) {
+    Ref dtype = attribute(element.object, "dtype");
+    element.numpy = reinterpret_cast<PyArray_Descr *>(dtype.release());
+    addNumpyNumber(element.numpy->type_num, type);
+  }
+  return element.numpy;
+}
 
 int64_t elementBytes(int32_t type) { return elementTypes[type].bytes; }
 
@@ -141,10 +161,8 @@ Framework::Framework(PyObject *object)
 
 Origin readNumpy(PyArrayObject *array, mublasltrt_array &view) {
   Origin origin;
-  size_t number = PyArray_TYPE(array);
+  view.type = typeOf(array);
   view.data = PyArray_DATA(array);
-  view.type =
-      number < byNumpyNumber.size() ? byNumpyNumber[number] : kUnknownType;
   view.rank = PyArray_NDIM(array);
   if (view.rank > MUBLASLTRT_MAX_RANK)
     return origin;

@@ -12,8 +12,9 @@ namespace mublaslt {
 
 constexpr int32_t kUnknownType = -1;
 
-/// Takes the table in element_types.py. Call it before anything else here.
+/// Takes the table in value_types.py. Call it before anything else here.
 void setElementTypes(PyObject *types);
+/// The first use of a type from ml_dtypes imports that package.
 PyArray_Descr *numpyType(int32_t type);
 int64_t elementBytes(int32_t type);
 

@@ -43,12 +43,19 @@ def test_a_second_compile_comes_from_the_cache(builds):
     check_linear(second)
 
 
-def test_another_process_needs_no_pass():
-    ml.compile(linear())
+@pytest.mark.parametrize("element", ["f32", "bf16"])
+def test_another_process_imports_only_what_loading_needs(element):
+    source = linear(element=element)
+    ml.compile(source)
     script = f"""
 import sys, mublaslt_mlir as ml
-print(ml.compile({linear()!r}).report[0].lowered, "mublaslt_passes.pipeline" in sys.modules)"""
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True False\n"
+assert ml.compile({source!r}).report[0].lowered
+print(*sys.modules)"""
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    passes = "pipeline", "matching", "legalize", "kernels", "lowering.program"
+    slow = "ml_dtypes", "mlir.dialects.linalg", "mublaslt_mlir.probe.explore"
+    assert "mublaslt_mlir.compiling.loader" in imported
+    assert not {*slow, *(f"mublaslt_passes.{name}" for name in passes)} & set(imported)
 
 
 def test_whatever_affects_the_code_is_in_the_key(builds, monkeypatch, tmp_path):

@@ -90,9 +90,9 @@ print(len(os.listdir("/proc/self/task")) - before)"""
 
 @pytest.mark.parametrize("step", ["lower", "emit_object"])
 def test_ctrl_c_stops_a_compile_and_the_next_one_works(monkeypatch, step):
-    from mublaslt_mlir.compiling import compiler, lowering
+    from mublaslt_mlir.compiling import codegen, lowering
 
-    owner, case = lowering if step == "lower" else compiler, CASES["bert_layer"]
+    owner, case = lowering if step == "lower" else codegen, CASES["bert_layer"]
     original = getattr(owner, step)
 
     def interrupted(*arguments):

@@ -1,6 +1,7 @@
 """Calls with NumPy arrays and numbers."""
 
 import gc
+import subprocess
 import sys
 import weakref
 
@@ -201,3 +202,35 @@ def test_counters_and_the_plan_cache():
     assert ml.plan_cache_info().plans == 0
     x, w, b = linear_inputs(2)
     np.testing.assert_array_equal(function(x, w, b), x @ w + b)
+
+
+def test_the_table_of_element_types_agrees_with_numpy():
+    for element in ELEMENT_TYPES:
+        assert (element.dtype.name, element.dtype.itemsize) == (
+            element.dtype_name,
+            element.itemsize,
+        )
+        assert element.is_builtin == (element.dtype.type.__module__ == "numpy")
+
+
+TO_BF16 = """func.func @cast(%x: tensor<2x2xi8>) -> tensor<2x2xbf16> {
+  %y = arith.sitofp %x : tensor<2x2xi8> to tensor<2x2xbf16>
+  return %y : tensor<2x2xbf16>
+}"""
+
+
+@pytest.mark.parametrize(
+    "first_use",
+    [
+        f"ml.compile({TO_BF16!r})(x + x)",
+        "ml.matmul(*[x.astype(__import__('ml_dtypes').bfloat16)] * 2)",
+    ],
+    ids=["result", "argument"],
+)
+def test_a_process_can_start_with_a_type_from_ml_dtypes(first_use):
+    script = f"""
+import numpy as np, mublaslt_mlir as ml
+x = np.ones((2, 2), np.int8)
+y = {first_use}
+print(y.dtype, y.astype(float).sum())"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "bfloat16 8.0\n"

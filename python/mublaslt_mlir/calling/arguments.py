@@ -89,7 +89,7 @@ def _describe(value: Any, framework: Framework | None, label: str) -> tuple[Arra
     if code < 0:
         raise ArgumentError(
             f"{label} has elements of type {getattr(value, 'dtype', 'unknown')}; "
-            f"the types are: {', '.join(element.dtype.name for element in ELEMENT_TYPES)}"
+            f"the types are: {', '.join(element.dtype_name for element in ELEMENT_TYPES)}"
         )
     if shape is None:
         raise ArgumentError(f"{label} has more axes than any function takes")
@@ -114,7 +114,7 @@ def _from_number(number: Any, element: ElementType, label: str) -> NDArray[Any]:
     if element.dtype.kind == "b":
         fits = isinstance(value, int) and value in (0, 1)
     elif element.is_integer:
-        bits = 8 * element.dtype.itemsize
+        bits = 8 * element.itemsize
         least = 0 if element.dtype.kind == "u" else -(1 << bits - 1)
         fits = isinstance(value, int) and least <= value < 1 << bits
         if fits:

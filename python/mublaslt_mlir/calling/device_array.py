@@ -33,7 +33,7 @@ class DeviceArray:
     ) -> None:
         self.target, self.shape, self.element, self.device = target, shape, element, device
         self._place = (target.encode(), device)
-        self._bytes = math.prod(shape) * element.dtype.itemsize
+        self._bytes = math.prod(shape) * element.itemsize
         self._address = runtime.function("memory_allocate")(*self._place, max(self._bytes, 1))
         if not self._address:
             raise runtime.error(-1)
@@ -55,7 +55,7 @@ class DeviceArray:
         return array
 
     def export(self) -> object:
-        bits = 8 * self.element.dtype.itemsize
+        bits = 8 * self.element.itemsize
         device_type = device_types(self.target)[0]
         return native_call.borrow_tensor(
             self._address, self.shape, self.element.dlpack_code, bits, device_type, self.device

@@ -77,7 +77,7 @@ def _torch(target: str) -> Framework:
     kind = target if is_device(target) else "cpu"
 
     def allocator(shape: Shape, code: int, device: int) -> Callable[[], Any]:
-        dtype = getattr(torch, ELEMENT_TYPES[code].dtype.name)
+        dtype = getattr(torch, ELEMENT_TYPES[code].dtype_name)
         # Inductor's allocators skip the dispatcher, but know only the current device.
         quick = getattr(torch._C._dynamo.guards, f"_empty_strided_{kind}", None)
         if quick and (kind == "cpu" or getattr(torch, kind).device_count() == 1):

@@ -14,9 +14,7 @@ from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir.cache import DiskCache, installation_key
 from mublaslt_mlir.calling.function import Function
-from mublaslt_mlir.compiling.codegen import emit_object
 from mublaslt_mlir.compiling.options import Options
-from mublaslt_mlir.compiling.parser import parse
 from mublaslt_mlir.compiling.program import Program
 from mublaslt_mlir.compiling.source import Source, read_source
 
@@ -64,7 +62,9 @@ def build(source: Source, options: Options) -> Program:
 
 def _build(source: Source, options: Options) -> Program:
     # A program that comes from the cache need not wait for the passes to be imported.
+    from mublaslt_mlir.compiling.codegen import emit_object
     from mublaslt_mlir.compiling.lowering import lower
+    from mublaslt_mlir.compiling.parser import parse
 
     module = parse(source, mublaslt_dialect.new_context())
     signature, report = lower(module, options)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import numbers
 from dataclasses import dataclass
 from typing import Any
@@ -115,12 +116,12 @@ def _result_type(operand: ElementType, dtype: Any) -> ElementType:
         if operand.is_integer:
             return ELEMENTS["i32"]
         return ELEMENTS["bf16"] if operand.name.startswith("f8") else operand
-    try:
-        name = np.dtype(str(dtype).removeprefix("torch.") if _is_torch(dtype) else dtype).name
-    except TypeError:
-        name = None
+    name = str(dtype).removeprefix("torch.") if _is_torch(dtype) else dtype
+    # NumPy knows a name such as "bfloat16" only once ml_dtypes is imported.
+    with contextlib.suppress(TypeError):
+        name = np.dtype(name).name
     for element in ELEMENT_TYPES:
-        if element.dtype.name == name:
+        if element.dtype_name == str(name):
             return element
     raise ArgumentError(f"dtype is {dtype!r}, which is no element type that a product can have")
 

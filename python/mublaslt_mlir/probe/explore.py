@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 
 from mublaslt_mlir.probe import checks
 from mublaslt_mlir.probe.problem import Problem
+from mublaslt_mlir.probe.worker import TIME_LIMIT, Worker, child_command
 from mublaslt_passes import targets
 from mublaslt_passes.legalize.needs import describe
 from mublaslt_passes.targets import E4M3, Capabilities, Signature, Support
@@ -39,6 +41,26 @@ class Findings:
     capabilities: Capabilities
     failures: dict[str, str]
     """Why each check failed, under "SIGNATURE" or "SIGNATURE: FEATURE"."""
+
+
+def probe(
+    target: str,
+    device: int,
+    time_limit: float = TIME_LIMIT,
+    progress: Callable[[Problem], None] = lambda _: None,
+) -> Findings:
+    with contextlib.closing(Worker(child_command(target, device), time_limit)) as worker:
+
+        def trial(problem: Problem) -> str:
+            progress(problem)
+            return worker(problem)
+
+        findings = explore(target, trial)
+        return (
+            with_speeds(findings, worker.seconds)
+            if targets.TARGETS[target].device_memory
+            else findings
+        )
 
 
 def explore(target: str, trial: Trial) -> Findings:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import functools
 import hashlib
 import json
@@ -11,18 +10,17 @@ import os
 import shutil
 import tempfile
 import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mublaslt_dialect.errors import Error
 from mublaslt_mlir.cache import cache_directory, installation_key
 from mublaslt_mlir.calling import runtime
 from mublaslt_mlir.files import replacing
-from mublaslt_mlir.probe.explore import Findings, explore, with_speeds
-from mublaslt_mlir.probe.problem import Problem
-from mublaslt_mlir.probe.worker import TIME_LIMIT, Worker, child_command
 from mublaslt_passes import profiles, targets
+
+if TYPE_CHECKING:
+    from mublaslt_mlir.probe.explore import Findings
 
 _IDENTITY = ("device", "library", "library_version")
 
@@ -55,32 +53,15 @@ def _find_or_make(target: str, device: int, _cache: Path) -> str:
             warnings.warn(f"{error}. Probing the device again", stacklevel=1)
         else:
             return str(path)
+    # A compile that finds its profile need not wait for this import.
+    from mublaslt_mlir.probe.explore import probe
+
     try:
         findings = probe(target, device)
     except Error as error:
         warnings.warn(f"{error}. Using the built-in profile for {target}", stacklevel=1)
         return ""
     return str(store(path, profile_text(findings, device)))
-
-
-def probe(
-    target: str,
-    device: int,
-    time_limit: float = TIME_LIMIT,
-    progress: Callable[[Problem], None] = lambda _: None,
-) -> Findings:
-    with contextlib.closing(Worker(child_command(target, device), time_limit)) as worker:
-
-        def trial(problem: Problem) -> str:
-            progress(problem)
-            return worker(problem)
-
-        findings = explore(target, trial)
-        return (
-            with_speeds(findings, worker.seconds)
-            if targets.TARGETS[target].device_memory
-            else findings
-        )
 
 
 def _identity(target: str, device: int) -> dict[str, Any]:

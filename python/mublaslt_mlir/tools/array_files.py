@@ -43,7 +43,7 @@ def _check_names(wanted: list[str], found: list[str]) -> None:
 def _as_argument(array: NDArray[Any], of_type: ValueType) -> Any:
     """NumPy's files know neither bf16 nor FP8, so those are stored as raw bits."""
     element = of_type.element
-    same_size = array.dtype.itemsize == element.dtype.itemsize
+    same_size = array.dtype.itemsize == element.itemsize
     if not element.is_builtin and same_size and array.dtype.kind in "iuV":
         return array.astype(array.dtype.newbyteorder("=")).view(element.dtype)
     return array[()] if of_type.is_scalar else array
@@ -74,7 +74,7 @@ def _random(
 ) -> NDArray[Any]:
     shape = tuple(dynamic_size if size is None else size for size in of_type.shape)
     element = of_type.element
-    if element.is_integer and element.dtype.itemsize == 1:
+    if element.is_integer and element.itemsize == 1:
         return generator.integers(0, 256, shape, np.uint8).view(element.dtype)
     if element.is_integer and of_type.is_scalar:
         return np.array(dynamic_size).astype(element.dtype)

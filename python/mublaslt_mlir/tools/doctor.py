@@ -13,7 +13,7 @@ from typing import Any
 from mublaslt_dialect.errors import Error, TargetError
 from mublaslt_mlir.files import replacing
 from mublaslt_mlir.probe import store
-from mublaslt_mlir.probe.explore import Findings
+from mublaslt_mlir.probe.explore import Findings, probe
 from mublaslt_mlir.probe.problem import Problem
 from mublaslt_mlir.probe.whole_program import check_whole_program
 from mublaslt_mlir.probe.worker import TIME_LIMIT
@@ -84,7 +84,7 @@ def _show_progress(problem: Problem) -> None:
 def _probe(target: str, flags: argparse.Namespace) -> None:
     print(f"\nChecking {target} by its numbers", flush=True)
     try:
-        findings = store.probe(target, flags.device, flags.time_limit, _show_progress)
+        findings = probe(target, flags.device, flags.time_limit, _show_progress)
     finally:
         print(_CLEAR_LINE * sys.stderr.isatty(), end="", file=sys.stderr, flush=True)
     _print_findings(findings, flags.verbose)

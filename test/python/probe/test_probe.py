@@ -43,7 +43,7 @@ def probes(monkeypatch, tmp_path):
         return Findings(TARGETS[target], {})
 
     monkeypatch.setenv("MUBLASLT_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(store, "probe", probe)
+    monkeypatch.setattr("mublaslt_mlir.probe.explore.probe", probe)
     return targets
 
 

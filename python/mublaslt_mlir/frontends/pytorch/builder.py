@@ -11,10 +11,11 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 import sympy  # type: ignore[import-untyped]
 import torch
+
+from mublaslt_mlir import value_types
 
 from .specs import ELEMENT_TYPES, Shape, Size, Spec, UnsupportedError, broadcast_shape
 
@@ -30,12 +31,7 @@ _DTYPE_CODES = {
     torch.bfloat16: 15,
 }
 
-_NUMPY_FLOATS: dict[torch.dtype, Any] = {
-    torch.float64: np.float64,
-    torch.float32: np.float32,
-    torch.float16: np.float16,
-    torch.bfloat16: ml_dtypes.bfloat16,
-}
+_ELEMENTS = {element.name: element for element in value_types.ELEMENT_TYPES}
 
 SITE_PREFIX = "mublaslt.site."
 
@@ -230,7 +226,7 @@ def _literal(number: float, dtype: torch.dtype) -> str:
         return "true" if number else "false"
     if dtype.is_floating_point:
         with np.errstate(over="ignore"):
-            rounded = np.array(float(number)).astype(_NUMPY_FLOATS[dtype])
+            rounded = np.array(float(number)).astype(_ELEMENTS[ELEMENT_TYPES[dtype]].dtype)
         return f"0x{int(rounded.view(f'u{rounded.itemsize}')):X}"
     if not torch.iinfo(dtype).min <= number <= torch.iinfo(dtype).max:
         raise UnsupportedError(f"{number} does not fit {dtype}")

@@ -20,7 +20,7 @@ tests = Path(__file__).parent
 config.name = "mublaslt"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir"]
-config.excludes = ["corpus", "Inputs"]
+config.excludes = ["corpus", "released", "Inputs"]
 config.test_source_root = str(tests)
 config.test_exec_root = str(tests.parent / "build" / "lit")
 

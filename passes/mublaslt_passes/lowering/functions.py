@@ -26,9 +26,9 @@ def program_functions(module: ir.Operation) -> list[ir.Operation]:
     ]
 
 
-def computes_on_the_cpu(function: ir.Operation) -> bool:
-    """False if it only works out sizes and views, and has the runtime do the rest in one line."""
-    return len(function.regions[0].blocks) > 1 or not all(
+def only_dispatches(function: ir.Operation) -> bool:
+    """Whether it only works out sizes and views, and has the runtime do the rest in one line."""
+    return len(function.regions[0].blocks) == 1 and all(
         op.name.startswith(_BOOKKEEPING) and not op.regions for op in children(function)
     )
 

@@ -13,9 +13,9 @@ from mublaslt_passes.lowering.convert_runtime import lower_ops
 from mublaslt_passes.lowering.description import Description
 from mublaslt_passes.lowering.entries import add_entry
 from mublaslt_passes.lowering.failures import return_on_failure
-from mublaslt_passes.lowering.frozen import mark_frozen_weights
+from mublaslt_passes.lowering.frozen import FrozenWeights
 from mublaslt_passes.lowering.functions import (
-    computes_on_the_cpu,
+    only_dispatches,
     program_functions,
     referenced_functions,
 )
@@ -47,8 +47,9 @@ def lower_program(
         pack_operands(launch)
     flags = _module_flags(module, signatures)
     support = Support(module)
+    frozen = FrozenWeights(module, support, on_device)
     referenced = referenced_functions(module)
-    computing = {symbol_name(f) for f in program_functions(module) if computes_on_the_cpu(f)}
+    computing = {symbol_name(f) for f in program_functions(module) if not only_dispatches(f)}
     computing |= {abi.ENTRY_PREFIX + name for name in computing}
     for function in program_functions(module):
         signature = signatures.get(symbol_name(function))
@@ -56,7 +57,7 @@ def lower_program(
         # A function that the program also calls keeps the layouts and memory that callers expect.
         is_called = symbol_name(function) in referenced
         if signature is not None and not is_called:
-            mark_frozen_weights(function, signature.written)
+            frozen.prepare(function, signature.written)
             relax_layouts(function, signature.written, support)
             placed = place_results(function, support)
         plan_memory(function)
@@ -81,7 +82,8 @@ def lower_program(
 
 
 def _module_flags(module: ir.Operation, signatures: Mapping[str, Signature]) -> int:
-    # A replayed graph would skip what the CPU does between launches.
+    # A replayed graph would skip what the CPU does between launches. Unlike in `only_dispatches`,
+    # loops and branches do no harm here: without an access they depend only on the arguments.
     works_on_the_cpu = any(
         walk(function, {*ACCESSES, "func.call", "func.call_indirect", "vector.print"})
         for function in program_functions(module)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
@@ -12,7 +10,6 @@ from mublaslt_passes.lowering.arrays import strided_type
 from mublaslt_passes.lowering.support import INTERNAL_LINKAGE
 from mublaslt_passes.traversal import children, describe_location, run_passes, symbol_name, walk
 
-_SUPPORT_NAME = re.compile(r"mublaslt_(argument|matmul|launch|result)_\d+")  # Known to convert.
 _PASSES = (
     "convert-complex-to-standard",
     "convert-vector-to-scf",
@@ -36,9 +33,10 @@ _PASSES = (
 def convert_to_llvm(module: ir.Operation) -> None:
     rewrites = {"memref.expand_shape": _spell_out_strides, "math.expm1": _accurate_expm1}
     for op in walk(module, rewrites):
-        if op.name == "math.expm1" or len(op.operands) > 2:
-            with ir.InsertionPoint(op), op.location:
-                op.result.replace_all_uses_with(rewrites[op.name](op))
+        with ir.InsertionPoint(op), op.location:
+            replacement = rewrites[op.name](op)
+        if replacement is not None:
+            op.result.replace_all_uses_with(replacement)
             op.erase()
     run_passes(module, *_PASSES)
 
@@ -56,9 +54,11 @@ def _accurate_expm1(op: ir.Operation) -> ir.Value:
     return im.build("arith.mulf", of_type, tanh, above)
 
 
-def _spell_out_strides(expand: ir.Operation) -> ir.Value:
+def _spell_out_strides(expand: ir.Operation) -> ir.Value | None:
     """Upstream's lowering aborts on an axis that expands into several dynamic ones."""
     source, *dynamic = expand.operands
+    if len(dynamic) < 2:
+        return None
     result, index = expand.result.type, ir.IndexType.get()
     types = [ir.MemRefType.get([], result.element_type), *[index] * (1 + 2 * source.type.rank)]
     base, offset, *extents = ir.Operation.create(
@@ -87,13 +87,7 @@ def _spell_out_strides(expand: ir.Operation) -> ir.Value:
 
 
 def check_all_converted(module: ir.Operation) -> None:
-    left = [
-        op
-        for child in children(module)
-        if child.name != "llvm.func" or not _SUPPORT_NAME.fullmatch(symbol_name(child))
-        for op in walk(child)
-        if not op.name.startswith("llvm.")
-    ]
+    left = [op for op in walk(module)[1:] if not op.name.startswith("llvm.")]
     if not left:
         return
     # A cast is only a symptom, so the op beside it is the one to name.

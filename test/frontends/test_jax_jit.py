@@ -76,6 +76,9 @@ def test_every_imported_op():
             [y <= 1, y >= 1, above & ~(y > 1), above | (y < -1), jnp.isfinite(odd), -y / size**3],
             [odd.max(1), odd.min(0), y.sum(), jax.nn.softmax(y), above.astype(jnp.int32)],
             [jnp.concatenate(jnp.split(y, 2, 1)), y[1:5:2].reshape(-1), y[:1].squeeze(0) - 1],
+            [f(y) for f in (jnp.expm1, jnp.sign, jnp.floor, jnp.ceil, jnp.flip, jax.nn.softplus)],
+            [size**y, jnp.log1p(size * 1e-9) * 1e9, jax.lax.clamp(-0.5, odd, 0.5)],
+            [jnp.pad(y, (1, 2)), jax.lax.pad(y, y[0, 0], [(-1, 2, 1), (2, -1, 0)])],
             jax.grad(lambda y: jnp.sum(y * y + jax.lax.stop_gradient(y)))(y),
         ]
 
@@ -94,6 +97,40 @@ def test_ops_without_a_linalg_form_go_to_xla():
     report = check(jax.grad(function, (0, 1)), *inputs, tolerance=1e-4)
     assert {"scan", "sort", "scatter-add"} <= {op.operation for op in report.uncompiled}
     assert 0 < report.lowered_flops < report.total_flops
+
+
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+def test_attention_with_rotated_and_shared_heads_is_one_region(dtype):
+    """In bf16, JAX's attention names an algorithm for its product."""
+
+    def attention(x):
+        angles = jnp.arange(5)[:, None, None] / 100 ** (jnp.arange(0, 8, 2) / 8)
+        even, odd = x[..., ::2], x[..., 1::2]
+        q = jnp.concatenate([even * jnp.cos(angles), odd * jnp.sin(angles)], -1).astype(dtype)
+        return jax.nn.dot_product_attention(q, q[:, :, :2], x[:, :, 2:], is_causal=True).mean()
+
+    tolerance = 1e-5 if dtype == jnp.float32 else float(jnp.finfo(dtype).eps)
+    x = random(2, 5, 4, 8).astype(dtype)
+    report = check(jax.value_and_grad(attention), x, tolerance=tolerance)
+    assert (report.regions, report.uncompiled) == (1, ())
+
+
+def test_a_reduction_over_no_axis_is_compiled():
+    def function(x):
+        y = x @ x.T
+        return jnp.mean(y.sum()), y.max(()), jnp.any(y[0, 0] > 0)
+
+    assert check(function, random(5, 7)).uncompiled == ()
+
+
+def test_results_from_numbers_stay_weakly_typed():
+    def function(w, rate, step):
+        return w @ w * rate, rate * 0.5, step + 1, 1.0
+
+    inputs = random(3, 3), 0.1, 0
+    results = ml.jit(function)(*inputs)
+    assert [x.aval for x in results] == [x.aval for x in jax.jit(function)(*inputs)]
+    assert (jnp.ones(2, jnp.bfloat16) * results[1]).dtype == jnp.bfloat16
 
 
 def test_bf16_accumulates_in_f32():

@@ -66,7 +66,7 @@ class Executable:
         for step in self._steps:
             results = step.run(*(values[name] for name in step.inputs))
             values.update(zip(step.outputs, results, strict=True))
-        leaves = [_array(x) if isinstance(x, core.Literal) else values[x] for x in self._results]
+        leaves = [_result(atom, values) for atom in self._results]
         return jax.tree.unflatten(self._tree, leaves)
 
     def _step(self, equations: list[Any], needed: set[Any], compiles: bool) -> _Step:
@@ -112,8 +112,18 @@ class Executable:
         return _Step(inputs, outputs, run, explanation)
 
 
-def _array(literal: Any) -> jax.Array:
-    return jax.numpy.asarray(literal.val, literal.aval.dtype)
+def _result(atom: Any, values: dict[Any, Any]) -> Any:
+    is_literal = isinstance(atom, core.Literal)
+    array = jax.numpy.asarray(atom.val, atom.aval.dtype) if is_literal else values[atom]
+    # What comes from Python's numbers must not promote the narrower arrays that it meets later.
+    is_weak = getattr(atom.aval, "weak_type", False)
+    return _weakened(array) if is_weak and not array.weak_type else array
+
+
+@jax.jit
+def _weakened(array: Any) -> Any:
+    convert = jax.lax.convert_element_type_p
+    return convert.bind(array, new_dtype=array.dtype, weak_type=True, sharding=None)
 
 
 def _runs(equations: list[Any], refused: Container[int]) -> list[tuple[bool, list[Any]]]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jaxlib.mlir import passmanager
+from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo
 
 _PIPELINE = (
@@ -32,5 +32,16 @@ def to_linalg(function: Callable[..., Any], avals: Sequence[Any]) -> str:
     _register_passes()
     module = to_stablehlo(function, avals)
     with module.context:
+        module.operation.walk(_make_lowerable)
         passmanager.PassManager.parse(_PIPELINE).run(module.operation)
     return str(module.operation.get_asm(enable_debug_info=True))
+
+
+def _make_lowerable(op: Any) -> Any:
+    """Rewrites the forms of imported ops that jaxlib's lowering leaves alone."""
+    if op.name == "stablehlo.dot_general" and "algorithm" in op.attributes:
+        del op.attributes["algorithm"]  # Our products have full precision.
+    elif op.name == "stablehlo.reduce" and not len(op.attributes["dimensions"]):
+        for result, operand in zip(op.results, op.operands, strict=False):
+            result.replace_all_uses_with(operand)
+    return ir.WalkResult.ADVANCE

@@ -17,8 +17,9 @@ IMPORTED = {
     *("dot_general", "reduce", "constant", "iota", "convert"),
     *("add", "subtract", "multiply", "divide", "negate", "abs", "maximum", "minimum"),
     *("exponential", "log", "tanh", "erf", "erfc", "sqrt", "rsqrt", "sine", "cosine"),
+    *("power", "log_plus_one", "exponential_minus_one", "sign", "floor", "ceil", "clamp"),
     *("compare", "and", "or", "not", "select", "is_finite"),
-    *("broadcast_in_dim", "reshape", "transpose", "slice", "concatenate"),
+    *("broadcast_in_dim", "reshape", "transpose", "slice", "concatenate", "pad", "reverse"),
 }
 
 # Other spellings of those, in some releases.
@@ -65,6 +66,6 @@ def _op_refusal(like: Any, equation: Any) -> str | None:
         return "it is not among the ops that are imported"
     if any(jax.numpy.issubdtype(each.aval.dtype, jax.numpy.integer) for each in equation.outvars):
         floats = any(jax.numpy.issubdtype(each.aval.dtype, jax.numpy.floating) for each in inputs)
-        if floats or "divide" in ops:
+        if floats or ops & {"divide", "power"}:
             return "XLA has its own rules for NaN, overflow and division by zero in integers"
     return None

@@ -46,6 +46,7 @@ add_library(
   products/libraries.cpp
   products/packed_weights.cpp
   products/run.cpp
+  products/schedule.cpp
   products/tiling.cpp
   products/with_blas.cpp
   products/with_bytes.cpp
@@ -86,7 +87,7 @@ endfunction()
 
 mublaslt_host_kernels(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(avx2 -mavx2 -mfma -mf16c -mtune=haswell)
+  set(avx2 -mavx2 -mfma -mf16c -mprfchw -mtune=haswell)
   mublaslt_host_kernels(avx2 ${avx2})
   mublaslt_host_kernels(avx512 ${avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq)
 endif()

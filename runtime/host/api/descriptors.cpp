@@ -114,6 +114,8 @@ Field fieldOf(mublasLtMatrixLayoutStruct &layout, int attribute) {
     return layout.batchCount;
   case MUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET:
     return layout.batchOffset;
+  case MUBLASLT_MATRIX_LAYOUT_BATCH_MODE:
+    return layout.batchMode;
   default:
     return {};
   }

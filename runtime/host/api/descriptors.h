@@ -17,6 +17,7 @@ struct mublasLtMatrixLayoutStruct {
   int32_t order = MUBLASLT_ORDER_COL;
   int32_t batchCount = 1;
   int64_t batchOffset = 0;
+  uint32_t batchMode = MUBLASLT_BATCH_MODE_STRIDED;
 };
 
 struct mublasLtMatmulPreferenceStruct {

@@ -1,5 +1,5 @@
 // What the library says about itself, and its thread pool.
-#include "core/threads.h"
+#include "core/tasks.h"
 #include "kernels/kernels.h"
 #include "products/libraries.h"
 

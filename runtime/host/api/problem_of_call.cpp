@@ -4,6 +4,7 @@
 #include "api/enums.h"
 #include "core/elements.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -17,6 +18,7 @@ struct Matrix {
   void *data;
   Type type;
   Index rows, cols, rowStride, colStride, batch;
+  bool tabled;
 };
 
 Matrix matrixOf(const mublasLtMatrixLayoutStruct &layout, const void *data,
@@ -29,13 +31,19 @@ Matrix matrixOf(const mublasLtMatrixLayoutStruct &layout, const void *data,
           "unknown transform");
   require(layout.batchCount == batches && batches > 0,
           "batch counts must be equal and positive");
+  const bool tabled = layout.batchMode == MUBLASLT_BATCH_MODE_POINTER_ARRAY;
+  require(tabled || layout.batchMode == MUBLASLT_BATCH_MODE_STRIDED,
+          "unknown batch mode");
   Matrix m = {const_cast<void *>(data),
               typeOf(layout.type),
               Index(layout.rows),
               Index(layout.cols),
               byColumn ? 1 : layout.ld,
               byColumn ? layout.ld : 1,
-              batches > 1 ? layout.batchOffset : 0};
+              batches == 1 ? 0
+              : tabled     ? 1
+                           : layout.batchOffset,
+              tabled};
   constexpr double kMostElements = 0x1p58;
   require(m.rows >= 0 && m.cols >= 0 &&
               double(layout.ld) * (byColumn ? m.cols : m.rows) < kMostElements,
@@ -51,7 +59,7 @@ Matrix matrixOf(const mublasLtMatrixLayoutStruct &layout, const void *data,
 }
 
 Grid gridOf(const Matrix &m) {
-  return {m.data, m.type, m.colStride, m.rowStride, m.batch};
+  return {m.data, m.type, m.colStride, m.rowStride, m.batch, m.tabled};
 }
 
 void readMatrices(const Call &call, Problem &p) {
@@ -67,11 +75,14 @@ void readMatrices(const Call &call, Problem &p) {
   require(a.cols == b.rows, "op(A)'s columns and op(B)'s rows differ");
   require(a.rows == d.rows && b.cols == d.cols,
           "D's shape is not that of op(A) * op(B)");
+  requireSupported(a.tabled == d.tabled && b.tabled == d.tabled &&
+                       c.tabled == d.tabled,
+                   "the matrices must have one batch mode");
   require(c.rows == d.rows && c.cols == d.cols, "C's shape is not D's");
   require(batches == 1 || d.batch != 0 || !d.rows || !d.cols,
           "D's batch offset is 0");
-  p.product = {{b.data, b.type, b.colStride, b.rowStride, b.batch},
-               {a.data, a.type, a.rowStride, a.colStride, a.batch},
+  p.product = {{b.data, b.type, b.colStride, b.rowStride, b.batch, b.tabled},
+               {a.data, a.type, a.rowStride, a.colStride, a.batch, a.tabled},
                batches,
                d.cols,
                d.rows,
@@ -247,6 +258,21 @@ void checkTypes(const Problem &p) {
                    "the scale type does not suit the compute type");
 }
 
+void checkTables(const Problem &p) {
+  const bool scaled = p.scaleX.data || p.scaleW.data || p.scaleC.data ||
+                      p.scaleD.data || p.scaleOut.data;
+  requireSupported(!scaled && p.biasRole == BiasRole::None &&
+                       p.activation == Activation::None,
+                   "a pointer array allows no epilogue and no scales");
+}
+
+// Whether a matrix's argument, or an address in its table, is NULL.
+bool isMissing(const void *data, const Problem &p) {
+  const auto *table = static_cast<const void *const *>(data);
+  return !data || (p.d.tabled &&
+                   std::count(table, table + p.product.batches, nullptr) > 0);
+}
+
 bool readsC(const Problem &p) {
   if (!p.beta.data || p.beta.col)
     return p.beta.data;
@@ -264,10 +290,10 @@ bool readsC(const Problem &p) {
 void checkData(Problem &p) {
   const Product &size = p.product;
   const bool hasResult = size.rows && size.cols;
-  require((size.w.data || !size.cols || !size.depth) &&
-              (size.x.data || !size.rows || !size.depth),
+  require((!size.cols || !size.depth || !isMissing(size.w.data, p)) &&
+              (!size.rows || !size.depth || !isMissing(size.x.data, p)),
           "A or B is NULL");
-  require(p.d.data || !hasResult, "D is NULL");
+  require(!hasResult || !isMissing(p.d.data, p), "D is NULL");
   require(p.biasRole == BiasRole::None || p.bias.data ||
               !(p.biasRole == BiasRole::GradientOfX ? size.rows : size.cols),
           "the epilogue needs a bias pointer");
@@ -277,7 +303,7 @@ void checkData(Problem &p) {
     p.c.data = nullptr;
     return;
   }
-  require(p.c.data, "C is NULL and beta is not 0");
+  require(!isMissing(p.c.data, p), "C is NULL and beta is not 0");
   bool sameLayout = p.c.type == p.d.type && p.c.batch == p.d.batch &&
                     (p.c.row == p.d.row || size.rows == 1) &&
                     (p.c.col == p.d.col || size.cols == 1);
@@ -304,6 +330,10 @@ Problem problemOf(const Call &call) {
   readScales(op, p);
   readEmulation(op, p);
   checkTypes(p);
+  if (p.d.tabled) {
+    checkTables(p);
+    p.frozenToken = 0; // Its promise is of A's data, not of a table.
+  }
   if (call.hasData)
     checkData(p);
   return p;

@@ -9,7 +9,7 @@ namespace mublaslt::host {
 
 inline void refuseExtensions(const Problem &problem) {
   requireSupported(problem.activation != Activation::GeluTanh &&
-                       !problem.frozenToken,
+                       !problem.frozenToken && !problem.d.tabled,
                    "the simulated device has no extensions");
 }
 

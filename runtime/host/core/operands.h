@@ -3,7 +3,7 @@
 
 #include "core/problem.h"
 #include "core/scratch.h"
-#include "core/threads.h"
+#include "core/tasks.h"
 
 namespace mublaslt::host {
 

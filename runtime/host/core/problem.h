@@ -19,10 +19,11 @@ struct Grid {
   void *data = nullptr;
   Type type = Type::F32;
   Index row = 0, col = 0, batch = 0;
+  bool tabled = false; // As an Operand may be.
 
   void *at(Index b, Index r, Index c) const {
-    return static_cast<char *>(data) +
-           (b * batch + r * row + c * col) * sizeOf(type);
+    const Index size = sizeOf(type);
+    return startOf(data, tabled, b, batch * size) + (r * row + c * col) * size;
   }
 };
 

@@ -2,7 +2,7 @@
 
 #include "core/elements.h"
 #include "core/scales.h"
-#include "core/threads.h"
+#include "core/tasks.h"
 
 #include <cmath>
 #include <vector>

@@ -1,5 +1,7 @@
 #include "core/threads.h"
 
+#include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdio>
@@ -190,6 +192,8 @@ openRegion(int size, int working, Job lead, Job worker, FirstException &first) {
 int availableThreads() {
   return omp_in_parallel() ? 1 : std::min(omp_get_max_threads(), cores);
 }
+
+int threadNumber() { return omp_get_thread_num(); }
 
 int threadsFor(double work, int limit) {
   // A few microseconds: less would not repay the start of a region.

@@ -40,13 +40,21 @@ struct Operand {
   const void *data = nullptr;
   Type type = Type::F32;
   Index line = 0, step = 0, batch = 0;
+  bool tabled = false; // `data` holds each batch's address; `batch` is not 0.
 };
+
+static inline char *startOf(const void *data, bool tabled, Index batch,
+                            Index batchBytes) {
+  return tabled ? static_cast<char *const *>(data)[batch]
+                : static_cast<char *>(const_cast<void *>(data)) +
+                      batch * batchBytes;
+}
 
 static inline const void *addressOf(const Operand &operand, Index batch,
                                     Index line, Index k) {
-  Index offset = batch * operand.batch + line * operand.line + k * operand.step;
-  return static_cast<const char *>(operand.data) +
-         offset * sizeOf(operand.type);
+  const Index size = sizeOf(operand.type);
+  return startOf(operand.data, operand.tabled, batch, operand.batch * size) +
+         (line * operand.line + k * operand.step) * size;
 }
 
 } // namespace mublaslt::host

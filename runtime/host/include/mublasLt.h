@@ -165,6 +165,9 @@ typedef enum mublasLtMatrixLayoutAttribute_t {
   MUBLASLT_MATRIX_LAYOUT_LD = 4,                   /* int64_t */
   MUBLASLT_MATRIX_LAYOUT_BATCH_COUNT = 5,          /* int32_t */
   MUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET = 6, /* int64_t, in elements */
+  /* BEGIN EXTENSIONS */
+  MUBLASLT_MATRIX_LAYOUT_BATCH_MODE = 100, /* uint32_t, a mublasLtBatchMode_t */
+  /* END EXTENSIONS */
 } mublasLtMatrixLayoutAttribute_t;
 
 typedef enum mublasLtMatmulPreferenceAttributes_t {
@@ -285,6 +288,14 @@ mublasStatus_t mublasLtMatmul(mublasLtHandle_t lightHandle,
 /* BEGIN EXTENSIONS */
 /* Names with EXT or Ext exist only in this library. */
 #define MUBLASLT_HOST_EXTENSIONS 1
+
+/* As in cuBLASLt, whose names these have. With a pointer array, the matrix's
+ * argument is a table of each entry's address. The epilogue must be the
+ * default, and there may be no scale. */
+typedef enum mublasLtBatchMode_t {
+  MUBLASLT_BATCH_MODE_STRIDED = 0,
+  MUBLASLT_BATCH_MODE_POINTER_ARRAY = 1,
+} mublasLtBatchMode_t;
 
 typedef enum mublasLtExtGeluForm_t {
   MUBLASLT_EXT_GELU_ERF = 0,

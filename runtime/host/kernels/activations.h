@@ -24,6 +24,9 @@ ALWAYS_INLINE Group<N> polynomial(const Group<N> &x,
   return sum;
 }
 
+// exp2Of gives exactly 0 for this.
+constexpr float kExponentOfZero = -127.0f;
+
 // 2^x for -126 < x <= 0, with a relative error of about 1e-7.
 template <int N> ALWAYS_INLINE Group<N> exp2Of(const Group<N> &x) {
   constexpr float kRounder =
@@ -47,12 +50,11 @@ constexpr float kLog2E = 1.44269504f;
 // x^2).
 constexpr float kLinear = 1.59576912f, kCubic = 0.0713548163f;
 
-// gate(-|x|), where GELU(x) = x * gate(x).
+// The first step to gate(-|x|), where GELU(x) = x * gate(x).
 template <Activation Form, int N>
-ALWAYS_INLINE Group<N> lowerTail(const Group<N> &x) {
-  Group<N> t, tail;
-  EACH(i)
-  t.v[i] = atMost(magnitude(x.v[i]), kGateLimit);
+ALWAYS_INLINE Group<N> exponentOfTail(const Group<N> &x) {
+  Group<N> t, exponent;
+  EACH(i) t.v[i] = atMost(magnitude(x.v[i]), kGateLimit);
   if constexpr (Form == Activation::GeluErf) {
     // A weighted minimax fit of log2(erfc(t / sqrt(2)) / 2) on [0, 6].
     constexpr float kFit[] = {1.61155313e-07f,  -4.01304442e-06f,
@@ -60,31 +62,30 @@ ALWAYS_INLINE Group<N> lowerTail(const Group<N> &x) {
                               -0.000208890022f, 0.00716800056f,
                               -0.0525681749f,   -0.459186584f,
                               -1.15110719f,     -1.0f};
-    tail = exp2Of(polynomial(t, kFit));
+    exponent = polynomial(t, kFit);
   } else {
     EACH(i)
-    tail.v[i] =
+    exponent.v[i] =
         t.v[i] * (t.v[i] * t.v[i] * (-kLog2E * kCubic) - kLog2E * kLinear);
-    tail = exp2Of(tail);
-    EACH(i) tail.v[i] /= 1.0f + tail.v[i];
   }
-  EACH(i) tail.v[i] = t.v[i] < kGateLimit ? tail.v[i] : Floats{};
-  return tail;
+  EACH(i)
+  exponent.v[i] = t.v[i] < kGateLimit ? exponent.v[i] : splat(kExponentOfZero);
+  return exponent;
 }
 
-template <Activation Kind, int N> ALWAYS_INLINE Group<N> activated(Group<N> x) {
-  if constexpr (Kind == Activation::Relu) {
-    EACH(i) x.v[i] = x.v[i] <= 0.0f ? Floats{} : x.v[i];
-  } else {
-    Group<N> tail = lowerTail<Kind>(x);
-    EACH(i) x.v[i] *= Ints(x.v[i]) < 0 ? tail.v[i] : 1.0f - tail.v[i];
+// The second.
+template <Activation Form, int N>
+ALWAYS_INLINE Group<N> tailOf(const Group<N> &exponent) {
+  Group<N> tail = exp2Of(exponent);
+  if constexpr (Form == Activation::GeluTanh) {
+    EACH(i) tail.v[i] /= 1.0f + tail.v[i];
   }
-  return x;
+  return tail;
 }
 
 template <Activation Form, int N>
 ALWAYS_INLINE Group<N> slopeAt(const Group<N> &x) {
-  Group<N> tail = lowerTail<Form>(x), density;
+  Group<N> tail = tailOf<Form>(exponentOfTail<Form>(x)), density;
   if constexpr (Form == Activation::GeluErf) {
     constexpr float kPeak = 0.398942280f, kLargestSquare = 140.0f;
     EACH(i)
@@ -104,54 +105,69 @@ ALWAYS_INLINE Group<N> slopeAt(const Group<N> &x) {
   return tail;
 }
 
-template <Activation Kind, int N>
-void activateGroup(float *values, Index stride) {
-  Group<N> x;
-  EACH(i) x.v[i] = load(values + i * stride);
-  x = activated<Kind>(x);
-  EACH(i) store(values + i * stride, x.v[i]);
+// to = f(first, second), on groups of vectors. `to` may be either of them.
+template <class F>
+__attribute__((flatten)) inline void transform(const float *first,
+                                               const float *second, float *to,
+                                               Index count, const F &f) {
+  constexpr int N = 4;
+  Index at = 0;
+  for (; at + N * kLanes <= count; at += N * kLanes) {
+    Group<N> a, b;
+    EACH(i) a.v[i] = load(first + at + i * kLanes);
+    EACH(i) b.v[i] = load(second + at + i * kLanes);
+    a = f(a, b);
+    EACH(i) store(to + at + i * kLanes, a.v[i]);
+  }
+  for (; at + kLanes <= count; at += kLanes)
+    store(to + at,
+          f(Group<1>{{load(first + at)}}, Group<1>{{load(second + at)}}).v[0]);
+  if (const Index rest = count - at)
+    storeSome(to + at,
+              f(Group<1>{{loadSome(first + at, rest)}},
+                Group<1>{{loadSome(second + at, rest)}})
+                  .v[0],
+              rest);
 }
 
-template <Activation Kind>
-ALWAYS_INLINE void activateSome(float *values, Index stride, Index vectors) {
-  withConstant<kStripRows>(vectors, [&](auto count) {
-    activateGroup<Kind, count.value>(values, stride);
+#define EACH_OF(i, group)                                                      \
+  UNROLLED for (size_t i = 0; i < sizeof group / sizeof(Floats); ++i)
+
+void applyRelu(float *values, Index count) {
+  transform(values, values, values, count, [](auto x, auto) {
+    EACH_OF(i, x) x.v[i] = x.v[i] <= 0.0f ? Floats{} : x.v[i];
+    return x;
   });
 }
 
-template <Activation Kind>
-void activateAs(float *values, Index line, Index rows, Index cols) {
-  constexpr int kGroup = kStripRows;
-  if (line == cols) {
-    cols *= rows;
-    rows = 1;
-  }
-  // A few rows are grouped along their length, and a whole strip downwards.
-  Index grouped = rows % kGroup ? cols - cols % (kGroup * kLanes) : 0,
-        whole = cols - cols % kLanes;
-  for (Index r = 0; r < rows; ++r)
-    for (Index c = 0; c < grouped; c += kGroup * kLanes)
-      activateGroup<Kind, kGroup>(values + r * line + c, kLanes);
-  if (rows == 1 && grouped < whole)
-    activateSome<Kind>(values + grouped, kLanes, (whole - grouped) / kLanes);
-  for (Index r = 0; rows > 1 && r < rows; r += kGroup)
-    for (Index c = grouped; c < whole; c += kLanes)
-      activateSome<Kind>(values + r * line + c, line, rows - r);
-  for (Index r = 0; whole < cols && r < rows; ++r) {
-    float *rest = values + r * line + whole;
-    Group<1> x = {{loadSome(rest, cols - whole)}};
-    storeSome(rest, activated<Kind>(x).v[0], cols - whole);
+// In two passes, since one has neither the registers nor the overlap.
+template <Activation Form> void applyGelu(float *values, Index count) {
+  constexpr Index kRun = 256;
+  alignas(64) float exponents[kRun];
+  for (; count > 0; count -= kRun, values += kRun) {
+    const Index run = lesser(kRun, count);
+    transform(values, values, exponents, run,
+              [](auto x, auto) { return exponentOfTail<Form>(x); });
+    transform(values, exponents, values, run, [](auto x, auto exponent) {
+      const auto tail = tailOf<Form>(exponent);
+      EACH_OF(i, x) x.v[i] *= Ints(x.v[i]) < 0 ? tail.v[i] : 1.0f - tail.v[i];
+      return x;
+    });
   }
 }
 
 void activateRows(Activation activation, float *values, Index line, Index rows,
                   Index cols) {
-  if (activation == Activation::Relu)
-    activateAs<Activation::Relu>(values, line, rows, cols);
-  else if (activation == Activation::GeluErf)
-    activateAs<Activation::GeluErf>(values, line, rows, cols);
-  else if (activation == Activation::GeluTanh)
-    activateAs<Activation::GeluTanh>(values, line, rows, cols);
+  if (activation == Activation::None)
+    return;
+  if (line == cols)
+    cols *= rows, rows = 1;
+  const auto apply = activation == Activation::Relu ? applyRelu
+                     : activation == Activation::GeluErf
+                         ? applyGelu<Activation::GeluErf>
+                         : applyGelu<Activation::GeluTanh>;
+  for (Index r = 0; r < rows; ++r)
+    apply(values + r * line, cols);
 }
 
 void activate(Activation activation, float *values, Index count) {
@@ -160,20 +176,11 @@ void activate(Activation activation, float *values, Index count) {
 
 template <Activation Form>
 void scaleBySlopeOf(const float *inputs, float *values, Index count) {
-  constexpr int N = 4;
-  Index at = 0;
-  for (; at + N * kLanes <= count; at += N * kLanes) {
-    Group<N> x;
-    EACH(i) x.v[i] = load(inputs + at + i * kLanes);
-    x = slopeAt<Form>(x);
-    EACH(i)
-    store(values + at + i * kLanes, load(values + at + i * kLanes) * x.v[i]);
-  }
-  for (; at < count; at += kLanes) {
-    Index some = lesser(kLanes, count - at);
-    Floats slope = slopeAt<Form>(Group<1>{{loadSome(inputs + at, some)}}).v[0];
-    storeSome(values + at, loadSome(values + at, some) * slope, some);
-  }
+  transform(inputs, values, values, count, [](auto x, auto value) {
+    const auto slope = slopeAt<Form>(x);
+    EACH_OF(i, x) value.v[i] *= slope.v[i];
+    return value;
+  });
 }
 
 void scaleBySlope(Activation gelu, const float *inputs, float *values,
@@ -185,6 +192,7 @@ void scaleBySlope(Activation gelu, const float *inputs, float *values,
 }
 
 #undef EACH
+#undef EACH_OF
 
 } // namespace
 } // namespace mublaslt::host

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/activations.h"
+#include "kernels/tile_sums.h"
 
 namespace mublaslt::host {
 namespace {
@@ -78,86 +79,123 @@ private:
   Index stride = 0, length = 0, lines = 0, offset = 0, perStep = 0;
 };
 
+// Stepping a pointer that the compiler cannot see through costs one add a row.
+// It would otherwise keep every row's offset, on the stack.
+#define EACH_ROW(r, pointer, line)                                             \
+  UNROLLED for (int r = 0; r < Rows; ++r, pointer = opaque(pointer + line))
+
+template <class T> ALWAYS_INLINE T *opaque(T *pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 template <int Rows, int Vectors>
-__attribute__((noinline)) void
-multiplyTile(const float *x, Index xLine, const float *w, Index depth,
-             const Output &out, Index row, Index col, Index cols) {
-  float *to = out.data + row * out.line + col;
-  const Index line = out.line;
-  Floats sums[Rows][Vectors];
-  EACH_SUM(r, v) {
-    sums[r][v] = Floats{};
-    // A shallow tile is over before its own output could arrive.
-    __builtin_prefetch(to + (r + (depth < 128) * Rows) * line + v * kLanes, 1);
-  }
-  if (out.addend && out.addend != out.data) {
-    EACH_SUM(r, v) {
-      __builtin_prefetch(out.addend + (row + r) * out.addendLine + col +
-                         v * kLanes);
+ALWAYS_INLINE void prefetchTile(const float *corner, Index line) {
+  EACH_ROW(r, corner, line) {
+    UNROLLED for (int at = Vectors * kLanes - 1; at > 0; at -= kLineFloats) {
+      __builtin_prefetch(corner + at, 1);
     }
   }
-  // Tiles take turns to fetch half of the next strip of X. Without that, a
-  // strip's first tile waits for memory, and a narrow task has few others.
-  constexpr int kHalf = (Rows + 1) / 2, kLineFloats = 16;
-  const float *ahead = x + (Rows + col / kPanelCols % 2 * kHalf) * xLine;
-  for (Index k = 0; k < depth;) {
-    UNROLLED for (int r = 0; r < kHalf; ++r) {
-      __builtin_prefetch(ahead + r * xLine + k, 0, 2);
-    }
-    const Index end = lesser(depth, k + kLineFloats);
-#pragma GCC unroll 2
-    for (; k < end; ++k, w += kPanelCols) {
-      Floats weights[Vectors];
-      UNROLLED for (int v = 0; v < Vectors; ++v) {
-        weights[v] = load(w + v * kLanes);
-      }
-      EACH_SUM(r, v) { sums[r][v] += splat(x[r * xLine + k]) * weights[v]; }
-    }
-  }
-  if (cols < Vectors * kLanes) {
-    alignas(64) float spilled[Rows][Vectors * kLanes];
-    EACH_SUM(r, v) { store(spilled[r] + v * kLanes, sums[r][v]); }
-    return writeSums(spilled[0], Vectors * kLanes, out, row, Rows, col, cols);
-  }
-  if (float alpha = out.alpha; alpha != 1) {
-    EACH_SUM(r, v) { sums[r][v] *= alpha; }
-  }
+}
+
+template <int Rows, int Vectors>
+ALWAYS_INLINE void writeTile(TileSums &sums, const Output &out, Index col) {
+  // A branch around this would cost more: GCC then spills the sums.
+  EACH_SUM(r, v) { sums[r][v] *= out.alpha; }
   if (out.addend) {
-    const float *addend = out.addend + row * out.addendLine + col;
-    EACH_SUM(r, v) {
-      sums[r][v] += load(addend + r * out.addendLine + v * kLanes) * out.beta;
+    const float *addend = out.addend + col;
+    EACH_ROW(r, addend, out.addendLine) {
+      UNROLLED for (int v = 0; v < Vectors; ++v) {
+        sums[r][v] += load(addend + v * kLanes) * out.beta;
+      }
     }
   }
   if (out.bias) {
     EACH_SUM(r, v) { sums[r][v] += load(out.bias + col + v * kLanes); }
   }
-  EACH_SUM(r, v) { store(to + r * line + v * kLanes, sums[r][v]); }
+  float *to = out.data + col;
+  const Index line = out.line;
+  EACH_ROW(r, to, line) {
+    UNROLLED for (int v = 0; v < Vectors; ++v) {
+      store(to + v * kLanes, sums[r][v]);
+    }
+  }
+}
+
+// Rows of X, and what they make with panels of W.
+struct Strip {
+  const float *x;
+  Index xLine, depth;
+  Panels w;
+  Output out;
+};
+
+// `panels` tiles, each Vectors wide.
+template <int Rows, int Vectors>
+__attribute__((noinline)) void multiplyStrip(const Strip &strip, Index panels,
+                                             Prefetcher &prefetcher) {
+  const Output &out = strip.out;
+  const float *panel = strip.w.data;
+  // A shallow tile is over before its own output could arrive.
+  const float *written = out.data + (strip.depth < 128) * Rows * out.line;
+  const bool readsAddend = out.addend && out.addend != out.data;
+  // Tiles take turns to fetch two rows of the next strip. Without that, a
+  // strip's first tile waits for memory, and a narrow task has few others.
+  const float *next = strip.x + Rows * strip.xLine, *ahead = next;
+  for (Index col = 0; panels; --panels, col += kPanelCols) {
+    prefetcher.step();
+    prefetchTile<Rows, Vectors>(written + col, out.line);
+    if (readsAddend)
+      prefetchTile<Rows, Vectors>(out.addend + col, out.addendLine);
+    TileSums sums;
+    sumTile<Rows, Vectors>(sums, strip.x, strip.xLine, panel, strip.depth,
+                           ahead);
+    writeTile<Rows, Vectors>(sums, out, col);
+    panel += strip.w.panel;
+    ahead += 2 * strip.xLine;
+    ahead = ahead < next + Rows * strip.xLine ? ahead : next;
+  }
+}
+
+// The `cols` columns after the last whole panel, which start at `col`.
+template <int Rows>
+void multiplyRest(const Strip &strip, Index col, Index cols,
+                  Prefetcher &prefetcher) {
+  alignas(64) float sums[Rows * kPanelCols];
+  Strip rest = strip;
+  rest.w.data += col / kPanelCols * rest.w.panel;
+  rest.out = {sums, kPanelCols};
+  withConstant<kPanelVectors>(ceilDiv(cols, kLanes), [&](auto vectors) {
+    multiplyStrip<Rows, vectors.value>(rest, 1, prefetcher);
+  });
+  writeSums(sums, kPanelCols, strip.out, 0, Rows, col, cols);
 }
 
 void multiply(const Lines &x, const Panels &w, Index cols, const Output &out,
               const Upcoming &upcoming) {
   Prefetcher prefetcher(upcoming, ceilDiv(x.lines, kStripRows) *
                                       ceilDiv(cols, kPanelCols));
-  for (Index row = 0, rows; row < x.lines; row += rows) {
+  const Index panels = cols / kPanelCols, rest = cols % kPanelCols;
+  Strip strip = {static_cast<const float *>(x.data), x.stride, x.length, w,
+                 out};
+  for (Index left = x.lines, rows; left; left -= rows) {
     // Two even strips hide latency better than a full one and a thin one.
-    Index left = x.lines - row;
     rows = left <= kStripRows ? left : lesser(kStripRows, (left + 1) / 2);
-    const float *strip = static_cast<const float *>(x.data) + row * x.stride;
     withConstant<kStripRows>(rows, [&](auto height) {
-      const float *panel = w.data;
-      for (Index col = 0; col < cols; col += kPanelCols, panel += w.panel) {
-        prefetcher.step();
-        Index width = lesser(kPanelCols, cols - col);
-        withConstant<kPanelVectors>(ceilDiv(width, kLanes), [&](auto vectors) {
-          multiplyTile<decltype(height)::value, vectors.value>(
-              strip, x.stride, panel, x.length, out, row, col, width);
-        });
-      }
+      constexpr int kRows = decltype(height)::value;
+      multiplyStrip<kRows, kPanelVectors>(strip, panels, prefetcher);
+      if (rest)
+        multiplyRest<kRows>(strip, cols - rest, rest, prefetcher);
     });
-    activateRows(out.activation, out.data + row * out.line, out.line, rows,
-                 cols);
+    activateRows(out.activation, strip.out.data, out.line, rows, cols);
+    strip.x += rows * x.stride;
+    strip.out.data += rows * out.line;
+    if (out.addend)
+      strip.out.addend += rows * out.addendLine;
   }
 }
+
+#undef EACH_ROW
 
 } // namespace
 } // namespace mublaslt::host

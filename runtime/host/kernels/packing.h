@@ -43,9 +43,17 @@ void transposeFloats(const float *from, Index stride, Index lines, Index length,
   Index wholeLines = lines - lines % kBlockLines,
         wholeLength = length - length % 4;
   for (Index line = 0; line < wholeLines; line += kBlockLines)
-    for (Index i = 0; i < wholeLength; i += 4)
+    for (Index i = 0; i < wholeLength; i += 4) {
+      // Four steps cross a cache line, and between them fetch a block's worth
+      // further down. The hardware does not follow so many short streams.
+      constexpr int kShare = kBlockLines / 4;
+      const Index ahead = line + 2 * kBlockLines + i / 4 % 4 * kShare;
+      UNROLLED for (int n = 0; n < kShare; ++n) {
+        __builtin_prefetch(from + (ahead + n) * stride + i, 0, 2);
+      }
       transposeBlock(from + line * stride + i, stride, to + i * toLine + line,
                      toLine);
+    }
   for (Index line = wholeLength < length ? 0 : wholeLines; line < lines; ++line)
     for (Index i = line < wholeLines ? wholeLength : 0; i < length; ++i)
       to[i * toLine + line] = from[line * stride + i];

@@ -5,6 +5,8 @@
 #include "products/libraries.h"
 #include "products/packed_weights.h"
 
+#include <algorithm>
+
 namespace mublaslt::host {
 namespace {
 

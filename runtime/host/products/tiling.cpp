@@ -14,8 +14,7 @@ Tiling::Tiling(const Product &p, int threads, const Limits &limits)
         ceilDiv(colUnits, std::max<Index>(limits.mostCols / colUnit, 1));
   if (threads == 1)
     return;
-  // Spare tasks let the others make up for a thread that is held up.
-  const Index wanted = 4 * threads;
+  const Index wanted = limits.tasksPerThread * threads;
   Index mostColBlocks = std::min(colUnits, cols / limits.leastCols);
   Index mostRowBlocks = std::min(rowUnits, rows / limits.leastRows);
   colBlocks = std::max(

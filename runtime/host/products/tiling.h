@@ -2,8 +2,7 @@
 #pragma once
 
 #include "core/problem.h"
-#include "core/scratch.h"
-#include "core/threads.h"
+#include "core/tasks.h"
 
 namespace mublaslt::host {
 
@@ -13,6 +12,8 @@ public:
     Index rowUnit, colUnit;     // Tiles start at multiples of these.
     Index leastRows, leastCols; // Smaller tiles are not worth a task.
     Index mostRows, mostCols;
+    // Spare tasks let the others make up for a thread that is held up.
+    Index tasksPerThread = 4;
   };
 
   // Cuts columns before rows, into several tasks for each thread.
@@ -23,6 +24,7 @@ public:
   Index tileRows() const {
     return std::min(rows, ceilDiv(rowUnits, rowBlocks) * rowUnit);
   }
+  Index rowStep() const { return rowUnit; }
   Index tileCols() const { return ceilDiv(colUnits, colBlocks) * colUnit; }
 
 private:
@@ -33,8 +35,9 @@ private:
 // Calls f(tile, sums, line) with room for a tile of T, on `threads` threads.
 template <class T, class F>
 void forEachTile(const Tiling &tiling, int threads, const F &f) {
-  TaskQueue queue(tiling.count());
-  runTeam(std::min<Index>(threads, tiling.count()), [&] {
+  const int team = std::min<Index>(threads, tiling.count());
+  TaskQueue queue(tiling.count(), team);
+  runTeam(team, [&] {
     Scratch memory;
     T *sums = memory.take<T>(tiling.tileRows(), tiling.tileCols());
     for (Index task; queue.take(task);)

@@ -2,7 +2,7 @@
 #include "core/operands.h"
 #include "products/packed_weights.h"
 #include "products/products.h"
-#include "products/tiling.h"
+#include "products/schedule.h"
 
 #include <numeric>
 #include <unistd.h>
@@ -60,8 +60,11 @@ Tiling::Limits tileLimits(const Product &p, const Algorithm &algorithm,
   Index mostCols = std::clamp<Index>(panelBudget(p.rows) / chunk /
                                          (algorithm.smallBlocks ? 2 : 1),
                                      k.panelCols, 512);
-  return {rowUnit, k.panelCols, 48, algorithm.swapped ? mostCols : 32,
-          p.rows,  mostCols};
+  // Tall tasks can be as wide as the cache allows, since threads share rows.
+  const Index tasksPerThread = p.rows > kMostRowsToPrefetch ? 1 : 4;
+  return {
+      rowUnit,  k.panelCols,   48, algorithm.swapped ? mostCols : 32, p.rows,
+      mostCols, tasksPerThread};
 }
 
 struct Plan {
@@ -154,7 +157,6 @@ private:
 
   // The memory that holds one chunk of a tile's W.
   Lines weightsOf(const Tile &tile, Index k) const {
-
     const Index width = kernel.panelCols,
                 depth = std::min(plan.chunk, p.depth - k),
                 batch = p.w.batch ? tile.batch : 0;
@@ -280,19 +282,22 @@ void multiplyWithKernels(const Problem &problem, Product p,
                algorithm.engine != Engine::FewRows;
   plan.blockRows = blockRowsFor(plan, tiling.tileRows());
   constexpr Index kMostKeptFloats = 2 << 20;
-  bool reused = plan.blockRows < p.rows || (p.batches > 1 && !p.w.batch);
+  const int team = std::min<Index>(threads, tiling.count());
+  const bool sharesRows = packs && isWorthSharing(tiling, team);
+  bool reused =
+      sharesRows || plan.blockRows < p.rows || (p.batches > 1 && !p.w.batch);
   plan.keepsPanels = reused && plan.tileCols * p.depth <= kMostKeptFloats;
 
   plan.prefetches =
       !algorithm.swapped && tiling.tileRows() <= kMostRowsToPrefetch;
 
-  TaskQueue queue(tiling.count());
-  runTeam(std::min<Index>(threads, tiling.count()), [&] {
+  Schedule schedule(tiling, team,
+                    sharesRows && (plan.keepsPanels || plan.prepacked));
+  runTeam(team, [&] {
     Worker worker(plan, epilogue);
-    for (Index task; queue.take(task);)
-      worker.run(tiling[task], task + threads < tiling.count()
-                                   ? tiling[task + threads]
-                                   : Tile{});
+    Schedule::Turn turn(schedule);
+    for (Tile part, following; turn.take(part, following);)
+      worker.run(part, following);
   });
 }
 

@@ -170,6 +170,8 @@ template <Type T> bool isTrusted(const OneDnn &api) {
 
 bool multiplyFloatsWithOneDnn(const Problem &problem, Product p,
                               Epilogue &epilogue) {
+  if (problem.d.tabled)
+    return false;
   const OneDnn &api = *oneDnn();
   bool inBf16 = api.hasBf16 && p.x.type == Type::BF16 && p.w.type == Type::BF16;
   if (!(inBf16 ? isTrusted<Type::BF16>(api) : isTrusted<Type::F32>(api)))

@@ -1,16 +1,21 @@
 #include "fixture.h"
 
+#include <map>
+
 namespace {
 
 class Layout {
 public:
-  explicit Layout(const Matrix &matrix) {
+  Layout(const Matrix &matrix, bool tabled) {
     CHECK(mublasLtMatrixLayoutCreate(&layout, matrix.type, matrix.rows,
                                      matrix.cols, matrix.ld) == kSuccess);
     set(MUBLASLT_MATRIX_LAYOUT_ORDER,
         matrix.byRow ? MUBLASLT_ORDER_ROW : MUBLASLT_ORDER_COL);
     set(MUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, int32_t(matrix.batches));
-    set(MUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.batchStride);
+    if (tabled)
+      set(MUBLASLT_MATRIX_LAYOUT_BATCH_MODE, MUBLASLT_BATCH_MODE_POINTER_ARRAY);
+    else
+      set(MUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.batchStride);
   }
   ~Layout() { mublasLtMatrixLayoutDestroy(layout); }
   operator mublasLtMatrixLayout_t() const { return layout; }
@@ -79,11 +84,18 @@ void Matmul::setEpilogue(mublasLtEpilogue_t epilogue, Matrix *bias,
 mublasStatus_t Matmul::run(const mublasLtMatmulHeuristicResult_t *candidate) {
   std::vector<char> workspace(candidate ? candidate->workspaceSize : 0);
   Matrix &addend = inPlace ? d : c;
-  return mublasLtMatmul(handle, desc, alpha.data(), a.data(), Layout(a),
-                        b.data(), Layout(b), beta.data(), addend.data(),
-                        Layout(addend), d.data(), Layout(d),
-                        candidate ? &candidate->algo : nullptr,
-                        workspace.data(), workspace.size(), nullptr);
+  std::map<Matrix *, std::vector<void *>> tables;
+  for (Matrix *matrix : {&a, &b, &c, &d})
+    for (Index batch = 0; batch < shape.batches; ++batch)
+      tables[matrix].push_back(matrix->entry(batch));
+  auto argument = [&](Matrix &matrix) {
+    return tabled ? tables[&matrix].data() : matrix.data();
+  };
+  return mublasLtMatmul(
+      handle, desc, alpha.data(), argument(a), Layout(a, tabled), argument(b),
+      Layout(b, tabled), beta.data(), argument(addend), Layout(addend, tabled),
+      argument(d), Layout(d, tabled), candidate ? &candidate->algo : nullptr,
+      workspace.data(), workspace.size(), nullptr);
 }
 
 mublasStatus_t
@@ -96,8 +108,8 @@ Matmul::query(std::vector<mublasLtMatmulHeuristicResult_t> &results,
             &workspaceLimit, sizeof workspaceLimit) == kSuccess);
   int count = 0;
   mublasStatus_t status = mublasLtMatmulAlgoGetHeuristic(
-      handle, desc, Layout(a), Layout(b), Layout(c), Layout(d), preference,
-      results.size(), results.data(), &count);
+      handle, desc, Layout(a, tabled), Layout(b, tabled), Layout(c, tabled),
+      Layout(d, tabled), preference, results.size(), results.data(), &count);
   mublasLtMatmulPreferenceDestroy(preference);
   results.resize(count);
   return status;

@@ -41,6 +41,9 @@ struct Matrix {
   fill(const std::function<double(Index batch, Index row, Index col)> &value);
   void fill(double value);
   void *data() { return bytes.data(); }
+  void *entry(Index batch) {
+    return bytes.empty() ? nullptr : &bytes[offset(batch, 0, 0, 0)];
+  }
 
   Type type;
   Index rows, cols, batches, ld, batchStride;
@@ -103,6 +106,7 @@ public:
   Shape shape;
   Matrix a, b, c, d, alpha, beta; // alpha is 1 and beta 0 at first.
   bool inPlace = false;           // C is D.
+  bool tabled = false;            // The batches are given as pointer arrays.
   mublasLtHandle_t handle;
   mublasLtMatmulDesc_t desc;
   mublasLtEmulationDescOpaque_t emulation;

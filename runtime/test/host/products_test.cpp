@@ -45,7 +45,9 @@ void checkRandomProblem(Type input, Type output) {
   m.alpha.fill(alpha);
   m.beta.fill(beta);
   m.inPlace = !randomBelow(3);
-  const bool biased = randomBelow(2), relu = randomBelow(2);
+  m.tabled = !randomBelow(4);
+  const bool biased = !m.tabled && randomBelow(2),
+             relu = !m.tabled && randomBelow(2);
   Matrix bias(output, s.m, 1, s.batches);
   m.setEpilogue(
       biased ? (relu ? MUBLASLT_EPILOGUE_RELU_BIAS : MUBLASLT_EPILOGUE_BIAS)
@@ -221,4 +223,28 @@ TEST(int8, a_float_scale_rounds_and_saturates) {
     m.expectOfEveryAlgorithm(
         [&](Index b, Index i, Index j) { return m.product(b, i, j) / 256; });
   }
+}
+
+// Tall enough for threads to share the rows of a task, in one chunk and in two.
+TEST(products, tall) {
+  for (const Shape &shape : {Shape{70, 701, 33}, Shape{37, 530, 1030, 1, true}})
+    for (Type output : {F32, F16}) {
+      Matmul m(shape, F32, output);
+      m.inPlace = true;
+      m.beta.fill(2);
+      m.expectOfEveryAlgorithm([&](Index b, Index i, Index j) {
+        return m.product(b, i, j) + 2 * m.d.get(b, i, j);
+      });
+    }
+}
+
+TEST(products, pointer_arrays_take_no_epilogue_and_no_null) {
+  Matmul m({19, 13, 37, 3});
+  m.tabled = true;
+  m.expect(m.plainProduct());
+  m.setEpilogue(MUBLASLT_EPILOGUE_RELU);
+  CHECK(m.run() == kUnsupported);
+  m.setEpilogue(MUBLASLT_EPILOGUE_DEFAULT);
+  m.b.bytes.clear();
+  CHECK(m.run() == kInvalid);
 }

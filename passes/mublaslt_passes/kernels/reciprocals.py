@@ -36,7 +36,12 @@ def _term(value: Node, combiner: str, neutral: float) -> Node | None:
 def _is_softmax_total(value: Node) -> bool:
     """A sum of `exp(x - max(x))`, which lies between 1 and the length of the row."""
     term = _term(value, "addf", 0.0)
-    if term is None or (term.op, term.attr) != ("call", "exp") or term.args[0].op != "subf":
+    return term is not None and is_softmax_numerator(term)
+
+
+def is_softmax_numerator(value: Node) -> bool:
+    """Whether it is `exp(x - max(x))`, whose argument is never positive."""
+    if (value.op, value.attr) != ("call", "exp") or value.args[0].op != "subf":
         return False
-    score, top = term.args[0].args
+    score, top = value.args[0].args
     return _term(top, "maximumf", -math.inf) is score

@@ -33,6 +33,23 @@ def test_softmax_of_any_length(target, dynamic):
     program.check(results, target, rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "lowest", "start"),
+    [(np.float32, -110, MINUS_INFINITY), (np.float64, -750, "0xFFF0000000000000")],
+)
+def test_numerators_of_a_softmax_reach_the_subnormals(dtype, lowest, start):
+    limits = np.finfo(dtype)
+    data = np.linspace(0, lowest, 4 * 5000, dtype=dtype).reshape(5000, 4).T.copy()
+    data[:, :4] = [0, -1e9, limits.min, -np.inf]
+    data[2, 5], data[3, 5] = np.nan, np.inf
+    program = Program()
+    x = program.argument(data)
+    top = program.reduce("arith.maximumf", start, data.max(-1, keepdims=True), x, [1])
+    shifted = program.apply("arith.subf", data - top.data, x, top)
+    powers = program.apply("math.exp", np.exp(shifted.data, dtype="g").astype(dtype), shifted)
+    program.check([powers], "host", rtol=2 * limits.eps, atol=limits.smallest_subnormal)
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_long_reductions_on_any_axes(target, dynamic):
     program, results = Program(dynamic), []

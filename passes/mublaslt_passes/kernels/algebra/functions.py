@@ -95,7 +95,7 @@ def _exponential(x: Node, base_2: bool = False) -> Node:
     if base_2:
         rest = binary("mulf", binary("subf", x, whole), math.log(2))
     else:
-        rest = _muladd(whole, -_LOG_2[type][1], _muladd(whole, -_LOG_2[type][0], x))
+        rest = _without_twos(x, whole)
     result = _horner(rest, (1.0, 1.0, *_EXP[type]))
     # Scaling in two steps reaches the subnormals and infinity.
     half = binary("shrsi", exponent, 1)
@@ -103,6 +103,25 @@ def _exponential(x: Node, base_2: bool = False) -> Node:
         power = binary("shli", binary("addi", part, _BIAS[type]), _MANTISSA[type])
         result = binary("mulf", result, cast("bitcast", power, type))
     return select(vanishes, const(type, 0.0), result)
+
+
+def _exponential_of_negative(x: Node) -> Node:
+    """With no overflow to allow for, one scaling reaches the subnormals."""
+    type, lift = x.type, 65
+    vanishes = compare("olt", x, -(_BIAS[type] + _MANTISSA[type]) * math.log(2))
+    x = select(vanishes, const(type, 0.0), x)
+    anchor = const(type, 1.5 * 2.0 ** _MANTISSA[type] + _BIAS[type] + lift)
+    shifted = _muladd(x, 1 / math.log(2), anchor)
+    rest = _without_twos(x, binary("subf", shifted, anchor))
+    lowered = _horner(rest, [each * 2.0**-lift for each in (1.0, 1.0, *_EXP[type])])
+    power = cast("bitcast", binary("shli", _bits(shifted), _MANTISSA[type]), type)
+    return select(vanishes, const(type, 0.0), binary("mulf", lowered, power))
+
+
+def _without_twos(x: Node, count: Node) -> Node:
+    """`x - count * log(2)`."""
+    high, low = _LOG_2[x.type]
+    return _muladd(count, -low, _muladd(count, -high, x))
 
 
 def _expm1(x: Node) -> Node:
@@ -187,6 +206,7 @@ def _wave(x: Node, name: str) -> Node:
 _Function = Callable[..., Node]
 _IN_BOTH_TYPES: dict[str, _Function] = {
     "exp": _exponential,
+    "exp_of_negative": _exponential_of_negative,
     "exp2": lambda x: _exponential(x, base_2=True),
     "expm1": _expm1,
     "log": _logarithm,

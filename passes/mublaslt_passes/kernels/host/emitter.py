@@ -22,6 +22,7 @@ from mublaslt_passes.kernels.costs import work
 from mublaslt_passes.kernels.host.tiles import SQUARE, TILE_COLUMNS, TILE_ROWS, Tiles
 from mublaslt_passes.kernels.host.values import ValueWriter
 from mublaslt_passes.kernels.kernel import Kernel
+from mublaslt_passes.kernels.reciprocals import is_softmax_numerator
 from mublaslt_passes.kernels.sweeps import Sweep, is_slow, lane_of, on_lanes, plan_sweeps
 from mublaslt_passes.kernels.writer import Code
 
@@ -40,7 +41,14 @@ _VECTOR_KINDS = {
 
 def emit_host(kernel: Kernel) -> Code:
     """The text is the body of a function of `%words`, `%begin` and `%end`."""
-    return _Emitter(kernel).run()
+    return _Emitter(_with_cheaper_softmax(kernel)).run()
+
+
+def _with_cheaper_softmax(kernel: Kernel) -> Kernel:
+    known = {
+        n: scalars.call("exp_of_negative", *n.args) for n in kernel.nodes if is_softmax_numerator(n)
+    }
+    return kernel.rewritten(known, kernel.rows, kernel.columns) if known else kernel
 
 
 def _width(kernel: Kernel) -> int:

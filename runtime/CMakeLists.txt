@@ -53,6 +53,7 @@ add_library(
   core/kernel_checks.cpp
   core/launch.cpp
   core/lock.cpp
+  core/prepared.cpp
   core/profile.cpp
   core/replay.cpp
   core/requirements.cpp
@@ -63,10 +64,13 @@ add_library(
   matmul/batching.cpp
   matmul/execute.cpp
   matmul/factors.cpp
+  matmul/late_epilogue.cpp
+  matmul/one_row.cpp
   matmul/padding.cpp
   matmul/plan.cpp
   matmul/plan_cache.cpp
   matmul/planner.cpp
+  matmul/pointer_tables.cpp
   matmul/problem.cpp
   matmul/run_plan.cpp
   matmul/site.cpp

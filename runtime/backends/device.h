@@ -14,6 +14,12 @@ struct DeviceInfo {
   bool batchedScalars = false;
   // The library may drop the epilogue of a batch and still report success.
   bool dropsBatchedEpilogues = false;
+  // The library takes a batch as tables of addresses, at little cost.
+  bool takesPointerTables = false;
+  // The runtime's own kernel for one row runs here, and is faster.
+  bool isSlowOnOneRow = false;
+  // An f64 product with a bias or a ReLU runs at half the speed of a plain one.
+  bool isSlowOnF64Epilogues = false;
 };
 
 // A handle that frees itself.
@@ -93,6 +99,11 @@ public:
   DeviceInfo info;
   Gpu *gpu = nullptr;
 };
+
+inline Handle allocateOwned(Device &device, int64_t bytes) {
+  return Handle(device.allocate(bytes),
+                [&device](void *data) { device.free(data); });
+}
 
 class ActiveDevice {
 public:

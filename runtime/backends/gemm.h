@@ -72,6 +72,8 @@ struct GemmSpec {
   PointerMode pointerMode = PointerMode::Host;
   Attributes attributes = {};
   PerOperand<GemmOperand> operands;
+  // A, B, C and D are each given as a table of their entries' addresses.
+  bool pointerTables = false;
 
   bool has(int operand) const { return operands[operand].present; }
 };
@@ -99,6 +101,10 @@ public:
 
   // For each of the heuristic's candidates, and then for no algorithm.
   std::vector<int64_t> workspaceBytes;
+  // The candidate to use until one is chosen.
+  int preferred = 0;
+  // How many of the last candidates are the runtime's additions to that list.
+  int additions = 0;
   // What the heuristic said, if it gave no candidate.
   std::string heuristicFailure;
 };

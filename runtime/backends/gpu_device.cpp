@@ -34,8 +34,14 @@ GpuDevice::GpuDevice(int index) : index(index) {
   major = properties.major;
   minor = properties.minor;
   library.emplace(vendor.habits);
-  info = {properties.name, vendor.libraryName, Library::version(),
-          Library::takesBatchedScalars(), vendor.dropsBatchedEpilogues};
+  info = {properties.name,
+          vendor.libraryName,
+          Library::version(),
+          Library::takesBatchedScalars(),
+          vendor.dropsBatchedEpilogues,
+          vendor.takesPointerTables && Library::takesPointerTables(),
+          vendor.isSlowOnOneRow,
+          vendor.isSlowOnF64Epilogues};
   gpu = this;
 }
 

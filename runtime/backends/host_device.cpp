@@ -31,6 +31,7 @@ public:
     info.libraryVersion = Library::version();
     info.batchedScalars = true;
     info.dropsBatchedEpilogues = simulated;
+    info.takesPointerTables = !simulated && Library::takesPointerTables();
   }
 
   void *allocate(int64_t bytes) override {

@@ -10,7 +10,9 @@ namespace mublasltrt {
 struct Vendor {
   const char *libraryName;
   LibraryHabits habits;
-  bool dropsBatchedEpilogues;
+  // As in DeviceInfo.
+  bool dropsBatchedEpilogues, takesPointerTables, isSlowOnOneRow,
+      isSlowOnF64Epilogues;
   const char *driverFile, *driverPrefix;
   // Fails with MUBLASLTRT_UNAVAILABLE if there is none.
   std::unique_ptr<Compiler> (*findCompiler)(int major, int minor);

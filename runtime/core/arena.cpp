@@ -64,6 +64,16 @@ void Arena::release(void *data) noexcept {
     spill.live &= spill.data != data;
 }
 
+bool Arena::contains(const void *data) const {
+  const auto within = [&](const void *start, int64_t bytes) {
+    return addressOf(data) - addressOf(start) < uint64_t(bytes);
+  };
+  return within(base, capacity) ||
+         std::any_of(spills.begin(), spills.end(), [&](const Spill &spill) {
+           return within(spill.data, spill.bytes);
+         });
+}
+
 void Arena::reserve(int64_t bytes) {
   if (bytes > capacity)
     resize(bytes);

@@ -34,6 +34,8 @@ public:
   bool holds(const void *start, int64_t bytes) const {
     return bytes == 0 || (start == base && bytes <= capacity);
   }
+  // Whether the address is in this arena's memory.
+  bool contains(const void *data) const;
   int64_t needed() const { return peak; }
   bool overflowed() const { return !spills.empty(); }
 

@@ -111,6 +111,8 @@ void finish(mublasltrt_call &call) {
         call.checks.collect(*call.gpu, call.instance.kernels);
       }))
     call.failure = std::move(checks);
+  if (std::exchange(call.prepares, false))
+    call.instance.prepared.settle(call);
   call.failure.attempt([&] {
     call.results.checkComplete();
     if (!call.profiling)

@@ -45,6 +45,11 @@ struct mublasltrt_call : mublasltrt::CallHeader {
   // Comes before anything that waits for the stream, which no graph can do.
   void waitsForDevice();
 
+  // Other data comes and goes at a scratch address.
+  bool isScratch(const void *data) const {
+    return arena && arena->contains(data);
+  }
+
   bool capturing() const {
     return mode == mublasltrt::CallMode::OwnCapture ||
            mode == mublasltrt::CallMode::UserCapture;
@@ -76,13 +81,19 @@ struct mublasltrt_call : mublasltrt::CallHeader {
   // whether the graph could be made to record the event after it.
   int64_t lastCheckingLaunch = 0;
   bool graphRecordsChecks = false;
+  // In that capture too: the stream that will run the graph, and the tables of
+  // addresses that the graph needs, by what they hold.
+  void *graphStream = nullptr;
+  std::map<std::string, mublasltrt::Handle> graphTables;
   bool waited = false, profiling = false;
+  bool prepares = false; // It fills a buffer that later calls will reuse.
   std::set<void *> directAllocations;
 
   // Kept between executions.
   uint64_t captureId = 0;
   std::vector<std::shared_ptr<const mublasltrt::Plan>> lastPlans; // By site.
   std::vector<int64_t> layoutKey;
+  mublasltrt::Recipe recipe;
   std::map<std::pair<const void *, int64_t>, void *> constants;
   mublasltrt::KernelChecks checks;
   mublasltrt::Stopwatch stopwatch;
@@ -104,6 +115,8 @@ class ScopedScratch {
 public:
   ScopedScratch(mublasltrt_call &call, int64_t bytes)
       : data(bytes ? call.allocate(bytes) : nullptr), call(call) {}
+  // Takes over memory that the call has given out.
+  ScopedScratch(void *data, mublasltrt_call &call) : data(data), call(call) {}
   ScopedScratch(const ScopedScratch &) = delete;
   ScopedScratch &operator=(const ScopedScratch &) = delete;
   ~ScopedScratch() {

@@ -50,12 +50,9 @@ public:
   void flush() {
     if (count == 0)
       return;
-    void *parameters[copiesPerLaunch];
-    for (int index = 0; index < copiesPerLaunch; ++index) {
-      if (index >= count)
-        items[index].firstBlock = INT64_MAX;
-      parameters[index] = &items[index];
-    }
+    for (int index = count; index < copiesPerLaunch; ++index)
+      items[index].firstBlock = INT64_MAX;
+    void *parameters[] = {items};
     call.gpu->launch(kernel, blocks, copyKernelThreads, parameters,
                      call.stream);
     ++call.launches;

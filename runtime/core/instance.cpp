@@ -99,8 +99,7 @@ void *mublasltrt_instance::constant(const void *data, int64_t bytes) {
   Handle &kept = constants[{data, bytes}];
   if (!kept) {
     Device &device = target.device;
-    Handle memory(device.allocate(bytes),
-                  [&device](void *memory) { device.free(memory); });
+    Handle memory = allocateOwned(device, bytes);
     // The caller's stream may be under capture, and others will read it too.
     if (bytes)
       device.upload(memory.get(), data, bytes,

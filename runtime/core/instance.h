@@ -2,6 +2,7 @@
 #ifndef MUBLASLTRT_CORE_INSTANCE_H
 #define MUBLASLTRT_CORE_INSTANCE_H
 
+#include "core/prepared.h"
 #include "core/profile.h"
 #include "core/status.h"
 #include "core/target.h"
@@ -52,6 +53,7 @@ struct mublasltrt_instance {
   std::vector<std::unique_ptr<mublasltrt_call>> capturedCalls;
   mublasltrt::Counters counters;
   mublasltrt::Profile profile;
+  mublasltrt::PreparedBuffers prepared;
 
   // Under the set-up lock.
   std::map<std::pair<const void *, int64_t>, mublasltrt::Handle> constants;

@@ -106,8 +106,8 @@ void Replayer::learnProgram() {
   for (const Array &result : program.results)
     addresses.push_back(result.data);
   program.missed.push_front(addresses);
-  // Tuning waits for the device and takes memory, but only this once.
-  if (call.counters.tuningTrials)
+  // Tuning and preparing wait for the device and take memory, but only once.
+  if (call.counters.tuningTrials || call.prepares)
     return;
   programs.push_front(std::move(program));
   if (programs.size() > mostPrograms)
@@ -225,11 +225,11 @@ Replayer::Graph Replayer::record(const Program &program,
     arrays.push_back(arrayAt(index));
   for (const size_t index : staged)
     arrays[index].data = call.arena->allocate(arenaBytesOf(arrays[index]));
-  Graph graph{{}, addresses, std::move(staged), {}, {}, {}, {}};
+  Graph graph{{}, addresses, std::move(staged), {}, {}, {}, {}, {}};
   if (!call.gpu->beginCapture(captureStream.get()))
     return graph;
 
-  void *stream = std::exchange(call.stream, captureStream.get());
+  call.graphStream = std::exchange(call.stream, captureStream.get());
   Array *results =
       std::exchange(call.results.arrays, arrays.data() + argumentCount);
   const Counters counters = std::exchange(call.counters, {});
@@ -240,7 +240,8 @@ Replayer::Graph Replayer::record(const Program &program,
   call.mode = CallMode::Normal;
   graph.counters = std::exchange(call.counters, counters);
   call.results.arrays = results;
-  call.stream = stream;
+  call.stream = call.graphStream;
+  graph.tables = std::exchange(call.graphTables, {});
   // If it was no fault of the capture, running directly fails again.
   const bool failed = std::exchange(call.failure.status, MUBLASLTRT_OK);
 

@@ -30,6 +30,7 @@ private:
     int64_t arenaBytes;
     bool recordsChecks;
     Counters counters;
+    std::map<std::string, Handle> tables;
   };
 
   // What the entry does with one set of shapes, strides and scalars.

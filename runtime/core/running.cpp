@@ -148,6 +148,29 @@ void *mublasltrt_constant(mublasltrt_call *call, const void *data,
   });
 }
 
+void *mublasltrt_prepared(mublasltrt_call *call, int32_t number,
+                          const mublasltrt_array *sources, int32_t count,
+                          int64_t bytes, int32_t *needs_filling) {
+  *needs_filling = 0;
+  return addressDuring(call, [&](mublasltrt_call &running) {
+    require(bytes >= 0, "cannot allocate ", bytes, " bytes");
+    running.recipe.assign({madeByKernel, number, bytes});
+    bool lasting = true;
+    for (int32_t index = 0; index < count; ++index) {
+      const Array &source = sources[index];
+      validate(source);
+      running.recipe.push_back(addressOf(source.data));
+      running.recipe.insert(running.recipe.end(), source.strides,
+                            source.strides + source.rank);
+      lasting &= !running.isScratch(source.data);
+    }
+    const Prepared prepared =
+        running.instance.prepared.find(running, running.recipe, bytes, lasting);
+    *needs_filling = prepared.needsFilling;
+    return prepared.data;
+  });
+}
+
 mublasltrt_status mublasltrt_copy(mublasltrt_call *call,
                                   const mublasltrt_array *from,
                                   const mublasltrt_array *to) {

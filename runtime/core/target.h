@@ -7,6 +7,7 @@
 #include "core/stream_pool.h"
 
 #include <atomic>
+#include <map>
 
 namespace mublasltrt {
 
@@ -27,6 +28,8 @@ struct Target {
 
   // Made on first use.
   std::atomic<BuiltInKernels *> builtInKernels{nullptr};
+  // Modules and their kernels, by source. Under the set-up lock.
+  std::map<std::string, std::pair<Handle, void *>> extraKernels;
   TuningFile *tuningFile = nullptr; // Under the state lock.
 };
 

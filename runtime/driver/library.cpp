@@ -61,6 +61,14 @@ std::string Library::version() {
 #endif
 }
 
+bool Library::takesPointerTables() {
+#ifdef LACKS_MUBLASLT_BATCH_MODE_POINTER_ARRAY
+  return false;
+#else
+  return true;
+#endif
+}
+
 bool Library::takesBatchedScalars() {
 #if defined(LACKS_MUBLASLT_MATMUL_DESC_ALPHA_BATCH_STRIDE) ||                  \
     defined(LACKS_MUBLASLT_MATMUL_DESC_BETA_BATCH_STRIDE)

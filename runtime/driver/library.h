@@ -34,6 +34,7 @@ public:
 
   static std::string version();
   static bool takesBatchedScalars();
+  static bool takesPointerTables();
 
   const LibraryHabits habits;
 

@@ -13,9 +13,24 @@ constexpr int wantedCandidates = 8;
 // Emulation keeps slices of whole operands in its workspace.
 constexpr int64_t emulationWorkspaceLimit = int64_t(2) << 30;
 
+[[maybe_unused]] constexpr int64_t counterBytes = 16;
+
+// By rough figures for a large GPU.
+[[maybe_unused]] bool isShort(const GemmSpec &spec) {
+  constexpr double mostMicroseconds = 40, bytesPerMicrosecond = 2.5e6;
+  const double in = elementBytes(spec.operands[role::a].type);
+  const double out = elementBytes(spec.operands[role::d].type);
+  const double termsPerMicrosecond = 600e6 / in;
+  const double m = spec.m, n = spec.n, k = spec.k;
+  return spec.batch *
+             std::max(m * n * k / termsPerMicrosecond,
+                      ((m + n) * k * in + m * n * out) / bytesPerMicrosecond) <
+         mostMicroseconds;
+}
+
 // For a row-major matrix.
 Handle makeLayout(const GemmOperand &operand, int64_t rows, int64_t columns,
-                  int64_t batch) {
+                  const GemmSpec &spec) {
   if (std::max(rows, columns) > INT32_MAX)
     fail(MUBLASLTRT_NOT_SUPPORTED, "the library takes no side longer than ",
          INT32_MAX);
@@ -23,11 +38,19 @@ Handle makeLayout(const GemmOperand &operand, int64_t rows, int64_t columns,
   CALL_LIBRARY(mublasLtMatrixLayoutCreate, &made, dataTypeOf(operand.type),
                columns, rows, operand.leadingDimension);
   Handle layout(made, mublasLtMatrixLayoutDestroy);
-  if (batch == 1)
+  if (spec.batch == 1)
     return layout;
-  const int32_t count = batch;
+  const int32_t count = spec.batch;
   CALL_LIBRARY(mublasLtMatrixLayoutSetAttribute, made,
                MUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, sizeof count);
+#ifndef LACKS_MUBLASLT_BATCH_MODE_POINTER_ARRAY
+  if (spec.pointerTables) {
+    const uint32_t mode = MUBLASLT_BATCH_MODE_POINTER_ARRAY;
+    CALL_LIBRARY(mublasLtMatrixLayoutSetAttribute, made,
+                 MUBLASLT_MATRIX_LAYOUT_BATCH_MODE, &mode, sizeof mode);
+    return layout;
+  }
+#endif
   CALL_LIBRARY(mublasLtMatrixLayoutSetAttribute, made,
                MUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
                &operand.batchStride, sizeof operand.batchStride);
@@ -58,16 +81,15 @@ public:
     const auto input = [&](int which, int64_t rows, int64_t columns) {
       if (spec.attributes[MUBLASLTRT_ATTR_TRANSPOSE_A + which])
         std::swap(rows, columns);
-      return makeLayout(spec.operands[which], rows, columns, spec.batch);
+      return makeLayout(spec.operands[which], rows, columns, spec);
     };
     layouts[role::a] = input(role::a, spec.m, spec.k);
     layouts[role::b] = input(role::b, spec.k, spec.n);
-    layouts[role::d] =
-        makeLayout(spec.operands[role::d], spec.m, spec.n, spec.batch);
+    layouts[role::d] = makeLayout(spec.operands[role::d], spec.m, spec.n, spec);
     dStandsForC = !spec.has(role::c) && !isFloat8(spec.operands[role::d].type);
-    layouts[role::c] =
-        dStandsForC ? layouts[role::d]
-                    : makeLayout(layoutOfC(spec), spec.m, spec.n, spec.batch);
+    layouts[role::c] = dStandsForC
+                           ? layouts[role::d]
+                           : makeLayout(layoutOfC(spec), spec.m, spec.n, spec);
     auto operation = takeOperation();
     findCandidates(*operation);
     workspaceBytes.push_back(0);
@@ -143,42 +165,55 @@ private:
       addresses[which] =
           reinterpret_cast<void *>((1 << 20) + spec.operands[which].alignment);
     operation.bind(addresses);
+    const int64_t limit = spec.attributes[MUBLASLTRT_ATTR_EMULATION_KIND]
+                              ? emulationWorkspaceLimit
+                              : library.habits.workspaceLimit;
+    heuristicFailure = askHeuristic(operation, limit, wantedCandidates);
+    // A workspace of a few bytes is a counter of tiles, which each call clears
+    // with a launch of its own. A short product does better without.
+    if (!algorithms.empty() && workspaceBytes[0] > 0 &&
+        workspaceBytes[0] <= counterBytes) {
+      const size_t listed = algorithms.size();
+      askHeuristic(operation, 0, 1);
+      additions = algorithms.size() - listed;
+      if (additions && isShort(spec))
+        preferred = listed;
+    }
+  }
+
+  // Adds its candidates. Returns what it said, if there is none.
+  std::string askHeuristic(const Operation &operation, int64_t limit,
+                           int wanted) {
     mublasLtMatmulPreference_t preference = nullptr;
     CALL_LIBRARY(mublasLtMatmulPreferenceCreate, &preference);
     const Handle owner(preference, mublasLtMatmulPreferenceDestroy);
-    const int64_t limit = describePreference(preference);
+    describePreference(preference, limit);
 
     // Zeroed, since muBLASLt does not write every field.
     mublasLtMatmulHeuristicResult_t results[wantedCandidates] = {};
     int count = 0;
     const mublasStatus_t status = mublasLtMatmulAlgoGetHeuristic(
         library.handleFor(nullptr), operation.get(), layout(role::b),
-        layout(role::a), layout(role::c), layout(role::d), preference,
-        wantedCandidates, results, &count);
+        layout(role::a), layout(role::c), layout(role::d), preference, wanted,
+        results, &count);
     const char *function = SPELLING(mublasLtMatmulAlgoGetHeuristic);
-    if (status != MUBLAS_STATUS_SUCCESS) {
-      heuristicFailure = withDetail(describeStatus(function, status));
-      return;
-    }
-    for (int index = 0; index < std::min(count, wantedCandidates); ++index)
+    if (status != MUBLAS_STATUS_SUCCESS)
+      return withDetail(describeStatus(function, status));
+    for (int index = 0; index < std::min(count, wanted); ++index)
       if (results[index].state == MUBLAS_STATUS_SUCCESS &&
           results[index].workspaceSize <= size_t(limit)) {
         algorithms.push_back(results[index].algo);
         workspaceBytes.push_back(results[index].workspaceSize);
       }
-    if (algorithms.empty())
-      heuristicFailure = concat(function, " found no algorithm");
+    return algorithms.empty() ? concat(function, " found no algorithm") : "";
   }
 
-  // Returns the most workspace that a candidate may ask for.
-  int64_t describePreference(mublasLtMatmulPreference_t preference) const {
+  void describePreference(mublasLtMatmulPreference_t preference,
+                          [[maybe_unused]] uint64_t limit) const {
     [[maybe_unused]] const auto put = [&](auto attribute, auto value) {
       CALL_LIBRARY(mublasLtMatmulPreferenceSetAttribute, preference, attribute,
                    &value, sizeof value);
     };
-    const uint64_t limit = spec.attributes[MUBLASLTRT_ATTR_EMULATION_KIND]
-                               ? emulationWorkspaceLimit
-                               : library.habits.workspaceLimit;
 #ifndef LACKS_MUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES
     put(MUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, limit);
 #endif
@@ -199,7 +234,6 @@ private:
       put(MUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
           uint32_t(MUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
 #endif
-    return limit;
   }
 #endif
 

@@ -378,6 +378,15 @@ MUBLASLTRT_API void *mublasltrt_result(mublasltrt_call *call, int32_t index,
 MUBLASLTRT_API void *mublasltrt_constant(mublasltrt_call *call,
                                          const void *data, int64_t bytes);
 
+/* Memory for the module's buffer `number`, which depends only on `sources`: the
+ * data at their addresses never changes. If `*needs_filling` is 1, the caller
+ * fills it. Later calls with the same sources usually get it back, filled.
+ * It is released like scratch memory, which it may be. */
+MUBLASLTRT_API void *mublasltrt_prepared(mublasltrt_call *call, int32_t number,
+                                         const mublasltrt_array *sources,
+                                         int32_t count, int64_t bytes,
+                                         int32_t *needs_filling);
+
 /* Copies between arrays of equal type and sizes, and any strides. */
 MUBLASLTRT_API mublasltrt_status mublasltrt_copy(mublasltrt_call *call,
                                                  const mublasltrt_array *from,

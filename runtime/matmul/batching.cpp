@@ -1,5 +1,6 @@
 #include "matmul/batching.h"
 
+#include "core/built_in_kernels.h"
 #include "matmul/staging.h"
 #include "support/error.h"
 
@@ -252,6 +253,56 @@ void gatherBatchIfCheaper(Plan &plan, Problem &problem, const Device &device) {
     return;
   plan = std::move(gatheredPlan);
   problem = std::move(gathered);
+}
+
+bool suitsPointerTables(const Problem &problem, const Device &device,
+                        CallLimits limits) {
+  // The library takes no epilogue, scale or factor in its memory with them.
+  for (int which = role::bias; which < operandCount; ++which)
+    if (problem.has(which) && which != role::hostAlpha &&
+        which != role::hostBeta)
+      return false;
+  // The host's library packs a shared or a frozen B once, if it sees the
+  // stride.
+  const std::vector<int64_t> &ofB = problem[role::b].batchStrides;
+  if (!device.gpu && (problem.attributes[MUBLASLTRT_ATTR_FROZEN_B] ||
+                      std::count(ofB.begin(), ofB.end(), 0)))
+    return false;
+  // A device's cannot see how the entries are aligned.
+  const bool aligned = everyOperand(problem, [](const Operand &operand) {
+    uint64_t strides = 0;
+    for (const int64_t stride : operand.batchStrides)
+      strides |= stride;
+    return strides * elementBytes(operand.type) % vectorAlignment == 0;
+  });
+  const int64_t entryBytes = problem.m * rowSteps(problem)[role::d];
+  return device.info.takesPointerTables && (aligned || !device.gpu) &&
+         !problem.hasEpilogue() &&
+         !problem.attributes[MUBLASLTRT_ATTR_FILL_MODE] &&
+         !problem.attributes[MUBLASLTRT_ATTR_EMULATION_KIND] &&
+         elementBytes(problem[role::a].type) > 1 && problem.batch.size() > 1 &&
+         problem.batch.size() <= tableKernelAxes &&
+         problem.batchCount() <= limits.batch && entryBytes <= mostOutputBytes;
+}
+
+void planCallWithTables(Plan &plan, const Problem &problem) {
+  PlannedGemm &planned = plan.gemms.emplace_back();
+  planned.spec = specOf(problem, 0, 1, problem.m);
+  planned.spec.batch = problem.batchCount();
+  planned.spec.pointerTables = true;
+  for (size_t axis = problem.batch.size(); axis-- > 0;)
+    planned.tableAxes.push_back(
+        {problem.batch[axis], batchSteps(problem, axis)});
+  for (int which = 0; which < operandCount; ++which) {
+    if (!problem.has(which))
+      continue;
+    planned.places.emplace_back(which, problem[which].place);
+    GemmOperand &operand = planned.spec.operands[which];
+    for (const auto &[count, steps] : planned.tableAxes) {
+      operand.alignment = alignmentOf(steps[which], operand.alignment);
+      operand.span += (count - 1) * steps[which] / elementBytes(operand.type);
+    }
+  }
 }
 
 void planCalls(Plan &plan, const Problem &problem, const Device &device,

@@ -19,6 +19,11 @@ struct CallLimits {
   int64_t batch, rows;
 };
 
+// Whether one call with tables of addresses can stand for a loop of calls.
+bool suitsPointerTables(const Problem &problem, const Device &device,
+                        CallLimits limits);
+void planCallWithTables(Plan &plan, const Problem &problem);
+
 // Adds the library calls that cover the problem, none of them over the limits.
 void planCalls(Plan &plan, const Problem &problem, const Device &device,
                CallLimits limits);

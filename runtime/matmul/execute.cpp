@@ -2,6 +2,7 @@
 
 #include "core/call.h"
 #include "core/lock.h"
+#include "matmul/one_row.h"
 #include "matmul/plan_cache.h"
 #include "matmul/planner.h"
 #include "matmul/run_plan.h"
@@ -38,15 +39,19 @@ std::string signatureOf(const Plan &plan) {
 void findAlgorithms(Target &target, Plan &plan) {
   for (PlannedGemm &planned : plan.gemms) {
     auto algorithms = std::make_shared<Algorithms>();
-    algorithms->gemm = target.device.makeGemm(planned.spec);
+    algorithms->gemm = withOneRowKernel(target, planned.spec,
+                                        target.device.makeGemm(planned.spec));
     const int count = algorithms->gemm->candidateCount();
-    if (count <= 1) {
-      algorithms->tuned = true;
-    } else if (const auto stored = TuningFile::of(target).find(
-                   signatureOf(planned.spec), count)) {
-      algorithms->choice = *stored;
-      algorithms->tuned = true;
-    }
+    const int listed = count - algorithms->gemm->additions;
+    algorithms->choice = algorithms->gemm->preferred;
+    algorithms->tuned = count <= 1;
+    // A choice may have been made among the heuristic's candidates alone.
+    for (int among = count; among >= listed && !algorithms->tuned; --among)
+      if (const auto stored =
+              TuningFile::of(target).find(signatureOf(planned.spec), among)) {
+        algorithms->choice = *stored;
+        algorithms->tuned = true;
+      }
     planned.algorithms = std::move(algorithms);
   }
 }
@@ -62,7 +67,7 @@ std::shared_ptr<const Plan> planAndRun(mublasltrt_call &call, const Site &site,
     tried.insert(signatureOf(*refused));
   for (size_t route = 0; route < routeCount; ++route) {
     auto plan = std::make_shared<Plan>(
-        makePlan(site.attributes, arrays, call.device, route));
+        makePlan(site.attributes, arrays, call.target, route));
     if (!tried.insert(signatureOf(*plan)).second)
       continue;
     plan->layoutKey = call.layoutKey;

@@ -33,6 +33,8 @@ std::string signatureOf(const GemmSpec &spec) {
     if (const GemmOperand &operand = spec.operands[which]; operand.present)
       text += concat(";o", which, "=", operand.type, ",", operand.alignment,
                      ",", operand.leadingDimension, ",", operand.batchStride);
+  if (spec.pointerTables)
+    text += ";tables";
   for (int attribute = 0; attribute < attributeCount; ++attribute)
     if (const int64_t value = spec.attributes[attribute])
       text += concat(";a", attribute, "=",

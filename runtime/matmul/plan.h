@@ -7,6 +7,8 @@
 #include "matmul/site.h"
 #include "support/scalar.h"
 
+#include <optional>
+
 namespace mublasltrt {
 
 // A GEMM's candidates, and which of them is used.
@@ -34,6 +36,8 @@ struct PlannedGemm {
   GemmSpec spec;
   std::vector<std::pair<int, Place>> places; // Of the operands that it has.
   std::vector<Loop> loops;
+  std::vector<Loop>
+      tableAxes; // Of a batch with pointer tables, innermost first.
   std::shared_ptr<Algorithms> algorithms;
 };
 
@@ -48,6 +52,18 @@ struct PlannedUpload {
   Place to;
 };
 
+struct LateEpilogue {
+  // The kernel's parameter. Strides count elements.
+  struct Shape {
+    int64_t entries, rows, columns, rowStride, entryStride, biasStride, relu;
+  };
+
+  void *kernel;
+  Place d;
+  std::optional<Place> bias;
+  Shape shape;
+};
+
 struct Plan {
   // The layouts that it is for, in the form of the plan cache's key.
   std::vector<int64_t> layoutKey;
@@ -57,12 +73,14 @@ struct Plan {
 
   int32_t scaleType = 0;
   Scalar alpha, beta; // The site's constants.
-  int64_t scratchBytes = 0;
+  int64_t scratchBytes = 0, preparedBytes = 0;
 
   // In this order.
+  std::optional<PlannedCopy> preparation; // Fills the prepared buffer.
   std::vector<PlannedUpload> uploads;
   std::vector<PlannedCopy> before;
   std::vector<PlannedGemm> gemms;
+  std::optional<LateEpilogue> lateEpilogue;
   std::vector<PlannedCopy> after;
 };
 

@@ -1,7 +1,9 @@
 #include "matmul/planner.h"
 
+#include "core/built_in_kernels.h"
 #include "matmul/batching.h"
 #include "matmul/factors.h"
+#include "matmul/late_epilogue.h"
 #include "matmul/padding.h"
 #include "matmul/staging.h"
 #include "support/error.h"
@@ -138,7 +140,8 @@ Aliasing aliasingOf(const OperandArrays &arrays) {
 }
 
 Plan makePlan(const Attributes &attributes, const OperandArrays &arrays,
-              const Device &device, size_t routeIndex) {
+              Target &target, size_t routeIndex) {
+  const Device &device = target.device;
   const Route &route = routes[routeIndex];
   Plan plan;
   plan.route = routeIndex;
@@ -147,6 +150,7 @@ Plan makePlan(const Attributes &attributes, const OperandArrays &arrays,
   for (int which = 0; which < operandCount; ++which)
     if (arrays[which])
       problem[which].alignment = alignmentClass(*arrays[which], device);
+  problem.preparesB = device.gpu;
   presetMantissaBits(plan, problem);
   if (!fillEmptyDimensions(plan, problem))
     return plan;
@@ -169,8 +173,17 @@ Plan makePlan(const Attributes &attributes, const OperandArrays &arrays,
   if (pads)
     pad(plan, problem, route.padding == Padding::WithKInnermost);
   simplifyLayout(plan, problem, device);
+  if (routeIndex == 0 && suitsPointerTables(problem, device, route.limits) &&
+      (!device.gpu || builtInKernels(target).tables)) {
+    if (!pads)
+      plan.routeName = "pointer tables";
+    planCallWithTables(plan, problem);
+    return plan;
+  }
   if (route.limits.batch > 1)
     gatherBatchIfCheaper(plan, problem, device);
+  if (routeIndex == 0)
+    postponeEpilogueIfFaster(plan, problem, target);
   tileBlockScales(plan, problem);
   planCalls(plan, problem, device, route.limits);
   return plan;

@@ -2,7 +2,7 @@
 #ifndef MUBLASLTRT_MATMUL_PLANNER_H
 #define MUBLASLTRT_MATMUL_PLANNER_H
 
-#include "backends/device.h"
+#include "core/target.h"
 #include "matmul/plan.h"
 
 namespace mublasltrt {
@@ -17,7 +17,7 @@ Aliasing aliasingOf(const OperandArrays &arrays);
 
 // Its GEMMs have no algorithms yet.
 Plan makePlan(const Attributes &attributes, const OperandArrays &arrays,
-              const Device &device, size_t route);
+              Target &target, size_t route);
 
 } // namespace mublasltrt
 

@@ -15,8 +15,9 @@ int64_t scaleMode(int role, const Attributes &attributes);
 bool auxIsMask(const Attributes &attributes);
 
 // Plans outlive addresses, so they name memory by operand. The buffer after
-// the operands' is the plan's scratch memory.
-constexpr int scratchBuffer = operandCount;
+// the operands' is the plan's scratch memory, and the next its copy of a frozen
+// B.
+constexpr int scratchBuffer = operandCount, preparedBuffer = operandCount + 1;
 struct Place {
   int buffer = 0;
   int64_t offset = 0; // In bytes.
@@ -56,6 +57,8 @@ struct Problem {
   PerOperand<Operand> operands;
   Attributes attributes;
   bool conjugateA = false, conjugateB = false;
+  // A copy of a frozen B is made once, and not in each call.
+  bool preparesB = false;
   int32_t scaleType = 0;
   PointerMode pointerMode = PointerMode::Host;
 

@@ -1,7 +1,9 @@
 #include "matmul/run_plan.h"
 
 #include "core/call.h"
+#include "matmul/late_epilogue.h"
 #include "matmul/planner.h"
+#include "matmul/pointer_tables.h"
 #include "tuning/tuner.h"
 
 #include <utility>
@@ -19,6 +21,8 @@ public:
   std::optional<std::string> run() {
     if (!plan.gemms.empty())
       readHostFactors();
+    if (plan.preparation)
+      prepare(*plan.preparation);
     for (const PlannedUpload &upload : plan.uploads)
       write(upload);
     copy(plan.before);
@@ -30,9 +34,16 @@ public:
       if (call.instance.autotune && !planned.algorithms->tuned &&
           !call.capturing())
         tune(call, planned, arguments);
+      const ScopedScratch tables(planned.spec.pointerTables
+                                     ? provideTables(call, planned, arguments)
+                                     : nullptr,
+                                 call);
       if (!repeat(planned, 0, arguments))
         return refusal;
     }
+    if (const auto &late = plan.lateEpilogue)
+      runLateEpilogue(call, *late, at(late->d),
+                      late->bias ? at(*late->bias) : nullptr);
     copy(plan.after);
     return std::nullopt;
   }
@@ -49,6 +60,22 @@ private:
       beta = read(*arrays[role::hostBeta]);
   }
 
+  void prepare(const PlannedCopy &planned) {
+    const char *weights = at(planned.from);
+    const CopyShape &shape = planned.shape;
+    Recipe &recipe = call.recipe;
+    recipe.assign({madeByCopy, site.attributes[MUBLASLTRT_ATTR_FROZEN_B],
+                   int64_t(addressOf(weights)), plan.preparedBytes});
+    for (const CopyAxis *axis = shape.axes; axis <= &shape.run(); ++axis)
+      recipe.insert(recipe.end(), {axis->size, axis->valid, axis->fromStride,
+                                   axis->toStride});
+    const Prepared found = call.instance.prepared.find(
+        call, recipe, plan.preparedBytes, !call.isScratch(weights));
+    prepared.emplace(found.data, call);
+    const Copy copy{weights, found.data, &shape};
+    runCopies(call, &copy, found.needsFilling);
+  }
+
   void write(const PlannedUpload &upload) {
     constexpr int32_t notEmulated = -1;
     if (upload.role == role::mantissaBits)
@@ -61,8 +88,9 @@ private:
   char *at(Place place) {
     if (place.buffer == role::hostAlpha || place.buffer == role::hostBeta)
       return place.buffer == role::hostAlpha ? alpha.bytes : beta.bytes;
-    void *base = place.buffer == scratchBuffer ? scratch.data
-                                               : arrays[place.buffer]->data;
+    void *base = place.buffer == scratchBuffer    ? scratch.data
+                 : place.buffer == preparedBuffer ? prepared->data
+                                                  : arrays[place.buffer]->data;
     return static_cast<char *>(base) + place.offset;
   }
 
@@ -157,8 +185,9 @@ private:
                                 spec.m * spec.n, spec.m * spec.n};
     for (int which = role::a; which <= role::d; ++which)
       if (const GemmOperand &operand = spec.operands[which]; operand.present)
-        entry.bytes += elements[which] * elementBytes(operand.type) *
-                       (operand.batchStride ? spec.batch : 1);
+        entry.bytes +=
+            elements[which] * elementBytes(operand.type) *
+            (operand.batchStride || spec.pointerTables ? spec.batch : 1);
     return entry;
   }
 
@@ -167,6 +196,7 @@ private:
   const Plan &plan;
   const OperandArrays &arrays;
   const ScopedScratch scratch;
+  std::optional<ScopedScratch> prepared;
   Scalar alpha, beta;
   bool wrote = false;
   std::optional<std::string> refusal;

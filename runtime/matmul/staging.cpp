@@ -130,12 +130,20 @@ void stage(Plan &plan, Problem &problem, int which, const Staging &staging) {
   Operand padded = original;
   padded.rows.size = std::max(padded.rows.size, staging.rows);
   padded.columns.size = std::max(padded.columns.size, staging.columns);
-  const Operand &staged = problem[which] =
+  const int64_t scratchBytes = plan.scratchBytes;
+  Operand &staged = problem[which] =
       packedLike(plan, problem, which, padded, staging);
   const bool output = isOutput(which, problem.attributes);
-  // With a fill mode, the other triangle keeps what it held.
-  if (!output || problem.attributes[MUBLASLTRT_ATTR_FILL_MODE])
+  if (which == role::b && problem.preparesB &&
+      problem.attributes[MUBLASLTRT_ATTR_FROZEN_B]) {
+    plan.preparedBytes = plan.scratchBytes - scratchBytes;
+    plan.scratchBytes = scratchBytes;
+    staged.place = {preparedBuffer, 0};
+    plan.preparation = copyBetween(problem, original, staged);
+  } else if (!output || problem.attributes[MUBLASLTRT_ATTR_FILL_MODE]) {
+    // With a fill mode, the other triangle keeps what it held.
     plan.before.push_back(copyBetween(problem, original, staged));
+  }
   if (output)
     plan.after.insert(plan.after.begin(),
                       copyBetween(problem, staged, original));

@@ -2,7 +2,8 @@
 
 add_library(runtime_test_support STATIC host/harness.cpp support/matmul.cpp support/module.cpp support/reference.cpp
                                         support/tensor.cpp)
-add_executable(runtime_test calls_test.cpp candidates_test.cpp graphs_test.cpp hazards_test.cpp layouts_test.cpp plans_test.cpp)
+add_executable(runtime_test calls_test.cpp candidates_test.cpp graphs_test.cpp hazards_test.cpp layouts_test.cpp
+                            plans_test.cpp routes_test.cpp)
 target_link_libraries(runtime_test_support PUBLIC mublasltrt mublasltrt_support)
 target_link_libraries(runtime_test PRIVATE runtime_test_support)
 mublasltrt_settings(runtime_test_support)
@@ -25,7 +26,7 @@ endfunction()
 set(suites calls candidates hazards layouts plans)
 
 if(TARGET mublasltrt_cuda)
-  runtime_tests(runtime_test cuda ${PROJECT_BINARY_DIR} ${suites} graphs)
+  runtime_tests(runtime_test cuda ${PROJECT_BINARY_DIR} ${suites} graphs routes)
 endif()
 
 if(TARGET mublasltrt_host)
@@ -38,7 +39,7 @@ if(TARGET mublasltrt_host)
   add_dependencies(mublasltrt_musa_on_test_sdk mublasltrt test_sdk_mtrtc)
   set(on_test_sdk ${PROJECT_BINARY_DIR}/on_test_sdk)
   set_target_properties(mublasltrt_musa_on_test_sdk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${on_test_sdk})
-  runtime_tests(runtime_test musa ${on_test_sdk} ${suites} graphs)
+  runtime_tests(runtime_test musa ${on_test_sdk} ${suites} graphs routes)
 
   add_executable(refusals_test refusals_test.cpp)
   mublasltrt_settings(refusals_test)

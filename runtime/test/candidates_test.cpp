@@ -72,6 +72,14 @@ TEST(candidates, tuningDoesNotAccumulateIntoC) {
   CHECK(runTuned(matmul) > 1);
 }
 
+TEST(candidates, tuningABatchOfHeadsWritesOnlyScratch) {
+  const FreshCache cache;
+  Matmul matmul(f32, 32, 16, 24, {3, 5});
+  matmul.operands[role::c] =
+      matmul.output(role::d, f32, {3, 5, 32, 16}, {{2560, 16, 80, 1}}).fill(1);
+  CHECK(runTuned(matmul) > 1);
+}
+
 TEST(candidates, aStoredChoiceIsNotTimedAgain) {
   const Matmul matmul(f32, 64, 96, 80);
   std::string stored, name;

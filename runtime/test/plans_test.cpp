@@ -63,11 +63,15 @@ TEST(plans, aColumnMajorResultNeedsNoCopy) {
 
 TEST(plans, headsOfOneSequenceAreOneBatch) { checkCost(scores(1, 4, 8), 1, 0); }
 
-TEST(plans, manySmallHeadsAreGathered) { checkCost(scores(6, 6, 2), 1, 2); }
+TEST(plans, headsAreOneCallWithTablesOrElseAreGathered) {
+  checkCost(scores(6, 6, 2), 1, targetIs("musa") ? 2 : 0);
+}
 
-TEST(plans, largeHeadsAreLoopedOver) {
+TEST(plans, largeFrozenHeadsAreLoopedOver) {
+  Matmul matmul = scores(2, 3, 64);
+  matmul.attributes[MUBLASLTRT_ATTR_FROZEN_B] = 1;
   if (!onDevice())
-    checkCost(scores(2, 3, 64), 2, 0);
+    checkCost(matmul, 2, 0);
 }
 
 TEST(plans, reluWritesItsMask) {

@@ -1,6 +1,7 @@
 #include "tuning/trials.h"
 
 #include "core/profile.h"
+#include "matmul/pointer_tables.h"
 
 #include <algorithm>
 #include <cmath>
@@ -70,9 +71,9 @@ bool agree(const GemmSpec &spec, const Outputs &expected,
   return true;
 }
 
-Trials::Trials(Device &device, const PlannedGemm &planned,
+Trials::Trials(Target &target, const PlannedGemm &planned,
                const GemmArguments &real)
-    : device(device), gemm(*planned.algorithms->gemm), arguments(real),
+    : device(target.device), gemm(*planned.algorithms->gemm), arguments(real),
       graphs(gemm.candidateCount()) {
   const GemmSpec &spec = planned.spec;
   for (int which = 0; which < operandCount; ++which) {
@@ -80,23 +81,24 @@ Trials::Trials(Device &device, const PlannedGemm &planned,
       continue;
     outputBytes[which] =
         spec.operands[which].span * elementBytes(spec.operands[which].type);
-    memory.push_back(allocate(outputBytes[which]));
-    arguments.pointers[which] = memory.back().get();
+    arguments.pointers[which] = outputData[which] =
+        allocate(outputBytes[which]);
   }
-  memory.push_back(allocate(*std::max_element(gemm.workspaceBytes.begin(),
-                                              gemm.workspaceBytes.end())));
-  arguments.workspace = memory.back().get();
+  arguments.workspace = allocate(*std::max_element(gemm.workspaceBytes.begin(),
+                                                   gemm.workspaceBytes.end()));
   if (Gpu *gpu = device.gpu) {
     stream = gpu->createStream();
     begun = gpu->createEvent(/*timed=*/true);
     ended = gpu->createEvent(/*timed=*/true);
   }
   arguments.stream = stream.get();
+  if (spec.pointerTables)
+    fillTables(target, planned, allocate(tableBytes(planned)), stream.get(),
+               arguments);
 }
 
-Handle Trials::allocate(int64_t bytes) {
-  return Handle(device.allocate(bytes),
-                [&owner = device](void *data) { owner.free(data); });
+void *Trials::allocate(int64_t bytes) {
+  return memory.emplace_back(allocateOwned(device, bytes)).get();
 }
 
 bool Trials::runRepeatedly(int candidate, int64_t count) {
@@ -113,14 +115,14 @@ std::optional<Outputs> Trials::outputsOf(int candidate) {
   for (int which = 0; which < operandCount; ++which)
     if (const int64_t bytes = outputBytes[which]) {
       outputs[which].assign(bytes, '\xFF');
-      device.upload(arguments.pointers[which], outputs[which].data(), bytes,
+      device.upload(outputData[which], outputs[which].data(), bytes,
                     stream.get());
     }
   if (!runRepeatedly(candidate, 1))
     return std::nullopt;
   for (int which = 0; which < operandCount; ++which)
     if (const int64_t bytes = outputBytes[which])
-      device.download(outputs[which].data(), arguments.pointers[which], bytes,
+      device.download(outputs[which].data(), outputData[which], bytes,
                       stream.get());
   return outputs;
 }

@@ -2,7 +2,7 @@
 #ifndef MUBLASLTRT_TUNING_TRIALS_H
 #define MUBLASLTRT_TUNING_TRIALS_H
 
-#include "backends/device.h"
+#include "core/target.h"
 #include "matmul/plan.h"
 
 #include <optional>
@@ -18,7 +18,7 @@ bool agree(const GemmSpec &spec, const Outputs &expected, const Outputs &found);
 class Trials {
 public:
   // The inputs must be ready: trials run on a stream of their own.
-  Trials(Device &device, const PlannedGemm &planned, const GemmArguments &real);
+  Trials(Target &target, const PlannedGemm &planned, const GemmArguments &real);
 
   // Nothing if the library refuses the candidate.
   std::optional<Outputs> outputsOf(int candidate);
@@ -26,7 +26,7 @@ public:
   double microsecondsOf(int candidate);
 
 private:
-  Handle allocate(int64_t bytes);
+  void *allocate(int64_t bytes);
   bool runRepeatedly(int candidate, int64_t runs);
   Handle captureRuns(int candidate, int64_t runs);
   double timeRuns(int candidate, int64_t runs, void *graph);
@@ -34,6 +34,7 @@ private:
   Device &device;
   Gemm &gemm;
   GemmArguments arguments;
+  PerOperand<void *> outputData = {};
   PerOperand<int64_t> outputBytes = {};
   std::vector<Handle> memory;
   Handle stream, begun, ended;

@@ -106,7 +106,7 @@ void tune(mublasltrt_call &call, const PlannedGemm &planned,
   try {
     // Two threads that timed at once would spoil each other's figures.
     const auto alone = lockSetUp();
-    Trials trials(call.device, planned, arguments);
+    Trials trials(call.target, planned, arguments);
     best = race(trials, planned, microseconds);
   } catch (const Error &error) {
     if (error.status != MUBLASLTRT_OUT_OF_MEMORY)

@@ -11,6 +11,7 @@ from mublaslt_passes.amendments import Amendment
 from mublaslt_passes.batch_siblings import BatchSiblings
 from mublaslt_passes.convert_linalg import ConvertLinalgToMublaslt
 from mublaslt_passes.emulation import ExpandEmulation
+from mublaslt_passes.join_siblings import JoinSiblings
 from mublaslt_passes.kernels import OutlineKernels
 from mublaslt_passes.legalize import Legalize
 from mublaslt_passes.lowering import abi
@@ -78,6 +79,7 @@ class Pipeline(ConvertLinalgToMublaslt):
 
     def _adapt_calls(self, module: ir.Operation, capabilities: Capabilities) -> list[Amendment]:
         BatchSiblings()._run_for(module, capabilities)
+        JoinSiblings()._run_for(module, capabilities)
         emulated = ExpandEmulation()._run_for(module, capabilities)
         legalize = Legalize(numerics=self.numerics, remarks=self.remarks)
         return emulated + legalize._run_for(module, capabilities)

@@ -3,6 +3,7 @@
 from mublaslt_passes.batch_siblings import BatchSiblings
 from mublaslt_passes.convert_linalg import ConvertLinalgToMublaslt
 from mublaslt_passes.emulation import ExpandEmulation
+from mublaslt_passes.join_siblings import JoinSiblings
 from mublaslt_passes.kernels import OutlineKernels
 from mublaslt_passes.legalize import Legalize
 from mublaslt_passes.lowering.convert_runtime import ConvertMublasltToRuntime
@@ -16,6 +17,7 @@ PASSES: dict[str, type[ModulePass]] = {
         ExpandStructured,
         ConvertLinalgToMublaslt,
         BatchSiblings,
+        JoinSiblings,
         ExpandEmulation,
         Legalize,
         OutlineKernels,

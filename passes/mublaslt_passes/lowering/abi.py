@@ -36,6 +36,7 @@ FUNCTIONS: dict[str, tuple[tuple[str, ...], str | None]] = {
     "scratch_release": ((PTR, PTR), None),
     "result": ((PTR, "i32", PTR), PTR),
     "constant": ((PTR, PTR, "i64"), PTR),
+    "prepared": ((PTR, "i32", PTR, "i32", "i64", PTR), PTR),
     "copy": ((PTR, PTR, PTR), "i32"),
     "read": ((PTR, PTR, PTR, "i64"), "i32"),
     "write": ((PTR, PTR, PTR, "i64"), "i32"),

@@ -1,32 +1,127 @@
-"""Tells each matmul whether its weights can be packed once."""
+"""Has the work on weights that never change done once."""
 
 from __future__ import annotations
 
+import itertools
+import math
+from collections.abc import Callable
+
 from mlir import ir
 
+from mublaslt_dialect.ops import MatmulOp
+from mublaslt_dialect.ops.matmul_op import OUTPUTS
+from mublaslt_passes import index_math as im
+from mublaslt_passes.lowering import abi, arrays
 from mublaslt_passes.lowering.arguments import VIEWS
 from mublaslt_passes.lowering.functions import FROZEN, argument_attributes, entry_block
-from mublaslt_passes.traversal import children, defining_op, symbol_name, walk
+from mublaslt_passes.lowering.lifetimes import Lifetime, lifetimes
+from mublaslt_passes.lowering.support import Body, Support
+from mublaslt_passes.traversal import children, defining_op, symbol_name, users, walk
+
+# What is kept may be padded, but not widened: weights are narrow so that they fit.
+_MOST_GROWTH = 1.25
 
 
-def mark_frozen_weights(function: ir.Operation, written: tuple[int, ...]) -> None:
-    attributes = argument_attributes(function)
-    frozen = {
-        argument
-        for index, argument in enumerate(entry_block(function).arguments)
-        if FROZEN in attributes[index] and index not in written
-    }
-    constants = {
-        symbol_name(op)
-        for op in children(function.parent)
-        if op.name == "memref.global" and "constant" in op.attributes
-    }
-    for matmul in walk(function, {"mublaslt.matmul"}):
-        weights = matmul.opview.b
-        while (
-            (op := defining_op(weights)) is not None and op.name in VIEWS and len(op.operands) == 1
-        ):
-            weights = op.operands[0]
-        is_global = op is not None and op.name == "memref.get_global"
-        if weights in frozen or (op and is_global and op.attributes["name"].value in constants):
-            matmul.attributes["frozen_b"] = ir.UnitAttr.get()
+class FrozenWeights:
+    """Constants, and the arguments that the user has declared frozen."""
+
+    def __init__(self, module: ir.Operation, support: Support, on_device: bool) -> None:
+        self._support, self._on_device = support, on_device
+        self._numbers = itertools.count()
+        self._constants = {
+            symbol_name(op)
+            for op in children(module)
+            if op.name == "memref.global" and "constant" in op.attributes
+        }
+
+    def prepare(self, function: ir.Operation, written: tuple[int, ...]) -> None:
+        """Marks each matmul whose B is frozen. On a device, a kernel that makes one runs once."""
+        attributes, block = argument_attributes(function), entry_block(function)
+        frozen = {
+            argument
+            for index, argument in enumerate(block.arguments)
+            if FROZEN in attributes[index] and index not in written
+        }
+
+        def is_frozen(memref: ir.Value) -> bool:
+            while (op := defining_op(memref)) and op.name in VIEWS and len(op.operands) == 1:
+                memref = op.operands[0]
+            if op is not None and op.name == "memref.get_global":
+                return op.attributes["name"].value in self._constants
+            return memref in frozen
+
+        for buffer in lifetimes(block) if self._on_device else ():
+            if launch := _only_writer(buffer.alloc.result, is_frozen):
+                frozen.add(self._fill_once(buffer, launch))
+        for matmul in walk(function, {MatmulOp.OPERATION_NAME}):
+            if is_frozen(matmul.opview.b):
+                matmul.attributes["frozen_b"] = ir.UnitAttr.get()
+
+    def _fill_once(self, buffer: Lifetime, launch: ir.Operation) -> ir.Value:
+        """Replaces the buffer by one that the runtime keeps, and says whether to fill."""
+        sources, of_type = launch.opview.inputs, buffer.alloc.result.type
+
+        def write(body: Body, names: list[str]) -> list[str]:
+            number, items, *memrefs = names
+            pairs = zip(memrefs, sources, strict=True)
+            views = [arrays.view_of_memref(body, name, source.type) for name, source in pairs]
+            given, answer = arrays.store_arrays(body, views), body.slots("i32")
+            size = _bytes(of_type)
+            data = body.runtime("prepared", body.call, number, given, len(views), size, answer)
+            needs_filling = body.value(f"llvm.load {answer} : {abi.PTR} -> i32")
+            times = body.value(f"arith.index_cast {needs_filling} : i32 to index")
+            view = arrays.packed_view(body, data, of_type.element_type, of_type.shape)
+            blocks = body.value(f"arith.muli {items}, {times} : index")
+            return [arrays.memref_of_view(body, view, of_type), blocks]
+
+        with ir.InsertionPoint(launch), launch.location:
+            number = im.constant(next(self._numbers), ir.IntegerType.get_signless(32))
+            items = launch.opview.items
+            kept, launch.operands[0] = self._support.call(
+                "prepared", [number, items, *sources], [of_type, items.type], write
+            )
+        with ir.InsertionPoint.after(buffer.last_user), launch.location:
+            ir.Operation.create("memref.dealloc", [], [kept])
+        buffer.alloc.result.replace_all_uses_with(kept)
+        buffer.alloc.erase()
+        return kept
+
+
+def _only_writer(buffer: ir.Value, is_frozen: Callable[[ir.Value], bool]) -> ir.Operation | None:
+    """The kernel that fills `buffer` from frozen data alone, if only matmuls then read it."""
+    launches = [op for op in users(buffer) if op.name == "mublaslt.launch"]
+    if len(launches) != 1 or not _is_static(buffer):
+        return None
+    (launch,) = launches
+    inputs, readers = launch.opview.inputs, [op for op in users(buffer) if op != launch]
+    is_simple = (
+        launch.block == buffer.owner.operation.block
+        and launch.opview.outputs == [buffer]
+        and not (launch.opview.reads_outs or launch.opview.strided)
+        and all(_is_static(source) and is_frozen(source) for source in inputs)
+        and 0 < _bytes(buffer.type) <= _MOST_GROWTH * sum(_bytes(each.type) for each in inputs)
+        and all(_follows(op, launch) and _only_multiplies(op, buffer) for op in readers)
+    )
+    return launch if is_simple and readers else None
+
+
+def _is_static(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.MemRefType) and value.type.has_static_shape
+
+
+def _bytes(of_type: ir.MemRefType) -> int:
+    return int(math.prod(of_type.shape)) * abi.element_bytes(of_type.element_type)
+
+
+def _follows(op: ir.Operation, earlier: ir.Operation) -> bool:
+    while op.block != earlier.block:
+        op = op.parent
+    return bool(earlier.is_before_in_block(op))
+
+
+def _only_multiplies(op: ir.Operation, memref: ir.Value) -> bool:
+    if op.name in VIEWS:
+        return all(_only_multiplies(user, op.result) for user in users(op.result))
+    return op.name == MatmulOp.OPERATION_NAME and not any(
+        name in OUTPUTS and value == memref for name, value in op.opview.named_operands.items()
+    )

@@ -19,6 +19,8 @@ from mublaslt_passes.kernels.algebra.nodes import (
     TRUE,
     ZERO,
     Node,
+    invariants,
+    node,
     ordered,
 )
 from mublaslt_passes.kernels.device import geometry
@@ -153,12 +155,29 @@ class _Emitter(ValueWriter):
             trips = -(-chunks.attr // teams.size.attr)
             trips = trips if trips <= geometry.MOST_TRIPS else 0
         self._bits_left = _SAVED_BITS // (trips * self.width) if trips else 0
-        for sweep in plan_sweeps(kernel, self._may_save):
+        sweeps = plan_sweeps(kernel, self._may_save)
+        for sweep in self._loading_early(sweeps) if trips else sweeps:
             self._sweep(self._on_lanes(sweep), teams, chunks, trips)
         stores = [[self.ready(n) for n in s[:3]] for s in kernel.stores if s.per_row]
         for buffer, offset, value in stores:
             place = self.element(buffer, offset, value.type)
             self.line(f"if (live && member == 0) {place} = {self.names[value]};")
+
+    def _loading_early(self, sweeps: list[Sweep]) -> list[Sweep]:
+        """Moves later sweeps' loads into the first, so that a thread waits for memory once."""
+        if self.kernel.in_place or len(sweeps) < 2:
+            return sweeps
+        first, *later = sweeps
+        roots = [root for sweep in later for root in sweep.roots]
+        known = {n: n for n in invariants(roots, COLUMN)}
+        for value in ordered(roots, known):
+            is_plain = value.op == "load" and value.args[2] is TRUE and not value.depends & STEP
+            if is_plain and indices.is_bounded(value.args[1]) and self._may_save(value):
+                known[value] = slot = node("saved", value.type, (self.kernel.column,), value)
+                first.saves[slot] = value
+        for sweep in later:
+            sweep.saves = {slot: v for slot, v in sweep.saves.items() if slot not in first.saves}
+        return [first, *(s.mapped(lambda n: scalars.rewrite([n], known)[0]) for s in later)]
 
     def _may_save(self, value: Node) -> bool:
         bits = max(32, BITS[value.type])

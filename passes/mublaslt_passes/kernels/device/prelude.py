@@ -1,6 +1,11 @@
-"""The source that all device kernels share. It includes no header."""
+"""The source that all device kernels share. It includes no header.
+
+A stored module may hold an earlier version of it, which this one is then appended to. So each
+addition goes last, under a guard of its own.
+"""
 
 PRELUDE = r"""
+#ifndef HELPER
 typedef unsigned char u8;
 typedef unsigned short u16;
 typedef unsigned int u32;
@@ -35,7 +40,10 @@ HELPER u64 divide(u64 a, u64 b) { return (a | b) >> 32 ? a / b : (u32)a / (u32)b
 #if NVIDIA_ARCH
 HELPER f32 rounded_product(f32 a, f32 b) { return __fmul_rn(a, b); }
 HELPER f64 rounded_product(f64 a, f64 b) { return __dmul_rn(a, b); }
-HELPER f32 ratio(f32 a, f32 b) { return __fdividef(a, b); }
+HELPER f32 ratio(f32 a, f32 b) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b));
+  return a * b;
+}
 #else
 HELPER f32 ratio(f32 a, f32 b) { return a / b; }
 template <class T> HELPER T rounded_product(T a, T b) {
@@ -119,4 +127,18 @@ template <class T, class Combine> HELPER T across(T value, u32 team, T *shared, 
   return shared[first];
 #endif
 }
+#endif
+
+#ifndef ENCODE_PAIR
+// One instruction rounds two values.
+#if NVIDIA_ARCH >= 800
+#define ENCODE_PAIR(type, codes, values) { \
+  u32 word; \
+  asm("cvt.rn." #type "x2.f32 %0, %1, %2;" : "=r"(word) : "f"((values)[1]), "f"((values)[0])); \
+  asm("mov.b32 {%0, %1}, %2;" : "=h"((codes)[0]), "=h"((codes)[1]) : "r"(word)); }
+#else
+#define ENCODE_PAIR(type, codes, values) \
+  { (codes)[0] = encode_##type((values)[0]); (codes)[1] = encode_##type((values)[1]); }
+#endif
+#endif
 """

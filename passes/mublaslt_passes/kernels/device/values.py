@@ -76,14 +76,26 @@ class ValueWriter(Writer):
                 text = text if value.args[2] is TRUE else f"{args[2]} ? {text} : 0"
                 return self.declare(value.type, text, wide)
             case "packed":
-                name, type = self.fresh("v"), self.pack_type(value.type)
-                text = f"*(const {type} *)&{self.element(value.args[0], value.args[1], value.type)}"
-                if value.args[2] is TRUE:
-                    self.line(f"const {type} {name} = {text};")
-                else:
-                    self.line(f"{type} {name} = {{}}; if ({args[2]}) {name} = {text};")
-                return f"{name}.at[j]"
+                return self._packed(value)
+            case "encode" if wide and self.width % 2 == 0:
+                values = self.declare("f32", args[0], wide).removesuffix("[j]")
+                codes = self.fresh("v")
+                pair = f"ENCODE_PAIR({value.attr}, {codes} + 2 * j, {values} + 2 * j)"
+                self.line(f"u16 {codes}[{self.width}]; EACH({self.width // 2}) {pair}")
+                return f"{codes}[j]"
         return self.declare(value.type, expression(value, args, self._strict), wide)
+
+    def _packed(self, value: Node) -> str:
+        buffer, start, guard, _ = value.args
+        # Half a word takes one instruction to widen. A store to it must be seen to alias, though.
+        as_words = value.type == "i16" and not self._in_place
+        type = f"Pack<u32, {self.width // 2}>" if as_words else self.pack_type(value.type)
+        name, text = self.fresh("v"), f"*(const {type} *)&{self.element(buffer, start, value.type)}"
+        if guard is TRUE:
+            self.line(f"const {type} {name} = {text};")
+        else:
+            self.line(f"{type} {name} = {{}}; if ({self.names[guard]}) {name} = {text};")
+        return f"((u16)({name}.at[j / 2] >> j % 2 * 16))" if as_words else f"{name}.at[j]"
 
     def parameter(self, word: Node) -> str:
         if word.type != "ptr":

@@ -289,7 +289,8 @@ void multiplyWithKernels(const Problem &problem, Product p,
   plan.keepsPanels = reused && plan.tileCols * p.depth <= kMostKeptFloats;
 
   plan.prefetches =
-      !algorithm.swapped && tiling.tileRows() <= kMostRowsToPrefetch;
+      !algorithm.swapped &&
+      (tiling.tileRows() <= kMostRowsToPrefetch || p.depth <= plan.chunk);
 
   Schedule schedule(tiling, team,
                     sharesRows && (plan.keepsPanels || plan.prepacked));

@@ -81,9 +81,8 @@ struct mublasltrt_call : mublasltrt::CallHeader {
   // whether the graph could be made to record the event after it.
   int64_t lastCheckingLaunch = 0;
   bool graphRecordsChecks = false;
-  // In that capture too: the stream that will run the graph, and the tables of
-  // addresses that the graph needs, by what they hold.
-  void *graphStream = nullptr;
+  void *graphStream = nullptr; // The stream that will run that graph.
+  // In any capture: the graph's tables of addresses, by what they hold.
   std::map<std::string, mublasltrt::Handle> graphTables;
   bool waited = false, profiling = false;
   bool prepares = false; // It fills a buffer that later calls will reuse.

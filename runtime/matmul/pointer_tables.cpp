@@ -69,7 +69,7 @@ void fillTables(Target &target, const PlannedGemm &planned, void *tables,
 
 void *provideTables(mublasltrt_call &call, const PlannedGemm &planned,
                     GemmArguments &arguments) {
-  if (call.mode != CallMode::OwnCapture) {
+  if (!call.capturing()) {
     void *tables = call.allocate(tableBytes(planned));
     fillTables(call.target, planned, tables, call.stream, arguments);
     ++call.launches;
@@ -81,10 +81,18 @@ void *provideTables(mublasltrt_call &call, const PlannedGemm &planned,
       reinterpret_cast<const char *>(&described), sizeof described)];
   if (tables) {
     pointAt(tables.get(), planned, arguments);
-  } else {
-    tables = allocateOwned(call.device, tableBytes(planned));
-    fillTables(call.target, planned, tables.get(), call.graphStream, arguments);
+    return nullptr;
   }
+  Handle made = allocateOwned(call.device, tableBytes(planned));
+  if (call.mode == CallMode::OwnCapture) {
+    fillTables(call.target, planned, made.get(), call.graphStream, arguments);
+  } else {
+    // The caller may run its graph on any stream.
+    const Handle stream = call.gpu->createStream();
+    fillTables(call.target, planned, made.get(), stream.get(), arguments);
+    call.device.synchronize(stream.get());
+  }
+  tables = std::move(made);
   return nullptr;
 }
 

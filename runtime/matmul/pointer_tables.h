@@ -15,7 +15,7 @@ void fillTables(Target &target, const PlannedGemm &planned, void *tables,
                 void *stream, GemmArguments &arguments);
 
 // The same for a call. Returns scratch memory to release after the GEMM, or
-// null: the runtime's own graphs keep their tables, and fill them only once.
+// null: a graph keeps its tables, which are filled only once.
 void *provideTables(mublasltrt_call &call, const PlannedGemm &planned,
                     GemmArguments &arguments);
 

@@ -90,6 +90,23 @@ TEST(routes, eachGraphHasItsOwnTables) {
   CHECK_EQUAL(module.counter("graph_captures"), 2);
 }
 
+TEST(routes, theCallersGraphKeepsItsTables) {
+  Matmul matmul = weighted(f32, 8);
+  Module module = matmul.module();
+  const Handle stream = newStream();
+  CHECK(gpu().beginCapture(stream.get()));
+  module.run([&](auto *call, auto *) { matmul.execute(call); }, {}, {},
+             stream.get(), /*wait=*/false);
+  const Handle graph = gpu().endCapture(stream.get());
+  for (int round = 0; round < 2; ++round) {
+    weighted(f32, 8).runAndCheck(module);
+    matmul.operands[role::a].randomize();
+    gpu().launchGraph(graph.get(), stream.get());
+    succeed(mublasltrt_synchronize(nullptr, 0, stream.get()));
+    matmul.compare(matmul.expected());
+  }
+}
+
 TEST(routes, aShortProductOfManyTilesTakesNoWorkspace) {
   if (!onCuda)
     return;

@@ -136,6 +136,20 @@ def test_only_weights_that_never_change_are_joined_once(weights, target):
     assert kernels == (2 if weights == "ordinary" and target != "host" else 1)
 
 
+@pytest.mark.gpu
+def test_frozen_weights_with_other_strides_are_packed_once():
+    torch = pytest.importorskip("torch")
+    program = Projections(5, 7, (12, 4, 4), (0, 0, 0), False)
+    function = ml.compile(program.source(), "cuda", frozen=[1, 2, 3])
+    x = integers((5, 7), 0)
+    weights = [torch.from_numpy(each.T.copy()).cuda().T for each in program.weights]
+    copies = []
+    for _ in range(3):
+        np.testing.assert_array_equal(function(x, *weights).cpu(), program.expected(x))
+        copies.append(function.counters()["copies"])
+    assert copies == [3, 3, 3]
+
+
 def test_another_array_may_replace_a_frozen_one(target):
     program = Projections(5, 7, (12, 4, 4), (1, 1, 1), False)
     function = ml.compile(program.source(), target, frozen=range(1, 7))

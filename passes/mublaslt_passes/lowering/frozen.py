@@ -60,6 +60,12 @@ class FrozenWeights:
     def _fill_once(self, buffer: Lifetime, launch: ir.Operation) -> ir.Value:
         """Replaces the buffer by one that the runtime keeps, and says whether to fill."""
         sources, of_type = launch.opview.inputs, buffer.alloc.result.type
+        packed_types = [source.type for source in sources]
+        # Otherwise the entry would pack an argument that has other strides, in every call.
+        for source in sources:
+            is_its_own = defining_op(source) is None and users(source) == [launch]
+            if is_its_own and source.type == arrays.packed_type(source.type):
+                source.set_type(arrays.strided_type(source.type))
 
         def write(body: Body, names: list[str]) -> list[str]:
             number, items, *memrefs = names
@@ -72,19 +78,39 @@ class FrozenWeights:
             times = body.value(f"arith.index_cast {needs_filling} : i32 to index")
             view = arrays.packed_view(body, data, of_type.element_type, of_type.shape)
             blocks = body.value(f"arith.muli {items}, {times} : index")
-            return [arrays.memref_of_view(body, view, of_type), blocks]
+            inputs = [
+                name if source.type == wanted else _packed_if(body, needs_filling, each, wanted)
+                for name, source, each, wanted in zip(
+                    memrefs, sources, views, packed_types, strict=True
+                )
+            ]
+            return [arrays.memref_of_view(body, view, of_type), blocks, *inputs]
 
         with ir.InsertionPoint(launch), launch.location:
             number = im.constant(next(self._numbers), ir.IntegerType.get_signless(32))
             items = launch.opview.items
-            kept, launch.operands[0] = self._support.call(
-                "prepared", [number, items, *sources], [of_type, items.type], write
+            kept, launch.operands[0], *inputs = self._support.call(
+                "prepared", [number, items, *sources], [of_type, items.type, *packed_types], write
             )
+        for position, source in enumerate(inputs, start=2):
+            launch.operands[position] = source
         with ir.InsertionPoint.after(buffer.last_user), launch.location:
             ir.Operation.create("memref.dealloc", [], [kept])
         buffer.alloc.result.replace_all_uses_with(kept)
         buffer.alloc.erase()
         return kept
+
+
+def _packed_if(body: Body, flag: str, view: arrays.View, of_type: ir.MemRefType) -> str:
+    """The view as a packed memref, which may be read only if `flag` is not 0."""
+    given = arrays.store_arrays(body, [view])
+    condition = body.value(f"arith.cmpi ne, {flag}, {body.constant(0, 'i32')} : i32")
+    data = body.value(f"scf.if {condition} -> {abi.PTR} {{")
+    packed = body.runtime("packed", body.call, given, min(abi.element_bytes(view.element), 8))
+    body.do(f"scf.yield {packed} : {abi.PTR} }} else {{ scf.yield {view.data} : {abi.PTR} }}")
+    return arrays.memref_of_view(
+        body, arrays.packed_view(body, data, view.element, view.sizes), of_type
+    )
 
 
 def _only_writer(buffer: ir.Value, is_frozen: Callable[[ir.Value], bool]) -> ir.Operation | None:

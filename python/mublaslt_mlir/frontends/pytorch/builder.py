@@ -61,6 +61,9 @@ class Value(Spec):
 
     def compare(self, predicate: str, other: Operand) -> Value:
         right = self.builder.tensor(other, self.dtype)
+        if predicate == "eq" and self.dtype.is_floating_point and self.shape == right.shape:
+            # torch-mlir folds x == x to true, which is wrong for NaN.
+            return self.compare("ne", right).apply("bitwise_xor.Tensor", True)
         shape = broadcast_shape(self.shape, right.shape)
         return self.builder.op(f"{predicate}.Tensor", [self, right], shape, torch.bool)
 

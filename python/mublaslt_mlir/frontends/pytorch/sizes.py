@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import sympy  # type: ignore[import-untyped]
 import torch
-from torch.fx import Graph, Node, Proxy
-from torch.fx.proxy import GraphAppendingTracer
+from torch.fx import Graph, Node
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
@@ -53,7 +52,27 @@ class InputSizes:
         return source if axis is None else self._graph.call_method("size", (source, axis))
 
     def _compute(self, size: sympy.Expr) -> Any:
-        tracer = GraphAppendingTracer(self._graph)
         symbols = sorted(size.free_symbols, key=str)
-        values = {symbol: Proxy(self.node(symbol), tracer) for symbol in symbols}
-        return sympy_interp(PythonReferenceAnalysis, values, size).node
+        values = {symbol: self.node(symbol) for symbol in symbols}
+        return sympy_interp(_Recorder(self._graph), values, size)
+
+
+class _Recorder:
+    """Adds each step of a size's formula to a graph. FX's proxies cannot follow `ceil(n / 3)`."""
+
+    constant = staticmethod(PythonReferenceAnalysis.constant)
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+
+    def __getattr__(self, name: str) -> Callable[..., Node]:
+        operation = getattr(PythonReferenceAnalysis, name)
+
+        # FX would print a function of PyTorch's as a path, and a static method has none.
+        def size_arithmetic(*operands: Any) -> Any:
+            result = operation(*operands)
+            if isinstance(result, sympy.Number):
+                return int(result) if result.is_Integer else float(result)
+            return result
+
+        return lambda *operands: self._graph.call_function(size_arithmetic, operands)

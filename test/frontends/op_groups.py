@@ -1,5 +1,6 @@
 """Functions that between them use every op on the allow-list. Each is one graph."""
 
+import functools
 import math
 
 import torch
@@ -25,6 +26,26 @@ def arithmetic(x, y):
     }
 
 
+def activations(x, slope):
+    return {
+        "elu": [F.elu(x), F.elu(x * 2, 0.5, inplace=True), F.selu(x), F.celu(x, 0.7)],
+        "soft": [F.softplus(x), F.softplus(x, 3, 1), F.mish(x), F.logsigmoid(x), x.expm1()],
+        "others": [F.prelu(x, slope), x.abs().log1p(), x.sign(), F.glu(x[:, 1:7])],
+    }
+
+
+def losses(x, y):
+    weights = {"weight": y[0].detach().abs(), "pos_weight": y[1].detach().abs()}
+    functions = [
+        F.l1_loss,
+        functools.partial(F.huber_loss, delta=0.7),
+        functools.partial(F.smooth_l1_loss, beta=0.7),
+        F.binary_cross_entropy_with_logits,
+        functools.partial(F.binary_cross_entropy_with_logits, **weights),
+    ]
+    return [f(x, y.sigmoid(), reduction=r) for f in functions for r in ("none", "mean", "sum")]
+
+
 def selection(x, y):
     above = x > y
     predicates = (torch.eq, torch.ne, torch.lt, torch.le, torch.gt, torch.ge)
@@ -39,6 +60,9 @@ def selection(x, y):
         "masks": [~above, above & (x > 0), above | (x > 0), above ^ (x > 0), x.logical_not()],
         "ordered masks": [above > (x > 0), above * (x > 0), above * x],
         "reduced": [x.amax(1), x.amin(0), y.amax(0), x.max(), x.min()],
+        "located": [*x.max(0), *y.min(1), x.argmax(1), y.argmin(), y[:, :8].argmax(1, True)],
+        "finite": [x.nan_to_num(), x.nan_to_num(1, 2, -3), x.sign()],
+        "limits": [F.elu(x), F.softplus(x), F.logsigmoid(x), x.logsumexp(0), x.logsumexp(1)],
     }
 
 
@@ -64,6 +88,7 @@ def views(x):
         *(x.permute(2, 0, 1), x[0].t(), x[:, :1].expand(2, b, s, d), aten.alias(x)),
         *(x[1:], x[:, -2:], x[:, :-1], x[..., 1::2], x[..., -99:], x[:, -1], x[1], x[0, 0, 0]),
         *(*x.split(d // 2, -1), *x.split([1, s - 1], 1), *x[:, :2].unbind(1)),
+        *(*x.unsafe_split(d // 2, -1), *x.unsafe_split_with_sizes([1, s - 1], 1)),
     ]
     return [each * 2 for each in viewed]
 
@@ -72,10 +97,13 @@ def copies(x):
     written = x * 1
     written[:, 1:3] = 7.0
     written[0] = x[1]
+    written[:, :, 1::3] = -x[:, :, 1::3]
     return [
         *(torch.cat([x, x * 2], 1), torch.cat([x, x.new_empty(0), x.double()], -1), written),
         *(torch.stack([x, -x], 1), F.pad(x, (1, 2, 0, 1), value=3.0), x[0].repeat(2, 1, 3)),
         *(x.tril(), x.triu(1), x.transpose(0, 2).contiguous(), x + x.new_tensor([2.0])),
+        *(x.flip(0, 2), x[:2, :3].roll((1, -4), (0, 1)), x[:2, :3, :4].roll(5)),
+        *(F.pad(x, (-1, -2, 0, -1)), F.pad(x[..., :4], (2, -1))),
     ]
 
 
@@ -103,12 +131,14 @@ def reductions(x, target):
     return {
         "sums": [x.sum(), x.sum(1), x.sum((0, 2), keepdim=True), x.mean(), x.mean(-1)],
         "spread": [x.var(-1), x.var((0, 1), correction=0), torch.linalg.vector_norm(x, dim=1)],
+        "more spread": [x.std(1), x.logsumexp((0, 2))],
+        "groups": [F.group_norm(x[:, :4], 2, weight[:4], -weight[4:8]), F.group_norm(x[:, :4], 1)],
         "softmax": [x.softmax(-1), x.softmax(0), x.log_softmax(1), aten._safe_softmax(x, -1)],
         "norms": [F.layer_norm(x, x.shape[-1:], weight, -weight), F.layer_norm(x, x.shape[1:])],
         "rms": F.rms_norm(x, x.shape[-1:], weight),
         "mse": [F.mse_loss(x, x * x, reduction=r) for r in ("none", "mean", "sum")],
         "nll": [F.nll_loss(rows, target, reduction=r, ignore_index=2) for r in ("none", "mean")],
-        "parts": [x[:, 1:3] * 2, x[:, -1] * 2],
+        "parts": [x[:, 1:3] * 2, x[:, -1] * 2, x[:, 1::2] * 2, x[..., ::3] * 2],
     }
 
 
@@ -151,6 +181,8 @@ def targets(count):
 # For each group, its inputs at a given `n`, which only dynamic axes depend on.
 GROUPS = {
     arithmetic: lambda n: (random(n, 7), random(7)),
+    activations: lambda n: (random(n, 7) * 3, random(7)),
+    losses: lambda n: (random(n, 7), random(n, 7)),
     selection: lambda n: torch.meshgrid(*[torch.tensor(SPECIAL + [2.0] * n)] * 2, indexing="ij"),
     integers: lambda n: (torch.randint(-5, 6, (n, 7)), random(n, 7)),
     views: lambda n: (random(n, n + 2, 8),),

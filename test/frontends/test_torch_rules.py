@@ -3,12 +3,24 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from op_groups import GROUPS, arithmetic, named, products, random, reductions, vision
+from op_groups import (
+    GROUPS,
+    activations,
+    arithmetic,
+    losses,
+    named,
+    products,
+    random,
+    reductions,
+    vision,
+)
 from torch_checks import Compiled, assert_same, check, check_gradients, results_and_gradients
 
 import mublaslt_mlir as ml
 from mublaslt_mlir.frontends.pytorch import graph_compiler, nodes
 from mublaslt_mlir.frontends.pytorch.rules import RULES
+
+DIFFERENTIATED = arithmetic, activations, losses, reductions
 
 
 @pytest.mark.parametrize("group", GROUPS, ids=named)
@@ -28,7 +40,7 @@ def test_dynamic_shapes(group):
     assert compiled.uncompiled <= {"aten.new_empty"}, compiled.report
 
 
-@pytest.mark.parametrize("group", [arithmetic, reductions, products], ids=named)
+@pytest.mark.parametrize("group", [*DIFFERENTIATED, products], ids=named)
 def test_gradients(group):
     inputs = [x.double().requires_grad_() if x.is_floating_point() else x for x in GROUPS[group](3)]
     compiled = check_gradients(group, *inputs, tolerance=1e-11)
@@ -79,7 +91,7 @@ def test_every_rule_is_used_above(monkeypatch):
     monkeypatch.setattr(graph_compiler.GraphCompiler, "run", note_ops)
     for group, make in GROUPS.items():
         inputs = make(3)
-        if group in (arithmetic, reductions):
+        if group in DIFFERENTIATED:
             inputs = [x.requires_grad_(x.is_floating_point()) for x in inputs]
             results_and_gradients(Compiled(group), inputs)
         else:

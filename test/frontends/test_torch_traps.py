@@ -31,6 +31,46 @@ def test_a_dynamic_size_that_is_one_broadcasts():
     check(function, torch.randn(5, 7), torch.randn(6, 7), torch.randn(7, 3), dynamic=True)
 
 
+def test_dynamic_sizes_that_pass_through_floats():
+    def function(x, w):
+        rows, y = x.shape[0], x @ w
+        capacities = math.ceil(rows * 1.25 / 4), int(rows**0.5), round(rows / 2), (rows + 3) // 4
+        return [y[:size] / size for size in capacities]
+
+    compiled = Compiled(function, dynamic=True)
+    for rows in (8, 13, 17):
+        x, w = torch.randn(rows, 7), torch.randn(7, 3)
+        assert_same(compiled(x, w), function(x, w))
+    assert (len(compiled.graphs), compiled.uncompiled) == (1, set())
+
+
+def test_a_nan_is_not_equal_to_itself():
+    def function(x):
+        return x == x, x == x.clone(), x[1] == x[1], torch.where(x == x, x, 2.0)
+
+    assert not check(function, torch.tensor([1.0, math.nan, math.inf])).uncompiled
+
+
+def test_recurrent_cells_are_one_region():
+    lstm, gru = nn.LSTMCell(7, 11), nn.GRUCell(11, 3)
+
+    def function(x):
+        return gru(lstm(x[1], lstm(x[0]))[0])
+
+    compiled = check_gradients(function, torch.randn(2, 5, 7, requires_grad=True))
+    assert ([graph.regions for graph in compiled.graphs], compiled.uncompiled) == ([1, 1], set())
+
+
+def test_a_group_norm_with_channels_last_stays_in_pytorch():
+    def function(x):
+        return F.silu(F.group_norm(x, 2)) * 2
+
+    x = torch.randn(2, 6, 3, 5)
+    assert not check(function, x).uncompiled
+    last = x.contiguous(memory_format=torch.channels_last)
+    assert check(function, last).uncompiled == {"aten.native_group_norm"}
+
+
 def test_a_backward_graph_that_returns_none():
     x, w = torch.randn(5, 7), torch.randn(7, 3, requires_grad=True)
     check_gradients(lambda x, w: (x @ w).tanh(), x, w).assert_matmuls_lowered()

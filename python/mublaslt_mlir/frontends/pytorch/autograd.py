@@ -31,6 +31,7 @@ _DECOMPOSED = (
     "hardswish_backward",
     "hardtanh_backward",
     "glu",
+    "glu_backward",
     "lerp",
 )
 

@@ -9,7 +9,7 @@ from ..checks import warn_of_fallback
 from .nodes import aten_name, display_name, is_getitem, kind_of, mutates, tensors_of
 from .rules import Kind
 from .sizes import InputSizes
-from .specs import UnsupportedError
+from .specs import UnsupportedError, memory_order
 from .translate import translate_alone
 
 TARGETS = {"cpu": "host", "cuda": "cuda", "musa": "musa"}
@@ -28,6 +28,7 @@ def refusals(graph: Graph) -> dict[Node, str]:
             program = translate_alone(node)
             sizes.check(each for each in program.arguments if not isinstance(each, Node))
             _check_device(node)
+            _check_layout(node)
         except UnsupportedError as error:
             reasons[node] = str(error)
         except Exception as error:
@@ -46,6 +47,13 @@ def _check_device(node: Node) -> None:
     for device in devices:
         if device.type not in TARGETS:
             raise UnsupportedError(f"there is no target for the device {device.type}")
+
+
+def _check_layout(node: Node) -> None:
+    if "native_group_norm" in (aten_name(node) or ""):
+        orders = [memory_order(tensor) for tensor in tensors_of(node)]
+        if any(order != sorted(order) for order in orders):
+            raise UnsupportedError("PyTorch's group norm is faster with channels last")
 
 
 def _index_arithmetic(graph: Graph) -> dict[Node, str]:

@@ -1,6 +1,6 @@
 """The allow-list: how each ATen op that a region may hold is written. The rest stay in PyTorch."""
 
-from . import indexing, matmuls, normalization, pointwise, reductions, shapes
+from . import activations, indexing, losses, matmuls, normalization, pointwise, reductions, shapes
 from .table import RULES, Call, Kind, Rule
 
 __all__ = [
@@ -8,7 +8,9 @@ __all__ = [
     "Call",
     "Kind",
     "Rule",
+    "activations",
     "indexing",
+    "losses",
     "matmuls",
     "normalization",
     "pointwise",

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..builder import Operand, Value
 from ..layout import reshape, resized
-from ..specs import Size
+from ..specs import Size, UnsupportedError
 from .reductions import axes_of, extreme, mean, total
 from .table import Call, rule, widen
 
@@ -57,15 +57,24 @@ def _affine(x: Value, weight: Value | None, bias: Value | None) -> Value:
     return x if bias is None else x + bias
 
 
+def _normalized(x: Value, axes: list[int], eps: Operand) -> tuple[Value, Value, Value]:
+    """With the mean and the reciprocal of the deviation."""
+    centre = mean(x, axes)
+    centred = x - centre
+    scale = (mean(centred * centred, axes) + eps).apply("rsqrt")
+    return centred * scale, centre, scale
+
+
+def _through_normalization(grad: Value, normal: Value, scale: Value, axes: list[int]) -> Value:
+    return (grad - mean(grad, axes) - normal * mean(grad * normal, axes)) * scale
+
+
 @rule("native_layer_norm")
 def _layer_norm(
     call: Call, x: Value, shape: list[Size], weight: Value | None, bias: Value | None, eps: Operand
 ) -> tuple[Value, Value, Value]:
-    axes, x = _trailing_axes(x, shape), widen(x)
-    centre = mean(x, axes)
-    centred = x - centre
-    scale = (mean(centred * centred, axes) + eps).apply("rsqrt")
-    return _affine(centred * scale, weight, bias), centre, scale
+    normal, centre, scale = _normalized(widen(x), _trailing_axes(x, shape), eps)
+    return _affine(normal, weight, bias), centre, scale
 
 
 @rule("native_layer_norm_backward")
@@ -81,13 +90,61 @@ def _layer_norm_backward(
 ) -> tuple[Value, Value, Value]:
     axes, grad = _trailing_axes(x, shape), widen(grad)
     normal = (widen(x) - centre) * scale
-    weighted = _affine(grad, weight, None)
-    grad_x = (weighted - mean(weighted, axes) - normal * mean(weighted * normal, axes)) * scale
+    grad_x = _through_normalization(_affine(grad, weight, None), normal, scale, axes)
     rows, row_shape = range(axes[0]), x.shape[axes[0] :]
     return (
         grad_x,
         reshape(total(grad * normal, rows), row_shape),
         reshape(total(grad, rows), row_shape),
+    )
+
+
+def _by_groups(x: Value, groups: int, channels: Size, places: Size = 1, batch: Size = 1) -> Value:
+    if not (isinstance(groups, int) and isinstance(channels, int)):
+        raise UnsupportedError("its channels or groups are dynamic")
+    return reshape(widen(x), (batch, groups, channels // groups, places))
+
+
+@rule("native_group_norm")
+def _group_norm(
+    call: Call,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    batch: Size,
+    channels: Size,
+    places: Size,
+    groups: int,
+    eps: Operand,
+) -> tuple[Value, Value, Value]:
+    normal, centre, scale = _normalized(_by_groups(x, groups, channels, places, batch), [2, 3], eps)
+    weight, bias = (each and _by_groups(each, groups, channels) for each in (weight, bias))
+    y = reshape(_affine(normal, weight, bias), x.shape)
+    return y, reshape(centre, (batch, groups)), reshape(scale, (batch, groups))
+
+
+@rule("native_group_norm_backward")
+def _group_norm_backward(
+    call: Call,
+    grad: Value,
+    x: Value,
+    centre: Value,
+    scale: Value,
+    weight: Value | None,
+    batch: Size,
+    channels: Size,
+    places: Size,
+    groups: int,
+    *_: Any,
+) -> tuple[Value, Value, Value]:
+    grad, grouped = (_by_groups(each, groups, channels, places, batch) for each in (grad, x))
+    centre, scale = (reshape(each, (batch, groups, 1, 1)) for each in (centre, scale))
+    normal = (grouped - centre) * scale
+    weighted = _affine(grad, weight and _by_groups(weight, groups, channels), None)
+    return (
+        reshape(_through_normalization(weighted, normal, scale, [2, 3]), x.shape),
+        reshape(total(grad * normal, [0, 3]), (channels,)),
+        reshape(total(grad, [0, 3]), (channels,)),
     )
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import torch
 
@@ -14,8 +13,10 @@ from ..layout import full
 from ..specs import UnsupportedError, wide
 from .table import Call, is_integral, is_number, rule, scaled, widen
 
-_GELU_TANH_SCALE = math.sqrt(2 / math.pi)
-_GELU_TANH_CUBIC = 0.044715
+_UNARY = (
+    *("abs", "neg", "relu", "sqrt", "rsqrt"),
+    *("exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos"),
+)
 
 
 def _numeric(call: Call, operand: Operand) -> Value:
@@ -28,7 +29,7 @@ def _unary(op: str, call: Call, x: Value) -> Value:
     return _numeric(call, x).apply(op)
 
 
-for _op in ("abs", "neg", "exp", "log", "sqrt", "rsqrt", "tanh", "erf", "sin", "cos", "relu"):
+for _op in _UNARY:
     rule(_op)(functools.partial(_unary, _op))
 
 
@@ -178,78 +179,19 @@ def _clamp(call: Call, x: Value, low: Operand | None, high: Operand | None) -> V
     return value if high is None else _extreme("lt", value, call.widened(high))
 
 
-def _logistic(x: Value) -> Value:
-    return 1 / ((-x).apply("exp") + 1)
+@rule("sign", "sgn")
+def _sign(call: Call, x: Value) -> Value:
+    x = _numeric(call, x)
+    return x.compare("gt", 0).to(x.dtype) - x.compare("lt", 0)
 
 
-@rule("sigmoid")
-def _sigmoid(call: Call, x: Value) -> Value:
-    return _logistic(call.widened(x))
-
-
-@rule("silu")
-def _silu(call: Call, x: Value) -> Value:
-    return _logistic(widen(x)) * widen(x)
-
-
-@rule("leaky_relu")
-def _leaky_relu(call: Call, x: Value, slope: Operand) -> Value:
-    return widen(x).where(widen(x).compare("gt", 0), widen(x) * slope)
-
-
-def _gelu_tanh_term(x: Value) -> Value:
-    return ((x + x * x * x * _GELU_TANH_CUBIC) * _GELU_TANH_SCALE).apply("tanh")
-
-
-def _normal_cdf(x: Value) -> Value:
-    return ((x * math.sqrt(0.5)).apply("erf") + 1) * 0.5
-
-
-@rule("gelu")
-def _gelu(call: Call, x: Value, approximate: str) -> Value:
-    # Written out, since torch-mlir's tanh form has 0.797724 for sqrt(2 / pi).
-    x = widen(x)
-    return x * ((_gelu_tanh_term(x) + 1) * 0.5 if approximate == "tanh" else _normal_cdf(x))
-
-
-@rule("gelu_backward")
-def _gelu_backward(call: Call, grad: Value, x: Value, approximate: str) -> Value:
-    x = widen(x)
-    if approximate == "tanh":
-        tanh = _gelu_tanh_term(x)
-        inner_slope = (x * x * (3 * _GELU_TANH_CUBIC) + 1) * _GELU_TANH_SCALE
-        slope = (tanh + 1) * 0.5 + x * 0.5 * (1 - tanh * tanh) * inner_slope
-    else:
-        slope = _normal_cdf(x) + x * ((x * x * -0.5).apply("exp") * (1 / math.sqrt(2 * math.pi)))
-    return widen(grad) * slope
-
-
-@rule("threshold_backward")
-def _threshold_backward(call: Call, grad: Value, x: Value, threshold: Operand) -> Value:
-    return call.builder.tensor(0, grad.dtype).where(widen(x).compare("le", threshold), grad)
-
-
-@rule("leaky_relu_backward")
-def _leaky_relu_backward(call: Call, grad: Value, x: Value, slope: Operand, *_: Any) -> Value:
-    return widen(grad).where(widen(x).compare("gt", 0), widen(grad) * slope)
-
-
-@rule("tanh_backward")
-def _tanh_backward(call: Call, grad: Value, y: Value) -> Value:
-    return widen(grad) * (1 - widen(y) * widen(y))
-
-
-@rule("sigmoid_backward")
-def _sigmoid_backward(call: Call, grad: Value, y: Value) -> Value:
-    return widen(grad) * (1 - widen(y)) * widen(y)
-
-
-@rule("silu_backward")
-def _silu_backward(call: Call, grad: Value, x: Value) -> Value:
-    logistic = _logistic(widen(x))
-    return widen(grad) * logistic * (widen(x) * (1 - logistic) + 1)
-
-
-@rule("native_dropout_backward")
-def _apply_mask(call: Call, x: Value, mask: Value, scale: Operand) -> Value:
-    return widen(x) * mask * scale
+@rule("nan_to_num")
+def _nan_to_num(
+    call: Call, x: Value, nan: Operand | None, high: Operand | None, low: Operand | None
+) -> Value:
+    if is_integral(x.dtype):
+        return x
+    largest = torch.finfo(x.dtype).max
+    result = x.where(widen(x).compare("eq", x), 0 if nan is None else nan)
+    result = result.where(widen(x).compare("ne", math.inf), largest if high is None else high)
+    return result.where(widen(x).compare("ne", -math.inf), -largest if low is None else low)

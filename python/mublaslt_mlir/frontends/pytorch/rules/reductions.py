@@ -1,7 +1,9 @@
-"""Sums, extremes and losses."""
+"""Sums and extremes."""
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,9 +12,7 @@ import torch
 from ..builder import Value
 from ..layout import positions, reshape, resized
 from ..specs import Shape, Size, Spec, UnsupportedError, product, wide
-from .table import Call, axis_of, is_integral, rule, widen
-
-_NO_REDUCTION, _MEAN = 0, 1
+from .table import Call, axis_of, rule, widen
 
 
 def axes_of(x: Value, dims: Sequence[int] | int | None) -> list[int]:
@@ -113,6 +113,11 @@ def _var(call: Call, x: Value, dims: list[int] | None, correction: Any, *_: Any)
     return reshape(total(centred * centred, axes) / freedom, call.shape)
 
 
+@rule("std.correction")
+def _std(call: Call, *arguments: Any) -> Value:
+    return _var(call, *arguments).apply("sqrt")
+
+
 @rule("linalg_vector_norm")
 def _norm(call: Call, x: Value, order: float, dims: list[int] | None, *_: Any) -> Value:
     if order != 2:
@@ -121,57 +126,33 @@ def _norm(call: Call, x: Value, order: float, dims: list[int] | None, *_: Any) -
     return reshape(total(x * x, axes_of(x, dims)).apply("sqrt"), call.shape)
 
 
-@rule("mse_loss")
-def _mse_loss(call: Call, x: Value, target: Value, reduction: int) -> Value:
-    error = call.widened(x) - call.widened(target)
-    if reduction == _NO_REDUCTION:
-        return error * error
-    reduce = mean if reduction == _MEAN else total
-    return reshape(reduce(error * error, axes_of(error, None)), ())
+@rule("logsumexp")
+def _logsumexp(call: Call, x: Value, dims: list[int], *_: Any) -> Value:
+    axes, x = axes_of(x, dims), _accumulated(call, x)
+    peak = extreme("max", x, axes)
+    shift = peak.where(peak.apply("abs").compare("ne", math.inf), 0)
+    return reshape(total((x - shift).apply("exp"), axes).apply("log") + shift, call.shape)
 
 
-@rule("mse_loss_backward")
-def _mse_loss_backward(call: Call, grad: Value, x: Value, target: Value, reduction: int) -> Value:
-    slope = (call.widened(x) - call.widened(target)) * 2 * call.widened(grad)
-    return slope / product(x.shape) if reduction == _MEAN else slope
-
-
-def _check_nll(x: Value, target: Value, weight: Value | None) -> None:
-    if weight is not None or len(x.shape) != 2 or not is_integral(target.dtype):
-        raise UnsupportedError("it has class weights, or no batch axis")
-
-
-@rule("nll_loss_forward")
-def _nll_loss(
-    call: Call, x: Value, target: Value, weight: Value | None, reduction: int, ignored: int
+def _located_extreme(
+    op: str, call: Call, x: Value, dim: int | None, *_: Any
 ) -> tuple[Value, Value]:
-    _check_nll(x, target, weight)
-    column = reshape(target, (x.shape[0], 1))
-    counted = column.compare("ne", ignored)
-    operands = [x, 1, column.where(counted, 0), False]
-    losses = (-widen(call.builder.op("gather", operands, column.shape, x.dtype))).where(counted, 0)
-    if reduction == _NO_REDUCTION:
-        return reshape(losses, call.shape), call.builder.tensor(0, x.dtype)
-    rows = reshape(total(counted.to(losses.dtype), [0]), ())
-    loss = reshape(total(losses, [0]), ())
-    return loss / rows if reduction == _MEAN else loss, rows
+    """The extreme along an axis, and where it first occurs. A NaN beats every number."""
+    if x.dtype == torch.bool:
+        raise UnsupportedError("it does arithmetic on booleans")
+    if dim is None or not x.shape:
+        x, dim = reshape(x, (product(x.shape),)), 0
+    axis, x = axis_of(x, dim), widen(x)
+    best = extreme(op, x, [axis])
+    is_best = x.compare("eq", best).apply("bitwise_or.Tensor", x.compare("ne", x))
+    places = positions(call.builder, x.shape, axis).where(is_best, x.shape[axis])
+    return reshape(best, call.shape), reshape(extreme("min", places, [axis]), call.shape)
 
 
-@rule("nll_loss_backward")
-def _nll_loss_backward(
-    call: Call,
-    grad: Value,
-    x: Value,
-    target: Value,
-    weight: Value | None,
-    reduction: int,
-    ignored: int,
-    rows: Value,
-) -> Value:
-    _check_nll(x, target, weight)
-    column = reshape(target, (x.shape[0], 1))
-    slope = -widen(reshape(grad, column.shape) if reduction == _NO_REDUCTION else grad)
-    if reduction == _MEAN:
-        slope = slope / rows
-    chosen = positions(call.builder, x.shape, 1).compare("eq", column)
-    return slope.where(column.compare("ne", ignored), 0).where(chosen, 0)
+def _place_of_extreme(op: str, call: Call, *arguments: Any) -> Value:
+    return _located_extreme(op, call, *arguments)[1]
+
+
+for _op in ("max", "min"):
+    rule(f"{_op}.dim")(functools.partial(_located_extreme, _op))
+    rule(f"arg{_op}")(functools.partial(_place_of_extreme, _op))

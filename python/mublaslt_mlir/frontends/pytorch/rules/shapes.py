@@ -9,7 +9,7 @@ import torch
 
 from ..builder import Operand, Value
 from ..layout import expand, full, iota, narrow, permute, positions, reshape, resized
-from ..specs import Size, Spec, UnsupportedError, simplified
+from ..specs import Size, Spec, UnsupportedError, product, simplified
 from .table import Call, Kind, axis_of, is_number, rule, scaled
 
 
@@ -62,6 +62,7 @@ def _select(call: Call, x: Value, dim: int, index: Size) -> Value:
 
 
 @rule("split.Tensor", "split_with_sizes", kind=Kind.FREE)
+@rule("unsafe_split.Tensor", "unsafe_split_with_sizes", kind=Kind.FREE)
 def _split(call: Call, x: Value, sizes: Any, dim: int) -> list[Value]:
     axis, start, parts = axis_of(x, dim), 0, []
     for spec in call.results:
@@ -105,11 +106,13 @@ def _slice_scatter(
     call: Call, base: Value, part: Value, dim: int, start: Size, end: Size, step: int
 ) -> Value:
     axis = axis_of(base, dim)
-    if step != 1:
-        raise UnsupportedError("it has a step")
+    if not isinstance(step, int):
+        raise UnsupportedError("its step is dynamic")
     if part.shape == base.shape:
         return part
     first = _from_start(start, base.shape[axis])
+    if step != 1:
+        part = _spread_over(base, part, axis, first, step)
     last = simplified(first + part.shape[axis])
     after = simplified(base.shape[axis] - last)
     pieces = [
@@ -118,6 +121,21 @@ def _slice_scatter(
         narrow(base, axis, last, after) if after != 0 else None,
     ]
     return _cat(call, pieces, axis)
+
+
+def _spread_over(base: Value, part: Value, axis: int, first: Size, step: int) -> Value:
+    """The range of `base` from `first` on that ends once `part` has filled every `step`th place."""
+    count, before, after = part.shape[axis], part.shape[:axis], part.shape[axis + 1 :]
+    length = simplified((count - 1) * step + 1)
+
+    def flattened(blocks: Value) -> Value:
+        whole = expand(blocks, (*before, count, step, *after))
+        return narrow(reshape(whole, (*before, simplified(count * step), *after)), axis, 0, length)
+
+    repeated = reshape(part.to(base.dtype), (*before, count, 1, *after))
+    places = positions(base.builder, (*before, count, step, *after), axis + 1)
+    is_first = flattened(places).compare("eq", 0)
+    return flattened(repeated).where(is_first, narrow(base, axis, first, length))
 
 
 @rule("select_scatter")
@@ -140,13 +158,18 @@ def _select_backward(call: Call, grad: Value, sizes: Any, dim: int, index: Size)
 
 @rule("constant_pad_nd")
 def _pad(call: Call, x: Value, padding: list[Size], fill: Operand) -> Value:
-    if not all(isinstance(amount, int) and amount >= 0 for amount in padding):
-        raise UnsupportedError("its padding is dynamic or negative")
+    if not all(isinstance(amount, int) for amount in padding):
+        raise UnsupportedError("its padding is dynamic")
     for pair in range(len(padding) // 2):
         axis, amounts = len(x.shape) - 1 - pair, padding[2 * pair : 2 * pair + 2]
+        cuts = [max(-amount, 0) for amount in amounts]
+        kept = simplified(x.shape[axis] - sum(cuts))
+        if min(amounts) < 0 < max(amounts) and not sympy.sympify(kept).is_positive:
+            raise UnsupportedError("it may cut off more than there is")
+        x = narrow(x, axis, cuts[0], kept)
         before, after = (
             [full(call.builder, Spec(resized(x.shape, axis, amount), x.dtype), fill)]
-            if amount
+            if amount > 0
             else []
             for amount in amounts
         )
@@ -154,6 +177,26 @@ def _pad(call: Call, x: Value, padding: list[Size], fill: Operand) -> Value:
             shape = resized(x.shape, axis, call.shape[axis])
             x = call.builder.op("cat", [[*before, x, *after], axis], shape, x.dtype)
     return x
+
+
+@rule("flip")
+def _flip(call: Call, x: Value, dims: list[int]) -> Value:
+    axes = [axis_of(x, dim) for dim in dims if x.shape]
+    return call.builder.op("flip", [x, axes], x.shape, x.dtype) if axes else x
+
+
+@rule("roll")
+def _roll(call: Call, x: Value, shifts: list[Size], dims: list[int]) -> Value:
+    x = x if dims and x.shape else reshape(x, (product(x.shape),))
+    for shift, dim in zip(shifts, dims or [0], strict=True):
+        axis = axis_of(x, dim)
+        size = x.shape[axis]
+        if not (isinstance(shift, int) and isinstance(size, int)):
+            raise UnsupportedError("its shift or its axis is dynamic")
+        if moved := shift % size:
+            parts = [narrow(x, axis, size - moved, moved), narrow(x, axis, 0, size - moved)]
+            x = call.builder.op("cat", [parts, axis], x.shape, x.dtype)
+    return reshape(x, call.shape)
 
 
 @rule("repeat")

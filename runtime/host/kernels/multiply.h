@@ -100,8 +100,6 @@ ALWAYS_INLINE void prefetchTile(const float *corner, Index line) {
 
 template <int Rows, int Vectors>
 ALWAYS_INLINE void writeTile(TileSums &sums, const Output &out, Index col) {
-  // A branch around this would cost more: GCC then spills the sums.
-  EACH_SUM(r, v) { sums[r][v] *= out.alpha; }
   if (out.addend) {
     const float *addend = out.addend + col;
     EACH_ROW(r, addend, out.addendLine) {
@@ -149,7 +147,7 @@ __attribute__((noinline)) void multiplyStrip(const Strip &strip, Index panels,
       prefetchTile<Rows, Vectors>(out.addend + col, out.addendLine);
     TileSums sums;
     sumTile<Rows, Vectors>(sums, strip.x, strip.xLine, panel, strip.depth,
-                           ahead);
+                           out.alpha, ahead);
     writeTile<Rows, Vectors>(sums, out, col);
     panel += strip.w.panel;
     ahead += 2 * strip.xLine;

@@ -10,11 +10,12 @@ constexpr int kLineFloats = 16;
 
 using TileSums = Floats[kStripRows][kPanelVectors];
 
-// sums = x * w, for Rows rows of X and a panel. Meanwhile it fetches `depth`
-// floats of the row at `ahead`, and of the one below.
+// sums = alpha * x * w, for Rows rows of X and a panel. Meanwhile it fetches
+// `depth` floats of the row at `ahead`, and of the one below.
 template <int Rows, int Vectors>
 ALWAYS_INLINE void sumTile(TileSums &sums, const float *x, Index xLine,
-                           const float *w, Index depth, const float *ahead) {
+                           const float *w, Index depth, const float &alpha,
+                           const float *ahead) {
 #if defined(__AVX2__) && !defined(__AVX512F__)
   // This takes 15 of the 16 registers. Given the same unrolled loop in C++, GCC
   // keeps some of the sums on the stack.
@@ -44,6 +45,9 @@ ALWAYS_INLINE void sumTile(TileSums &sums, const float *x, Index xLine,
   "add $4*" #steps ", %[upper]\n"                                              \
   "add $4*" #steps ", %[lower]\n"                                              \
   "add $64*" #steps ", %[w]\n"
+#define SCALE(r)                                                               \
+  "vmulps %%ymm15, %[left" #r "], %[left" #r "]\n"                             \
+  "vmulps %%ymm15, %[right" #r "], %[right" #r "]\n"
 #define SUMS(r) [left##r] "=&x"(sums[r][0]), [right##r] "=&x"(sums[r][1])
   const float *lower = x + 3 * xLine;
   asm(CLEAR(0) CLEAR(1) CLEAR(2) CLEAR(3) CLEAR(4) CLEAR(5)
@@ -68,17 +72,23 @@ ALWAYS_INLINE void sumTile(TileSums &sums, const float *x, Index xLine,
       "dec %[depth]\n"
       "jnz 3b\n"
       "4:\n"
+      "cmpl $0x3f800000, %[alpha]\n" // 1.0f
+      "je 5f\n"
+      "vbroadcastss %[alpha], %%ymm15\n"
+      SCALE(0) SCALE(1) SCALE(2) SCALE(3) SCALE(4) SCALE(5)
+      "5:\n"
       : SUMS(0), SUMS(1), SUMS(2), SUMS(3), SUMS(4), SUMS(5), [upper] "+&r"(x),
         [lower] "+&r"(lower), [w] "+&r"(w), [depth] "+&r"(depth),
         [ahead] "+&r"(ahead)
       : [line] "r"(xLine * sizeof(float)), [rows] "i"(Rows),
-        [vectors] "i"(Vectors)
+        [vectors] "i"(Vectors), [alpha] "m"(alpha)
       : "xmm13", "xmm14", "xmm15", "cc", "memory");
   // clang-format on
 #undef CLEAR
 #undef ROW
 #undef STEPS
 #undef ADVANCE
+#undef SCALE
 #undef SUMS
 #else
   EACH_SUM(r, v) { sums[r][v] = Floats{}; }
@@ -94,6 +104,9 @@ ALWAYS_INLINE void sumTile(TileSums &sums, const float *x, Index xLine,
       }
       EACH_SUM(r, v) { sums[r][v] += splat(x[r * xLine + k]) * weights[v]; }
     }
+  }
+  if (alpha != 1) {
+    EACH_SUM(r, v) { sums[r][v] *= alpha; }
   }
 #endif
 }

@@ -119,6 +119,18 @@ def test_repeated_calls_read_their_own_operands():
         swapped += 1
 
 
+@pytest.mark.parametrize(
+    ("matrices", "alpha", "beta"),
+    [("f4", "f8", "f8"), ("f8", "f4", "f4"), ("f4", "bfloat16", "f4"), ("f2", "f2", "f4")],
+)
+def test_factors_may_be_arrays_of_any_float_type(target, matrices, alpha, beta):
+    a, b, c = (x.astype(matrices) for x in integers((5, 7), (7, 11), (5, 11)))
+    alpha = np.arange(11).astype(getattr(ml_dtypes, alpha, alpha))
+    found = ml.matmul(a, b, c, alpha=alpha, beta=np.array(-2, beta), target=target)
+    assert found.dtype == a.dtype
+    np.testing.assert_array_equal(found, alpha.astype("f8") * (a @ b) - 2 * c)
+
+
 def test_every_planned_algorithm_can_be_selected(target):
     a, b, bias, other = integers((64, 32), (32, 48), (48,), (64, 32))
     product = ml.Matmul(a, b, bias=bias, target=target)
@@ -157,6 +169,7 @@ def test_autotuning_times_candidates_and_changes_no_operand(target):
         ({"epilogue": "gelu"}, "gelu_erf, gelu_tanh"),
         ({"epilogue": "drelu"}, "aux_in"),
         ({"dtype": "text"}, "dtype is 'text'"),
+        ({"bias": np.ones(11)}, "^the operands do not fit: matmul: .* bias has element type 'f64'"),
         ({"stream": 0}, "a stream needs"),
         ({"target": "tpu"}, "tpu"),
         ({"activation": "relu"}, "no option activation"),

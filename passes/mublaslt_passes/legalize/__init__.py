@@ -11,7 +11,13 @@ from mublaslt_dialect.remarks import emit_remark
 from mublaslt_passes.amendments import Amendment, records_of
 from mublaslt_passes.legalize.decompose import decompose
 from mublaslt_passes.legalize.flatten import can_flatten, flatten
-from mublaslt_passes.legalize.needs import drop_hints, gaps, relied_on, rounds_early
+from mublaslt_passes.legalize.needs import (
+    drop_hints,
+    foreign_factors,
+    gaps,
+    relied_on,
+    rounds_early,
+)
 from mublaslt_passes.module_pass import TargetPass, option
 from mublaslt_passes.numerics import Numerics
 from mublaslt_passes.targets import Capabilities
@@ -32,21 +38,26 @@ class Legalize(TargetPass[list[Amendment]]):
 
     def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> list[Amendment]:
         strict = Numerics.named(self.numerics) == Numerics.named("strict")
-        if capabilities.unrestricted:
-            return []
         amendments = []
         for op in walk(module, {MatmulOp.OPERATION_NAME}):
+            if capabilities.unrestricted and not foreign_factors(op.opview):
+                continue
             location = op.location
             with module.context, location:
                 changes = _legalize(op.opview, capabilities, strict)
             for change in changes if self.remarks else ():
                 emit_remark(location, change.note)
             amendments += changes
-        ops = walk(module, {MatmulOp.OPERATION_NAME})
-        names = sorted({name for op in ops for name in relied_on(op.opview)})
-        with module.context:
-            module.attributes[RELIED_ON] = ir.ArrayAttr.get([ir.StringAttr.get(x) for x in names])
+        if not capabilities.unrestricted:
+            _list_what_is_relied_on(module)
         return amendments
+
+
+def _list_what_is_relied_on(module: ir.Operation) -> None:
+    ops = walk(module, {MatmulOp.OPERATION_NAME})
+    names = sorted({name for op in ops for name in relied_on(op.opview)})
+    with module.context:
+        module.attributes[RELIED_ON] = ir.ArrayAttr.get([ir.StringAttr.get(x) for x in names])
 
 
 def _without_fp8(capabilities: Capabilities) -> Capabilities:

@@ -9,6 +9,7 @@ from mublaslt_passes.index_math import shape_of
 from mublaslt_passes.targets import FEATURES, Capabilities, Signature, Support
 
 _SCALE_FEATURES = {"scalar": "scale_ab", "vector": "scale_vector"}
+_FACTOR_TYPES = {"f32", "f16", "i32", "complex<f32>", "complex<f64>"}
 
 
 def element_of(value: ir.Value) -> str:
@@ -67,6 +68,8 @@ def gaps(op: MatmulOp, capabilities: Capabilities) -> list[str]:
         return [describe(signature)]
     lacking = _features(op) - support.features
     missing = [name for name in FEATURES if name in lacking]
+    if factors := foreign_factors(op):
+        missing.append(f"factors of {' and '.join(factors)} with an A of {signature.a}")
     if not sizes_fit(op, support):
         missing.append(f"N and K that may not be multiples of {support.multiple}")
     if support.k_innermost and not _k_is_innermost(op):
@@ -76,6 +79,14 @@ def gaps(op: MatmulOp, capabilities: Capabilities) -> list[str]:
     if has_aux and "gelu" in str(op.epilogue) and not _is_multiple(n, support.aux_multiple):
         missing.append(f"aux with an N that may not be a multiple of {support.aux_multiple}")
     return missing
+
+
+def foreign_factors(op: MatmulOp) -> list[str]:
+    """The types of the arrays alpha and beta, if no library can read those as they are."""
+    factors = [value for name, value in op.named_operands.items() if name in ("alpha", "beta")]
+    types = {element_of(value) for value in factors if isinstance(value.type, ir.ShapedType)}
+    readable = {"f64"} if element_of(op.a) == "f64" else _FACTOR_TYPES
+    return sorted(types) if len(types) > 1 or types - readable else []
 
 
 def rounds_early(op: MatmulOp, capabilities: Capabilities) -> bool:

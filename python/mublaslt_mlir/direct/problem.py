@@ -14,6 +14,7 @@ from mublaslt_mlir.calling.function import Function
 from mublaslt_mlir.compiling.compiler import compile
 from mublaslt_mlir.dialect import Emulation, Epilogue
 from mublaslt_mlir.value_types import ElementType, ValueType
+from mublaslt_passes.traversal import verify
 
 _KEPT_FUNCTIONS = 256
 
@@ -70,6 +71,7 @@ def one_op_module(
     results = [result.type for result in product.results]
     function.attributes["sym_name"] = ir.StringAttr.get(name)
     function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, results))
+    verify(module.operation, "the operands do not fit")
     return module
 
 

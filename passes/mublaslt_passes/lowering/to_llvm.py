@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
@@ -32,6 +34,7 @@ _PASSES = (
 
 def convert_to_llvm(module: ir.Operation) -> None:
     rewrites = {"memref.expand_shape": _spell_out_strides, "math.expm1": _accurate_expm1}
+    rewrites |= dict.fromkeys(("arith.maximumf", "arith.minimumf"), _extreme_with_signed_zeros)
     for op in walk(module, rewrites):
         with ir.InsertionPoint(op), op.location:
             replacement = rewrites[op.name](op)
@@ -52,6 +55,18 @@ def _accurate_expm1(op: ir.Operation) -> ir.Value:
     tanh = im.build("math.tanh", of_type, im.build("arith.mulf", of_type, x, number(0.5)))
     above = im.build("arith.addf", of_type, im.build("math.exp", of_type, x), number(1.0))
     return im.build("arith.mulf", of_type, tanh, above)
+
+
+def _extreme_with_signed_zeros(op: ir.Operation) -> ir.Value | None:
+    """As LLVM's intrinsic. Upstream's expansion takes -0 and +0 for equal."""
+    name, of_type = f"llvm.intr.{op.name.removeprefix('arith.')[:-1]}", op.result.type
+    if getattr(of_type, "element_type", of_type).width < 16:
+        return None  # LLVM has no such type, and the error should name the source's op.
+    if not isinstance(of_type, ir.VectorType) or of_type.rank == 1:
+        return im.build(name, of_type, *op.operands)
+    flat = ir.VectorType.get([math.prod(of_type.shape)], of_type.element_type)
+    operands = (im.build("vector.shape_cast", flat, operand) for operand in op.operands)
+    return im.build("vector.shape_cast", of_type, im.build(name, flat, *operands))
 
 
 def _spell_out_strides(expand: ir.Operation) -> ir.Value | None:

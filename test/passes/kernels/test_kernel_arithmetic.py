@@ -111,6 +111,27 @@ def test_comparisons_and_extremes_treat_nan_as_arith_says(target):
     program.check(results, target)
 
 
+@pytest.mark.parametrize("type", ["f32", "f64"])
+@pytest.mark.parametrize(("op", "winner"), [("maximumf", 0.0), ("minimumf", -0.0)])
+def test_extremes_put_minus_zero_below_zero(target, type, op, winner):
+    program, length = Program(), 128
+    data = np.where(np.eye(length + 1, length, dtype=bool), winner, -winner).astype(DTYPES[type])
+    won = np.signbit(data) == np.signbit(winner)
+    x, flipped = program.argument(data), program.argument(-data)
+    winners = np.full_like(data, winner)
+    results = [
+        program.apply(f"arith.{op}", winners, *pair) for pair in ((x, flipped), (flipped, x))
+    ]
+    for constant, wanted in ((winner, winners), (-winner, data)):
+        body = f"%c = arith.constant {constant} : {type}\n%r = arith.{op} %a, %c : {type}"
+        results.append(program.map(body, wanted, x))
+    for axis in (0, 1):
+        wanted = np.where(won.any(axis), winner, -winner).astype(data.dtype)
+        results.append(program.reduce(f"arith.{op}", -winner, wanted, x, [axis]))
+    for found, result in zip(program.run(results, target), results, strict=True):
+        assert found.tobytes() == result.data.tobytes()
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.int64])
 def test_integer_operations_never_trap(target, dtype):
     limits, program = np.iinfo(dtype), Program()

@@ -70,3 +70,18 @@ def test_a_division_of_wide_integers():
           return %r : i64
         }""")
     assert divide(-(1 << 40)) == -(1 << 40)
+
+
+@pytest.mark.parametrize(("op", "winner"), [("maximumf", 0.0), ("minimumf", -0.0)])
+def test_extremes_of_scalars_and_vectors_order_the_zeros(op, winner):
+    function = ml.compile(f"""
+      func.func @main(%a: f32, %b: f32) -> (f32, f32) {{
+        %scalar = arith.{op} %a, %b : f32
+        %x = vector.broadcast %a : f32 to vector<2x3xf32>
+        %y = vector.broadcast %b : f32 to vector<2x3xf32>
+        %vector = arith.{op} %x, %y : vector<2x3xf32>
+        %lane = vector.extract %vector[1, 2] : f32 from vector<2x3xf32>
+        return %scalar, %lane : f32, f32
+      }}""")
+    for pair in ((0.0, -0.0), (-0.0, 0.0)):
+        assert np.signbit(function(*pair)).tolist() == [np.signbit(winner)] * 2

@@ -34,7 +34,7 @@ def _term(value: Node, combiner: str, neutral: float) -> Node | None:
 
 
 def _is_softmax_total(value: Node) -> bool:
-    """A sum of `exp(x - max(x))`, which lies between 1 and the length of the row."""
+    """A sum of `exp(x - max(x))`, which is 0, or between 1 and the length of the row."""
     term = _term(value, "addf", 0.0)
     return term is not None and is_softmax_numerator(term)
 
@@ -44,4 +44,13 @@ def is_softmax_numerator(value: Node) -> bool:
     if (value.op, value.attr) != ("call", "exp") or value.args[0].op != "subf":
         return False
     score, top = value.args[0].args
-    return _term(top, "maximumf", -math.inf) is score
+    return _term(_unguarded(top), "maximumf", -math.inf) is score
+
+
+def _unguarded(top: Node) -> Node:
+    """Looks through the choice of 0 for a row that is all -inf."""
+    if top.op != "select":
+        return top
+    condition, usual, otherwise = top.args
+    is_guard = condition is scalars.compare("une", usual, -math.inf)
+    return usual if is_guard and otherwise is const(top.type, 0.0) else top

@@ -15,7 +15,6 @@ from mublaslt_passes.kernels.algebra.nodes import (
     TRUE,
     ZERO,
     Node,
-    is_float,
     ordered,
 )
 from mublaslt_passes.kernels.costs import work
@@ -27,16 +26,13 @@ from mublaslt_passes.kernels.sweeps import Sweep, is_slow, lane_of, on_lanes, pl
 from mublaslt_passes.kernels.writer import Code
 
 _WIDTH = 16
-_FOLD_WIDTH = 32
+_LONG_WIDTH = 32  # Where a loop carries a value, whose latency more lanes hide.
+_BAND_ROWS, _BAND_ELEMENTS = 8, 1024
 _TILE_COLUMNS = 4096
 _STACK_BYTES = 1 << 16
 # A thread is worth waking for this many simple operations, which take some ten microseconds.
 _LEAST_WORK = 400_000
 _ACCESS_WORK = 8
-_VECTOR_KINDS = {
-    "addf": "add", "addi": "add", "mulf": "mul", "muli": "mul",
-    "andi": "and", "ori": "or", "xori": "xor",
-}  # fmt: skip
 
 
 def emit_host(kernel: Kernel) -> Code:
@@ -52,8 +48,11 @@ def _with_cheaper_softmax(kernel: Kernel) -> Kernel:
 
 
 def _width(kernel: Kernel) -> int:
-    widest = _FOLD_WIDTH if kernel.folds else SQUARE if kernel.transposes else _WIDTH
     columns = indices.static(kernel.columns)
+    is_long = kernel.folds or (kernel.by_rows and columns and columns % _LONG_WIDTH == 0)
+    widest = (
+        SQUARE if kernel.transposes and not kernel.folds else _LONG_WIDTH if is_long else _WIDTH
+    )
     if columns is not None and columns <= widest:
         return 1 << max(columns - 1, 0).bit_length()
     # Narrower vectors are better than gathers, or than a masked tail.
@@ -88,10 +87,53 @@ class _Emitter(ValueWriter):
         items = indices.times(indices.ceil_quotient(kernel.rows, self.tile_rows), self.tiles_across)
         tiles = Tiles(kernel, self)
         sweeps = plan_sweeps(tiles.reading_stages(), self._may_save)
-        self._allocate(sweeps)
+        band = self._band_rows(sweeps)
+        self._allocate(sweeps, band)
         tiles.allocate()
         self.evaluate(kernel.words)
-        item = indices.variable(ROW, items, 1)
+        if band > 1:
+            self._bands(sweeps, band)
+        else:
+            self._items(indices.variable(ROW, items, 1), tiles, sweeps)
+        self.line(f"return {self.load('%status', 'i32', False)} : i32")
+        return Code(self.text, self.checks, items, self._grain())
+
+    def _band_rows(self, sweeps: Sequence[Sweep]) -> int:
+        """How many rows each sweep visits before the next one starts.
+
+        A sweep of a short row waits for the last one's total. Another row's can run meanwhile.
+        """
+        columns = indices.static(self.kernel.columns)
+        has_flags = any(reduce.type == "i1" for sweep in sweeps for reduce in sweep.terms)
+        if not columns or len(sweeps) < 2 or has_flags or self._in_outputs:
+            return 1
+        return min(_BAND_ROWS, max(_BAND_ELEMENTS // columns, 1))
+
+    def _bands(self, sweeps: Sequence[Sweep], band: int) -> None:
+        saved = dict(self.slots)
+        totals = {r: self.emit(self.alloca(band, r.type)) for s in sweeps[:-1] for r in s.terms}
+        step, columns = self.constant("i64", band), self.name(self.kernel.columns)
+        with self.loop(f"scf.for %top = %begin to %end step {step} : i64"):
+            bottom = self.emit(f"arith.addi %top, {step} : i64")
+            bottom = self.emit(f"arith.minsi {bottom}, %end : i64")
+            for number, sweep in enumerate(sweeps):
+                with self.loop(self.loop_header("%row", ("%top", bottom), [], [])[0]):
+                    self.bind(self.kernel.row, "%row")
+                    place = self.emit("arith.subi %row, %top : i64")
+                    start = self.emit(f"arith.muli {place}, {columns} : i64")
+                    self.slots = {v: self.address(s, start, v.type) for v, s in saved.items()}
+                    kept = {r: self.address(s, place, r.type) for r, s in totals.items()}
+                    for reduce in (r for earlier in sweeps[:number] for r in earlier.terms):
+                        self.names[reduce] = self.load(kept[reduce], reduce.type, False)
+                    self._sweep(sweep, ZERO)
+                    if sweep is sweeps[-1]:
+                        self._store_per_row()
+                    else:
+                        for reduce in sweep.terms:
+                            self.store(kept[reduce], reduce, False)
+
+    def _items(self, item: Node, tiles: Tiles, sweeps: Sequence[Sweep]) -> None:
+        kernel = self.kernel
         with self.loop(self.loop_header("%item", ("%begin", "%end"), [], [])[0]):
             self.bind(item, "%item")
             down = indices.quotient(item, self.tiles_across)
@@ -108,8 +150,6 @@ class _Emitter(ValueWriter):
                     self.bind(kernel.row, "%row")
                     tiles.enter_row(top, left)
                     self._row(across, sweeps)
-        self.line(f"return {self.load('%status', 'i32', False)} : i32")
-        return Code(self.text, self.checks, items, self._grain())
 
     def _grain(self) -> Node:
         kernel = self.kernel
@@ -140,11 +180,11 @@ class _Emitter(ValueWriter):
                 return True
         return False
 
-    def _allocate(self, sweeps: Sequence[Sweep]) -> None:
+    def _allocate(self, sweeps: Sequence[Sweep], rows: int) -> None:
         self.begin()
         for slot in (slot for sweep in sweeps for slot in sweep.saves):
             if slot.attr not in self._in_outputs:
-                row = self.alloca(self.kernel.columns.attr, slot.type)
+                row = self.alloca(rows * self.kernel.columns.attr, slot.type)
                 self.slots[slot.attr] = self.emit(row)
 
     def _row(self, across: Node, sweeps: Sequence[Sweep]) -> None:
@@ -154,7 +194,10 @@ class _Emitter(ValueWriter):
             self.slots[value] = self.address(self.names[buffer], start, value.type)
         for sweep in sweeps:
             self._sweep(sweep, across)
-        stores = [[self.ready(n) for n in s[:3]] for s in kernel.stores if s.per_row]
+        self._store_per_row()
+
+    def _store_per_row(self) -> None:
+        stores = [[self.ready(n) for n in s[:3]] for s in self.kernel.stores if s.per_row]
         for buffer, offset, value in stores:
             self.store(
                 self.address(self.names[buffer], self.names[offset], value.type), value, False
@@ -186,14 +229,10 @@ class _Emitter(ValueWriter):
 
         if indices.remainder(kernel.columns, width) is not ZERO:
             totals = self._tail(sweep, across, totals, types)
-        for reduce, total, type in zip(sweep.terms, totals, types, strict=True):
-            if wide:
-                kind = _VECTOR_KINDS.get(reduce.attr, reduce.attr)
-                flags = " fastmath<reassoc>" if is_float(reduce.type) else ""
-                total = self.emit(
-                    f"vector.reduction <{kind}>, {total}{flags} : {type} into {reduce.type}"
-                )
-            self.names[reduce] = total
+        for reduce, total in zip(sweep.terms, totals, strict=True):
+            self.names[reduce] = (
+                self.across_lanes(reduce.attr, total, reduce.type) if wide else total
+            )
 
     def _tail(
         self, sweep: Sweep, across: Node, totals: Sequence[str], types: Sequence[str]
@@ -222,9 +261,8 @@ class _Emitter(ValueWriter):
         updated = []
         for (reduce, term), total in zip(body.terms.items(), totals, strict=True):
             term = self.ready(scalars.select(live, term, scalars.identity(reduce.attr, term.type)))
-            operands = f"{total}, {self.operand(term, wide)}"
             updated.append(
-                self.emit(f"arith.{reduce.attr} {operands} : {self.typed(term.type, wide)}")
+                self.combine(reduce.attr, total, self.operand(term, wide), term.type, wide)
             )
         saves = {slot: self.ready(value) for slot, value in body.saves.items()}
         values = [self.ready(store.value) for store in body.stores]

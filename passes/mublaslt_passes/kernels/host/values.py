@@ -22,6 +22,10 @@ PTR = "!llvm.ptr"
 # The vectors are wide already, so unrolling would only cost compile time.
 _ROLLED = "{loop_annotation = #llvm.loop_annotation<unroll = <disable = true>>}"
 _CASTS = frozenset(("extf", "truncf", "sitofp", "uitofp", "extsi", "extui", "trunci", "bitcast"))
+_VECTOR_KINDS = {
+    "addf": "add", "addi": "add", "mulf": "mul", "muli": "mul",
+    "andi": "and", "ori": "or", "xori": "xor",
+}  # fmt: skip
 
 
 class ValueWriter(Writer):
@@ -130,6 +134,22 @@ class ValueWriter(Writer):
                 narrow = self.emit(f"arith.bitcast {args} : {source} to {half}")
                 return self.emit(f"arith.extf {narrow} : {half} to {type}")
         return self.emit(f"arith.{op} {args} : {type}")
+
+    def combine(self, op: str, first: str, second: str, type: str, wide: bool) -> str:
+        return self.emit(f"arith.{op} {first}, {second} : {self.typed(type, wide)}")
+
+    def across_lanes(self, op: str, vector: str, type: str) -> str:
+        wide = self.typed(type, True)
+        if op not in ("maximumf", "minimumf"):
+            flags = " fastmath<reassoc>" if is_float(type) else ""
+            kind = _VECTOR_KINDS.get(op, op)
+            return self.emit(f"vector.reduction <{kind}>, {vector}{flags} : {wide} into {type}")
+        # LLVM's own reduction of these branches on signs.
+        for bit in reversed(range(self.width.bit_length() - 1)):
+            order = [lane ^ 1 << bit for lane in range(self.width)]
+            other = self.emit(f"vector.shuffle {vector}, {vector} {order} : {wide}, {wide}")
+            vector = self.combine(op, vector, other, type, True)
+        return self.emit(f"vector.extract {vector}[0] : {type} from {wide}")
 
     def _word(self, value: Node) -> str:
         slot = self.emit(f"llvm.getelementptr %words[{value.attr[0]}] : ({PTR}) -> {PTR}, i64")

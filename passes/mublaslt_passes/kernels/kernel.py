@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.nodes import (
+    BITS,
     COLUMN,
     ONE,
     ROW,
@@ -71,6 +72,19 @@ class Kernel:
             and any(self.column in atoms for atoms in terms)
             for terms in offsets
         )
+
+    @property
+    def inputs_read_in_step(self) -> list[int]:
+        """The words whose every element is read only for the same element of the only output."""
+        store, *others = self.stores
+        if others or store.per_row or self.in_place:
+            return []
+        in_step: dict[Node, bool] = {}
+        for load in (n for n in self.nodes if n.op == "load"):
+            buffer, offset, _ = load.args
+            is_same = offset is store.offset and BITS[load.type] == BITS[store.value.type]
+            in_step[buffer] = is_same and in_step.get(buffer, True)
+        return sorted(buffer.attr[0] for buffer, holds in in_step.items() if holds)
 
     def rewritten(self, known: dict[Node, Node], rows: Node, columns: Node) -> Kernel:
         stores = []

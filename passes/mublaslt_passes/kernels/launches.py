@@ -19,6 +19,8 @@ from mublaslt_passes.kernels.reading.reader import Reader
 from mublaslt_passes.kernels.reading.sizes import Requirement
 from mublaslt_passes.kernels.tensors import Tensor
 
+MAY_OVERWRITE = "mublaslt.may_overwrite"
+
 
 def rewrite_block(block: Reader, groups: Sequence[Group], library: Library) -> None:
     rewriter = _Rewriter(block, library)
@@ -66,7 +68,10 @@ class _Rewriter:
             ins = [self._operand(operand) for operand in operands[: -len(outputs)]]
             flags = {"reads_outs": kernel.in_place, "strided": kernel.in_place}
             flags["checked"] = bool(code.checks)
-            results = list(ops.launch(name, items, threads, ins, outs, **flags).results)
+            launch = ops.launch(name, items, threads, ins, outs, **flags)
+            if code.may_overwrite:
+                launch.attributes[MAY_OVERWRITE] = ir.DenseI64ArrayAttr.get(code.may_overwrite)
+            results = list(launch.results)
         if kernel.in_place:
             return
         for output, result in zip(outputs, results, strict=True):

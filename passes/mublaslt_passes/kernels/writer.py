@@ -18,6 +18,7 @@ class Code(NamedTuple):
     checks: Sequence[str]
     items: Node
     group: Node
+    may_overwrite: Sequence[int] = ()  # The inputs whose memory its one output may have.
 
 
 class Fold(NamedTuple):

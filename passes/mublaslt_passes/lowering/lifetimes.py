@@ -19,6 +19,7 @@ class Lifetime:
     first: int
     last: int
     last_user: ir.Operation
+    aliases: set[ir.Value]  # The buffer, and whatever may be a view of it.
 
 
 def lifetimes(block: ir.Block) -> list[Lifetime]:
@@ -28,13 +29,15 @@ def lifetimes(block: ir.Block) -> list[Lifetime]:
     positions = {op: position for position, op in enumerate(ops) if op.name != "memref.alloc"}
     found = []
     for first, op in enumerate(ops):
-        last = _last_use(op, first, positions) if op.name == "memref.alloc" else None
-        if last is not None:
-            found.append(Lifetime(op, first, last, ops[last]))
+        if op.name == "memref.alloc" and (uses := _follow_uses(op, first, positions)):
+            last, aliases = uses
+            found.append(Lifetime(op, first, last, ops[last], aliases))
     return found
 
 
-def _last_use(alloc: ir.Operation, first: int, positions: dict[ir.Operation, int]) -> int | None:
+def _follow_uses(
+    alloc: ir.Operation, first: int, positions: dict[ir.Operation, int]
+) -> tuple[int, set[ir.Value]] | None:
     last = first
     pending, seen = [alloc.result], {alloc.result}
     while pending:
@@ -58,4 +61,4 @@ def _last_use(alloc: ir.Operation, first: int, positions: dict[ir.Operation, int
             }
             pending += aliases - seen
             seen |= aliases
-    return last
+    return last, seen

@@ -16,6 +16,7 @@ from mublaslt_passes import index_math as im
 from mublaslt_passes.lowering import abi, arrays
 from mublaslt_passes.lowering.functions import entry_block, program_functions
 from mublaslt_passes.lowering.lifetimes import Lifetime, lifetimes
+from mublaslt_passes.lowering.overwrites import successors
 from mublaslt_passes.traversal import describe_location, run_passes, walk
 
 _MAX_BYTES = 1 << 62
@@ -91,11 +92,22 @@ def _release(buffer: ir.Value, after: ir.Operation) -> None:
         ir.Operation.create("memref.dealloc", [], [buffer])
 
 
+def _offsets_of(buffers: list[Lifetime], sizes: list[int]) -> list[int]:
+    """A buffer that overwrites another continues its span."""
+    following = {i: j for i, j in successors(buffers).items() if sizes[i] == sizes[j]}
+    chains = [[i] for i in sorted(set(range(len(buffers))) - set(following.values()))]
+    for chain in chains:
+        while chain[-1] in following:
+            chain.append(following[chain[-1]])
+    spans = [(buffers[c[0]].first, buffers[c[-1]].last, sizes[c[0]]) for c in chains]
+    placed = zip(chains, assign_offsets(spans), strict=True)
+    offsets = {index: offset for chain, offset in placed for index in chain}
+    return [offsets[index] for index in range(len(buffers))]
+
+
 def _share_one_block(buffers: list[Lifetime]) -> None:
     sizes = [_aligned_bytes(buffer.alloc) for buffer in buffers]
-    offsets = assign_offsets(
-        [(b.first, b.last, size) for b, size in zip(buffers, sizes, strict=True)]
-    )
+    offsets = _offsets_of(buffers, sizes)
     total = min(max(offset + size for offset, size in zip(offsets, sizes, strict=True)), _MAX_BYTES)
     with ir.InsertionPoint(buffers[0].alloc), buffers[0].alloc.location:
         arena = im.allocate(ir.MemRefType.get([total], ir.IntegerType.get_signless(8)), [])

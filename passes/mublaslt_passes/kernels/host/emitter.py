@@ -96,7 +96,9 @@ class _Emitter(ValueWriter):
         else:
             self._items(indices.variable(ROW, items, 1), tiles, sweeps)
         self.line(f"return {self.load('%status', 'i32', False)} : i32")
-        return Code(self.text, self.checks, items, self._grain())
+        # A row that waits in the output would be in the way.
+        spent = () if self._in_outputs else kernel.inputs_read_in_step
+        return Code(self.text, self.checks, items, self._grain(), spent)
 
     def _band_rows(self, sweeps: Sequence[Sweep]) -> int:
         """How many rows each sweep visits before the next one starts.

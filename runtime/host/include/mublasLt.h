@@ -286,7 +286,7 @@ mublasStatus_t mublasLtMatmul(mublasLtHandle_t lightHandle,
                               size_t workspaceSizeInBytes, musaStream_t stream);
 
 /* BEGIN EXTENSIONS */
-/* Names with EXT or Ext exist only in this library. */
+/* The API reference has none of the names between such markers. */
 #define MUBLASLT_HOST_EXTENSIONS 1
 
 /* As in cuBLASLt, whose names these have. With a pointer array, the matrix's

@@ -6,9 +6,12 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <sys/mman.h>
 
 namespace mublasltrt {
 namespace {
+
+constexpr int64_t hugePageBytes = 2 << 20;
 
 std::string processorName() {
   std::ifstream cpuinfo("/proc/cpuinfo");
@@ -35,10 +38,15 @@ public:
   }
 
   void *allocate(int64_t bytes) override {
+    const bool isLarge = bytes >= 2 * hugePageBytes;
     void *data = nullptr;
-    if (posix_memalign(&data, fullAlignment, std::max<int64_t>(bytes, 1)) != 0)
+    if (posix_memalign(&data, isLarge ? hugePageBytes : fullAlignment,
+                       std::max<int64_t>(bytes, 1)) != 0)
       fail(MUBLASLTRT_OUT_OF_MEMORY, "cannot allocate ", bytes,
            " bytes of host memory");
+    // A tile's rows lie on as many small pages. A refusal costs only speed.
+    if (isLarge)
+      madvise(data, bytes / hugePageBytes * hugePageBytes, MADV_HUGEPAGE);
     return data;
   }
 

@@ -214,7 +214,8 @@ def Mublaslt_LaunchOp : Mublaslt_Op<"launch", [
     the first element as it lies, and the strides are the caller's to pass.
 
     `outs` never overlap `ins`. They are written whole and not read, unless the
-    op has `reads_outs`.
+    op has `reads_outs`. Memory planning may later give the only output the
+    place of an input whose position is in `mublaslt.may_overwrite`.
 
     A CPU kernel has the type `(words: !llvm.ptr, begin: i64, end: i64) -> i32`. A
     device kernel is a declaration with its code in `mublaslt.source`, which can

@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch_checks import Compiled, assert_same, check, check_gradients
+from torch_checks import Compiled, assert_same, check, check_gradients, results_and_gradients
 
 import mublaslt_mlir as ml
 from mublaslt_mlir.frontends.pytorch import lowering
@@ -22,6 +22,29 @@ def test_a_linear_with_two_dynamic_axes():
         assert_same(compiled(x), linear(x))
     assert len(compiled.graphs) == 1
     compiled.assert_matmuls_lowered()
+
+
+@pytest.mark.parametrize("after", [lambda y: y.cumsum(2), lambda y: y + 1], ids=["alone", "fused"])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("kind", ["group", "layer"])
+def test_a_norm_of_16_bit_data_with_f32_parameters(kind, layout, after):
+    """PyTorch traces its statistics in another type than it computes them in."""
+    norm = nn.GroupNorm(2, 6) if kind == "group" else nn.LayerNorm(5)
+    # Around 100, a mean in bf16 would spoil the gradients.
+    x = (torch.randn(3, 6, 4, 5) * 2 + 100).bfloat16().contiguous(memory_format=layout)
+    inputs = [x.requires_grad_()]
+
+    def function(x):
+        return after(norm(x))
+
+    def in_f32(x):
+        return after(norm(x.float()).bfloat16())
+
+    actual, expected = (
+        results_and_gradients(each, inputs, norm.parameters())
+        for each in (Compiled(function), in_f32)
+    )
+    assert_same(actual, expected, 2e-2)
 
 
 def test_a_dynamic_size_that_is_one_broadcasts():

@@ -15,6 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .fused_ops import expand_fused_ops
 from .graph_compiler import GraphCompiler
+from .mixed_norms import widened_norms
 from .nodes import tensors_of
 from .options import Options
 
@@ -44,13 +45,12 @@ def compile_with_autograd(
         return make_boxed_func(GraphCompiler(graph, options, frozen).run())
 
     aten = torch.ops.aten
+    decomposed = [getattr(aten, name) for name in _DECOMPOSED if hasattr(aten, name)]
     backend = aot_autograd(
         fw_compiler=compile_graph,
         bw_compiler=compile_graph,
         inference_compiler=functools.partial(compile_graph, inference=True),
-        decompositions=get_decompositions(
-            [getattr(aten, name) for name in _DECOMPOSED if hasattr(aten, name)]
-        ),
+        decompositions={**get_decompositions(decomposed), **widened_norms()},
         # The graph then returns a mutated input's new value, and AOTAutograd copies it back.
         keep_inference_input_mutations=False,
     )

@@ -190,6 +190,27 @@ def test_another_frozen_argument_is_not_taken_for_the_last(target, layout):
         del w  # The next one would get its address.
 
 
+@pytest.mark.parametrize(("on_w", "on_op"), [("{mublaslt.frozen}", ""), ("", "{frozen_b}")])
+def test_weights_that_the_source_calls_frozen_are_told_apart(target, on_w, on_op):
+    # A device's library cannot read the slice where it lies, so it is copied.
+    function = ml.compile(
+        f"""!x = tensor<40x16xf32>
+        !w = tensor<16x33xf32>
+        !b = tensor<16x32xf32>
+        !d = tensor<40x32xf32>
+        func.func @main(%x: !x, %w: !w {on_w}) -> !d {{
+          %b = tensor.extract_slice %w[0, 1] [16, 32] [1, 1] : !w to !b
+          %e = tensor.empty() : !d
+          %d = mublaslt.matmul ins(%x, %b : !x, !b) outs(%e : !d) {on_op} -> !d
+          return %d : !d
+        }}""",
+        target,
+    )
+    x = np.ones((40, 16), np.float32)
+    for w in [np.full((16, 33), value, np.float32) for value in range(20)]:
+        np.testing.assert_array_equal(function(x, w), x @ w[:, 1:])
+
+
 def test_counters_and_the_plan_cache():
     function = ml.compile(linear("?"))
     ml.clear_plan_cache()

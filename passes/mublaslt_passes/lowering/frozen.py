@@ -33,6 +33,11 @@ class FrozenWeights:
             for op in children(module)
             if op.name == "memref.global" and "constant" in op.attributes
         }
+        # The source's own promise is about the caller's array. A device may be given a copy of
+        # that, at an address which the next array's copy gets too.
+        for matmul in walk(module, {MatmulOp.OPERATION_NAME}) if on_device else ():
+            if "frozen_b" in matmul.attributes:
+                del matmul.attributes["frozen_b"]
 
     def prepare(self, function: ir.Operation, written: tuple[int, ...]) -> None:
         """Marks each matmul whose B is frozen. On a device, a kernel that makes one runs once."""

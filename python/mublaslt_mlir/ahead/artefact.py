@@ -13,7 +13,7 @@ from mlir.dialects import llvm as dialect
 import mublaslt_dialect
 from mublaslt_mlir.compiling import llvm
 from mublaslt_mlir.compiling.codegen import emit_object
-from mublaslt_mlir.compiling.lowering import lower
+from mublaslt_mlir.compiling.lowering import lower, with_frozen_of_source
 from mublaslt_mlir.compiling.options import Options
 from mublaslt_mlir.compiling.parser import parse
 from mublaslt_mlir.compiling.program import Program
@@ -52,6 +52,7 @@ def native_cpu() -> str:
 
 def build_artefact(source: Source, options: Options, cpu: str, name: str) -> Artefact:
     module = parse(source, mublaslt_dialect.new_context())
+    options = with_frozen_of_source(options, module)
     signature, report = lower(module, options)
     requirements = {"cpu": cpu} | _probed_on(options.profile)
     with module.context, module.location:

@@ -63,10 +63,11 @@ def build(source: Source, options: Options) -> Program:
 def _build(source: Source, options: Options) -> Program:
     # A program that comes from the cache need not wait for the passes to be imported.
     from mublaslt_mlir.compiling.codegen import emit_object
-    from mublaslt_mlir.compiling.lowering import lower
+    from mublaslt_mlir.compiling.lowering import lower, with_frozen_of_source
     from mublaslt_mlir.compiling.parser import parse
 
     module = parse(source, mublaslt_dialect.new_context())
+    options = with_frozen_of_source(options, module)
     signature, report = lower(module, options)
     code = emit_object(module, options.cpu, options.cpu_features)
     return Program(options.target, signature, options.frozen, report, code)

@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir.compiling.options import Options
 from mublaslt_mlir.value_types import ELEMENT_TYPES, Signature, ValueType
 from mublaslt_passes.lowering import abi
-from mublaslt_passes.lowering.functions import is_public, program_functions
+from mublaslt_passes.lowering.functions import (
+    FROZEN,
+    argument_attributes,
+    is_public,
+    program_functions,
+)
 from mublaslt_passes.lowering.signature import entry_signature
 from mublaslt_passes.pipeline import Pipeline
 from mublaslt_passes.report import Report
 from mublaslt_passes.traversal import symbol_name
+
+
+def with_frozen_of_source(options: Options, module: ir.Operation) -> Options:
+    """The passes also trust the source's own marks, so a call must treat those arguments alike."""
+    with module.context:
+        attributes = argument_attributes(_choose_entry(module, options.entry))
+        marked = {index for index, each in enumerate(attributes) if FROZEN in each}
+    return dataclasses.replace(options, frozen=tuple(sorted({*options.frozen, *marked})))
 
 
 def lower(module: ir.Operation, options: Options) -> tuple[Signature, Report]:

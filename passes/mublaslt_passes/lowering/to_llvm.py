@@ -60,8 +60,9 @@ def _accurate_expm1(op: ir.Operation) -> ir.Value:
 def _extreme_with_signed_zeros(op: ir.Operation) -> ir.Value | None:
     """As LLVM's intrinsic. Upstream's expansion takes -0 and +0 for equal."""
     name, of_type = f"llvm.intr.{op.name.removeprefix('arith.')[:-1]}", op.result.type
-    if getattr(of_type, "element_type", of_type).width < 16:
-        return None  # LLVM has no such type, and the error should name the source's op.
+    element = str(getattr(of_type, "element_type", of_type))
+    if element not in ("f16", "bf16", "f32", "f64") or getattr(of_type, "scalable", False):
+        return None  # LLVM may lack the type, or the instruction for it.
     if not isinstance(of_type, ir.VectorType) or of_type.rank == 1:
         return im.build(name, of_type, *op.operands)
     flat = ir.VectorType.get([math.prod(of_type.shape)], of_type.element_type)

@@ -85,3 +85,15 @@ def test_extremes_of_scalars_and_vectors_order_the_zeros(op, winner):
       }}""")
     for pair in ((0.0, -0.0), (-0.0, 0.0)):
         assert np.signbit(function(*pair)).tolist() == [np.signbit(winner)] * 2
+
+
+def test_a_maximum_of_wide_floats():
+    function = ml.compile("""
+      func.func @main(%a: f64, %b: f64) -> f64 {
+        %x = arith.extf %a : f64 to f128
+        %y = arith.extf %b : f64 to f128
+        %wide = arith.maximumf %x, %y : f128
+        %r = arith.truncf %wide : f128 to f64
+        return %r : f64
+      }""")
+    assert (function(1.5, -2.0), function(-2.0, 0.25)) == (1.5, 0.25)

@@ -128,19 +128,20 @@ struct Strip {
   Output out;
 };
 
-// `panels` tiles, each Vectors wide.
+// `panels` tiles from column `col` on, each Vectors wide.
 template <int Rows, int Vectors>
-__attribute__((noinline)) void multiplyStrip(const Strip &strip, Index panels,
+__attribute__((noinline)) void multiplyStrip(const Strip &strip, Index col,
+                                             Index panels,
                                              Prefetcher &prefetcher) {
   const Output &out = strip.out;
-  const float *panel = strip.w.data;
+  const float *panel = strip.w.data + col / kPanelCols * strip.w.panel;
   // A shallow tile is over before its own output could arrive.
   const float *written = out.data + (strip.depth < 128) * Rows * out.line;
   const bool readsAddend = out.addend && out.addend != out.data;
   // Tiles take turns to fetch two rows of the next strip. Without that, a
   // strip's first tile waits for memory, and a narrow task has few others.
   const float *next = strip.x + Rows * strip.xLine, *ahead = next;
-  for (Index col = 0; panels; --panels, col += kPanelCols) {
+  for (; panels; --panels, col += kPanelCols) {
     prefetcher.step();
     prefetchTile<Rows, Vectors>(written + col, out.line);
     if (readsAddend)
@@ -159,14 +160,16 @@ __attribute__((noinline)) void multiplyStrip(const Strip &strip, Index panels,
 template <int Rows>
 void multiplyRest(const Strip &strip, Index col, Index cols,
                   Prefetcher &prefetcher) {
-  alignas(64) float sums[Rows * kPanelCols];
-  Strip rest = strip;
-  rest.w.data += col / kPanelCols * rest.w.panel;
-  rest.out = {sums, kPanelCols};
   withConstant<kPanelVectors>(ceilDiv(cols, kLanes), [&](auto vectors) {
-    multiplyStrip<Rows, vectors.value>(rest, 1, prefetcher);
+    if (cols % kLanes == 0)
+      return multiplyStrip<Rows, vectors.value>(strip, col, 1, prefetcher);
+    alignas(64) float sums[Rows * kPanelCols];
+    const Panels last = {strip.w.data + col / kPanelCols * strip.w.panel, 0};
+    multiplyStrip<Rows, vectors.value>(
+        {strip.x, strip.xLine, strip.depth, last, {sums, kPanelCols}}, 0, 1,
+        prefetcher);
+    writeSums(sums, kPanelCols, strip.out, 0, Rows, col, cols);
   });
-  writeSums(sums, kPanelCols, strip.out, 0, Rows, col, cols);
 }
 
 void multiply(const Lines &x, const Panels &w, Index cols, const Output &out,
@@ -181,7 +184,8 @@ void multiply(const Lines &x, const Panels &w, Index cols, const Output &out,
     rows = left <= kStripRows ? left : lesser(kStripRows, (left + 1) / 2);
     withConstant<kStripRows>(rows, [&](auto height) {
       constexpr int kRows = decltype(height)::value;
-      multiplyStrip<kRows, kPanelVectors>(strip, panels, prefetcher);
+      if (panels)
+        multiplyStrip<kRows, kPanelVectors>(strip, 0, panels, prefetcher);
       if (rest)
         multiplyRest<kRows>(strip, cols - rest, rest, prefetcher);
     });

@@ -150,7 +150,9 @@ def _join(group: list[MatmulOp]) -> None:
     out = im.build("tensor.empty", ir.RankedTensorType.get([len(group), *shape], element))
     batched = ops.matmul(d=out, **keywords)
     answer_for(batched, [number for op in group for number in records_of(op)])
-    parts = [_extract(batched.result, [i, 0, 0], [1, *shape], shape) for i in range(len(group))]
+    parts = [
+        im.extract_slice(batched.result, [i, 0, 0], [1, *shape], shape) for i in range(len(group))
+    ]
     for op, part in zip(group, parts, strict=True):
         op.result.replace_all_uses_with(part)
     for op in group:
@@ -165,19 +167,17 @@ def _stack(
     covering = [*before, count * step, *after]
     split = [*before, count, step, *after]
     groups = [[i + (i > axis)] if i != axis else [i, i + 1] for i in range(len(covering))]
-    expanded = im.build(
-        "tensor.expand_shape",
+    expanded = im.expand_shape(
+        im.extract_slice(first.source, first.offsets, covering, covering),
         ir.RankedTensorType.get(split, part.element_type),
-        _extract(first.source, first.offsets, covering, covering),
-        reassociation=ir.Attribute.parse(str(groups)),
-        static_output_shape=ir.DenseI64ArrayAttr.get(split),
+        ir.Attribute.parse(str(groups)),
     )
     kept = _kept_axes(first.sizes, part.shape)
     position = sum(each < axis for each in kept)
     shape = [*part.shape[:position], count, *part.shape[position:]]
     sizes = [*before, count, first.sizes[axis], *after]
     order = [position, *(each for each in range(len(shape)) if each != position)]
-    return _extract(expanded, [0] * len(sizes), sizes, shape), order
+    return im.extract_slice(expanded, [0] * len(sizes), sizes, shape), order
 
 
 def _kept_axes(sizes: Sequence[int], shape: Sequence[int]) -> list[int]:
@@ -187,17 +187,3 @@ def _kept_axes(sizes: Sequence[int], shape: Sequence[int]) -> list[int]:
         if len(kept) < len(shape) and size == shape[len(kept)]:
             kept.append(axis)
     return kept
-
-
-def _extract(
-    source: ir.Value, offsets: Sequence[int], sizes: Sequence[int], shape: Sequence[int]
-) -> ir.Value:
-    return im.build(
-        "tensor.extract_slice",
-        ir.RankedTensorType.get(list(shape), source.type.element_type),
-        source,
-        static_offsets=ir.DenseI64ArrayAttr.get(list(offsets)),
-        static_sizes=ir.DenseI64ArrayAttr.get(list(sizes)),
-        static_strides=ir.DenseI64ArrayAttr.get([1] * len(sizes)),
-        operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0, 0, 0]),
-    )

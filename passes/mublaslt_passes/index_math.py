@@ -1,4 +1,4 @@
-"""Building arithmetic on sizes, folded where they are known.
+"""Building arithmetic on sizes, folded where they are known, and the ops that take sizes.
 
 Every function builds at the current insertion point and location.
 """
@@ -131,3 +131,37 @@ def collapsed_dynamic_sizes(collapse: ir.Operation) -> list[ir.Value]:
         for index, group in enumerate(reassociation(collapse))
         if collapse.result.type.is_dynamic_dim(index)
     ]
+
+
+def expand_shape(
+    source: ir.Value, result: ir.Type, groups: ir.Attribute, dynamic_sizes: Sequence[ir.Value] = ()
+) -> ir.Value:
+    shape = ir.DenseI64ArrayAttr.get(result.shape)
+    return build(
+        "tensor.expand_shape",
+        result,
+        source,
+        *dynamic_sizes,
+        reassociation=groups,
+        static_output_shape=shape,
+    )
+
+
+def extract_slice(
+    source: ir.Value, offsets: Sequence[int], sizes: Sequence[Size], shape: Sequence[int]
+) -> ir.Value:
+    """A slice with strides of 1. Its `shape` may leave out axes of size 1."""
+    dynamic = [size for size in sizes if not isinstance(size, int)]
+    unknown = ir.ShapedType.get_dynamic_size()
+    return build(
+        "tensor.extract_slice",
+        ir.RankedTensorType.get(list(shape), source.type.element_type),
+        source,
+        *dynamic,
+        static_offsets=ir.DenseI64ArrayAttr.get(list(offsets)),
+        static_sizes=ir.DenseI64ArrayAttr.get(
+            [s if isinstance(s, int) else unknown for s in sizes]
+        ),
+        static_strides=ir.DenseI64ArrayAttr.get([1] * len(sizes)),
+        operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0, len(dynamic), 0]),
+    )

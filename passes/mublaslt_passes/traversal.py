@@ -49,6 +49,13 @@ def users(value: ir.Value) -> list[ir.Operation]:
     return [use.owner.operation for use in value.uses]
 
 
+def ancestor_in(block: ir.Block, op: ir.Operation) -> ir.Operation:
+    """The op of `block` that is `op`, or that holds it."""
+    while op.block != block:
+        op = op.parent
+    return op
+
+
 def constant_attribute(op: ir.Operation) -> ir.Attribute | None:
     """A constant's value. None for an array of complex numbers, which the bindings cannot read."""
     of_type = op.result.type

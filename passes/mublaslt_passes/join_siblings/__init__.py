@@ -16,7 +16,7 @@ from mublaslt_passes.amendments import RECORDS
 from mublaslt_passes.join_siblings.rewrite import KEPT, join, width_of
 from mublaslt_passes.join_siblings.sources import escapes, identity, never_changes, ops_to_hoist
 from mublaslt_passes.legalize import needs
-from mublaslt_passes.lowering.abi import element_bytes
+from mublaslt_passes.lowering.abi import element_bytes, static_bytes
 from mublaslt_passes.module_pass import TargetPass
 from mublaslt_passes.targets import Capabilities
 from mublaslt_passes.traversal import walk
@@ -52,7 +52,7 @@ class JoinSiblings(TargetPass[None]):
         for family in _families(module, capabilities):
             while len(family) > 1:
                 group, family = _take_group(family)
-                size = sum(_bytes(op.b) for op in group)
+                size = sum(static_bytes(op.b.type) for op in group)
                 once = size <= room and all(never_changes(op.b, op) for op in group)
                 if len(group) > 1 and _pays(group, 0 if once else size):
                     room -= size * once
@@ -84,7 +84,7 @@ def _is_candidate(op: MatmulOp) -> bool:
     elements = [value.type.element_type for value in (op.b, op.d)]
     return (
         im.shape_of(op.d)[-1] == width_of(op)
-        and _bytes(op.b) > 0
+        and static_bytes(op.b.type) > 0
         and (op.bias is None or op.bias.type.shape == [width_of(op)])
         and not isinstance(elements[0], ir.ComplexType)
         # Each part of the result must start where its readers can use vectors.
@@ -111,10 +111,6 @@ def _rows(op: MatmulOp) -> int:
     return known * _TYPICAL_ROWS if None in sizes else known
 
 
-def _bytes(value: ir.Value) -> int:
-    return int(math.prod(value.type.shape)) * element_bytes(value.type.element_type)
-
-
 def _take_group(family: Sequence[MatmulOp]) -> tuple[list[MatmulOp], list[MatmulOp]]:
     """The first op and those that can run with it; then the others."""
     group = [family[0]]
@@ -127,12 +123,12 @@ def _take_group(family: Sequence[MatmulOp]) -> tuple[list[MatmulOp], list[Matmul
 
 def _fits_in_memory(group: Sequence[MatmulOp]) -> bool:
     is_dynamic = not group[0].d.type.has_static_shape
-    return is_dynamic or sum(_bytes(op.d) for op in group) <= _MOST_RESULT_BYTES
+    return is_dynamic or sum(static_bytes(op.d.type) for op in group) <= _MOST_RESULT_BYTES
 
 
 def _pays(group: Sequence[MatmulOp], copied_bytes: int) -> bool:
     rows, width = _rows(group[0]), element_bytes(group[0].b.type.element_type)
-    terms = rows * sum(_bytes(op.b) for op in group) // width
+    terms = rows * sum(static_bytes(op.b.type) for op in group) // width
     saved = (len(group) - 1) * (_ONE_ROW_CALL_MICROSECONDS if rows == 1 else _CALL_MICROSECONDS)
     cost = _KERNEL_MICROSECONDS + copied_bytes / _COPIED_BYTES_PER_MICROSECOND
     return 0 < terms <= _MOST_TERMS.get(width, 0) and (not copied_bytes or saved > cost)

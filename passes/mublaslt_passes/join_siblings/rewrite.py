@@ -66,13 +66,7 @@ def _joined_weights(group: Sequence[MatmulOp], once: bool) -> tuple[ir.Value, ir
         flat_type = _with_columns(both_type, count)
         flat = im.build("tensor.collapse_shape", flat_type, b, reassociation=groups)
         ir.Operation.create("scf.yield", [], [_concat([flat, *biases], 0)])
-    b = im.build(
-        "tensor.expand_shape",
-        b.type,
-        _columns_of(both.result, [], 0, count),
-        reassociation=groups,
-        static_output_shape=ir.DenseI64ArrayAttr.get(b.type.shape),
-    )
+    b = im.expand_shape(_columns_of(both.result, [], 0, count), b.type, groups)
     return b, _columns_of(both.result, [], count, columns)
 
 
@@ -101,15 +95,5 @@ def _with_columns(of_type: ir.RankedTensorType, columns: int) -> ir.RankedTensor
 
 def _columns_of(source: ir.Value, rows: Sequence[im.Size], start: int, count: int) -> ir.Value:
     """A slice along the last axis. `rows` are the sizes of the others."""
-    result = _with_columns(source.type, count)
-    dynamic = [size for size in rows if not isinstance(size, int)]
-    return im.build(
-        "tensor.extract_slice",
-        result,
-        source,
-        *dynamic,
-        static_offsets=ir.DenseI64ArrayAttr.get([*[0] * len(rows), start]),
-        static_sizes=ir.DenseI64ArrayAttr.get(result.shape),
-        static_strides=ir.DenseI64ArrayAttr.get([1] * result.rank),
-        operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0, len(dynamic), 0]),
-    )
+    shape = [*source.type.shape[:-1], count]
+    return im.extract_slice(source, [*[0] * len(rows), start], [*rows, count], shape)

@@ -58,11 +58,4 @@ def _collapse(value: ir.Value, groups: ir.Attribute) -> ir.Value:
 
 
 def _expand(value: ir.Value, like: ir.Value, groups: ir.Attribute) -> ir.Value:
-    return index_math.build(
-        "tensor.expand_shape",
-        like.type,
-        value,
-        *index_math.dynamic_sizes_of(like),
-        reassociation=groups,
-        static_output_shape=ir.DenseI64ArrayAttr.get(like.type.shape),
-    )
+    return index_math.expand_shape(value, like.type, groups, index_math.dynamic_sizes_of(like))

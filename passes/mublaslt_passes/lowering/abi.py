@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from enum import IntEnum
 
 from mlir import ir
@@ -147,6 +148,11 @@ class Attr(IntEnum):
     FROZEN_B = 24
     ALPHA_VECTOR = 25
     BETA_VECTOR = 26
+
+
+def static_bytes(of_type: ir.ShapedType) -> int:
+    """The size of a packed array of static shape."""
+    return int(math.prod(of_type.shape)) * element_bytes(of_type.element_type)
 
 
 def element_bytes(element: ir.Type) -> int:

@@ -99,25 +99,11 @@ def _flatten(source: ir.Value) -> ir.Value:
     length = im.product(shaped.shape) if shaped.has_static_shape else shaped.get_dynamic_size()
     flat = ir.RankedTensorType.get([length], shaped.element_type)
     if shaped.rank == 0:
-        return _expand(source, flat, [], _one_group(0))
+        return im.expand_shape(source, flat, _one_group(0))
     return im.build("tensor.collapse_shape", flat, source, reassociation=_one_group(shaped.rank))
 
 
 def _unflatten(flat: ir.Value, result: ir.RankedTensorType, sizes: list[ir.Value]) -> ir.Value:
     if result.rank == 0:
         return im.build("tensor.collapse_shape", result, flat, reassociation=_one_group(0))
-    return _expand(flat, result, sizes, _one_group(result.rank))
-
-
-def _expand(
-    source: ir.Value, result: ir.RankedTensorType, sizes: list[ir.Value], groups: ir.ArrayAttr
-) -> ir.Value:
-    shape = ir.DenseI64ArrayAttr.get(result.shape)
-    return im.build(
-        "tensor.expand_shape",
-        result,
-        source,
-        *sizes,
-        reassociation=groups,
-        static_output_shape=shape,
-    )
+    return im.expand_shape(flat, result, _one_group(result.rank), sizes)

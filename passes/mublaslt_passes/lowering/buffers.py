@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from mlir import ir
 
 from mublaslt_passes.lowering import abi, arrays
@@ -32,5 +30,4 @@ def _fits_the_stack(alloca: ir.Operation, function: ir.Operation) -> bool:
     of_type = alloca.result.type
     if alloca.block != entry_block(function) or not of_type.has_static_shape:
         return False
-    size = int(math.prod(of_type.shape)) * abi.element_bytes(of_type.element_type)
-    return size <= _MOST_STACK_BYTES
+    return abi.static_bytes(of_type) <= _MOST_STACK_BYTES

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from mlir import ir
 
@@ -16,7 +15,7 @@ from mublaslt_passes.lowering.arguments import VIEWS
 from mublaslt_passes.lowering.functions import FROZEN, argument_attributes, entry_block
 from mublaslt_passes.lowering.lifetimes import Lifetime, lifetimes
 from mublaslt_passes.lowering.support import Body, Support
-from mublaslt_passes.traversal import children, defining_op, symbol_name, users, walk
+from mublaslt_passes.traversal import ancestor_in, children, defining_op, symbol_name, users, walk
 
 # What is kept may be padded, but not widened: weights are narrow so that they fit.
 _MOST_GROWTH = 1.25
@@ -77,7 +76,7 @@ class FrozenWeights:
             pairs = zip(memrefs, sources, strict=True)
             views = [arrays.view_of_memref(body, name, source.type) for name, source in pairs]
             given, answer = arrays.store_arrays(body, views), body.slots("i32")
-            size = _bytes(of_type)
+            size = abi.static_bytes(of_type)
             data = body.runtime("prepared", body.call, number, given, len(views), size, answer)
             needs_filling = body.value(f"llvm.load {answer} : {abi.PTR} -> i32")
             times = body.value(f"arith.index_cast {needs_filling} : i32 to index")
@@ -130,8 +129,9 @@ def _only_writer(buffer: ir.Value, is_frozen: Callable[[ir.Value], bool]) -> ir.
         and launch.opview.outputs == [buffer]
         and not (launch.opview.reads_outs or launch.opview.strided)
         and all(_is_static(source) and is_frozen(source) for source in inputs)
-        and 0 < _bytes(buffer.type) <= _MOST_GROWTH * sum(_bytes(each.type) for each in inputs)
-        and all(_follows(op, launch) and _only_multiplies(op, buffer) for op in readers)
+        and _grows_little(inputs, buffer)
+        and all(launch.is_before_in_block(ancestor_in(launch.block, op)) for op in readers)
+        and all(_only_multiplies(op, buffer) for op in readers)
     )
     return launch if is_simple and readers else None
 
@@ -140,14 +140,9 @@ def _is_static(value: ir.Value) -> bool:
     return isinstance(value.type, ir.MemRefType) and value.type.has_static_shape
 
 
-def _bytes(of_type: ir.MemRefType) -> int:
-    return int(math.prod(of_type.shape)) * abi.element_bytes(of_type.element_type)
-
-
-def _follows(op: ir.Operation, earlier: ir.Operation) -> bool:
-    while op.block != earlier.block:
-        op = op.parent
-    return bool(earlier.is_before_in_block(op))
+def _grows_little(inputs: Sequence[ir.Value], buffer: ir.Value) -> bool:
+    given = sum(abi.static_bytes(each.type) for each in inputs)
+    return 0 < abi.static_bytes(buffer.type) <= _MOST_GROWTH * given
 
 
 def _only_multiplies(op: ir.Operation, memref: ir.Value) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
 from mlir import ir
@@ -87,7 +86,7 @@ def _get_global(op: ir.Operation, support: Support, _on_device: bool) -> None:
 
     def write(body: Body, names: list[str]) -> list[str]:
         on_host = arrays.view_of_memref(body, names[0], of_type)
-        size = int(math.prod(of_type.shape)) * abi.element_bytes(of_type.element_type)
+        size = abi.static_bytes(of_type)
         data = body.runtime("constant", body.call, on_host.data, size)
         view = arrays.packed_view(body, data, of_type.element_type, of_type.shape)
         return [arrays.memref_of_view(body, view, of_type)]

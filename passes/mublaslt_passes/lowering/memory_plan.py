@@ -7,7 +7,6 @@ are needed, and go back after their last use.
 from __future__ import annotations
 
 import bisect
-import math
 
 from mlir import ir
 
@@ -79,7 +78,7 @@ def _is_static(buffer: Lifetime) -> bool:
 
 def _aligned_bytes(alloc: ir.Operation) -> int:
     of_type = alloc.result.type
-    size = int(math.prod(of_type.shape)) * abi.element_bytes(of_type.element_type)
+    size = abi.static_bytes(of_type)
     if size > _MAX_BYTES:
         raise CompileError(
             f"{describe_location(alloc.location)}: {of_type} is too large to address"

@@ -11,7 +11,7 @@ from mlir import ir
 
 from mublaslt_passes.kernels.launches import MAY_OVERWRITE
 from mublaslt_passes.lowering.lifetimes import Lifetime
-from mublaslt_passes.traversal import defining_op, users
+from mublaslt_passes.traversal import ancestor_in, defining_op, users
 
 _RESHAPES = ("memref.collapse_shape", "memref.expand_shape", "memref.cast")
 
@@ -19,7 +19,7 @@ _RESHAPES = ("memref.collapse_shape", "memref.expand_shape", "memref.cast")
 def successors(buffers: Sequence[Lifetime]) -> dict[int, int]:
     """Maps the index of each such input to that of the result which can take its place."""
     indices = {buffer.alloc.result: index for index, buffer in enumerate(buffers)}
-    found: dict[int, int] = {}
+    replaced: dict[int, int] = {}  # By result, since it can take only one place.
     for index, buffer in enumerate(buffers):
         launch = buffer.last_user
         if MAY_OVERWRITE not in launch.attributes:
@@ -32,9 +32,9 @@ def successors(buffers: Sequence[Lifetime]) -> dict[int, int]:
             for i in positions
         )
         is_fresh = output in indices and _is_first_user(launch, output)
-        if positions and is_allowed and is_fresh and indices[output] not in found.values():
-            found[index] = indices[output]
-    return found
+        if positions and is_allowed and is_fresh:
+            replaced.setdefault(indices[output], index)
+    return {spent: result for result, spent in replaced.items()}
 
 
 def _whole_of(memref: ir.Value) -> ir.Value:
@@ -44,9 +44,4 @@ def _whole_of(memref: ir.Value) -> ir.Value:
 
 
 def _is_first_user(launch: ir.Operation, buffer: ir.Value) -> bool:
-    for user in users(buffer):
-        while user.block != launch.block:
-            user = user.parent
-        if user.is_before_in_block(launch):
-            return False
-    return True
+    return not any(ancestor_in(launch.block, op).is_before_in_block(launch) for op in users(buffer))

@@ -94,12 +94,6 @@ bool forked = forkedWithoutExec();
 Deputy *deputy = nullptr; // Only the main thread uses it.
 std::atomic<int> busyThreads{0};
 
-[[maybe_unused]] const int forkHandler = pthread_atfork(nullptr, nullptr, [] {
-  forked = true;
-  deputy = nullptr;
-  busyThreads = 0;
-});
-
 void onThreadWithLivePool(Job job) {
   if (!forked || syscall(SYS_gettid) != getpid())
     return job();
@@ -171,9 +165,12 @@ private:
 
 thread_local Contention contention;
 
-// The parent's stalls say nothing about the pool that a child will start.
-[[maybe_unused]] const int contentionReset =
-    pthread_atfork(nullptr, nullptr, [] { contention = {}; });
+[[maybe_unused]] const int forkHandler = pthread_atfork(nullptr, nullptr, [] {
+  forked = true;
+  deputy = nullptr;
+  busyThreads = 0;
+  contention = {}; // The parent's stalls say nothing about the child's pool.
+});
 
 __attribute__((no_sanitize("thread"))) void
 openRegion(int size, int working, Job lead, Job worker, FirstException &first) {

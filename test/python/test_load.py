@@ -1,5 +1,6 @@
 """Threads, fork, Ctrl-C, and memory over many calls."""
 
+import gc
 import os
 import re
 import signal
@@ -101,11 +102,13 @@ def test_ctrl_c_stops_a_compile_and_the_next_one_works(monkeypatch, step):
 
     monkeypatch.setenv("MUBLASLT_CACHE_MB", "0")
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    gc.disable()  # Python drops an interrupt that lands in a collector's callback, as Hypothesis's.
     try:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(owner, step, interrupted)
             ml.compile(case.path)
     finally:
+        gc.enable()
         signal.signal(signal.SIGINT, previous)
     x, w, b = linear_inputs()
     np.testing.assert_array_equal(ml.compile(linear())(x, w, b), x @ w + b)

@@ -31,6 +31,14 @@ def test_attention(case):
     compiled.assert_matmuls_lowered()
 
 
+def test_nan_in_a_row_that_sees_nothing_else_spreads():
+    scores = torch.full((4, 40), -torch.inf)
+    scores[1, 7] = scores[2, 39] = torch.nan
+    scores[2:, 3] = 0.5
+    compiled = check(lambda x: torch.ops.aten._safe_softmax(x * 2, -1), scores)
+    assert not compiled.uncompiled
+
+
 def test_attention_in_bf16_keeps_f32_scores():
     q, k, v = (torch.randn(2, 3, 16, 32).mul(4).bfloat16().requires_grad_() for _ in range(3))
     compiled = Compiled(lambda q, k, v: F.scaled_dot_product_attention(q, k, v))

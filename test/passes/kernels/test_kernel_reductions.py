@@ -33,6 +33,32 @@ def test_softmax_of_any_length(target, dynamic):
     program.check(results, target, rtol=1e-5)
 
 
+def awkward_rows(length):
+    """Each special value in each place, among ordinary values, zeros and masked ones."""
+    backgrounds = normal(length), np.zeros(length), np.full(length, -np.inf)
+    rows = [
+        np.where(np.arange(length) == place, special, background)
+        for background in backgrounds
+        for special in (np.nan, -np.nan, np.inf, -np.inf, -0.0, 200.0)
+        for place in range(length)
+    ]
+    return np.array(rows, np.float32)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_softmax_of_special_values(target, dynamic):
+    program = Program(dynamic)
+    results = [softmax(program, program.argument(awkward_rows(n))) for n in (1, 5, 32, 70)]
+    program.check(results, target, rtol=1e-5)
+
+
+def test_maximum_of_a_softmax_stays_exact_where_it_is_a_result(target):
+    program = Program()
+    x = program.argument(awkward_rows(40))
+    top = program.reduce("arith.maximumf", MINUS_INFINITY, x.data.max(-1, keepdims=True), x, [1])
+    program.check([softmax(program, x), top], target, rtol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("dtype", "lowest", "start"),
     [(np.float32, -110, MINUS_INFINITY), (np.float64, -750, "0xFFF0000000000000")],

@@ -107,15 +107,16 @@ def _exponential(x: Node, base_2: bool = False) -> Node:
 
 def _exponential_of_negative(x: Node) -> Node:
     """With no overflow to allow for, one scaling reaches the subnormals."""
-    type, lift = x.type, 65
-    vanishes = compare("olt", x, -(_BIAS[type] + _MANTISSA[type]) * math.log(2))
-    x = select(vanishes, const(type, 0.0), x)
+    type, lift = x.type, _MANTISSA[x.type] + 2
+    # At this limit the scale is exactly 0, so no underflow is computed for a masked score.
+    limit = const(type, -(_BIAS[type] + lift) * math.log(2))
+    x = select(compare("olt", x, limit), limit, x)
     anchor = const(type, 1.5 * 2.0 ** _MANTISSA[type] + _BIAS[type] + lift)
     shifted = _muladd(x, 1 / math.log(2), anchor)
     rest = _without_twos(x, binary("subf", shifted, anchor))
     lowered = _horner(rest, [each * 2.0**-lift for each in (1.0, 1.0, *_EXP[type])])
     power = cast("bitcast", binary("shli", _bits(shifted), _MANTISSA[type]), type)
-    return select(vanishes, const(type, 0.0), binary("mulf", lowered, power))
+    return binary("mulf", lowered, power)
 
 
 def _without_twos(x: Node, count: Node) -> Node:

@@ -11,7 +11,8 @@ Types are i1, i8, i16, i32, i64, f32 and f64. Most operations are named as in `a
     load(buffer, offset, guard)       memory, which is not touched where the guard is false
     check(failed)                     fails the call; attr: the message
     after(*checks, value)             the value, once the checks are made
-    reduce(term)                      the term combined over a row; attr: the combining operation
+    reduce(term)                      the term combined over a row; attr: the combining operation,
+                                      or `larger`, a maximum that skips NaN and takes either zero
     fold(step, *inits, *updates)      a sequential loop, whose updates read `carried` values
     result(fold)                      one of a fold's values
     encode, decode                    between an f32 and the bits of a narrow float

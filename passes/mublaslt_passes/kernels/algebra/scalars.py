@@ -167,7 +167,7 @@ def identity(combiner: str, type: str) -> Node:
     values = {
         "addf": -0.0, "mulf": 1.0, "maximumf": -math.inf, "minimumf": math.inf,
         "maxnumf": math.nan, "minnumf": math.nan, "addi": 0, "muli": 1, "andi": -1, "ori": 0,
-        "xori": 0, "maxsi": -top, "minsi": top - 1, "maxui": 0, "minui": -1,
+        "xori": 0, "maxsi": -top, "minsi": top - 1, "maxui": 0, "minui": -1, "larger": -math.inf,
     }  # fmt: skip
     return const(type, values[combiner])
 

@@ -18,10 +18,10 @@ from mublaslt_passes.kernels.algebra.nodes import (
     ordered,
 )
 from mublaslt_passes.kernels.costs import work
+from mublaslt_passes.kernels.host.softmax import with_cheaper_softmax
 from mublaslt_passes.kernels.host.tiles import SQUARE, TILE_COLUMNS, TILE_ROWS, Tiles
 from mublaslt_passes.kernels.host.values import ValueWriter
 from mublaslt_passes.kernels.kernel import Kernel
-from mublaslt_passes.kernels.reciprocals import is_softmax_numerator
 from mublaslt_passes.kernels.sweeps import Sweep, is_slow, lane_of, on_lanes, plan_sweeps
 from mublaslt_passes.kernels.writer import Code
 
@@ -29,6 +29,7 @@ _WIDTH = 16
 _LONG_WIDTH = 32  # Where a loop carries a value, whose latency more lanes hide.
 _BAND_ROWS, _BAND_ELEMENTS = 8, 1024
 _TILE_COLUMNS = 4096
+_LINE_BITS = 512
 _STACK_BYTES = 1 << 16
 # A thread is worth waking for this many simple operations, which take some ten microseconds.
 _LEAST_WORK = 400_000
@@ -37,14 +38,7 @@ _ACCESS_WORK = 8
 
 def emit_host(kernel: Kernel) -> Code:
     """The text is the body of a function of `%words`, `%begin` and `%end`."""
-    return _Emitter(_with_cheaper_softmax(kernel)).run()
-
-
-def _with_cheaper_softmax(kernel: Kernel) -> Kernel:
-    known = {
-        n: scalars.call("exp_of_negative", *n.args) for n in kernel.nodes if is_softmax_numerator(n)
-    }
-    return kernel.rewritten(known, kernel.rows, kernel.columns) if known else kernel
+    return _Emitter(with_cheaper_softmax(kernel)).run()
 
 
 def _width(kernel: Kernel) -> int:
@@ -127,7 +121,7 @@ class _Emitter(ValueWriter):
                     kept = {r: self.address(s, place, r.type) for r, s in totals.items()}
                     for reduce in (r for earlier in sweeps[:number] for r in earlier.terms):
                         self.names[reduce] = self.load(kept[reduce], reduce.type, False)
-                    self._sweep(sweep, ZERO)
+                    self._sweep(sweep, ZERO, band if number == 1 else 0)
                     if sweep is sweeps[-1]:
                         self._store_per_row()
                     else:
@@ -205,7 +199,7 @@ class _Emitter(ValueWriter):
                 self.address(self.names[buffer], self.names[offset], value.type), value, False
             )
 
-    def _sweep(self, sweep: Sweep, across: Node) -> None:
+    def _sweep(self, sweep: Sweep, across: Node, rows_ahead: int = 0) -> None:
         kernel, width, wide = self.kernel, self.width, self.width > 1
         whole = indices.quotient(kernel.columns, width)
         begin, end = ZERO, whole
@@ -226,6 +220,8 @@ class _Emitter(ValueWriter):
             header, name, carried = self.loop_header(counter, bounds, totals, types)
             with self.loop(header):
                 self.bind(chunk, counter)
+                if rows_ahead:
+                    self._prefetch(rows_ahead, first)
                 self.end_loop(self._vector(body, first, carried, TRUE), types)
             totals = [f"{name}#{number}" for number in range(len(totals))]
 
@@ -235,6 +231,22 @@ class _Emitter(ValueWriter):
             self.names[reduce] = (
                 self.across_lanes(reduce.attr, total, reduce.type) if wide else total
             )
+
+    def _prefetch(self, rows_ahead: int, first: Node) -> None:
+        """Only the first sweep reads new memory. This lets it arrive during the second."""
+        kernel = self.kernel
+        for load in (n for n in kernel.nodes if n.op == "load"):
+            buffer, offset, _ = load.args
+            terms = indices.terms(offset)
+            row_stride = terms.get((kernel.row,))
+            if not row_stride or terms.get((kernel.column,)) != 1:
+                continue
+            if any(n.op == "load" for n in ordered([offset])):
+                continue
+            (start,) = scalars.rewrite([offset], {kernel.column: first})
+            for lane in range(0, self.width, _LINE_BITS // BITS[load.type]):
+                ahead = self.name(indices.plus(start, rows_ahead * row_stride + lane))
+                self.prefetch(self.address(self.names[buffer], ahead, load.type))
 
     def _tail(
         self, sweep: Sweep, across: Node, totals: Sequence[str], types: Sequence[str]

@@ -136,11 +136,15 @@ class ValueWriter(Writer):
         return self.emit(f"arith.{op} {args} : {type}")
 
     def combine(self, op: str, first: str, second: str, type: str, wide: bool) -> str:
-        return self.emit(f"arith.{op} {first}, {second} : {self.typed(type, wide)}")
+        operands, result = f"{first}, {second}", self.typed(type, wide)
+        if op != "larger":
+            return self.emit(f"arith.{op} {operands} : {result}")
+        stays = self.emit(f"arith.cmpf uge, {operands} : {result}")
+        return self.emit(f"arith.select {stays}, {operands} : {self.typed('i1', wide)}, {result}")
 
     def across_lanes(self, op: str, vector: str, type: str) -> str:
         wide = self.typed(type, True)
-        if op not in ("maximumf", "minimumf"):
+        if op not in ("maximumf", "minimumf", "larger"):
             flags = " fastmath<reassoc>" if is_float(type) else ""
             kind = _VECTOR_KINDS.get(op, op)
             return self.emit(f"vector.reduction <{kind}>, {vector}{flags} : {wide} into {type}")
@@ -175,6 +179,11 @@ class ValueWriter(Writer):
         return self.emit(
             f"llvm.intr.masked.load {args} {{alignment = {alignment} : i32}} : {types}"
         )
+
+    def prefetch(self, address: str) -> None:
+        """Any address will do, since it is only a hint."""
+        data_to_read = "cache = 1 : i32, hint = 3 : i32, rw = 0 : i32"
+        self.line(f'"llvm.intr.prefetch"({address}) <{{{data_to_read}}}> : ({PTR}) -> ()')
 
     def _load(self, value: Node) -> str:
         buffer, offset, guard = value.args[:3]

@@ -24,9 +24,9 @@ def _safe_softmax(call: Call, x: Value, dim: int, *_: Any) -> Value:
     """A row of -inf gives zeros. The guards work on the statistics, not on each element."""
     axes, x = axes_of(x, dim), call.widened(x)
     peak = extreme("max", x, axes)
-    visible = peak.compare("ne", -math.inf)
-    weights = (x - peak.where(visible, 0)).apply("exp")
-    return weights * (1 / total(weights, axes).where(visible, 1))
+    weights = (x - peak.where(peak.compare("ne", -math.inf), 0)).apply("exp")
+    weight = total(weights, axes)
+    return weights * (1 / weight.where(weight.compare("ne", 0), 1))
 
 
 @rule("_log_softmax")

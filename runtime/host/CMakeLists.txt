@@ -43,6 +43,7 @@ add_library(
   kernels/agreement.cpp
   kernels/dispatch.cpp
   products/algorithm.cpp
+  products/blocking.cpp
   products/libraries.cpp
   products/packed_weights.cpp
   products/run.cpp

@@ -10,11 +10,28 @@ namespace {
 
 constexpr Index kRows = 11, kCols = 75, kDepth = 21, kCount = kCols * kDepth;
 
+// Its first rows differ between sets, so all make up the same number with the
+// panels that it leaves.
+std::vector<float> packedWhileMultiplying(const Kernels &kernel,
+                                          const float *values) {
+  constexpr Index kTall = 200, kWide = 48;
+  std::vector<float> out(kTall * kWide), panels(kWide * kDepth);
+  const Index first = kernel.firstRows;
+  kernel.packAndMultiply({values, Type::F32, 3, first, kDepth},
+                         {values, Type::F32, kDepth, kWide, kDepth},
+                         panels.data(), {out.data(), kWide});
+  kernel.multiply({values + 3 * first, Type::F32, 3, kTall - first, kDepth},
+                  {panels.data(), kernel.panelCols * kDepth}, kWide,
+                  {out.data() + first * kWide, kWide}, {});
+  return out;
+}
+
 // What every kernel gives on values whose sums are exact.
 std::vector<float> resultsOf(const Kernels &kernel) {
   std::vector<float> values(kCount), results;
   for (Index i = 0; i < kCount; ++i)
     values[i] = float(i * i % 13 - 6);
+  results = packedWhileMultiplying(kernel, values.data());
   auto keep = [&](auto compute) {
     std::vector<float> out(kCount);
     compute(out.data());

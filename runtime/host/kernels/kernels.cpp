@@ -1,5 +1,6 @@
 // Compiled once per instruction set, with KERNELS_TABLE and KERNELS_NAME set.
 #include "kernels/few_rows.h"
+#include "kernels/first_rows.h"
 #include "kernels/multiply.h"
 #include "kernels/packing.h"
 
@@ -7,8 +8,8 @@ namespace mublaslt::host {
 
 extern const Kernels KERNELS_TABLE;
 const Kernels KERNELS_TABLE = {
-    KERNELS_NAME, kLanes,       kStripRows, kPanelCols,  multiply,
-    dots,         weightedSums, finish,     widen,       transpose,
-    spread,       narrow,       activate,   scaleBySlope};
+    KERNELS_NAME,    kLanes, kStripRows,   kPanelCols,  kFirstRows, multiply,
+    packAndMultiply, dots,   weightedSums, finish,      widen,      transpose,
+    spread,          narrow, activate,     scaleBySlope};
 
 } // namespace mublaslt::host

@@ -15,6 +15,13 @@ struct Output {
   Index addendLine = 0;
   const float *bias = nullptr;
   Activation activation = Activation::None;
+
+  // Inlined, so that no instruction set's copy is shared with another's code.
+  __attribute__((always_inline)) void moveDown(Index rows) {
+    data += rows * line;
+    if (addend)
+      addend += rows * addendLine;
+  }
 };
 
 // W's element [c][k] is at c / panelCols * panel + k * panelCols + c %
@@ -45,12 +52,16 @@ static constexpr bool hasFewRowsKernels(Type type) {
 
 struct Kernels {
   const char *name;
-  Index lanes, stripRows, panelCols;
+  Index lanes, stripRows, panelCols, firstRows;
 
   // The product of `x`, in f32, with `cols` columns of `w`. Meanwhile it
   // fetches `upcoming` into the cache.
   void (*multiply)(const Lines &x, const Panels &w, Index cols,
                    const Output &out, const Upcoming &upcoming);
+  // The same for firstRows lines of `x`, and whole panels' worth of f32 lines
+  // of `w`, which it packs at `to`. It fetches the panel that follows them.
+  void (*packAndMultiply)(const Lines &x, const Lines &w, float *to,
+                          const Output &out);
   // Up to kFewRows lines of `x`, in f32, times an unpacked `w` whose lines run
   // along the depth (dots) or along the columns (weightedSums).
   void (*dots)(const Lines &x, const Lines &w, float *out, Index outLine);

@@ -126,21 +126,25 @@ struct Strip {
   Index xLine, depth;
   Panels w;
   Output out;
+
+  void moveDown(Index rows) {
+    x += rows * xLine;
+    out.moveDown(rows);
+  }
 };
 
-// `panels` tiles from column `col` on, each Vectors wide.
+// `panels` tiles from column `col` on, each Vectors wide. They take turns to
+// fetch two of the Rows lines at `next`.
 template <int Rows, int Vectors>
 __attribute__((noinline)) void multiplyStrip(const Strip &strip, Index col,
-                                             Index panels,
+                                             Index panels, const Ahead next,
                                              Prefetcher &prefetcher) {
   const Output &out = strip.out;
   const float *panel = strip.w.data + col / kPanelCols * strip.w.panel;
   // A shallow tile is over before its own output could arrive.
   const float *written = out.data + (strip.depth < 128) * Rows * out.line;
   const bool readsAddend = out.addend && out.addend != out.data;
-  // Tiles take turns to fetch two rows of the next strip. Without that, a
-  // strip's first tile waits for memory, and a narrow task has few others.
-  const float *next = strip.x + Rows * strip.xLine, *ahead = next;
+  Ahead ahead = next;
   for (; panels; --panels, col += kPanelCols) {
     prefetcher.step();
     prefetchTile<Rows, Vectors>(written + col, out.line);
@@ -151,23 +155,25 @@ __attribute__((noinline)) void multiplyStrip(const Strip &strip, Index col,
                            out.alpha, ahead);
     writeTile<Rows, Vectors>(sums, out, col);
     panel += strip.w.panel;
-    ahead += 2 * strip.xLine;
-    ahead = ahead < next + Rows * strip.xLine ? ahead : next;
+    ahead.data += 2 * next.line;
+    if (ahead.data >= next.data + Rows * next.line)
+      ahead = next;
   }
 }
 
 // The `cols` columns after the last whole panel, which start at `col`.
 template <int Rows>
-void multiplyRest(const Strip &strip, Index col, Index cols,
+void multiplyRest(const Strip &strip, Index col, Index cols, const Ahead &next,
                   Prefetcher &prefetcher) {
   withConstant<kPanelVectors>(ceilDiv(cols, kLanes), [&](auto vectors) {
     if (cols % kLanes == 0)
-      return multiplyStrip<Rows, vectors.value>(strip, col, 1, prefetcher);
+      return multiplyStrip<Rows, vectors.value>(strip, col, 1, next,
+                                                prefetcher);
     alignas(64) float sums[Rows * kPanelCols];
     const Panels last = {strip.w.data + col / kPanelCols * strip.w.panel, 0};
     multiplyStrip<Rows, vectors.value>(
         {strip.x, strip.xLine, strip.depth, last, {sums, kPanelCols}}, 0, 1,
-        prefetcher);
+        next, prefetcher);
     writeSums(sums, kPanelCols, strip.out, 0, Rows, col, cols);
   });
 }
@@ -182,18 +188,18 @@ void multiply(const Lines &x, const Panels &w, Index cols, const Output &out,
   for (Index left = x.lines, rows; left; left -= rows) {
     // Two even strips hide latency better than a full one and a thin one.
     rows = left <= kStripRows ? left : lesser(kStripRows, (left + 1) / 2);
+    // Otherwise a strip's first tile waits for memory, and a narrow task has
+    // few others.
+    const Ahead next = {strip.x + rows * x.stride, x.stride};
     withConstant<kStripRows>(rows, [&](auto height) {
       constexpr int kRows = decltype(height)::value;
       if (panels)
-        multiplyStrip<kRows, kPanelVectors>(strip, 0, panels, prefetcher);
+        multiplyStrip<kRows, kPanelVectors>(strip, 0, panels, next, prefetcher);
       if (rest)
-        multiplyRest<kRows>(strip, cols - rest, rest, prefetcher);
+        multiplyRest<kRows>(strip, cols - rest, rest, next, prefetcher);
     });
     activateRows(out.activation, strip.out.data, out.line, rows, cols);
-    strip.x += rows * x.stride;
-    strip.out.data += rows * out.line;
-    if (out.addend)
-      strip.out.addend += rows * out.addendLine;
+    strip.moveDown(rows);
   }
 }
 

@@ -6,16 +6,20 @@
 namespace mublaslt::host {
 namespace {
 
-constexpr int kLineFloats = 16;
-
 using TileSums = Floats[kStripRows][kPanelVectors];
 
+// Two lines of floats that will be needed soon.
+struct Ahead {
+  const float *data;
+  Index line;
+};
+
 // sums = alpha * x * w, for Rows rows of X and a panel. Meanwhile it fetches
-// `depth` floats of the row at `ahead`, and of the one below.
+// `depth` floats of each line of `ahead`.
 template <int Rows, int Vectors>
 ALWAYS_INLINE void sumTile(TileSums &sums, const float *x, Index xLine,
                            const float *w, Index depth, const float &alpha,
-                           const float *ahead) {
+                           Ahead ahead) {
 #if defined(__AVX2__) && !defined(__AVX512F__)
   // This takes 15 of the 16 registers. Given the same unrolled loop in C++, GCC
   // keeps some of the sums on the stack.
@@ -57,7 +61,7 @@ ALWAYS_INLINE void sumTile(TileSums &sums, const float *x, Index xLine,
       "1:\n"
       "prefetcht1 (%[ahead])\n"
       STEPS("0,1,2,3")
-      "prefetcht1 (%[ahead],%[line])\n"
+      "prefetcht1 (%[ahead],%[aheadLine])\n"
       STEPS("4,5,6,7")
       "add $4*8, %[ahead]\n"
       ADVANCE(8)
@@ -79,8 +83,9 @@ ALWAYS_INLINE void sumTile(TileSums &sums, const float *x, Index xLine,
       "5:\n"
       : SUMS(0), SUMS(1), SUMS(2), SUMS(3), SUMS(4), SUMS(5), [upper] "+&r"(x),
         [lower] "+&r"(lower), [w] "+&r"(w), [depth] "+&r"(depth),
-        [ahead] "+&r"(ahead)
+        [ahead] "+&r"(ahead.data)
       : [line] "r"(xLine * sizeof(float)), [rows] "i"(Rows),
+        [aheadLine] "r"(ahead.line * sizeof(float)),
         [vectors] "i"(Vectors), [alpha] "m"(alpha)
       : "xmm13", "xmm14", "xmm15", "cc", "memory");
   // clang-format on
@@ -93,8 +98,8 @@ ALWAYS_INLINE void sumTile(TileSums &sums, const float *x, Index xLine,
 #else
   EACH_SUM(r, v) { sums[r][v] = Floats{}; }
   for (Index k = 0; k < depth;) {
-    __builtin_prefetch(ahead + k, 0, 2);
-    __builtin_prefetch(ahead + xLine + k, 0, 2);
+    __builtin_prefetch(ahead.data + k, 0, 2);
+    __builtin_prefetch(ahead.data + ahead.line + k, 0, 2);
     const Index end = lesser(depth, k + kLineFloats);
 #pragma GCC unroll 2
     for (; k < end; ++k, w += kPanelCols) {

@@ -34,6 +34,7 @@ constexpr int kLanes = 4, kStripRows = 6, kPanelVectors = 4;
 constexpr int kLanes = 4, kStripRows = 4, kPanelVectors = 2;
 #endif
 constexpr int kPanelCols = kLanes * kPanelVectors;
+constexpr int kLineFloats = 16; // In a cache line.
 
 template <class T, int N> struct VectorOf {
   typedef T type __attribute__((vector_size(N * sizeof(T))));

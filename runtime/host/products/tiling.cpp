@@ -5,7 +5,7 @@ namespace mublaslt::host {
 Tiling::Tiling(const Product &p, int threads, const Limits &limits)
     : batches(p.batches), rows(p.rows), cols(p.cols), rowUnit(limits.rowUnit),
       colUnit(limits.colUnit), rowUnits(ceilDiv(rows, rowUnit)),
-      colUnits(ceilDiv(cols, colUnit)) {
+      colUnits(ceilDiv(cols, colUnit)), bands(limits.bands), rowBlocks(bands) {
   if (rows > limits.mostRows)
     rowBlocks =
         ceilDiv(rowUnits, std::max<Index>(limits.mostRows / rowUnit, 1));
@@ -36,7 +36,10 @@ Tile Tiling::operator[](Index task) const {
   auto start = [](Index block, Index units, Index blocks) {
     return block * (units / blocks) + std::min(block, units % blocks);
   };
-  Index rowBlock = task % rowBlocks, colBlock = task / rowBlocks % colBlocks;
+  const Index inBand = rowBlocks % bands ? rowBlocks : rowBlocks / bands,
+              place = task % (rowBlocks * colBlocks),
+              colBlock = place / inBand % colBlocks,
+              rowBlock = place / (inBand * colBlocks) * inBand + place % inBand;
   Index row = start(rowBlock, rowUnits, rowBlocks) * rowUnit,
         col = start(colBlock, colUnits, colBlocks) * colUnit;
   Index rowEnd =

@@ -14,6 +14,8 @@ public:
     Index mostRows, mostCols;
     // Spare tasks let the others make up for a thread that is held up.
     Index tasksPerThread = 4;
+    // Parts of the rows, which come one after another in the order of tasks.
+    Index bands = 1;
   };
 
   // Cuts columns before rows, into several tasks for each thread.
@@ -29,7 +31,7 @@ public:
 
 private:
   Index batches, rows, cols, rowUnit, colUnit, rowUnits, colUnits;
-  Index rowBlocks = 1, colBlocks = 1;
+  Index bands, rowBlocks, colBlocks = 1;
 };
 
 // Calls f(tile, sums, line) with room for a tile of T, on `threads` threads.

@@ -1,76 +1,18 @@
-// Blocks a product for the caches and runs it on our own kernels.
+// Runs a product on our own kernels, block by block.
 #include "core/operands.h"
+#include "products/blocking.h"
 #include "products/packed_weights.h"
 #include "products/products.h"
 #include "products/schedule.h"
 
-#include <numeric>
-#include <unistd.h>
-
 namespace mublaslt::host {
 namespace {
-
-// With more rows than this, fetching W is a small part of a task.
-constexpr Index kMostRowsToPrefetch = 512;
-
-// The floats that a task's panels may hold. They share the L2 cache with X, and
-// with the next task's W if that is being fetched.
-Index panelBudget(Index rows) {
-  static const Index reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  Index bytes = std::clamp<Index>(reported > 0 ? reported : 512 << 10,
-                                  256 << 10, 1 << 20);
-  return bytes * (rows > kMostRowsToPrefetch ? 3 : 2) / 8 /
-         Index(sizeof(float));
-}
-
-// The depth that one pass sums before its result is added to the others'.
-Index chunkDepth(const Problem &problem, const Product &p,
-                 const Algorithm &algorithm, bool prepacked) {
-  Index most = algorithm.smallBlocks ? 256 : 1024;
-  if (problem.compute == Compute::I32) // Sums must stay within f32's 24 bits.
-    most = p.x.type == Type::U8 || p.w.type == Type::U8 ? 256 : most;
-  else if (!problem.fastAccumulation &&
-           (isFp8(problem.product.x.type) || isFp8(problem.product.w.type)))
-    most = 128;
-  else if (algorithm.engine == Engine::FewRows)
-    most = 16384;
-  // Where W's memory runs along the columns, wide and shallow blocks read it
-  // best.
-  if (p.w.step != 1 && !prepacked && algorithm.engine == Engine::Panels &&
-      p.cols > 128)
-    most = std::min(most, p.rows <= 48                    ? Index{64}
-                          : p.rows <= kMostRowsToPrefetch ? 256
-                                                          : most);
-  return p.depth <= most ? std::max<Index>(p.depth, 1)
-                         : roundUp(ceilDiv(p.depth, ceilDiv(p.depth, most)), 8);
-}
-
-Tiling::Limits tileLimits(const Product &p, const Algorithm &algorithm,
-                          Index chunk, int threads) {
-  const Kernels &k = kernels();
-  // Swapped, rows become the epilogue's columns, which start at multiples of 8.
-  Index rowUnit =
-      algorithm.swapped ? std::lcm<Index>(k.stripRows, 8) : k.stripRows;
-  if (algorithm.engine ==
-      Engine::FewRows) // Long runs of W suit the prefetcher.
-    return {
-        rowUnit, k.panelCols,
-        p.rows,  p.w.step == 1 ? 32 : std::max<Index>(128, p.cols / threads),
-        p.rows,  2048};
-  Index mostCols = std::clamp<Index>(panelBudget(p.rows) / chunk /
-                                         (algorithm.smallBlocks ? 2 : 1),
-                                     k.panelCols, 512);
-  // Tall tasks can be as wide as the cache allows, since threads share rows.
-  const Index tasksPerThread = p.rows > kMostRowsToPrefetch ? 1 : 4;
-  return {
-      rowUnit,  k.panelCols,   48, algorithm.swapped ? mostCols : 32, p.rows,
-      mostCols, tasksPerThread};
-}
 
 struct Plan {
   Product product; // X is f32, and its lines are contiguous.
   Algorithm algorithm;
   Index chunk, blockRows, tileCols;
+  Packing packing;
   const float *prepacked;
   bool integer;
   bool fused;       // Sums go straight to D.
@@ -81,8 +23,8 @@ struct Plan {
 // One thread's buffers, and its way through a task.
 class Worker {
 public:
-  Worker(const Plan &plan, Epilogue &epilogue)
-      : plan(plan), p(plan.product), epilogue(epilogue) {
+  Worker(const Plan &plan, Epilogue &epilogue, float *packed)
+      : plan(plan), p(plan.product), epilogue(epilogue), packed(packed) {
     Index area = plan.blockRows * plan.tileCols;
     if (plan.fused)
       return;
@@ -144,15 +86,33 @@ private:
     return out;
   }
 
-  void multiplyChunk(const Tile &tile, Index k, Index depth, const Output &out,
+  void multiplyChunk(const Tile &tile, Index k, Index depth, Output out,
                      const Upcoming &upcoming) {
     Lines x = {addressOf(p.x, tile.batch, tile.row, k), Type::F32, p.x.line,
                tile.rows, depth};
-    if (plan.algorithm.engine != Engine::FewRows)
-      return kernel.multiply(x, panels(tile, k, depth), tile.cols, out,
-                             upcoming);
-    (p.w.step == 1 ? kernel.dots : kernel.weightedSums)(x, weightsOf(tile, k),
-                                                        out.data, out.line);
+    if (plan.algorithm.engine == Engine::FewRows)
+      return (p.w.step == 1 ? kernel.dots : kernel.weightedSums)(
+          x, weightsOf(tile, k), out.data, out.line);
+    const Index width = kernel.panelCols, first = kernel.firstRows;
+    if (plan.prepacked)
+      return kernel.multiply(
+          x,
+          {static_cast<const float *>(weightsOf(tile, k).data),
+           width * p.depth},
+          tile.cols, out, upcoming);
+    const auto [panels, isPacked] = placeOfPanels(tile, k, depth);
+    if (!isPacked && plan.packing == Packing::ByPanel && tile.rows >= first &&
+        tile.cols % width == 0) {
+      kernel.packAndMultiply(x, weightsOf(tile, k), panels, out);
+      x.data = addressOf(p.x, tile.batch, tile.row + first, k);
+      x.lines -= first;
+      out.moveDown(first);
+    } else if (!isPacked) {
+      packPanels(p.w, p.w.batch ? tile.batch : 0, tile.col, tile.cols, k, depth,
+                 panels, width * depth);
+    }
+    if (x.lines)
+      kernel.multiply(x, {panels, width * depth}, tile.cols, out, upcoming);
   }
 
   // The memory that holds one chunk of a tile's W.
@@ -170,22 +130,17 @@ private:
                          : Lines{start, p.w.type, p.w.step, depth, tile.cols};
   }
 
-  Panels panels(const Tile &tile, Index k, Index depth) {
-    const Index width = kernel.panelCols, batch = p.w.batch ? tile.batch : 0;
-    if (plan.prepacked)
-      return {static_cast<const float *>(weightsOf(tile, k).data),
-              width * p.depth};
-    if (!packed)
-      packed = packedMemory.take<float>(
-          plan.tileCols, plan.keepsPanels ? p.depth : plan.chunk);
+  // Where a chunk's panels go, and whether they are there. If not, the caller
+  // must pack them.
+  std::pair<float *, bool> placeOfPanels(const Tile &tile, Index k,
+                                         Index depth) {
+    const Index batch = p.w.batch ? tile.batch : 0;
     if (!plan.keepsPanels || batch != packedBatch || tile.col != packedCol)
       packedDepth = 0;
-    float *to = packed + (plan.keepsPanels ? k * plan.tileCols : 0);
-    if (k >= packedDepth) {
-      packPanels(p.w, batch, tile.col, tile.cols, k, depth, to, width * depth);
+    const bool isPacked = k < packedDepth;
+    if (!isPacked)
       packedBatch = batch, packedCol = tile.col, packedDepth = k + depth;
-    }
-    return {to, width * depth};
+    return {packed + (plan.keepsPanels ? k * plan.tileCols : 0), isPacked};
   }
 
   void addToTotals(const Tile &tile, bool first) {
@@ -219,8 +174,9 @@ private:
   const Product &p;
   Epilogue &epilogue;
   const Kernels &kernel = kernels();
-  Scratch sumsMemory, totalsMemory, packedMemory;
-  float *sums = nullptr, *transposed = nullptr, *packed = nullptr;
+  float *const packed;
+  Scratch sumsMemory, totalsMemory;
+  float *sums = nullptr, *transposed = nullptr;
   int32_t *totals = nullptr;
   Index packedBatch = -1, packedCol = -1, packedDepth = 0;
 };
@@ -269,17 +225,19 @@ void multiplyWithKernels(const Problem &problem, Product p,
     plan.prepacked = packAll(p, problem.threadLimit, workspace);
 
   plan.algorithm = algorithm;
-  plan.chunk = chunkDepth(problem, p, algorithm, plan.prepacked);
+  plan.fused = epilogue.isFused() && !algorithm.swapped && packs;
+  plan.packing = !packs           ? Packing::None
+                 : plan.prepacked ? Packing::Done
+                                  : packingOnTheWay(p, plan.fused);
+  plan.chunk = chunkDepth(problem, p, algorithm, plan.packing);
   Scratch xMemory;
   if (p.x.type != Type::F32 || p.x.step != 1)
     p.x = widened(p.x, shapeOfX(p), Type::F32, problem.threadLimit, xMemory);
   plan.product = p;
-  const Tiling tiling(p, threads,
-                      tileLimits(p, algorithm, plan.chunk, threads));
+  const Tiling tiling(
+      p, threads, tileLimits(p, algorithm, plan.packing, plan.chunk, threads));
   plan.tileCols = tiling.tileCols();
   plan.integer = problem.compute == Compute::I32;
-  plan.fused = epilogue.isFused() && !algorithm.swapped &&
-               algorithm.engine != Engine::FewRows;
   plan.blockRows = blockRowsFor(plan, tiling.tileRows());
   constexpr Index kMostKeptFloats = 2 << 20;
   const int team = std::min<Index>(threads, tiling.count());
@@ -288,14 +246,21 @@ void multiplyWithKernels(const Problem &problem, Product p,
       sharesRows || plan.blockRows < p.rows || (p.batches > 1 && !p.w.batch);
   plan.keepsPanels = reused && plan.tileCols * p.depth <= kMostKeptFloats;
 
+  const bool fetchesItself = plan.packing == Packing::ByPanel &&
+                             tiling.tileRows() >= kernels().firstRows;
   plan.prefetches =
-      !algorithm.swapped &&
+      !algorithm.swapped && !fetchesItself &&
       (tiling.tileRows() <= kMostRowsToPrefetch || p.depth <= plan.chunk);
 
   Schedule schedule(tiling, team,
                     sharesRows && (plan.keepsPanels || plan.prepacked));
+  const Index panelFloats =
+      packs && !plan.prepacked
+          ? plan.tileCols * (plan.keepsPanels ? p.depth : plan.chunk)
+          : 0;
+  const TeamScratch panels(team, panelFloats);
   runTeam(team, [&] {
-    Worker worker(plan, epilogue);
+    Worker worker(plan, epilogue, panels.mine());
     Schedule::Turn turn(schedule);
     for (Tile part, following; turn.take(part, following);)
       worker.run(part, following);

@@ -23,6 +23,13 @@ TEST(dispatch, faulty_kernels_do_not_agree) {
     portableKernels.multiply(x, w, cols - 1, out, upcoming);
   };
   CHECK(!agree(faulty, portableKernels));
+  faulty = portableKernels;
+  faulty.packAndMultiply = [](auto const &x, auto const &w, float *to,
+                              auto const &out) {
+    portableKernels.packAndMultiply(x, w, to, out);
+    to[x.length] += 1;
+  };
+  CHECK(!agree(faulty, portableKernels));
 }
 
 // Falling back keeps users' results right, but must not go unnoticed here.

@@ -238,6 +238,26 @@ TEST(products, tall) {
     }
 }
 
+// Deep and tall enough for W to be packed during a task's first rows: with no
+// rows left over, a ragged last panel, one chunk and two, and bands of rows.
+TEST(products, packed_while_multiplying) {
+  for (const Shape &shape :
+       {Shape{96, 48, 256, 1, true}, Shape{96, 192, 275, 2, true},
+        Shape{101, 203, 259, 1, true}, Shape{48, 200, 1500, 1, true},
+        Shape{48, 197, 1601, 1, true}, Shape{96, 1031, 257, 1, true}}) {
+    Matmul m(shape);
+    m.a = Matrix(F32, m.a.rows, m.a.cols, m.a.batches, 3);
+    Matrix bias(F32, shape.m, 1, shape.batches);
+    m.setEpilogue(MUBLASLT_EPILOGUE_RELU_BIAS, &bias);
+    m.alpha.fill(-2);
+    m.beta.fill(3);
+    m.expectOfEveryAlgorithm([&](Index b, Index i, Index j) {
+      return std::max(0.0, -2 * m.product(b, i, j) + 3 * m.c.get(b, i, j) +
+                               bias.get(b, i, 0));
+    });
+  }
+}
+
 TEST(products, pointer_arrays_take_no_epilogue_and_no_null) {
   Matmul m({19, 13, 37, 3});
   m.tabled = true;

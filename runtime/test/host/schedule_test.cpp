@@ -15,8 +15,9 @@ struct Shares {
 };
 
 // The first thread takes one part, and asks again when the others have left.
-Shares shareWithFirstHeldUp(const Product &p, int threads, bool sharesRows) {
-  const Tiling tiling(p, threads, {6, 16, 48, 32, p.rows, 128, 1});
+Shares shareWithFirstHeldUp(const Product &p, int threads, bool sharesRows,
+                            Index bands = 1) {
+  const Tiling tiling(p, threads, {6, 16, 48, 32, p.rows, 128, 1, bands});
   Schedule schedule(tiling, threads, sharesRows);
   std::vector<std::vector<Tile>> parts(threads);
   std::atomic<int> finished{-1};
@@ -63,4 +64,22 @@ TEST(schedule, others_take_rows_of_a_slow_thread) {
   const Product p = {{}, {}, 1, 900, 256, 8};
   CHECK(shareWithFirstHeldUp(p, 2, false).ofFirstThread == 900 * 128);
   CHECK(shareWithFirstHeldUp(p, 2, true).ofFirstThread == 300 * 128);
+}
+
+TEST(schedule, bands_cover_each_element_once) {
+  for (auto [threads, bands] :
+       {std::pair{2, 2}, {3, 3}, {6, 2}, {6, 3}, {8, 2}})
+    for (Index cols : {5, 64, 100, 391, 700})
+      CHECK(
+          shareWithFirstHeldUp({{}, {}, 1, 1601, cols, 8}, threads, true, bands)
+              .visits == std::vector<int>(1601 * cols, 1));
+}
+
+TEST(schedule, the_tasks_of_a_band_come_together) {
+  const Tiling tiling({{}, {}, 1, 1200, 384, 8}, 2,
+                      {6, 16, 48, 32, 1200, 128, 1, 2});
+  CHECK(tiling.count() == 6);
+  for (Index task = 0; task < 6; ++task)
+    CHECK(tiling[task].row == task / 3 * 600 &&
+          tiling[task].col == task % 3 * 128);
 }

@@ -9,12 +9,12 @@ namespace mublaslt::host {
 namespace {
 
 // The floats that a task's panels may hold. They share the L2 cache with X, and
-// with the next task's W if that is being fetched.
+// with the next task's W if that is being fetched in order to be packed.
 Index panelBudget(Index rows, Packing packing) {
   static const Index reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
   Index bytes = std::clamp<Index>(reported > 0 ? reported : 512 << 10,
                                   256 << 10, 1 << 20);
-  bool isAlone = rows > kMostRowsToPrefetch || packing == Packing::ByPanel;
+  bool isAlone = rows > kMostRowsToPrefetch || packing != Packing::ByTask;
   return bytes * (isAlone ? 3 : 2) / 8 / Index(sizeof(float));
 }
 

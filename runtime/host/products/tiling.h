@@ -9,29 +9,31 @@ namespace mublaslt::host {
 class Tiling {
 public:
   struct Limits {
-    Index rowUnit, colUnit;     // Tiles start at multiples of these.
+    Index rowUnit, colUnit; // Tiles start at multiples of these, in their band.
     Index leastRows, leastCols; // Smaller tiles are not worth a task.
     Index mostRows, mostCols;
     // Spare tasks let the others make up for a thread that is held up.
     Index tasksPerThread = 4;
-    // Parts of the rows, which come one after another in the order of tasks.
+    // Even parts of the rows. The tasks of each come together.
     Index bands = 1;
   };
 
   // Cuts columns before rows, into several tasks for each thread.
   Tiling(const Product &product, int threads, const Limits &limits);
 
-  Index count() const { return batches * rowBlocks * colBlocks; }
+  Index count() const { return batches * bands * rowBlocks * colBlocks; }
   Tile operator[](Index task) const;
   Index tileRows() const {
-    return std::min(rows, ceilDiv(rowUnits, rowBlocks) * rowUnit);
+    const Index uneven = rows % bands != 0; // Some bands have one row more.
+    return std::min(rows / bands, ceilDiv(rowUnits, rowBlocks) * rowUnit) +
+           uneven;
   }
   Index rowStep() const { return rowUnit; }
   Index tileCols() const { return ceilDiv(colUnits, colBlocks) * colUnit; }
 
 private:
-  Index batches, rows, cols, rowUnit, colUnit, rowUnits, colUnits;
-  Index bands, rowBlocks, colBlocks = 1;
+  Index batches, bands, rows, cols, rowUnit, colUnit, rowUnits, colUnits;
+  Index rowBlocks = 1, colBlocks = 1; // Of each band.
 };
 
 // Calls f(tile, sums, line) with room for a tile of T, on `threads` threads.

@@ -38,7 +38,8 @@ Shares shareWithFirstHeldUp(const Product &p, int threads, bool sharesRows,
   Shares shares = {std::vector<int>(p.batches * p.rows * p.cols)};
   for (int thread = 0; thread < threads; ++thread)
     for (const Tile &part : parts[thread]) {
-      CHECK(part.row % 6 == 0 && part.rows > 0);
+      CHECK((bands > 1 || part.row % 6 == 0) && part.rows > 0 &&
+            part.rows <= tiling.tileRows());
       shares.ofFirstThread += thread ? 0 : part.rows * part.cols;
       for (Index r = part.row; r < part.row + part.rows; ++r)
         for (Index c = part.col; c < part.col + part.cols; ++c)

@@ -31,17 +31,4 @@ private:
   size_t bytes = 0;
 };
 
-// Floats for each thread of a team, which it means to keep in its L2 cache.
-class TeamScratch {
-public:
-  TeamScratch(int threads, Index floats);
-  float *mine() const;
-
-private:
-  Scratch memory;
-  int threads;
-  Index share = 0;
-  float *data = nullptr;
-};
-
 } // namespace mublaslt::host

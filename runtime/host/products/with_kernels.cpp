@@ -23,8 +23,8 @@ struct Plan {
 // One thread's buffers, and its way through a task.
 class Worker {
 public:
-  Worker(const Plan &plan, Epilogue &epilogue, float *packed)
-      : plan(plan), p(plan.product), epilogue(epilogue), packed(packed) {
+  Worker(const Plan &plan, Epilogue &epilogue)
+      : plan(plan), p(plan.product), epilogue(epilogue) {
     Index area = plan.blockRows * plan.tileCols;
     if (plan.fused)
       return;
@@ -135,6 +135,9 @@ private:
   std::pair<float *, bool> placeOfPanels(const Tile &tile, Index k,
                                          Index depth) {
     const Index batch = p.w.batch ? tile.batch : 0;
+    if (!packed)
+      packed = packedMemory.take<float>(
+          plan.tileCols, plan.keepsPanels ? p.depth : plan.chunk);
     if (!plan.keepsPanels || batch != packedBatch || tile.col != packedCol)
       packedDepth = 0;
     const bool isPacked = k < packedDepth;
@@ -174,9 +177,8 @@ private:
   const Product &p;
   Epilogue &epilogue;
   const Kernels &kernel = kernels();
-  float *const packed;
-  Scratch sumsMemory, totalsMemory;
-  float *sums = nullptr, *transposed = nullptr;
+  Scratch sumsMemory, totalsMemory, packedMemory;
+  float *sums = nullptr, *transposed = nullptr, *packed = nullptr;
   int32_t *totals = nullptr;
   Index packedBatch = -1, packedCol = -1, packedDepth = 0;
 };
@@ -254,13 +256,8 @@ void multiplyWithKernels(const Problem &problem, Product p,
 
   Schedule schedule(tiling, team,
                     sharesRows && (plan.keepsPanels || plan.prepacked));
-  const Index panelFloats =
-      packs && !plan.prepacked
-          ? plan.tileCols * (plan.keepsPanels ? p.depth : plan.chunk)
-          : 0;
-  const TeamScratch panels(team, panelFloats);
   runTeam(team, [&] {
-    Worker worker(plan, epilogue, panels.mine());
+    Worker worker(plan, epilogue);
     Schedule::Turn turn(schedule);
     for (Tile part, following; turn.take(part, following);)
       worker.run(part, following);

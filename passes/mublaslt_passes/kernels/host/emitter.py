@@ -241,7 +241,7 @@ class _Emitter(ValueWriter):
             row_stride = terms.get((kernel.row,))
             if not row_stride or terms.get((kernel.column,)) != 1:
                 continue
-            if any(n.op == "load" for n in ordered([offset])):
+            if offset.depends & STEP or any(n.op in ("load", "reduce") for n in ordered([offset])):
                 continue
             (start,) = scalars.rewrite([offset], {kernel.column: first})
             for lane in range(0, self.width, _LINE_BITS // BITS[load.type]):

@@ -10,8 +10,8 @@ namespace {
 
 constexpr Index kRows = 11, kCols = 75, kDepth = 21, kCount = kCols * kDepth;
 
-// Its first rows differ between sets, so all make up the same number with the
-// panels that it leaves.
+// firstRows differs between sets, so each multiplies the rest of kTall rows
+// with the panels that it packed.
 std::vector<float> packedWhileMultiplying(const Kernels &kernel,
                                           const float *values) {
   constexpr Index kTall = 200, kWide = 48;

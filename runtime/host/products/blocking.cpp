@@ -8,6 +8,9 @@
 namespace mublaslt::host {
 namespace {
 
+// Deeper passes measured slower, and their sums are less accurate.
+constexpr Index kDeepestPass = 1536;
+
 // The floats that a task's panels may hold. They share the L2 cache with X, and
 // with the next task's W if that is being fetched in order to be packed.
 Index panelBudget(Index rows, Packing packing) {
@@ -52,10 +55,10 @@ Index chunkDepth(const Problem &problem, const Product &p,
     most = 128;
   else if (algorithm.engine == Engine::FewRows)
     most = 16384;
-  // One pass over two panels is faster than two passes over four.
+  // Saving a pass over the result is worth tasks as narrow as two panels.
   else if (packing != Packing::ByTask && !algorithm.smallBlocks &&
            p.depth * 2 * kernels().panelCols <= panelBudget(p.rows, packing))
-    most = std::max(most, std::min<Index>(p.depth, 1536));
+    most = std::max(most, std::min<Index>(p.depth, kDeepestPass));
   // Where W's memory runs along the columns, wide and shallow blocks read it
   // best.
   if (p.w.step != 1 && packing == Packing::ByTask && p.cols > 128)

@@ -14,7 +14,7 @@ public:
     Index mostRows, mostCols;
     // Spare tasks let the others make up for a thread that is held up.
     Index tasksPerThread = 4;
-    // Even parts of the rows. The tasks of each come together.
+    // Near-equal parts of the rows. The tasks of each come together.
     Index bands = 1;
   };
 

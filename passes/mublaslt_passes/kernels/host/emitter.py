@@ -233,7 +233,7 @@ class _Emitter(ValueWriter):
             )
 
     def _prefetch(self, rows_ahead: int, first: Node) -> None:
-        """Only the first sweep reads new memory. This lets it arrive during the second."""
+        """Lets the next band's rows arrive during a sweep that mostly computes."""
         kernel = self.kernel
         for load in (n for n in kernel.nodes if n.op == "load"):
             buffer, offset, _ = load.args

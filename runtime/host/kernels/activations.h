@@ -133,11 +133,20 @@ __attribute__((flatten)) inline void transform(const float *first,
 #define EACH_OF(i, group)                                                      \
   UNROLLED for (size_t i = 0; i < sizeof group / sizeof(Floats); ++i)
 
+ALWAYS_INLINE Floats relu(Floats x) { return x <= 0.0f ? Floats{} : x; }
+
 void applyRelu(float *values, Index count) {
   transform(values, values, values, count, [](auto x, auto) {
-    EACH_OF(i, x) x.v[i] = x.v[i] <= 0.0f ? Floats{} : x.v[i];
+    EACH_OF(i, x) x.v[i] = relu(x.v[i]);
     return x;
   });
+}
+
+template <Activation Form, int N>
+ALWAYS_INLINE Group<N> geluOf(Group<N> x, const Group<N> &exponent) {
+  const Group<N> tail = tailOf<Form>(exponent);
+  EACH(i) x.v[i] *= Ints(x.v[i]) < 0 ? tail.v[i] : 1.0f - tail.v[i];
+  return x;
 }
 
 // In two passes, since one has neither the registers nor the overlap.
@@ -148,11 +157,25 @@ template <Activation Form> void applyGelu(float *values, Index count) {
     const Index run = lesser(kRun, count);
     transform(values, values, exponents, run,
               [](auto x, auto) { return exponentOfTail<Form>(x); });
-    transform(values, exponents, values, run, [](auto x, auto exponent) {
-      const auto tail = tailOf<Form>(exponent);
-      EACH_OF(i, x) x.v[i] *= Ints(x.v[i]) < 0 ? tail.v[i] : 1.0f - tail.v[i];
-      return x;
-    });
+    transform(values, exponents, values, run,
+              [](auto x, auto exponent) { return geluOf<Form>(x, exponent); });
+  }
+}
+
+// The same from Rows adjacent rows of N vectors, to rows that are `line` apart.
+template <Activation Form, int Rows, int N>
+__attribute__((noinline)) void writeGelu(const float *values, float *to,
+                                         Index line) {
+  constexpr Index kCols = N * kLanes;
+  alignas(64) float exponents[Rows * kCols];
+  transform(values, values, exponents, Rows * kCols,
+            [](auto x, auto) { return exponentOfTail<Form>(x); });
+  for (Index at = 0; at < Rows * kCols; at += kCols, to += line) {
+    Group<N> x, exponent;
+    EACH(i) x.v[i] = load(values + at + i * kLanes);
+    EACH(i) exponent.v[i] = load(exponents + at + i * kLanes);
+    x = geluOf<Form>(x, exponent);
+    EACH(i) store(to + i * kLanes, x.v[i]);
   }
 }
 

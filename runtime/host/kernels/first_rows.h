@@ -27,7 +27,6 @@ void packAndMultiply(const Lines &x, const Lines &w, float *to,
       strip.moveDown(kStripRows);
     }
   }
-  activateRows(out.activation, out.data, out.line, kFirstRows, w.lines);
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-// The multiply itself, which finishes each strip while it is in the L1 cache.
+// The multiply itself, which finishes each tile as it leaves the registers.
 #pragma once
 
 #include "kernels/activations.h"
@@ -113,6 +113,17 @@ ALWAYS_INLINE void writeTile(TileSums &sums, const Output &out, Index col) {
   }
   float *to = out.data + col;
   const Index line = out.line;
+  if (out.activation == Activation::Relu) {
+    EACH_SUM(r, v) { sums[r][v] = relu(sums[r][v]); }
+  } else if (out.activation != Activation::None) {
+    alignas(64) float values[Rows][Vectors * kLanes];
+    EACH_SUM(r, v) { store(values[r] + v * kLanes, sums[r][v]); }
+    return out.activation == Activation::GeluErf
+               ? writeGelu<Activation::GeluErf, Rows, Vectors>(*values, to,
+                                                               line)
+               : writeGelu<Activation::GeluTanh, Rows, Vectors>(*values, to,
+                                                                line);
+  }
   EACH_ROW(r, to, line) {
     UNROLLED for (int v = 0; v < Vectors; ++v) {
       store(to + v * kLanes, sums[r][v]);
@@ -175,6 +186,8 @@ void multiplyRest(const Strip &strip, Index col, Index cols, const Ahead &next,
         {strip.x, strip.xLine, strip.depth, last, {sums, kPanelCols}}, 0, 1,
         next, prefetcher);
     writeSums(sums, kPanelCols, strip.out, 0, Rows, col, cols);
+    activateRows(strip.out.activation, strip.out.data + col, strip.out.line,
+                 Rows, cols);
   });
 }
 
@@ -198,7 +211,6 @@ void multiply(const Lines &x, const Panels &w, Index cols, const Output &out,
       if (rest)
         multiplyRest<kRows>(strip, cols - rest, rest, next, prefetcher);
     });
-    activateRows(out.activation, strip.out.data, out.line, rows, cols);
     strip.moveDown(rows);
   }
 }

@@ -3,13 +3,14 @@
 namespace mublaslt::host {
 namespace {
 
-// A helper packs W again, which takes about as long as a third of these.
-constexpr Index kLeastRowsToHelp = 48;
+// A helper packs W again, which takes about as long as two thirds of these.
+constexpr Index kLeastRowsToHelp = 18;
+constexpr Index kLeastRowsToShare = 144;
 
 } // namespace
 
 bool isWorthSharing(const Tiling &tiling, int threads) {
-  return threads > 1 && tiling.tileRows() >= 3 * kLeastRowsToHelp;
+  return threads > 1 && tiling.tileRows() >= kLeastRowsToShare;
 }
 
 Schedule::Schedule(const Tiling &tiling, int threads, bool sharesRows)

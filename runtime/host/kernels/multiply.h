@@ -98,9 +98,9 @@ ALWAYS_INLINE void prefetchTile(const float *corner, Index line) {
   }
 }
 
-template <int Rows, int Vectors>
+template <int Rows, int Vectors, bool Bare>
 ALWAYS_INLINE void writeTile(TileSums &sums, const Output &out, Index col) {
-  if (out.addend) {
+  if (!Bare && out.addend) {
     const float *addend = out.addend + col;
     EACH_ROW(r, addend, out.addendLine) {
       UNROLLED for (int v = 0; v < Vectors; ++v) {
@@ -145,8 +145,9 @@ struct Strip {
 };
 
 // `panels` tiles from column `col` on, each Vectors wide. They take turns to
-// fetch two of the Rows lines at `next`.
-template <int Rows, int Vectors>
+// fetch AheadLines of the Rows lines at `next`. A Bare strip has no addend and
+// no use for the prefetcher.
+template <int Rows, int Vectors, int AheadLines = 2, bool Bare = false>
 __attribute__((noinline)) void multiplyStrip(const Strip &strip, Index col,
                                              Index panels, const Ahead next,
                                              Prefetcher &prefetcher) {
@@ -154,19 +155,20 @@ __attribute__((noinline)) void multiplyStrip(const Strip &strip, Index col,
   const float *panel = strip.w.data + col / kPanelCols * strip.w.panel;
   // A shallow tile is over before its own output could arrive.
   const float *written = out.data + (strip.depth < 128) * Rows * out.line;
-  const bool readsAddend = out.addend && out.addend != out.data;
+  const bool readsAddend = !Bare && out.addend && out.addend != out.data;
   Ahead ahead = next;
   for (; panels; --panels, col += kPanelCols) {
-    prefetcher.step();
+    if (!Bare)
+      prefetcher.step();
     prefetchTile<Rows, Vectors>(written + col, out.line);
     if (readsAddend)
       prefetchTile<Rows, Vectors>(out.addend + col, out.addendLine);
     TileSums sums;
-    sumTile<Rows, Vectors>(sums, strip.x, strip.xLine, panel, strip.depth,
-                           out.alpha, ahead);
-    writeTile<Rows, Vectors>(sums, out, col);
+    sumTile<Rows, Vectors, AheadLines>(sums, strip.x, strip.xLine, panel,
+                                       strip.depth, out.alpha, ahead);
+    writeTile<Rows, Vectors, Bare>(sums, out, col);
     panel += strip.w.panel;
-    ahead.data += 2 * next.line;
+    ahead.data += AheadLines * next.line;
     if (ahead.data >= next.data + Rows * next.line)
       ahead = next;
   }
@@ -191,6 +193,17 @@ void multiplyRest(const Strip &strip, Index col, Index cols, const Ahead &next,
   });
 }
 
+// The version of multiplyStrip with the least to do beside the arithmetic.
+auto *multiplierOfFullStrips(const Strip &strip, Index panels,
+                             const Upcoming &upcoming) {
+  // Such strips are over too soon for the hardware to fetch a row that we miss.
+  if (strip.depth <= 128)
+    return multiplyStrip<kStripRows, kPanelVectors, 3>;
+  if (panels >= kStripRows && !strip.out.addend && !upcoming.count)
+    return multiplyStrip<kStripRows, kPanelVectors, 1, true>;
+  return multiplyStrip<kStripRows, kPanelVectors>;
+}
+
 void multiply(const Lines &x, const Panels &w, Index cols, const Output &out,
               const Upcoming &upcoming) {
   Prefetcher prefetcher(upcoming, ceilDiv(x.lines, kStripRows) *
@@ -198,6 +211,7 @@ void multiply(const Lines &x, const Panels &w, Index cols, const Output &out,
   const Index panels = cols / kPanelCols, rest = cols % kPanelCols;
   Strip strip = {static_cast<const float *>(x.data), x.stride, x.length, w,
                  out};
+  const auto multiplyFull = multiplierOfFullStrips(strip, panels, upcoming);
   for (Index left = x.lines, rows; left; left -= rows) {
     // Two even strips hide latency better than a full one and a thin one.
     rows = left <= kStripRows ? left : lesser(kStripRows, (left + 1) / 2);
@@ -207,7 +221,10 @@ void multiply(const Lines &x, const Panels &w, Index cols, const Output &out,
     withConstant<kStripRows>(rows, [&](auto height) {
       constexpr int kRows = decltype(height)::value;
       if (panels)
-        multiplyStrip<kRows, kPanelVectors>(strip, 0, panels, next, prefetcher);
+        (kRows == kStripRows
+             ? multiplyFull
+             : multiplyStrip<kRows, kPanelVectors>)(strip, 0, panels, next,
+                                                    prefetcher);
       if (rest)
         multiplyRest<kRows>(strip, cols - rest, rest, next, prefetcher);
     });

@@ -8,15 +8,15 @@ namespace {
 
 using TileSums = Floats[kStripRows][kPanelVectors];
 
-// Two lines of floats that will be needed soon.
+// Lines of floats that will be needed soon.
 struct Ahead {
   const float *data;
   Index line;
 };
 
 // sums = alpha * x * w, for Rows rows of X and a panel. Meanwhile it fetches
-// `depth` floats of each line of `ahead`.
-template <int Rows, int Vectors>
+// `depth` floats of up to three lines of `ahead`.
+template <int Rows, int Vectors, int AheadLines>
 ALWAYS_INLINE void sumTile(TileSums &sums, const float *x, Index xLine,
                            const float *w, Index depth, const float &alpha,
                            Ahead ahead) {
@@ -61,8 +61,13 @@ ALWAYS_INLINE void sumTile(TileSums &sums, const float *x, Index xLine,
       "1:\n"
       "prefetcht1 (%[ahead])\n"
       STEPS("0,1,2,3")
+      ".if %c[aheadLines] > 1\n"
       "prefetcht1 (%[ahead],%[aheadLine])\n"
+      ".endif\n"
       STEPS("4,5,6,7")
+      ".if %c[aheadLines] > 2\n"
+      "prefetcht1 (%[ahead],%[aheadLine],2)\n"
+      ".endif\n"
       "add $4*8, %[ahead]\n"
       ADVANCE(8)
       "sub $8, %[depth]\n"
@@ -86,7 +91,7 @@ ALWAYS_INLINE void sumTile(TileSums &sums, const float *x, Index xLine,
         [ahead] "+&r"(ahead.data)
       : [line] "r"(xLine * sizeof(float)), [rows] "i"(Rows),
         [aheadLine] "r"(ahead.line * sizeof(float)),
-        [vectors] "i"(Vectors), [alpha] "m"(alpha)
+        [vectors] "i"(Vectors), [alpha] "m"(alpha), [aheadLines] "i"(AheadLines)
       : "xmm13", "xmm14", "xmm15", "cc", "memory");
   // clang-format on
 #undef CLEAR
@@ -98,8 +103,9 @@ ALWAYS_INLINE void sumTile(TileSums &sums, const float *x, Index xLine,
 #else
   EACH_SUM(r, v) { sums[r][v] = Floats{}; }
   for (Index k = 0; k < depth;) {
-    __builtin_prefetch(ahead.data + k, 0, 2);
-    __builtin_prefetch(ahead.data + ahead.line + k, 0, 2);
+    UNROLLED for (int line = 0; line < AheadLines; ++line) {
+      __builtin_prefetch(ahead.data + line * ahead.line + k, 0, 2);
+    }
     const Index end = lesser(depth, k + kLineFloats);
 #pragma GCC unroll 2
     for (; k < end; ++k, w += kPanelCols) {

@@ -43,6 +43,7 @@ add_library(
   kernels/agreement.cpp
   kernels/dispatch.cpp
   products/algorithm.cpp
+  products/bf16_limits.cpp
   products/blocking.cpp
   products/libraries.cpp
   products/packed_weights.cpp

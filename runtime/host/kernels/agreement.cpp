@@ -56,6 +56,8 @@ std::vector<float> resultsOf(const Kernels &kernel) {
                        Activation::Relu},
                       {});
     });
+    if (type == Type::BF16)
+      results.push_back(kernel.magnitudesOfBf16(byCols).least);
     if (!hasFewRowsKernels(type))
       continue;
     keep([&](float *out) { kernel.dots(few, byDepth, out, line); });

@@ -44,6 +44,11 @@ struct Upcoming {
   int count = 0;
 };
 
+struct Magnitudes {
+  float least; // Other than zero; infinity if there is none.
+  bool areFinite;
+};
+
 constexpr Index kFewRows = 4;
 static constexpr bool hasFewRowsKernels(Type type) {
   return type == Type::F32 || type == Type::F16 || type == Type::BF16 ||
@@ -76,6 +81,7 @@ struct Kernels {
   void (*spread)(const Lines &from, float *to, Index panel);
   // Rounds to nearest even. FP8 and integers saturate.
   void (*narrow)(const float *from, Index count, Type type, void *to);
+  Magnitudes (*magnitudesOfBf16)(const Lines &values);
 
   void (*activate)(Activation activation, float *values, Index count);
   // Multiplies `values` by GELU's slope at `inputs`.

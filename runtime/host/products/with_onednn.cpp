@@ -2,6 +2,7 @@
 // infinity, so ours follows as a second pass.
 #include "core/failure.h"
 #include "core/operands.h"
+#include "products/bf16_limits.h"
 #include "products/blas_layout.h"
 #include "products/libraries.h"
 #include "products/products.h"
@@ -184,6 +185,8 @@ bool multiplyFloatsWithOneDnn(const Problem &problem, Product p,
   const std::array<Tensor, 3> tensors = tensorsOf(p);
   if (!std::all_of(tensors.begin(), tensors.end(), isPlain) ||
       std::max(tensors[0][0], tensors[1][0]) != p.batches)
+    return false;
+  if (inBf16 && !suitsBf16Instructions(p, problem.threadLimit))
     return false;
 
   const Grid &d = problem.d;

@@ -41,6 +41,35 @@ TEST(dispatch, onednn_is_used_if_it_is_there) {
   CHECK(host::oneDnnTakesSmallBytes() == present);
 }
 
+TEST(dispatch, ordinary_bf16_values_go_to_onednn) {
+  const bool present = std::strstr(mublasLtExtDescription(), "oneDNN");
+  for (double value : {0.0, -0.0, 0x1p-100}) {
+    Matmul m({40, 40, 40, 1, true}, BF16, F32);
+    m.a.set(0, 3, 5, value);
+    m.expectOfEveryAlgorithm(m.plainProduct(), 1e-29);
+    CHECK(bool(m.desc->memo.primitive) == present);
+  }
+}
+
+TEST(dispatch, bf16_extremes_are_found_at_every_place) {
+  constexpr uint16_t kOne = 0x3f80, kMinusHalf = 0xbf00, kMinusZero = 0x8000,
+                     kMinusInfinity = 0xff80;
+  for (const Kernels *kernel : {&kernels(), &portableKernels})
+    for (Index length = 1; length < 70; ++length)
+      for (Index place = 0; place <= length; ++place) {
+        // Two lines, each with one element of padding.
+        std::vector<uint16_t> values(2 * (length + 1), kMinusZero);
+        values[0] = kOne;
+        auto with = [&](uint16_t value) {
+          values[length + 1 + place] = value;
+          return kernel->magnitudesOfBf16(
+              {values.data(), host::Type::BF16, length + 1, 2, length});
+        };
+        CHECK(with(kMinusHalf).least == (place < length ? 0.5f : 1.0f));
+        CHECK(with(kMinusInfinity).areFinite == (place == length));
+      }
+}
+
 #ifdef __x86_64__
 TEST(dispatch, a_cpu_with_avx512_uses_it) {
   bool expected =

@@ -188,11 +188,56 @@ TEST(products, f32_keeps_every_bit) {
   m.expectOfEveryAlgorithm([](Index, Index, Index) { return 1 + 0x1p-23; });
 }
 
+// Padding sends oneDNN to other kernels, which cut the depth into odd blocks.
+TEST(products, an_infinity_at_any_depth_stays_infinite) {
+  for (Type type : {F32, BF16})
+    for (Index depth : {33, 510})
+      for (bool inA : {true, false}) {
+        Matmul m({inA ? depth : 32, inA ? 32 : depth, depth, 1, true}, type,
+                 F32);
+        m.a = Matrix(type, m.a.rows, m.a.cols, 1, 16);
+        (inA ? m.b : m.a).fill(1);
+        (inA ? m.a : m.b).fill([](Index, Index k, Index line) {
+          return k == line ? INFINITY : 1;
+        });
+        m.expectOfEveryAlgorithm([](Index, Index, Index) { return INFINITY; });
+      }
+}
+
 TEST(bf16, sums_in_f32) {
   Matmul m({32, 32, 512}, BF16, BF16);
   m.a.fill(1);
   m.b.fill(1);
   m.expectOfEveryAlgorithm([](Index, Index, Index) { return 512; });
+}
+
+// The CPU's own bf16 instructions would take all of these for zero.
+TEST(bf16, keeps_subnormal_operands) {
+  for (int transposes = 0; transposes < 4; ++transposes)
+    for (bool inA : {true, false})
+      for (double other : {0x1p120, double(INFINITY)}) {
+        Matmul m({40, 35, 71, 2, bool(transposes & 1), bool(transposes & 2)},
+                 BF16, F32);
+        Matrix &small = inA ? m.a : m.b;
+        (inA ? m.b : m.a).fill(other);
+        small.fill(std::isinf(other) ? 1 : 0);
+        small.set(1, small.rows - 1, small.cols - 1, 0x1p-130);
+        m.expectOfEveryAlgorithm(m.plainProduct());
+      }
+}
+
+TEST(bf16, keeps_subnormal_products_and_sums) {
+  Matmul m({32, 32, 32}, BF16, F32);
+  m.a.fill(0x1p-70);
+  m.b.fill(0x1p-70);
+  m.expectOfEveryAlgorithm([](Index, Index, Index) { return 0x1p-135; });
+  // Each product is normal, but pairs of them cancel down to their last bit.
+  const double step = 0x1p-7, unit = 0x1p-57;
+  m.a.fill(
+      [=](Index, Index, Index k) { return unit * (k % 2 ? -1 : 1 + step); });
+  m.b.fill(
+      [=](Index, Index k, Index) { return unit * (1 + (1 + k % 2) * step); });
+  m.expectOfEveryAlgorithm([](Index, Index, Index) { return 0x1p-124; });
 }
 
 TEST(int8, extreme_values_neither_saturate_nor_round) {

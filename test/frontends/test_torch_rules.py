@@ -58,6 +58,17 @@ def test_narrow_floats(dtype):
     assert not check(function, x, y, tolerance=2 * torch.finfo(dtype).eps).uncompiled
 
 
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64], ids=str)
+def test_large_integers_stay_exact(dtype):
+    def function(i):
+        signs = [-i, -i + i, i.abs(), i.sign(), F.relu(i), 1 - i, i.clamp(min=3), ~i]
+        return *signs, i * 3, i**2, i.sum(), i.amax(), i.amin(), i > i - 1, i.long(), i.int()
+
+    limits = torch.iinfo(dtype)
+    i = torch.tensor([2**24 + 1, -123456789, limits.max, limits.min + 1, limits.min], dtype=dtype)
+    assert not check(function, i, tolerance=0).uncompiled
+
+
 def test_int8_product():
     a, b = (torch.randint(-128, 128, shape, dtype=torch.int8) for shape in ((17, 24), (24, 8)))
     check(torch._int_mm, a, b, tolerance=0).assert_matmuls_lowered()

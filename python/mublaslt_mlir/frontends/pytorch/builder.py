@@ -92,7 +92,8 @@ class Value(Spec):
         return self.builder.tensor(other, self.dtype) / self
 
     def __neg__(self) -> Value:
-        return self.apply("neg")
+        # torch-mlir negates integers by way of f32, which rounds the large ones.
+        return self.apply("neg") if self.dtype.is_floating_point else 0 - self
 
 
 Operand: TypeAlias = Value | RuntimeFloat | sympy.Expr | float

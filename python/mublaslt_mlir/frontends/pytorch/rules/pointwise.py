@@ -14,7 +14,7 @@ from ..specs import UnsupportedError, wide
 from .table import Call, is_integral, is_number, rule, scaled, widen
 
 _UNARY = (
-    *("abs", "neg", "relu", "sqrt", "rsqrt"),
+    *("abs", "relu", "sqrt", "rsqrt"),
     *("exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos"),
 )
 
@@ -31,6 +31,11 @@ def _unary(op: str, call: Call, x: Value) -> Value:
 
 for _op in _UNARY:
     rule(_op)(functools.partial(_unary, _op))
+
+
+@rule("neg")
+def _neg(call: Call, x: Value) -> Value:
+    return -_numeric(call, x)
 
 
 @rule("add.Tensor", "add.Scalar")

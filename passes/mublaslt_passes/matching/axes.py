@@ -96,6 +96,12 @@ def flatten(layout: Layout) -> Run | None:
     return None if found is None else tuple(axis for segment in found for axis in segment.run)
 
 
+def with_aliases_together(layout: Layout) -> Layout:
+    """A dimension for each axis of `layout`, in an order that takes no alias apart."""
+    found = (axis.alias.fresh if axis.alias else (axis,) for run in layout for axis in leaves(run))
+    return tuple((axis,) for run in dict.fromkeys(found) for axis in run)
+
+
 def join(layout: Layout, groups: Sequence[Sequence[int]]) -> Layout:
     """`layout` with each group of dimensions made one."""
     return tuple(tuple(axis for index in group for axis in layout[index]) for group in groups)

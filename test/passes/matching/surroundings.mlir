@@ -172,3 +172,19 @@ func.func @zero_points_on_memrefs(%a: memref<?x7xi8>, %b: memref<7x11xi8>, %p: i
   linalg.quantized_matmul ins(%a, %b, %p, %q : memref<?x7xi8>, memref<7x11xi8>, i32, i32) outs(%c : memref<?x11xi32>)
   return
 }
+
+// No view of D has this order, so the call writes its own and a copy follows.
+// CHECK-LABEL: @relu_after_an_unrelated_reshape_and_a_transpose
+// CHECK: epilogue<relu>
+// CHECK-NOT: arith.maximumf
+// CHECK: return
+func.func @relu_after_an_unrelated_reshape_and_a_transpose(%a: tensor<6x7xf32>, %b: tensor<7x4xf32>) -> tensor<6x4xf32> {
+  %zero = arith.constant dense<0.0> : tensor<6x4xf32>
+  // expected-remark @below {{absorbed relu}}
+  %0 = linalg.matmul ins(%a, %b : tensor<6x7xf32>, tensor<7x4xf32>) outs(%zero : tensor<6x4xf32>) -> tensor<6x4xf32>
+  %1 = tensor.collapse_shape %0 [[0, 1]] : tensor<6x4xf32> into tensor<24xf32>
+  %2 = tensor.expand_shape %1 [[0, 1]] output_shape [4, 6] : tensor<24xf32> into tensor<4x6xf32>
+  %3 = linalg.transpose ins(%2 : tensor<4x6xf32>) outs(%zero : tensor<6x4xf32>) permutation = [1, 0]
+  %4 = arith.maximumf %3, %zero : tensor<6x4xf32>
+  return %4 : tensor<6x4xf32>
+}

@@ -10,7 +10,7 @@ from mlir import ir
 from mublaslt_passes import index_math
 from mublaslt_passes.index_math import Size
 from mublaslt_passes.matching import axes
-from mublaslt_passes.matching.axes import Layout, Run
+from mublaslt_passes.matching.axes import Axis, Layout, Run
 from mublaslt_passes.matching.decide.geometry import Storage
 from mublaslt_passes.matching.read.contraction import Gather, Sum
 from mublaslt_passes.matching.read.expression import Graph, Node, loads_in
@@ -46,7 +46,8 @@ class ArrayBuilder:
     def supply(self, node: Node, layout: Layout, like: ir.Value | None = None) -> ir.Value:
         """`node` with the dimensions `layout`, and with the shape of `like` if that is given."""
         segments = axes.segments(layout)
-        assert segments is not None
+        if segments is None:
+            return self._with_aliases_apart(node, layout, like)
         runs = tuple(segment.run for segment in segments)
         if node.kind == "load":
             storage = Storage.of(node)
@@ -59,6 +60,18 @@ class ArrayBuilder:
         loops = _loops(runs, loads_in(node))
         result = self._compute(node, loops, self.empty(loops, node.type), loops)
         return regroup(result, loops, layout, like)
+
+    def _with_aliases_apart(self, node: Node, layout: Layout, like: ir.Value | None) -> ir.Value:
+        """As for 6x4 reshaped to 4x6 and transposed: the 4x6 array is made, and then reordered."""
+        layout = axes.resolved(layout)
+        together = axes.with_aliases_together(layout)
+        plain = {axis: Axis(axis.size, axis.origin) for (axis,) in together if axis.alias}
+
+        def renamed(runs: Layout) -> Layout:
+            return tuple(tuple(plain.get(axis, axis) for axis in run) for run in runs)
+
+        load = self.graph.load(self.supply(node, together), renamed(together))
+        return self.supply(load, renamed(layout), like)
 
     def store(self, node: Node, buffer: ir.Value, layout: Layout) -> None:
         """Writes `node` to a memref."""

@@ -8,6 +8,11 @@ import torch.nn.functional as F
 
 aten = torch.ops.aten
 SPECIAL = [0.0, -0.0, 1.0, -1.5, 0.1, 30.0, -100.0, math.inf, -math.inf, math.nan]
+STRIDED = {
+    "transposed": lambda x: x.transpose(0, 1),
+    "sliced": lambda x: x.permute(2, 0, 1)[::2],
+    "expanded": lambda x: x[:, :1].expand(-1, 5, -1),
+}
 
 
 def arithmetic(x, y):

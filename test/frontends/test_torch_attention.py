@@ -56,9 +56,22 @@ def test_attention_in_bf16_keeps_f32_scores():
 PADDING = torch.arange(5) >= torch.tensor([[5], [3], [2]])
 
 
-def test_training_a_transformer_layer():
-    layer = nn.TransformerEncoderLayer(16, 2, 24, dropout=0.0, batch_first=True)
+@pytest.mark.parametrize("dropout", [0.0, 0.1])
+def test_training_a_transformer_layer(dropout):
+    layer = nn.TransformerEncoderLayer(16, 2, 24, dropout=dropout, batch_first=True)
     check_gradients(layer, torch.randn(3, 5, 16)).assert_matmuls_lowered()
+
+
+def test_training_under_autocast_with_dynamic_shapes():
+    torch.manual_seed(0)
+    layer, x = nn.MultiheadAttention(12, 2, batch_first=True), torch.randn(3, 7, 12)
+
+    @torch.autocast("cpu")
+    def attend(x):
+        return layer(x, x, x, need_weights=False)[0]
+
+    compiled = check_gradients(attend, x.requires_grad_(), tolerance=2**-6, dynamic=True)
+    compiled.assert_matmuls_lowered()
 
 
 @pytest.mark.parametrize(

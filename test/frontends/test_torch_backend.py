@@ -6,6 +6,8 @@ import sys
 
 import pytest
 import torch
+import torch.nn.functional as F
+from op_groups import STRIDED
 from torch import nn
 from torch_checks import Compiled, assert_same, check, check_gradients
 
@@ -170,6 +172,14 @@ def test_dropout_follows_the_seed_and_splits_no_region(dynamic):
     compiled = check_gradients(model, x, dynamic=dynamic)
     assert [graph.regions for graph in compiled.graphs] == [1, 1]
     assert not torch.equal(compiled(x), compiled(x))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("view", STRIDED.values(), ids=STRIDED)
+def test_dropout_on_a_view_draws_eagers_mask(view, dynamic):
+    x = torch.randn(3, 7, 12, requires_grad=True)
+    compiled = check_gradients(lambda x: F.dropout(view(x * 2), 0.3) * 2, x, dynamic=dynamic)
+    assert [graph.regions for graph in compiled.graphs] == [1, 1]
 
 
 def test_activation_checkpointing():

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
-from op_groups import GROUPS, named
+from op_groups import GROUPS, STRIDED, named
 from torch import nn
 from torch_checks import Compiled, assert_same, check, check_gradients
 
@@ -52,6 +52,12 @@ def test_forward_and_backward(device, dtype, tolerance):
     compiled = check_gradients(mlp(device).to(dtype), x, tolerance=tolerance)
     compiled.assert_matmuls_lowered()
     assert [graph.regions for graph in compiled.graphs] == [1, 1]
+
+
+@pytest.mark.parametrize("view", STRIDED.values(), ids=STRIDED)
+def test_dropout_on_a_view_draws_eagers_mask(device, view):
+    x = torch.randn(3, 7, 12, device=device, requires_grad=True)
+    check_gradients(lambda x: F.dropout(view(x * 2), 0.3) * 2, x)
 
 
 def test_a_transformer_block_with_dropout(device):

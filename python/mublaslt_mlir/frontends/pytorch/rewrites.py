@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
@@ -27,23 +28,25 @@ def prepare(module: GraphModule) -> None:
 
 
 def dropout_mask(
-    shape: Sequence[int], dtype: torch.dtype, device: torch.device, p: float
+    shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype, device: torch.device, p: float
 ) -> torch.Tensor:
-    """The mask that dropout would draw from the device's generator."""
+    """The mask that dropout would draw. The strides decide which element gets which draw."""
+    like = torch.empty_strided(shape, strides, dtype=dtype, device=device)
     if device.type == "cpu":
-        return torch.empty(shape, dtype=torch.bool, device=device).bernoulli_(1 - p)
-    return torch.native_dropout(torch.empty(shape, dtype=dtype, device=device), p, True)[1]
+        return torch.empty_like(like, dtype=torch.bool).bernoulli_(1 - p)
+    return torch.native_dropout(like, p, True)[1]
 
 
 def _draw_mask_apart(graph: Graph, node: Node) -> None:
-    """PyTorch draws the mask, from the shape alone, and a region applies it."""
+    """PyTorch draws the mask, from the layout alone, and a region applies it."""
     x, p, train = schema_arguments(node)
     if train is False or not isinstance(p, float) or not all(map(is_getitem, node.users)):
         return
     output, mask = traced_value(node)
     with graph.inserting_before(node):
-        shape = [_size_node(graph, x, axis) for axis in range(output.ndim)]
-        drawn = graph.call_function(dropout_mask, (shape, output.dtype, output.device, p))
+        shape = _size_nodes(graph, torch.ops.aten.sym_size.int, x, traced_value(x).shape)
+        strides = _size_nodes(graph, torch.ops.aten.sym_stride.int, x, traced_value(x).stride())
+        drawn = graph.call_function(dropout_mask, (shape, strides, output.dtype, output.device, p))
         scale = 1 / (1 - p) if p < 1 else 0.0
         applied = graph.call_function(
             torch.ops.aten.native_dropout_backward.default, (x, drawn, scale)
@@ -55,13 +58,18 @@ def _draw_mask_apart(graph: Graph, node: Node) -> None:
     graph.erase_node(node)
 
 
-def _size_node(graph: Graph, tensor: Node, axis: int) -> Node | int:
-    size = traced_value(tensor).shape[axis]
-    if isinstance(size, int):
-        return size
-    node = graph.call_function(torch.ops.aten.sym_size.int, (tensor, axis))
-    node.meta["val"] = size
-    return node
+def _size_nodes(
+    graph: Graph, query: Callable[..., Any], tensor: Node, traced: Sequence[int | torch.SymInt]
+) -> list[Node | int]:
+    """What `query` gives for each axis of `tensor`: a number if it is static, else a node."""
+    found: list[Node | int] = []
+    for axis, size in enumerate(traced):
+        if isinstance(size, int):
+            found.append(size)
+            continue
+        found.append(node := graph.call_function(query, (tensor, axis)))
+        node.meta["val"] = size
+    return found
 
 
 def _inline_scalar(module: GraphModule, node: Node) -> None:

@@ -43,6 +43,21 @@ template <class T> T valueAt(const Grid &grid, const Tile &row, Index i) {
              : T{};
 }
 
+// Unsigned, so that arithmetic with them wraps. A missing grid reads as zeros.
+struct IntegerRow {
+  IntegerRow(const Grid &grid, const Tile &row) {
+    if (grid.data) {
+      data = static_cast<uint32_t *>(grid.at(row.batch, row.row, row.col));
+      step = grid.col;
+    }
+  }
+  uint32_t operator[](Index i) const { return data[i * step]; }
+
+  static constexpr uint32_t kZero = 0;
+  const uint32_t *data = &kZero;
+  Index step = 0;
+};
+
 } // namespace
 
 void activate(Activation activation, double *values, Index count) {
@@ -77,18 +92,24 @@ void applyComplex(const Problem &p, const Tile &row, const T *parts) {
 template void applyComplex(const Problem &, const Tile &, const float *);
 template void applyComplex(const Problem &, const Tile &, const double *);
 
-void applyInteger(const Problem &p, const Tile &row, const int32_t *sums) {
-  for (Index i = 0; i < row.cols; ++i) {
-    uint32_t value = uint32_t(sums[i]) * valueAt<uint32_t>(p.alpha, row, i);
-    if (uint32_t beta = valueAt<uint32_t>(p.beta, row, i))
-      value += beta * valueAt<uint32_t>(p.c, row, i);
-    if (p.biasRole == BiasRole::Add)
-      value += valueAt<uint32_t>(p.bias, row, i);
-    int32_t result = p.activation == Activation::Relu
-                         ? std::max(int32_t(value), 0)
-                         : int32_t(value);
-    *static_cast<int32_t *>(p.d.at(row.batch, row.row, row.col + i)) = result;
-  }
+// A pass for each step that is there, so that the usual ones are vectorised.
+void applyInteger(const Problem &p, const Tile &row, int32_t *sums) {
+  const Index count = row.cols;
+  const IntegerRow alpha(p.alpha, row), beta(p.beta, row), c(p.c, row),
+      bias(p.bias, row);
+  if (alpha.step || alpha[0] != 1)
+    for (Index i = 0; i < count; ++i)
+      sums[i] *= alpha[i];
+  if (beta.step || beta[0])
+    for (Index i = 0; i < count; ++i)
+      sums[i] += beta[i] ? beta[i] * c[i] : 0;
+  if (p.biasRole == BiasRole::Add)
+    for (Index i = 0; i < count; ++i)
+      sums[i] += bias[i];
+  const int32_t least = p.activation == Activation::Relu ? 0 : INT32_MIN;
+  auto *to = static_cast<int32_t *>(p.d.at(row.batch, row.row, row.col));
+  for (Index i = 0, step = p.d.col; i < count; ++i)
+    to[i * step] = std::max(sums[i], least);
 }
 
 } // namespace mublaslt::host

@@ -12,7 +12,7 @@ void scaleBySlope(Activation gelu, const double *inputs, double *values,
 // Each finishes one row of a tile and stores it in D.
 template <class T>
 void applyComplex(const Problem &problem, const Tile &row, const T *parts);
-// Wraps around in 32 bits.
-void applyInteger(const Problem &problem, const Tile &row, const int32_t *sums);
+// Wraps around in 32 bits, and overwrites `sums`.
+void applyInteger(const Problem &problem, const Tile &row, int32_t *sums);
 
 } // namespace mublaslt::host

@@ -251,6 +251,19 @@ TEST(int8, extreme_values_neither_saturate_nor_round) {
     }
 }
 
+TEST(int8, the_epilogue_wraps_around) {
+  Matmul m({40, 33, 32}, I8, I32);
+  Matrix bias(I32, 40);
+  m.setEpilogue(MUBLASLT_EPILOGUE_BIAS, &bias);
+  m.alpha.fill(INT32_MAX);
+  m.beta.fill(INT32_MIN + 3);
+  bias.fill(INT32_MAX - 1);
+  m.expectOfEveryAlgorithm([&](Index b, Index i, Index j) {
+    return int32_t(Index(m.product(b, i, j)) * INT32_MAX +
+                   Index(m.c.get(b, i, j)) * (INT32_MIN + 3) + INT32_MAX - 1);
+  });
+}
+
 TEST(int8, small_values_in_every_layout) {
   for (int transposes = 0; transposes < 4; ++transposes) {
     Matmul m({45, 35, 77, 2, bool(transposes & 1), bool(transposes & 2)}, I8,

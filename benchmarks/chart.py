@@ -16,6 +16,7 @@ PEERS = {
     "eager": ("PyTorch eager", "#0072b2"),
     "inductor": ("Inductor", "#e69f00"),
     "inductor_frozen": ("Inductor, frozen", "#f0e442"),
+    "inductor_tuned": ("Inductor, frozen and tuned", "#56b4e9"),
     "inductor_graphs": ("Inductor with graphs", "#d55e00"),
     "xla": ("XLA", "#009e73"),
     "addmm_activation": ("torch._addmm_activation", "#cc79a7"),

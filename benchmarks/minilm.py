@@ -28,6 +28,7 @@ import mublaslt_mlir as ml
 COMPILERS: dict[str, dict[str, Any]] = {
     "inductor": {},
     "inductor_frozen": {"options": {"freezing": True}},
+    "inductor_tuned": {"options": {"freezing": True, "max_autotune": True}},
     "inductor_graphs": {"mode": "reduce-overhead"},
     f"{OURS}_backend": {"backend": "mublaslt"},
 }
@@ -56,6 +57,10 @@ def prepare(name: str, model: Any, batch: int, flags: Any) -> Callable[[], Any]:
         function = ml.compile(program(flags, batch), flags.target, frozen=frozen, tune=flags.tune)
         return functools.partial(function, *inputs, *weights)
     runner = model if name == "eager" else torch.compile(model, dynamic=False, **COMPILERS[name])
+    if COMPILERS.get(name, {}).get("options", {}).get("freezing"):
+        # Dynamo must see the setting too, or the weights stay arguments and nothing is frozen.
+        with torch._inductor.config.patch(freezing=True):
+            runner(*inputs)
     return lambda: runner(*inputs).last_hidden_state
 
 

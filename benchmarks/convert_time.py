@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import statistics
 import time
 from pathlib import Path
 
@@ -57,9 +58,12 @@ def seconds(copies: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3, help="the best of this many is shown")
+    parser.add_argument("--repeats", type=int, default=5, help="the median of this many is shown")
     repeats = parser.parse_args().repeats
-    single, tenfold = (min(seconds(copies) for _ in range(repeats)) for copies in (1, 10))
+    seconds(1)
+    # Turns of equal length: one short run could fall wholly in a quiet moment, and a long one not.
+    turns = [(statistics.mean(seconds(1) for _ in range(10)), seconds(10)) for _ in range(repeats)]
+    single, tenfold = map(statistics.median, zip(*turns, strict=True))
     print(f"MiniLM-L6: {single:.3f} s")
     print(f"ten times its size: {tenfold:.3f} s, {tenfold / single:.1f} times as long")
 

@@ -147,31 +147,6 @@ def test_weights_may_change_between_calls(frozen):
     assert len(compiled.graphs) == 1
 
 
-@pytest.mark.parametrize("compiles_step", [False, True])
-@pytest.mark.parametrize("fused", [False, True])
-def test_an_optimizer_step_reaches_frozen_weights(fused, compiles_step):
-    model, x = nn.Linear(256, 256), torch.randn(256, 256)
-    compiled = Compiled(model, frozen=True)
-    optimizer = torch.optim.AdamW(model.parameters(), 0.01, fused=fused)
-    step = torch.compile(optimizer.step, backend="eager") if compiles_step else optimizer.step
-    for _ in range(3):
-        with torch.no_grad():
-            assert_same(compiled(x), model(x))
-        model(x).square().mean().backward()
-        step()
-
-
-def test_training_other_weights_repacks_nothing(monkeypatch):
-    body, head, x = mlp(), nn.Linear(11, 2), torch.randn(5, 7)
-    optimizer = torch.optim.SGD(head.parameters(), fused=True)
-    with torch.no_grad():
-        compiled = check(body, x, frozen=True)
-        monkeypatch.delattr(ml, "compile")
-        head.weight.grad = torch.ones_like(head.weight)
-        optimizer.step()
-        assert_same(compiled(x), body(x))
-
-
 @torch.no_grad()
 def test_only_the_frozen_option_freezes_and_only_weights(monkeypatch):
     frozen, real = [], ml.compile

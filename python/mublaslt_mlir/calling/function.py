@@ -39,10 +39,20 @@ class Function(native_call.Callable):
     """
 
     def __init__(self, program: Program, tune: bool = False) -> None:
-        self._program = program
-        self._code = LoadedCode(program.code)
+        options = {runtime.Option.AUTOTUNE: 1} if tune else {}
+        self._start(program, LoadedCode(program.code), options)
+
+    def _afresh(self) -> Function:
+        """The same code, with nothing planned or packed."""
+        function = Function.__new__(Function)
+        function._start(self._program, self._code, dict(self._options))
+        return function
+
+    def _start(
+        self, program: Program, code: LoadedCode, options: dict[runtime.Option, int]
+    ) -> None:
+        self._program, self._code, self._options = program, code, options
         self._module = self._code.address(abi.MODULE_SYMBOL)
-        self._options = {runtime.Option.AUTOTUNE: 1} if tune else {}
         self._instances: dict[int, runtime.Instance] = {}
         self._frozen_copies: dict[tuple[int, int], tuple[object, object]] = {}
         self._bind(

@@ -2,59 +2,40 @@
 
 from __future__ import annotations
 
-import functools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
-# Fused optimizers write to a weight without raising its version.
-_STEPS: weakref.WeakKeyDictionary[torch.UntypedStorage, int] = weakref.WeakKeyDictionary()
+from mublaslt_mlir.calling.function import Function
 
-
-def _count_step(optimizer: torch.optim.Optimizer, *_arguments: Any) -> None:
-    for group in optimizer.param_groups:
-        for parameter in group["params"]:
-            local = getattr(parameter, "_local_tensor", parameter)  # Of a DTensor.
-            if parameter.grad is not None and local.layout is torch.strided:
-                storage = local.untyped_storage()
-                _STEPS[storage] = _STEPS.get(storage, 0) + 1
+from .optimizer_steps import steps_on, watch_optimizers
 
 
-@functools.cache
-def _watch_optimizers() -> None:
-    # A compiled step would otherwise trace the hook.
-    hook = torch.compiler.disable(_count_step)  # type: ignore[no-untyped-call]
-    register_optimizer_step_post_hook(hook)
-
-
-def _writes_to(weight: torch.Tensor) -> int:
+def _stamp(weight: torch.Tensor) -> object:
+    """Differs once the weight's values may."""
     version = 0 if weight.is_inference() else weight._version
-    return version + _STEPS.get(weight.untyped_storage(), 0) if _STEPS else version
+    # `Module.to` swaps the storage and keeps the version, and the old address may come back.
+    storage = weight.untyped_storage()
+    return weakref.ref(storage), version, steps_on(storage)
 
 
 class FrozenWeights:
-    """A function with frozen arguments, replaced when PyTorch has seen one written in place.
+    """A function with frozen arguments, started afresh when PyTorch has seen one change.
 
     So `load_state_dict` after the first call costs a new packing, and gives no wrong answer.
     """
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        rebuild: Callable[[], Callable[..., Any]],
-        frozen: Sequence[int],
-    ) -> None:
-        self._function, self._rebuild, self._frozen = function, rebuild, frozen
-        self._versions: list[int] | None = None
-        _watch_optimizers()
+    def __init__(self, function: Function, frozen: Sequence[int]) -> None:
+        self._function, self._frozen = function, frozen
+        self._stamps: list[object] | None = None
+        watch_optimizers()
 
     def __call__(self, *arguments: Any) -> Any:
-        versions = [_writes_to(arguments[index]) for index in self._frozen]
-        if versions != self._versions:
-            if self._versions is not None:
-                self._function = self._rebuild()
-            self._versions = versions
+        stamps = [_stamp(arguments[index]) for index in self._frozen]
+        if stamps != self._stamps:
+            if self._stamps is not None:
+                self._function = self._function._afresh()
+            self._stamps = stamps
         return self._function(*arguments)

@@ -78,20 +78,16 @@ class GraphCompiler:
             for index, each in enumerate(program.arguments)
             if isinstance(each, Node) and each in self._frozen
         ]
-
-        def build() -> Any:
-            return mublaslt_mlir.compile(
-                source,
-                target=self._target(region),
-                numerics=options.numerics,
-                emulation=options.emulation,
-                profile=options.profile,
-                tune=options.tune,
-                frozen=frozen,
-            )
-
-        function = build()
-        callable_ = FrozenWeights(function, build, frozen) if frozen else function
+        function = mublaslt_mlir.compile(
+            source,
+            target=self._target(region),
+            numerics=options.numerics,
+            emulation=options.emulation,
+            profile=options.profile,
+            tune=options.tune,
+            frozen=frozen,
+        )
+        callable_ = FrozenWeights(function, frozen) if frozen else function
         return CompiledRegion(program, callable_, function.report)
 
     def _blame(self, region: Region, error: Exception) -> dict[Node, str]:

@@ -190,17 +190,25 @@ ResultMaker *Caller::makerOfFramework(PyObject *framework) {
 }
 
 /// The runtime knows a frozen argument by its address. Holding the argument
-/// keeps that address from being reused, and another one gets a new instance.
+/// keeps that address from being reused, unless the array gives its memory up.
+bool Caller::serves(const Instance &instance, const Call &call) const {
+  for (size_t number = 0; number < frozen.size(); ++number)
+    if (!sameView(call.views[frozen[number]], instance.frozenViews[number]))
+      return false;
+  for (const Ref &watch : instance.memoryWatches)
+    if (isTrue(Ref::take(PyObject_CallNoArgs(watch.get()))))
+      return false;
+  return true;
+}
+
 std::shared_ptr<Caller::Instance>
 Caller::instanceFor(PyObject *const *arguments, const Call &call) {
   size_t device = call.device;
-  if (device < instances.size() && instances[device] &&
-      std::equal(
-          frozen.begin(), frozen.end(), instances[device]->frozenViews.begin(),
-          [&](size_t index, const mublasltrt_array &view) {
-            return sameView(call.views[index], view);
-          }))
-    return instances[device];
+  // A copy, since a watch runs Python code, and so lets other threads in.
+  std::shared_ptr<Instance> last =
+      device < instances.size() ? instances[device] : nullptr;
+  if (last && serves(*last, call))
+    return last;
 
   auto instance = std::make_shared<Instance>();
   instance->owner =
@@ -210,6 +218,10 @@ Caller::instanceFor(PyObject *const *arguments, const Call &call) {
   for (size_t index : frozen) {
     instance->frozenViews.push_back(call.views[index]);
     instance->frozenObjects.push_back(Ref::share(arguments[index]));
+    Ref watch = Ref::take(
+        PyObject_CallMethod(self, "_watch_memory", "(O)", arguments[index]));
+    if (watch.get() != Py_None)
+      instance->memoryWatches.push_back(std::move(watch));
   }
   if (device >= instances.size())
     instances.resize(device + 1);

@@ -33,6 +33,7 @@ private:
     mublasltrt_instance *handle;
     std::vector<mublasltrt_array> frozenViews;
     std::vector<Ref> frozenObjects;
+    std::vector<Ref> memoryWatches; // Each tells if its memory was given up.
   };
 
   struct Call;
@@ -42,6 +43,7 @@ private:
   Ref run(PyObject *const *arguments, Call &call);
   ResultMaker *makerOfType(PyTypeObject *type);
   ResultMaker *makerOfFramework(PyObject *framework);
+  bool serves(const Instance &instance, const Call &call) const;
   std::shared_ptr<Instance> instanceFor(PyObject *const *arguments,
                                         const Call &call);
   [[noreturn]] void fail(mublasltrt_status status, const char *message);

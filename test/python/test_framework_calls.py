@@ -111,3 +111,27 @@ def test_any_dlpack_producer():
     x, w, b = linear_inputs()
     result = ml.compile(linear())(Producer(x), Producer(np.asfortranarray(w)), Producer(b))
     np.testing.assert_array_equal(result, x @ w + b)
+
+
+def test_a_tensor_in_a_frozen_ones_old_memory_is_not_taken_for_it(torch):
+    function, memory = ml.compile(linear(256, 64, 64), frozen=[1]), bytearray(4 * 64 * 64)
+    for seed in range(3):
+        x, values, b = map(torch.from_numpy, linear_inputs(256, 64, 64, seed))
+        w = torch.frombuffer(memory, dtype=torch.float32).view(64, 64).copy_(values).data
+        for _ in range(2):
+            assert torch.equal(function(x, w, b), x @ w + b)
+        assert function.counters()["calls"] == 2
+        w.data = w.double()  # As `Module.to` does, which frees the memory.
+
+
+def test_a_jax_array_in_a_donated_ones_memory_is_not_taken_for_it():
+    jax = pytest.importorskip("jax")
+    function = ml.compile(linear(256, 64, 64), frozen=[1])
+    update = jax.jit(lambda w: w + 1, donate_argnums=0)
+    with jax.default_device(jax.devices("cpu")[0]):
+        x, w, b = map(jax.numpy.array, linear_inputs(256, 64, 64))
+        for _ in range(4):
+            w = update(w)
+            for _ in range(2):
+                np.testing.assert_array_equal(function(x, w, b), x @ w + b)
+            assert function.counters()["calls"] == 2

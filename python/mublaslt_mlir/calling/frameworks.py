@@ -7,6 +7,7 @@ import functools
 import itertools
 import operator
 import sys
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -41,6 +42,8 @@ class Framework:
     """From a shape, a type's code and a device, a maker of results. Without it NumPy makes them."""
     finish: Callable[[Arrays, int], Arrays] | None = None
     """The last step on a call's results, given with their device."""
+    watch_memory: Callable[[Any], Callable[[], bool]] | None = None
+    """For arrays that can outlive their memory: a test of whether this one's is gone."""
 
 
 def framework_of(array_type: type, target: str) -> Framework | None:
@@ -92,6 +95,10 @@ def _torch(target: str) -> Framework:
             stream = (external if stream else backend.default_stream)(device)
         return backend.stream(stream)
 
+    def watch_memory(tensor: Any) -> Callable[[], bool]:
+        storage = weakref.ref(tensor.untyped_storage())
+        return lambda: storage() is None
+
     return Framework(
         "PyTorch",
         # Unlike `__dlpack__`, these two take a tensor that requires grad, and wait for no stream.
@@ -103,6 +110,7 @@ def _torch(target: str) -> Framework:
         stream=_torch_stream(torch, kind),
         using_stream=using_stream,
         allocator=allocator,
+        watch_memory=watch_memory,
     )
 
 
@@ -162,8 +170,9 @@ def _jax(target: str) -> Framework:
             require_type(result.dtype)
         return tuple(jax.device_put(results, jax.local_devices(backend="cpu")[0]))
 
+    watch_memory = operator.attrgetter("is_deleted")
     if not is_device(target):
-        return Framework("JAX", export, finish=from_numpy)
+        return Framework("JAX", export, finish=from_numpy, watch_memory=watch_memory)
 
     def empty(shape: Shape, code: int, device: int) -> Any:
         [place] = [d for d in jax.local_devices(backend=target) if d.local_hardware_id == device]
@@ -178,7 +187,11 @@ def _jax(target: str) -> Framework:
         return results
 
     return Framework(
-        "JAX", export, allocator=lambda *request: functools.partial(empty, *request), finish=wait
+        "JAX",
+        export,
+        allocator=lambda *request: functools.partial(empty, *request),
+        finish=wait,
+        watch_memory=watch_memory,
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -103,6 +104,10 @@ class Function(native_call.Callable):
 
     def _framework_of(self, array_type: type) -> Framework | None:
         return frameworks.framework_of(array_type, self.target)
+
+    def _watch_memory(self, array: object) -> Callable[[], bool] | None:
+        framework = self._framework_of(type(array))
+        return framework.watch_memory(array) if framework and framework.watch_memory else None
 
     def _open(self, device: int) -> runtime.Instance:
         instance = runtime.Instance(self._module, device, self._code)

@@ -9,6 +9,7 @@ class Callable:
 
     - `_adapt(*arguments)` makes a call whose arguments need conversion, or are wrong;
     - `_framework_of(type)` gives an array type's `Framework`, or None;
+    - `_watch_memory(array)` gives what the array's `Framework.watch_memory` does, or None;
     - `_open(device)` gives a new object whose `handle` is a `mublasltrt_instance`;
     - `_fail(status, message, cause)` raises the error of a failed call.
     """

@@ -137,3 +137,14 @@ def test_a_call_can_be_captured_in_a_cuda_graph(on_gpu):
     x.normal_()
     graph.replay()
     assert_same(result, model(x), 1e-4)
+
+
+@torch.no_grad()
+def test_frozen_weights_may_change_while_they_are_offloaded(device):
+    # The odd K makes a device keep a padded copy of the weight.
+    model, x = nn.Linear(517, 1003, device=device), torch.randn(1000, 517, device=device)
+    compiled = check(model, x, frozen=True, tolerance=1e-4)
+    for _ in range(4):
+        model.to("cpu", torch.float64).weight.data.neg_()
+        model.to(device, torch.float32)
+        assert_same(compiled(x), model(x), 1e-4)

@@ -107,15 +107,24 @@ def test_new_storage_at_the_old_address_is_a_new_weight(frozen):
         frozen.check()
 
 
+def test_new_storage_replaces_the_copy_of_an_unaligned_weight(frozen):
+    for _ in range(3):
+        unaligned = torch.frombuffer(bytearray(1 + 4 * 256 * 256), dtype=torch.float32, offset=1)
+        frozen.model.weight.data = unaligned.view(256, 256).copy_(torch.randn(256, 256) / 32)
+        frozen.check()
+
+
 @pytest.mark.parametrize("is_compiled", [False, True])
-def test_training_other_weights_packs_nothing(packings, is_compiled):
-    frozen, head = Frozen(requires_grad=False), nn.Linear(11, 2)
-    step = step_of(fused_adamw([*frozen.model.parameters(), *head.parameters()]), is_compiled)
+@pytest.mark.parametrize("shares_optimizer", [False, True])
+def test_training_other_weights_packs_nothing(packings, shares_optimizer, is_compiled):
+    frozen, head = Frozen(requires_grad=not shares_optimizer), nn.Linear(11, 2)
+    shared = frozen.model.parameters() if shares_optimizer else ()
+    step = step_of(fused_adamw([*shared, *head.parameters()]), is_compiled)
     head.weight.grad = torch.ones_like(head.weight)
     step()
     frozen.check()
     assert len(packings) == 1
-    frozen.model.weight.mul_(2)
+    frozen.model.weight.detach().mul_(2)
     frozen.check()
     frozen.check()
     assert len(packings) == 2

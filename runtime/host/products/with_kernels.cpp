@@ -86,13 +86,22 @@ private:
     return out;
   }
 
+  // These kernels only overwrite, so a later chunk is summed apart and added.
+  void multiplyFewRows(const Lines &x, const Lines &w, Index cols,
+                       const Output &out) const {
+    Scratch memory;
+    float *to = out.addend ? memory.take<float>(x.lines, out.line) : out.data;
+    (p.w.step == 1 ? kernel.dots : kernel.weightedSums)(x, w, to, out.line);
+    if (out.addend)
+      kernel.finish({to, Type::F32, out.line, x.lines, cols}, out);
+  }
+
   void multiplyChunk(const Tile &tile, Index k, Index depth, Output out,
                      const Upcoming &upcoming) {
     Lines x = {addressOf(p.x, tile.batch, tile.row, k), Type::F32, p.x.line,
                tile.rows, depth};
     if (plan.algorithm.engine == Engine::FewRows)
-      return (p.w.step == 1 ? kernel.dots : kernel.weightedSums)(
-          x, weightsOf(tile, k), out.data, out.line);
+      return multiplyFewRows(x, weightsOf(tile, k), tile.cols, out);
     const Index width = kernel.panelCols, first = kernel.firstRows;
     if (plan.prepacked)
       return kernel.multiply(

@@ -16,7 +16,7 @@ if(MUBLASLT_BUILD_PYTHON)
   # These have no search path for MLIR: Python has loaded it before them.
   link_directories("${MLIR_WHEEL}/_mlir_libs" "${LLVM_WHEEL}/lib")
 
-  add_library(MublasltPython SHARED tools/PythonEntry.cpp)
+  add_library(MublasltPython SHARED tools/PythonEntry.cpp tools/StackOverflow.cpp)
   target_link_libraries(MublasltPython PRIVATE MublasltWheelDialect MLIRPythonCAPI LLVM)
 
   # The bindings have all of MLIR but its opt driver, and what only that uses.

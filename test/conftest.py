@@ -8,6 +8,7 @@ import pytest
 
 import mublaslt_mlir as ml
 from mublaslt_mlir.calling.runtime import require_target
+from mublaslt_mlir.compiling import worker
 
 
 def pytest_configure(config):
@@ -41,3 +42,10 @@ def musa():
 @pytest.fixture(params=["host", "musa", pytest.param("cuda", marks=pytest.mark.gpu)])
 def target(request):
     return request.getfixturevalue("musa") if request.param == "musa" else request.param
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Compiles here and afresh, so that what a test has patched takes effect."""
+    monkeypatch.setenv("MUBLASLT_CACHE_MB", "0")
+    monkeypatch.setattr(worker, "run", lambda _subject, job, *arguments: job(*arguments))

@@ -20,7 +20,7 @@ from pathlib import Path
 from mlir import ir
 
 from mublaslt_dialect import new_context
-from mublaslt_dialect.errors import Error
+from mublaslt_dialect.errors import Error, explain
 from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.registry import PASSES
 
@@ -60,7 +60,7 @@ def answer(serving: Callable[[], bytes]) -> tuple[bool, bytes]:
     try:
         return True, serving()
     except Exception as error:
-        return False, _explain(error).encode(errors="backslashreplace")
+        return False, explain(error).encode(errors="backslashreplace")
 
 
 def main() -> None:
@@ -78,14 +78,6 @@ def main() -> None:
 def _describe(kind: type[ModulePass]) -> dict[str, object]:
     summary = (inspect.getdoc(kind) or "").partition("\n\n")[0]
     return {"name": kind.name, "help": " ".join(summary.split()), "options": describe_options(kind)}
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, Error):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return "out of memory"
-    return f"internal error, which is a bug in mublaslt-mlir: {type(error).__name__}: {error}"
 
 
 def _run(module_pass: ModulePass, text: bytes) -> bytes:
@@ -119,7 +111,7 @@ def _from_diagnostic(diagnostic: ir.Diagnostic) -> ir.Attribute:
 
 def _from_error(error: Exception, location: ir.Location) -> ir.Attribute:
     """An error that starts with `file:line:column: ` is reported there."""
-    message = _explain(error)
+    message = explain(error)
     if found := _LEADING_LOCATION.match(message):
         location = ir.Location.file(found[1], int(found[2]), int(found[3]))
         message = message[found.end() :]

@@ -1,6 +1,5 @@
 // The extension module. native_call.pyi documents what it offers.
 #define MUBLASLT_IMPORTS_NUMPY
-#include "abort_guard.h"
 #include "caller.h"
 
 #include <cstddef>
@@ -138,17 +137,6 @@ PyObject *borrowTensor(PyObject *, PyObject *arguments) {
   });
 }
 
-PyObject *callGuarded(PyObject *, PyObject *given) {
-  PyObject *function, *arguments, *keywords;
-  if (!PyArg_ParseTuple(given, "OO!O!", &function, &PyTuple_Type, &arguments,
-                        &PyDict_Type, &keywords))
-    return nullptr;
-  return guarded([&] {
-    Ref result = callUnlessItAborts(function, arguments, keywords);
-    return result ? result : Ref::share(Py_None);
-  });
-}
-
 PyObject *setTypes(PyObject *, PyObject *types) {
   return guarded([&] {
     setElementTypes(types);
@@ -162,7 +150,6 @@ PyMethodDef methods[] = {{"_bind", bind, METH_O, nullptr},
 
 PyMethodDef functions[] = {
     {"borrow_tensor", borrowTensor, METH_VARARGS, nullptr},
-    {"call_unless_it_aborts", callGuarded, METH_VARARGS, nullptr},
     {"describe", describe, METH_VARARGS, nullptr},
     {"set_element_types", setTypes, METH_O, nullptr},
     {}};

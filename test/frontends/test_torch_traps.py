@@ -1,7 +1,6 @@
 """Programs that torch-mlir or a peer gets wrong, or cannot take."""
 
 import math
-import sys
 
 import pytest
 import torch
@@ -10,6 +9,7 @@ from torch import nn
 from torch_checks import Compiled, assert_same, check, check_gradients, results_and_gradients
 
 import mublaslt_mlir as ml
+from mublaslt_mlir.compiling import worker
 from mublaslt_mlir.frontends.pytorch import lowering
 
 
@@ -260,7 +260,10 @@ def test_an_imported_graph_needs_no_torch_mlir(monkeypatch, tmp_path):
     monkeypatch.setenv("MUBLASLT_CACHE_DIR", str(tmp_path))
     x, w = torch.randn(5, 7), torch.randn(7, 3)
     check(lambda x, w: (x @ w).relu(), x, w)
-    monkeypatch.setitem(sys.modules, "torch_mlir.ir", None)
+    # The next worker finds this in place of the package.
+    (tmp_path / "torch_mlir.py").write_text("raise ImportError")
+    monkeypatch.syspath_prepend(tmp_path)
+    worker._pool.stop_idle()
     check(lambda a, b: torch.relu(torch.mm(a, b)), x, w).assert_matmuls_lowered()
     with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match=r"mublaslt-mlir\[torch\]"):
         check(lambda x, w: (x @ w).tanh(), x, w)

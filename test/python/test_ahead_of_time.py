@@ -103,7 +103,7 @@ def load(source, *flags):
 
 
 @needs_tools
-def test_another_abi_version_is_refused(source, monkeypatch):
+def test_another_abi_version_is_refused(source, monkeypatch, in_process):
     monkeypatch.setattr(abi, "ABI_VERSION", 99)
     with pytest.raises(ml.Error, match="ABI version 99"):
         load(source)
@@ -114,7 +114,7 @@ def test_another_abi_version_is_refused(source, monkeypatch):
     ("requirement", "message"),
     [({"cpu": "x86-64-v9"}, "compiled for x86-64-v9"), ({"novelty": "1"}, "a newer runtime")],
 )
-def test_what_this_machine_lacks_is_refused(source, monkeypatch, requirement, message):
+def test_what_this_machine_lacks_is_refused(source, monkeypatch, in_process, requirement, message):
     monkeypatch.setattr(artefact, "_probed_on", lambda _: requirement)
     with pytest.raises(ml.TargetError, match=message):
         load(source)

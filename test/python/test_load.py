@@ -1,30 +1,17 @@
-"""Threads, fork, Ctrl-C, and memory over many calls."""
+"""Threads, fork, and memory over many calls."""
 
-import gc
 import os
 import re
-import signal
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import pytest
+from child_scripts import run_script
 from small_programs import linear, linear_inputs
 
 import mublaslt_mlir as ml
-from corpus_cases import CASES
-
-
-def run_script(script, **variables):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "MUBLASLT_CACHE_MB": "0"}
-    environment |= variables
-    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", script]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
 
 
 def test_eight_threads_compile_and_call_at_once(target):
@@ -87,31 +74,6 @@ print(len(os.listdir("/proc/self/task")) - before)"""
     alone = {"MUBLASLT_OPENBLAS_LIBRARY": "", "MUBLASLT_CACHE_DIR": str(tmp_path)}
     started = run_script(script, OMP_NUM_THREADS=str(16 * cores), **alone)
     assert int(started) < cores
-
-
-@pytest.mark.parametrize("step", ["lower", "emit_object"])
-def test_ctrl_c_stops_a_compile_and_the_next_one_works(monkeypatch, step):
-    from mublaslt_mlir.compiling import codegen, lowering
-
-    owner, case = lowering if step == "lower" else codegen, CASES["bert_layer"]
-    original = getattr(owner, step)
-
-    def interrupted(*arguments):
-        threading.Timer(0.002, os.kill, (os.getpid(), signal.SIGINT)).start()
-        return original(*arguments)
-
-    monkeypatch.setenv("MUBLASLT_CACHE_MB", "0")
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    gc.disable()  # Python drops an interrupt that lands in a collector's callback, as Hypothesis's.
-    try:
-        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(owner, step, interrupted)
-            ml.compile(case.path)
-    finally:
-        gc.enable()
-        signal.signal(signal.SIGINT, previous)
-    x, w, b = linear_inputs()
-    np.testing.assert_array_equal(ml.compile(linear())(x, w, b), x @ w + b)
 
 
 def resident_kib():

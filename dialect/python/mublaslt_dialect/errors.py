@@ -19,3 +19,14 @@ class ArgumentError(Error):
 
 class ExecutionError(Error):
     """A call failed: a check in the program, the library, or an allocation."""
+
+
+def explain(error: Exception) -> str:
+    """One line for any exception that stopped the compiler."""
+    if isinstance(error, Error):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "the compiler ran out of memory"
+    if isinstance(error, RecursionError):
+        return "the program nests too deeply, and overflows the compiler's stack"
+    return f"internal error, which is a bug in mublaslt-mlir: {type(error).__name__}: {error}"

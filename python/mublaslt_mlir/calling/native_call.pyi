@@ -29,11 +29,3 @@ def borrow_tensor(
     address: int, shape: tuple[int, ...], dlpack_code: int, bits: int, device_type: int, device: int
 ) -> object:
     """A DLPack capsule over packed memory that the caller keeps alive."""
-
-def call_unless_it_aborts(
-    function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
-) -> Any:
-    """The result of a function written in C, or None if it aborted.
-
-    What it was working on must then never be used again, nor freed.
-    """

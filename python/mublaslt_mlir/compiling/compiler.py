@@ -1,4 +1,4 @@
-"""`compile`, and the steps that it shares with the ahead-of-time compiler."""
+"""`compile`: a function from the cache, or else from the worker process."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import mublaslt_dialect
 from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir.cache import DiskCache, installation_key
 from mublaslt_mlir.calling.function import Function
+from mublaslt_mlir.compiling import jobs, worker
 from mublaslt_mlir.compiling.options import Options
 from mublaslt_mlir.compiling.program import Program
-from mublaslt_mlir.compiling.source import Source, read_source
+from mublaslt_mlir.compiling.source import Source, check_text, read_source
 
 _PROGRAMS = DiskCache("programs")
 
@@ -46,31 +46,21 @@ def compile(
         require: Fail unless these hold: "lowered", or an absorbed "NAME" or "NAME:COUNT".
         tune: Time each GEMM's algorithms when it first runs, and store the best.
     """
-    program = read_source(source)
+    source = read_source(source)
     options = Options.checked(target, entry, numerics, emulation, profile, frozen, require)
-    return Function(build(program, options), tune)
-
-
-def build(source: Source, options: Options) -> Program:
     key = (installation_key(), _describe(options), source.name.encode(), source.data)
     if stored := _PROGRAMS.read(key):
-        return Program.from_bytes(stored)
+        return Function(Program.from_bytes(stored), tune)
     program = _build(source, options)
+    # Loading comes first, so that code which does not link is never cached.
+    function = Function(program, tune)
     _PROGRAMS.write(key, program.to_bytes())
-    return program
+    return function
 
 
 def _build(source: Source, options: Options) -> Program:
-    # A program that comes from the cache need not wait for the passes to be imported.
-    from mublaslt_mlir.compiling.codegen import emit_object
-    from mublaslt_mlir.compiling.lowering import lower, with_frozen_of_source
-    from mublaslt_mlir.compiling.parser import parse
-
-    module = parse(source, mublaslt_dialect.new_context())
-    options = with_frozen_of_source(options, module)
-    signature, report = lower(module, options)
-    code = emit_object(module, options.cpu, options.cpu_features)
-    return Program(options.target, signature, options.frozen, report, code)
+    check_text(source)
+    return worker.run(source.name, jobs.build_program, source, options)
 
 
 def _describe(options: Options) -> bytes:

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 import re
-from typing import Any
 
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_mlir.calling import native_call
-from mublaslt_mlir.compiling.source import UNNAMED, Source, check_complete, check_nesting
+from mublaslt_mlir.compiling.source import UNNAMED, Source
 from mublaslt_passes.traversal import describe_location
 
 _LONGEST_MESSAGE = 600
@@ -28,29 +25,16 @@ _HINTS = {
 def parse(source: Source, context: ir.Context) -> ir.Operation:
     try:
         if source.is_bytecode:
-            return _guarded(ir.Module.parse, source, context, source.data)
-        check_nesting(source)
-        check_complete(source)
+            return ir.Module.parse(source.data, context).operation
         return _parse_text(source, context)
     except ir.MLIRError as error:
         raise CompileError(_explain(source, error)) from None
 
 
-def _guarded(
-    parser: Any, source: Source, context: ir.Context, text: str | bytes, **keywords: str
-) -> ir.Operation:
-    """The bindings are built with assertions, and some invalid IR trips one."""
-    parsed = native_call.call_unless_it_aborts(parser, (text,), keywords | {"context": context})
-    if parsed is None:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(context))
-        raise CompileError(f"{source.name} is not valid MLIR: it fails an assertion in the parser")
-    return parsed.operation
-
-
 def _parse_text(source: Source, context: ir.Context) -> ir.Operation:
     text = source.data.decode()
     try:
-        top = _guarded(ir.Operation.parse, source, context, text, source_name=source.name)
+        top = ir.Operation.parse(text, source_name=source.name, context=context).operation
     except ir.MLIRError as error:
         if "single top-level operation" not in str(error):
             raise

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import itertools
 import os
 import re
 from dataclasses import dataclass
 from typing import Any
+
+import charset_normalizer
 
 from mublaslt_dialect.errors import CompileError
 
@@ -17,13 +18,7 @@ UNNAMED = "<source>"
 
 _MLIR_VERSION = 22
 _BYTECODE_MAGIC = b"ML\xefR"
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "latin_1"]
 _NOT_BRACKETS = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*|->| [<>]=')
 _STEPS = bytes(1 if byte in b"([{<" else 255 for byte in range(256))
 _OTHER_BYTES = bytes(byte for byte in range(256) if byte not in b"([{<>}])")
@@ -63,6 +58,13 @@ def read_source(source: Any) -> Source:
     )
 
 
+def check_text(source: Source) -> None:
+    """The refusals that need no parser."""
+    if not source.is_bytecode:
+        check_nesting(source)
+        _check_complete(source)
+
+
 def check_nesting(source: Source) -> None:
     """MLIR's parser recurses, and would overflow the stack."""
     code = _NOT_BRACKETS.sub(b"", source.data)
@@ -92,7 +94,7 @@ def _depth_through_aliases(code: bytes) -> int:
     return max(depths.values(), default=0)
 
 
-def check_complete(source: Source) -> None:
+def _check_complete(source: Source) -> None:
     """Names the innermost bracket that is left open, if the text leaves any."""
     code = _NOT_BRACKETS.sub(b"", source.data)
     if sum(map(code.count, b"([{")) <= sum(map(code.count, b")]}")):
@@ -134,14 +136,10 @@ def _from_bytes(name: str, data: bytes) -> Source:
     if data.startswith(_BYTECODE_MAGIC):
         _check_producer(name, data)
         return Source(name, data)
-    encoding = _encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8" or b"\0" in data:
-            raise CompileError(f"{name} is neither MLIR text nor bytecode: {error}") from None
-        # Only comments and strings can hold such bytes, as in a file saved in a legacy code page.
-        text = data.decode("latin-1")
+    # Code is less orderly than the prose that the default threshold expects.
+    text = str(charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100).best())
+    if "\0" in text.rstrip("\0"):
+        raise CompileError(f"{name} is neither MLIR text nor bytecode")
     return _from_text(name, text)
 
 
@@ -153,17 +151,6 @@ def _check_producer(name: str, data: bytes) -> None:
             f"{name} is bytecode of MLIR {int(producer[1])}, "
             f"which is newer than our MLIR {_MLIR_VERSION}; pass it as text"
         )
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # MLIR starts with ASCII, so without a mark the zeros still show UTF-16.
-    zeros = [byte == 0 for byte in data[:4]]
-    if zeros == [False, True, False, True]:
-        return "utf-16-le"
-    return "utf-16-be" if zeros == [True, False, True, False] else "utf-8"
 
 
 def _from_text(name: str, text: str) -> Source:

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 import mublaslt_mlir as ml
-from mublaslt_mlir.probe.worker import child_environment, describe_exit
+from mublaslt_mlir.processes import child_environment, describe_exit
 
 _SOURCE = """
 func.func @main(%a: tensor<19x37xf32>, %b: tensor<37x300xf32>) -> tensor<19x300xf32> {

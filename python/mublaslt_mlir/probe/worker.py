@@ -7,7 +7,6 @@ import dataclasses
 import json
 import os
 import select
-import signal
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from typing import Any
 
 from mublaslt_dialect.errors import TargetError
 from mublaslt_mlir.probe.problem import Problem
+from mublaslt_mlir.processes import child_environment, describe_exit
 
 TIME_LIMIT = 30.0
 _START_TIME_LIMIT = 120.0
@@ -26,13 +26,6 @@ _MOST_HANGS = 8
 
 def child_command(target: str, device: int) -> list[str]:
     return [sys.executable, "-m", "mublaslt_mlir.probe.child", target, str(device)]
-
-
-def child_environment() -> dict[str, str]:
-    """The child imports what this process does, and nothing from the working directory."""
-    paths = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    folders = (name for name in ("MUBLASLT_CACHE_DIR", "MUBLASLT_BACKEND_DIR") if os.getenv(name))
-    return os.environ | paths | {name: os.path.abspath(os.environ[name]) for name in folders}
 
 
 class Worker:
@@ -127,7 +120,3 @@ def _read_line(process: subprocess.Popen[bytes], seconds: float) -> bytes | None
             return b""
         line += chunk
     return line
-
-
-def describe_exit(code: int | None) -> str:
-    return f"{signal.strsignal(-code)}" if code and code < 0 else f"exit status {code}"

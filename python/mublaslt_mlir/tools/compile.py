@@ -13,8 +13,9 @@ from mublaslt_mlir.ahead.artefact import CPUS, build_artefact, native_cpu
 from mublaslt_mlir.ahead.header import header
 from mublaslt_mlir.ahead.linker import link_shared
 from mublaslt_mlir.calling import runtime
+from mublaslt_mlir.compiling import worker
 from mublaslt_mlir.compiling.options import Options
-from mublaslt_mlir.compiling.source import read_source
+from mublaslt_mlir.compiling.source import check_text, read_source
 from mublaslt_mlir.files import replacing
 from mublaslt_mlir.tools import command_line
 
@@ -54,7 +55,8 @@ def _compile(flags: argparse.Namespace) -> None:
 
     source = read_source(command_line.source_of(flags))
     options = Options.checked(**command_line.compiler_options(flags))
-    artefact = build_artefact(source, options, flags.cpu, name)
+    check_text(source)
+    artefact = worker.run(source.name, build_artefact, source, options, flags.cpu, name)
     code = artefact.program.code
     header_path = output.with_name(f"{name}.h")
     with replacing(header_path) as new_header, replacing(output) as new_output:

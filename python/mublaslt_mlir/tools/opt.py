@@ -12,6 +12,7 @@ from typing import Any
 from mublaslt_dialect import native
 from mublaslt_dialect.errors import Error
 from mublaslt_mlir.compiling.source import check_nesting, read_source
+from mublaslt_mlir.processes import STACK_OVERFLOW_STATUS, describe_exit, prepare_to_run_mlir
 from mublaslt_passes import bridge
 
 # These mirror dialect/tools/OptMain.cpp.
@@ -34,25 +35,38 @@ def main() -> int:
     # Python's handlers cannot run while the driver does.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    ctypes.CDLL(None).signal(signal.SIGABRT, _ON_ABORT)
-    words = [b"mublaslt-opt", *map(os.fsencode, sys.argv[1:])]
-    argv = (ctypes.c_char_p * (len(words) + 1))(*words, None)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     try:
-        # Passes on nested modules call back from MLIR's threads.
-        driver = native.library("MublasltOpt", holds_gil=False)
-    except Error as error:
+        lifeline, held = os.pipe()
+        if driver := os.fork():
+            return _supervise(driver)
+        os.close(held)
+        prepare_to_run_mlir(lifeline)
+        return _run_driver()
+    except (Error, OSError) as error:
         print(f"mublaslt-opt: error: {error}", file=sys.stderr)
         return 1
+
+
+def _supervise(driver: int) -> int:
+    """MLIR is built with assertions, and some invalid IR trips one or crashes it."""
+    status = os.waitstatus_to_exitcode(os.waitpid(driver, 0)[1])
+    if -status in (signal.SIGINT, signal.SIGPIPE, signal.SIGTERM):
+        signal.raise_signal(-status)
+    if status == -signal.SIGABRT:
+        print("mublaslt-opt: MLIR stopped on this input, for the reason above", file=sys.stderr)
+        return 1
+    if status < 0 or status == STACK_OVERFLOW_STATUS:
+        raise Error(f"MLIR stopped on this input: {describe_exit(status)}")
+    return status
+
+
+def _run_driver() -> int:
+    words = [b"mublaslt-opt", *map(os.fsencode, sys.argv[1:])]
+    argv = (ctypes.c_char_p * (len(words) + 1))(*words, None)
+    # Passes on nested modules call back from MLIR's threads.
+    driver = native.library("MublasltOpt", holds_gil=False)
     return int(driver.mublasltOptMain(len(words), argv, _Server(_serve)))
-
-
-def _fail_instead_of_aborting(_: int) -> None:
-    """MLIR is built with assertions, and some invalid IR trips one."""
-    os.write(2, b"mublaslt-opt: MLIR stopped on this input, for the reason above\n")
-    os._exit(1)
-
-
-_ON_ABORT = ctypes.CFUNCTYPE(None, ctypes.c_int)(_fail_instead_of_aborting)
 
 
 def _serve(words: Any, count: int, data: int, size: int, receive: Any, reply: int) -> bool:

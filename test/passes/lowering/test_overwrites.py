@@ -48,13 +48,12 @@ def softmax(s):
     ids=["softmax", "ragged", "elementwise", "needed later", "read out of step"],
 )
 def test_a_kernel_overwrites_only_a_spent_input(
-    monkeypatch, tmp_path, rows, columns, middle, addend, expected, overwrites
+    monkeypatch, in_process, rows, columns, middle, addend, expected, overwrites
 ):
     found, successors = [], memory_plan.successors
     monkeypatch.setattr(
         memory_plan, "successors", lambda b: found.append(successors(b)) or found[-1]
     )
-    monkeypatch.setenv("MUBLASLT_CACHE_DIR", str(tmp_path))
     words = {"ROWS": rows, "COLUMNS": columns, "MIDDLE": middle, "ADDEND": addend}
     function = ml.compile(re.sub("|".join(words), lambda word: str(words[word[0]]), PROGRAM))
     random = np.random.default_rng(0)

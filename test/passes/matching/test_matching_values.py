@@ -64,8 +64,7 @@ def results_of(source, arguments, numerics):
 
 
 @pytest.mark.parametrize(("path", "name"), CASES, ids=[f"{p.stem}-{name}" for p, name in CASES])
-def test_fusing_keeps_the_result(path, name, monkeypatch):
-    monkeypatch.setenv("MUBLASLT_CACHE_MB", "0")
+def test_fusing_keeps_the_result(path, name, monkeypatch, in_process):
     source, types = only_function(path, name)
     random = np.random.default_rng(0)
     arguments = [random_argument(of_type, random) for of_type in types]

@@ -1,0 +1,37 @@
+"""Runs torch-mlir. This is a job of the worker process, so it must not import PyTorch."""
+
+from __future__ import annotations
+
+import re
+
+from mublaslt_dialect.errors import CompileError
+from mublaslt_mlir.frontends.extras import require
+
+PIPELINE = (
+    "builtin.module(torch-backend-to-linalg-on-tensors-backend-pipeline,"
+    "resolve-shaped-type-result-dims,canonicalize,cse)"
+)
+
+_UPSTREAM_DIALECTS = {"affine", "arith", "builtin", "cf", "func", "linalg", "math", "tensor"}
+
+
+def lower(text: str) -> str:
+    """Linalg text for a function in the `torch` dialect."""
+    ir = require("torch_mlir.ir", "torch")
+    passes = require("torch_mlir.passmanager", "torch")
+    with ir.Context() as context:
+        context.enable_multithreading(False)
+        require("torch_mlir.dialects.torch", "torch").register_dialect(context)
+        pipeline = passes.PassManager.parse(PIPELINE)
+        # Only a run of the pipeline loads `torch_c`, which the text uses.
+        pipeline.run(ir.Module.parse("").operation)
+        try:
+            module = ir.Module.parse(text)
+            pipeline.run(module.operation)
+        except ir.MLIRError as error:
+            raise CompileError(f"torch-mlir failed: {error}") from None
+        linalg: str = module.operation.get_asm(enable_debug_info=True)
+    foreign = set(re.findall(r'(?m)(?:^\s*|= )"?([a-z_]+)\.[a-z_]', linalg)) - _UPSTREAM_DIALECTS
+    if foreign:
+        raise CompileError(f"torch-mlir left ops of {', '.join(sorted(foreign))}")
+    return linalg

@@ -43,6 +43,9 @@ REMEDIES = {
     # Why a contraction was not lowered.
     "unsupported_types": "Use element types that the target multiplies.",
     "unsupported_layout": "Index each operand by distinct loop variables, as a matmul does.",
+    "unsupported_op": "Write or lower the product as a linalg matmul, contraction or convolution.",
+    "encoded_tensor": "Convert the operands to dense tensors that have no encoding.",
+    "inside_kernel": "Move the product out of the kernel: only host code can call the library.",
     "aliased_buffers": "Write the product to a buffer that holds neither operand.",
     # Why the chain after a contraction stopped.
     "second_user": "Drop the other use of the intermediate value, or recompute it there.",

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from mlir import ir
 
 from mublaslt_passes.amendments import Amendment, answer_for, forget_records, records_of
 from mublaslt_passes.matching.decide.choose import Decision, decide
 from mublaslt_passes.matching.decide.plan import Policy, RefusalError
-from mublaslt_passes.matching.origins import merge, take_origin
+from mublaslt_passes.matching.decide.unread import out_of_reach, unreadable
+from mublaslt_passes.matching.origins import may_be_product, merge, take_origin
 from mublaslt_passes.matching.read.contraction import Contraction, may_contract, read_contraction
+from mublaslt_passes.matching.read.products import read_product
 from mublaslt_passes.matching.read.reader import Reader
 from mublaslt_passes.matching.rewrite.apply import Rewriter
 from mublaslt_passes.matching.rewrite.sweep import identity
@@ -25,14 +27,21 @@ class Converter:
 
     def __init__(self, module: ir.Operation, policy: Policy) -> None:
         self.module, self.policy = module, policy
-        self.ops = [op for op in walk(module) if may_contract(op)]
+        self.ops = [op for op in walk(module) if may_be_product(op)]
         self.origins = [take_origin(op) for op in self.ops]
-        self.waiting = {identity(op): number for number, op in enumerate(self.ops)}
+        self.waiting: dict[Hashable, int] = {}
         self.records: dict[int, tuple[Record, ir.Location]] = {}
         self.convolutions: set[int] = set()
 
     def run(self) -> None:
-        queue = deque((op, True) for op in self.ops)
+        queue: deque[tuple[ir.Operation, bool]] = deque()
+        for number, op in enumerate(self.ops):
+            refusal = out_of_reach(op)
+            if refusal is None and may_contract(op):
+                self.waiting[identity(op)] = number
+                queue.append((op, True))
+            else:
+                self._leave(op, number, refusal)
         while queue:
             op, may_wait = queue.popleft()
             if not self._convert(op, may_wait and bool(queue)):
@@ -62,12 +71,24 @@ class Converter:
             for _, numbers in sorted(copies.items())
         }
 
+    def _leave(self, op: ir.Operation, number: int, refusal: RefusalError | None = None) -> None:
+        """Records `op` as not lowered, if it is a product at all."""
+        product = read_product(op)
+        if product is None:
+            return
+        record = Record(
+            describe_location(op.location), False, operation=op.name, shape=product.shape
+        )
+        self.records[number] = _stopped(record, refusal or unreadable(op)), op.location
+        if product.is_convolution:
+            self.convolutions.add(number)
+
     def _convert(self, op: ir.Operation, may_wait: bool) -> bool:
         """False if `op` should be tried again once the others are done."""
         reader = Reader(op)
         contraction = read_contraction(reader, op)
         if contraction is None:
-            del self.waiting[identity(op)]
+            self._leave(op, self.waiting.pop(identity(op)))
             return True
         location = op.location
         record = Record(

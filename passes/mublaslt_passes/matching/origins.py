@@ -8,15 +8,21 @@ from collections.abc import Sequence
 from mlir import ir
 
 from mublaslt_passes.matching.read.contraction import may_contract
+from mublaslt_passes.matching.read.products import read_product
 from mublaslt_passes.report import Record
 from mublaslt_passes.traversal import walk
 
 _ORIGIN = "mublaslt.origin"
 
 
+def may_be_product(op: ir.Operation) -> bool:
+    """Whether `op` may get a record."""
+    return may_contract(op) or read_product(op) is not None
+
+
 def mark_origins(module: ir.Operation) -> None:
     """Numbers the contractions, since locations need not tell them apart."""
-    for number, op in enumerate(filter(may_contract, walk(module))):
+    for number, op in enumerate(filter(may_be_product, walk(module))):
         op.attributes[_ORIGIN] = ir.IntegerAttr.get(ir.IndexType.get(), number)
 
 

@@ -12,7 +12,7 @@ _LOWERED = "lowered"
 
 @dataclass(frozen=True)
 class Requirement:
-    """`lowered`: every contraction is. `NAME:COUNT`: at least that many absorb NAME."""
+    """`lowered`: every product is. `NAME:COUNT`: at least that many absorb NAME."""
 
     name: str
     count: int = 1
@@ -23,7 +23,7 @@ class Requirement:
 
     def check(self, report: Report) -> None:
         if self.name == _LOWERED:
-            for record in report:
+            for record in (*report, *report.convolutions):
                 if not record.lowered:
                     raise CompileError(
                         f"{record.location}: require=lowered, but {record.summary()}"

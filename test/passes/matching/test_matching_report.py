@@ -92,6 +92,33 @@ def test_other_json_is_refused(text):
         Report.from_json(text)
 
 
+def test_a_product_that_cannot_be_read_has_its_sizes():
+    context = mublaslt_dialect.new_context()
+    context.allow_unregistered_dialects = True
+    module = ir.Module.parse((FOLDER / "unread-products.mlir").read_text(), context)
+    report = ConvertLinalgToMublaslt().run(module.operation)
+    known, unknown = (1, 5, 11, 7), (None,) * 4
+    assert [record.shape for record in report] == [*[known] * 3, unknown, *[known] * 4]
+    assert [record.flops for record in report.convolutions] == [2 * 3 * 11 * 49]
+
+
+@pytest.mark.parametrize(
+    ("op", "weights", "reason"),
+    [
+        ("conv_1d_nwc_wcf", 'tensor<3x2x2xf32, "packed">', "encoded_tensor"),
+        ("depthwise_conv_1d_nwc_wc", "tensor<3x2xf32>", "unsupported_layout"),
+    ],
+)
+def test_a_convolution_that_stays_fails_the_requirement(op, weights, reason):
+    x, y = "tensor<1x6x2xf32>", "tensor<1x4x2xf32>"
+    source = f"""func.func @main(%x: {x}, %w: {weights}, %y: {y}) -> {y} {{
+      %r = linalg.{op} ins(%x, %w : {x}, {weights}) outs(%y : {y}) -> {y}
+      return %r : {y}
+    }}"""
+    with pytest.raises(CompileError, match=f":2:.*require=lowered.*{reason}"):
+        convert(source, require="lowered")
+
+
 def test_requirements_that_hold_pass():
     assert len(convert("bert_layer", require="lowered, bias:6, gelu_erf")[1]) == 8
 

@@ -27,11 +27,11 @@ DTYPES = {
 # Relative to the largest value: a few roundings of the result's type.
 TOLERANCES = {"float64": 1e-13, "float32": 2e-6, "complex64": 2e-6, "bfloat16": 2**-7}
 
-# The other two files are for device targets.
+# The other files are for device targets, or do not compile.
 CASES = [
     (path, name)
     for path in sorted(FOLDER.glob("*.mlir"))
-    if path.stem not in ("targets", "fast")
+    if path.stem not in ("targets", "fast", "unread-products")
     for name in re.findall(r"^func\.func @(\w+)", path.read_text(), re.MULTILINE)
 ]
 

@@ -90,7 +90,7 @@ def read_contraction(reader: Reader, op: ir.Operation) -> Contraction | None:
     loops = _loop_axes(structured)
     if loops is None:
         return None
-    kept = _loops_in(structured.maps[-1])
+    kept = loops_in(structured.maps[-1])
     summed = [loop for loop in range(len(loops)) if loop not in kept]
     operands = {
         number: _input(reader, structured, number, loops, kept)
@@ -109,7 +109,7 @@ def read_contraction(reader: Reader, op: ir.Operation) -> Contraction | None:
         if not any(axes_in(load) == axes_in(side) for load in loads):
             return None
         used = [structured.maps[number] for number, node in operands.items() if node in loads]
-        shared &= {loop for index in used for loop in _loops_in(index)}
+        shared &= {loop for index in used for loop in loops_in(index)}
     if not shared or _is_sum_of_squares(structured, a, b):
         return None
     is_plain = plain_loops(structured.indices[-1]) is not None
@@ -119,7 +119,7 @@ def read_contraction(reader: Reader, op: ir.Operation) -> Contraction | None:
     return _without_zero_points(reader, contraction)
 
 
-def _loops_in(index: ir.AffineMap) -> list[int]:
+def loops_in(index: ir.AffineMap) -> list[int]:
     found, pending = [], list(index.results)[::-1]
     while pending:
         expr = pending.pop()
@@ -148,8 +148,8 @@ def _input(reader: Reader, op: Structured, number: int, loops: list[Run], kept: 
     if layout is not None:
         return reader.graph.load(value, layout)
     # K runs as it does in the other operand, so that only this one is copied.
-    others = [loop for other in op.maps if other != index for loop in _loops_in(other)]
-    order = [loop for loop in dict.fromkeys(kept + others) if loop in _loops_in(index)]
+    others = [loop for other in op.maps if other != index for loop in loops_in(other)]
+    order = [loop for loop in dict.fromkeys(kept + others) if loop in loops_in(index)]
     layout = tuple(loops[loop] for loop in order)
     recipe = Gather(value, index, order)
     return reader.graph.deferred(recipe, reader.graph.element_type(value), layout)

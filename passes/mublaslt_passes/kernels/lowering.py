@@ -37,7 +37,7 @@ class Lowering:
             return _quotient(args[0], args[1], indices.is_nonnegative(old.args[0]))
         if old.op == "fold":
             # Loops find their extent here, since a variable's own is not lowered.
-            return node("fold", old.type, (self(args[0].args[0]), *args))
+            return node("fold", old.type, (self(args[0].args[0]), *args), old.attr)
         if old.op != "polynomial":
             return self._expand(node(old.op, old.type, args, old.attr))
         products = []

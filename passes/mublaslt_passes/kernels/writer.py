@@ -10,6 +10,15 @@ from typing import NamedTuple
 from mublaslt_passes.kernels.algebra.nodes import STEP, Node, invariants, ordered, variants
 from mublaslt_passes.kernels.lowering import Lowering
 
+# A long sum adds up blocks of terms, and carries each block's rounding error into the next
+# (Kahan's summation), so that its error does not grow with its length.
+SUM_BLOCK = 16
+_LONGEST_PLAIN_SUM = 32
+
+
+def is_long_sum(steps: Node) -> bool:
+    return steps.op != "const" or steps.attr > _LONGEST_PLAIN_SUM
+
 
 class Code(NamedTuple):
     """A kernel's text, and how to launch it, in terms of its words."""
@@ -28,11 +37,13 @@ class Fold(NamedTuple):
     step: Node
     inits: Sequence[Node]
     updates: Sequence[Node]
+    in_blocks: bool
 
     @staticmethod
     def of(value: Node) -> Fold:
         extent, step, *rest = value.args
-        return Fold(extent, step, rest[: len(rest) // 2], rest[len(rest) // 2 :])
+        in_blocks = value.attr == "addf" and is_long_sum(extent)
+        return Fold(extent, step, rest[: len(rest) // 2], rest[len(rest) // 2 :], in_blocks)
 
     @property
     def carried(self) -> list[Node]:

@@ -13,7 +13,8 @@ Types are i1, i8, i16, i32, i64, f32 and f64. Most operations are named as in `a
     after(*checks, value)             the value, once the checks are made
     reduce(term)                      the term combined over a row; attr: the combining operation,
                                       or `larger`, a maximum that skips NaN and takes either zero
-    fold(step, *inits, *updates)      a sequential loop, whose updates read `carried` values
+    fold(step, *inits, *updates)      a sequential loop, whose updates read `carried` values;
+                                      attr: `addf` if they are sums that may run in any order
     result(fold)                      one of a fold's values
     encode, decode                    between an f32 and the bits of a narrow float
     call                              a function of the `math` dialect

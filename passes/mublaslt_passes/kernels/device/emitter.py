@@ -6,7 +6,7 @@ aligned, with single elements.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.nodes import (
@@ -56,6 +56,7 @@ class _Emitter(ValueWriter):
         super().__init__(kernel, strict)
         self.kernel = kernel
         self._bits_left = 0
+        self._exchanges = 0
 
     def run(self, name: str) -> Code:
         kernel, widest = self.kernel, geometry.vector_width(self.kernel)
@@ -66,6 +67,8 @@ class _Emitter(ValueWriter):
             f'extern "C" __global__ void __launch_bounds__({block}) {name}({parameters})'
         ):
             self.line("int failed = 0;")
+            if teams and teams.size is not ONE:
+                self._declare_shared(block)
             self.evaluate(kernel.words)
             self.width = widest
             aligned = self._alignment() if widest > 1 else ""
@@ -84,6 +87,15 @@ class _Emitter(ValueWriter):
             else indices.ceil_quotient(geometry.grid(kernel, widest).threads, block)
         )
         return Code(self.text, self.checks, blocks, indices.index(block))
+
+    def _declare_shared(self, block: int) -> None:
+        """Any number of reductions take turns at two buffers, which are 8 KiB at most.
+
+        A thread that still reads one has not reached the barrier of the reduction in the other.
+        """
+        sizes = [max(BITS[n.type], 8) for n in self.kernel.nodes if n.op == "reduce"]
+        if sizes:
+            self.line(f"__shared__ u{max(sizes)} shared[2][{block}];")
 
     @property
     def _chunk(self) -> Node:
@@ -138,7 +150,7 @@ class _Emitter(ValueWriter):
             self.bind(self._chunk, chunk)
             inside = f"if ({row} < {self.name(kernel.rows)} && {chunk} < {self.name(grid.chunks)})"
             with self.scope(inside if grid.down > 1 else ""):
-                self._vector(self._on_lanes(sweep), [], "")
+                self._vector(self._on_lanes(sweep), {}, "")
 
     def _rows(self, teams: geometry.Teams, is_usual: bool) -> None:
         kernel, chunks = self.kernel, indices.ceil_quotient(self.kernel.columns, self.width)
@@ -190,10 +202,9 @@ class _Emitter(ValueWriter):
         for slot in body.saves:
             self.slots[slot.attr] = name = self.fresh("saved")
             self.line(f"{c_type(slot.type)} {name}[{trips}][{self.width}];")
-        totals = [
-            self.declare(r.type, self.name(scalars.identity(r.attr, r.type)), False, constant=False)
-            for r in body.terms
-        ]
+        totals = {r: self.accumulator(r.attr, r.type) for r in body.terms}
+        sums = [r for r in body.terms if r.attr == "addf"]
+        errors = {} if trips else {r: self.accumulator("addf", r.type) for r in sums}
         self.hoist(body.roots, COLUMN | LANE | STEP)
         if trips:
             loop = (
@@ -205,20 +216,30 @@ class _Emitter(ValueWriter):
             loop = f"for (u64 chunk = member; chunk < {self.name(chunks)}; chunk += team)"
         with self.scope(loop):
             self.bind(self._chunk, "(u64)chunk")
-            self._vector(body, totals, "if (live) ")
-        for reduce, total in zip(body.terms, totals, strict=True):
+            blocks = {r: self.accumulator("addf", r.type) for r in sums}
+            self._vector(body, totals | blocks, "if (live) ")
+            for reduce, block in blocks.items():
+                if reduce in errors:
+                    self.line(f"add_compensated({totals[reduce]}, {errors[reduce]}, {block});")
+                else:
+                    self.line(f"{totals[reduce]} += {block};")
+        for reduce, total in totals.items():
             if teams.size is not ONE:
-                type, shared = c_type(reduce.type), self.fresh("shared")
-                combined = combine(reduce.attr, reduce.type, "a", "b")
-                step = f"[]({type} a, {type} b) -> {type} {{ return {combined}; }}"
-                self.line(f"__shared__ {type} {shared}[{teams.block}];")
-                self.line(f"{total} = across({total}, team, {shared}, {step});")
+                self._across_team(reduce, total)
             self.names[reduce] = total
 
-    def _vector(self, body: Sweep, totals: Sequence[str], condition: str) -> None:
+    def _across_team(self, reduce: Node, total: str) -> None:
+        type, combined = c_type(reduce.type), combine(reduce.attr, reduce.type, "a", "b")
+        step = f"[]({type} a, {type} b) -> {type} {{ return {combined}; }}"
+        shared = f"({type} *)shared[{self._exchanges % 2}]"
+        self._exchanges += 1
+        self.line(f"{total} = across({total}, team, {shared}, {step});")
+
+    def _vector(self, body: Sweep, totals: Mapping[Node, str], condition: str) -> None:
         """One vector of a sweep. Every load comes before any store, which may overwrite it."""
         wide = self.width > 1
-        for (reduce, term), total in zip(body.terms.items(), totals, strict=True):
+        for reduce, term in body.terms.items():
+            total = totals[reduce]
             self.each(
                 f"{total} = {combine(reduce.attr, reduce.type, total, self.name(term))};", wide
             )

@@ -141,4 +141,15 @@ template <class T, class Combine> HELPER T across(T value, u32 team, T *shared, 
   { (codes)[0] = encode_##type((values)[0]); (codes)[1] = encode_##type((values)[1]); }
 #endif
 #endif
+
+#ifndef ADD_COMPENSATED
+#define ADD_COMPENSATED
+// `error` is what rounding took from `total`, and goes in with the next term. It stays finite.
+template <class T> HELPER void add_compensated(T &total, T &error, T term) {
+  const T corrected = term + error, grown = total + corrected;
+  const T lost = corrected - (grown - total);
+  total = grown;
+  error = lost - lost == 0 ? lost : 0;
+}
+#endif
 """

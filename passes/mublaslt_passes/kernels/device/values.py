@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from mublaslt_passes.kernels.algebra import functions, narrow_floats
+from collections.abc import Sequence
+
+from mublaslt_passes.kernels.algebra import functions, narrow_floats, scalars
 from mublaslt_passes.kernels.algebra.nodes import BITS, LANE, STEP, TRUE, Node, is_float, variants
 from mublaslt_passes.kernels.device.expressions import c_type, expression, literal
 from mublaslt_passes.kernels.kernel import Kernel
-from mublaslt_passes.kernels.writer import Fold, Writer
+from mublaslt_passes.kernels.writer import SUM_BLOCK, Fold, Writer
 
 _SHORT_STEP = 32
 
@@ -109,19 +111,40 @@ class ValueWriter(Writer):
         bits = f"(u{BITS[value.type]}){name}"
         return f"bits<{value.type}>({bits})" if is_float(value.type) else bits
 
+    def accumulator(self, combiner: str, type: str, wide: bool = False) -> str:
+        return self.declare(type, literal(scalars.identity(combiner, type)), wide, constant=False)
+
     def _fold(self, value: Node) -> str:
-        fold, wide, counter = Fold.of(value), bool(value.depends & LANE), self.fresh("k")
+        fold, wide = Fold.of(value), bool(value.depends & LANE)
         states = [self.declare(n.type, self.names[n], wide, constant=False) for n in fold.inits]
+        if fold.in_blocks:
+            self._sum_in_blocks(fold, states, wide)
+        else:
+            self._steps(fold, "0", self.names[fold.extent], states, wide)
+        return " ".join(states)
+
+    def _sum_in_blocks(self, fold: Fold, totals: Sequence[str], wide: bool) -> None:
+        errors = [self.accumulator("addf", init.type, wide) for init in fold.inits]
+        first, extent, count = self.fresh("first"), self.names[fold.extent], str(SUM_BLOCK)
+        with self.scope(f"for (u64 {first} = 0; {first} < {extent}; {first} += {count})"):
+            if fold.extent.op != "const" or fold.extent.attr % SUM_BLOCK:
+                left = f"{extent} - {first}"
+                count = self.declare("i64", f"{left} < {count} ? {left} : {count}", False)
+            blocks = [self.accumulator("addf", init.type, wide) for init in fold.inits]
+            self._steps(fold, first, count, blocks, wide)
+            for names in zip(totals, errors, blocks, strict=True):
+                self.each(f"add_compensated({', '.join(names)});", wide)
+
+    def _steps(self, fold: Fold, first: str, count: str, states: Sequence[str], wide: bool) -> None:
+        counter = self.fresh("k")
         # A thread waits for each batch of loads, so short steps go in large batches.
         is_short = self.width * len(variants(fold.updates, STEP)) <= _SHORT_STEP
         self.line(f'_Pragma("unroll {16 if is_short else 4}")')
-        extent = self.names[fold.extent]
-        with self.scope(f"for (u64 {counter} = 0; {counter} < {extent}; ++{counter})"):
-            self.bind(fold.step, counter)
+        with self.scope(f"for (u64 {counter} = 0; {counter} < {count}; ++{counter})"):
+            self.bind(fold.step, f"({first} + {counter})")
             # Copies, since one state's update may be another's old value.
             for state in fold.carried:
                 self.names[state] = self.declare(state.type, states[state.attr], wide)
             self.evaluate(fold.updates)
             for name, update in zip(states, fold.updates, strict=True):
                 self.each(f"{name} = {self.names[update]};", wide)
-        return " ".join(states)

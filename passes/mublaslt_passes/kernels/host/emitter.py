@@ -23,7 +23,7 @@ from mublaslt_passes.kernels.host.tiles import SQUARE, TILE_COLUMNS, TILE_ROWS, 
 from mublaslt_passes.kernels.host.values import ValueWriter
 from mublaslt_passes.kernels.kernel import Kernel
 from mublaslt_passes.kernels.sweeps import Sweep, is_slow, lane_of, on_lanes, plan_sweeps
-from mublaslt_passes.kernels.writer import Code
+from mublaslt_passes.kernels.writer import Code, is_long_sum
 
 _WIDTH = 16
 _LONG_WIDTH = 32  # Where a loop carries a value, whose latency more lanes hide.
@@ -103,7 +103,8 @@ class _Emitter(ValueWriter):
         has_flags = any(reduce.type == "i1" for sweep in sweeps for reduce in sweep.terms)
         if not columns or len(sweeps) < 2 or has_flags or self._in_outputs:
             return 1
-        return min(_BAND_ROWS, max(_BAND_ELEMENTS // columns, 1))
+        fitting = _STACK_BYTES // max(_STACK_BYTES - self._stack_left, 1)
+        return min(_BAND_ROWS, max(_BAND_ELEMENTS // columns, 1), fitting)
 
     def _bands(self, sweeps: Sequence[Sweep], band: int) -> None:
         saved = dict(self.slots)
@@ -207,22 +208,24 @@ class _Emitter(ValueWriter):
             begin = indices.times(across, self.tile_columns // width)
             end = scalars.binary("minsi", indices.plus(begin, self.tile_columns // width), whole)
         types = [self.typed(reduce.type, wide) for reduce in sweep.terms]
-        totals = [
-            self.operand(self.ready(scalars.identity(r.attr, r.type)), wide) for r in sweep.terms
-        ]
+        inits = [self.ready(scalars.identity(r.attr, r.type)) for r in sweep.terms]
+        totals = [self.operand(init, wide) for init in inits]
 
         if whole is not ZERO:
-            chunk, counter = indices.variable(COLUMN, whole, 1), self.fresh("%chunk")
+            chunk = indices.variable(COLUMN, whole, 1)
             first = indices.times(chunk, width)
             body = on_lanes(sweep, kernel, first, width, lambda *_: True)
             self.hoist(body.roots, COLUMN | LANE | STEP)
-            bounds = self.name(begin), self.name(end)
-            header, name, carried = self.loop_header(counter, bounds, totals, types)
-            with self.loop(header):
+
+            def step(counter: str, carried: Sequence[str]) -> list[str]:
                 self.bind(chunk, counter)
                 if rows_ahead:
                     self._prefetch(rows_ahead, first)
-                self.end_loop(self._vector(body, first, carried, TRUE), types)
+                return self._vector(body, first, carried, TRUE)
+
+            sums = [number for number, r in enumerate(sweep.terms) if r.attr == "addf"]
+            bounds = self.name(begin), self.name(end)
+            name = self.accumulate(bounds, inits, wide, step, sums if is_long_sum(whole) else ())
             totals = [f"{name}#{number}" for number in range(len(totals))]
 
         if indices.remainder(kernel.columns, width) is not ZERO:

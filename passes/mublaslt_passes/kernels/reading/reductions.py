@@ -25,8 +25,10 @@ def carried(type: str, number: int) -> Node:
     return node("carried", type, (), number)
 
 
-def fold(step: Node, inits: Sequence[Node], updates: Sequence[Node]) -> list[Node]:
-    loop = node("fold", inits[0].type, (step, *inits, *updates))
+def fold(
+    step: Node, inits: Sequence[Node], updates: Sequence[Node], is_sum: bool = False
+) -> list[Node]:
+    loop = node("fold", inits[0].type, (step, *inits, *updates), "addf" if is_sum else None)
     return [node("result", init.type, (loop,), number) for number, init in enumerate(inits)]
 
 
@@ -59,7 +61,7 @@ class Reduction:
                 scalars.binary(combiner, carried(term.type, number), term)
                 for number, (combiner, term) in enumerate(pairs)
             ]
-            parts = fold(self.counter, starts, updates)
+            parts = fold(self.counter, starts, updates, is_sum=set(self.combiners) == {"addf"})
         settled = tuple(settle(part, element, block.strict) for part in parts)
         tensor = Tensor(self.shape, element, axes=self.axes, parts=settled, reduces=self.counter)
         tensor.covers = self.covers

@@ -11,6 +11,7 @@ from mublaslt_passes.kernels.algebra.nodes import expression_scope
 from mublaslt_passes.kernels.fusion import fuse
 from mublaslt_passes.kernels.launches import rewrite_block
 from mublaslt_passes.kernels.library import Library
+from mublaslt_passes.kernels.reading.decisions import decisive_values
 from mublaslt_passes.kernels.reading.reader import Reader
 from mublaslt_passes.module_pass import ModulePass, option
 from mublaslt_passes.numerics import Numerics
@@ -39,20 +40,22 @@ class OutlineKernels(ModulePass):
         on_device = capabilities(self.target).device_memory
         with module.context, module.location, expression_scope():
             library = Library(module, on_device, strict)
-            pending = [
-                op
-                for op in children(module)
-                if op.name == "func.func" and "mublaslt.kernel" not in op.attributes
-            ][::-1]
-            while pending:
-                for block in [block for region in pending.pop().regions for block in region.blocks]:
-                    ops = [op.operation for op in block.operations]
-                    names = [op.name for op in ops]
-                    nested = zip(ops, names, strict=True)
-                    pending += [op for op, name in nested if name.startswith(_CONTROL_FLOW)]
-                    if any(map(_computes, ops, names)):
-                        reader = Reader(ops, strict)
-                        rewrite_block(reader, fuse(reader), library)
+            for op in children(module):
+                if op.name == "func.func" and "mublaslt.kernel" not in op.attributes:
+                    _outline(op, library, strict)
+
+
+def _outline(function: ir.Operation, library: Library, strict: bool) -> None:
+    decisive, pending = decisive_values(function), [function]
+    while pending:
+        for block in [block for region in pending.pop().regions for block in region.blocks]:
+            ops = [op.operation for op in block.operations]
+            names = [op.name for op in ops]
+            nested = zip(ops, names, strict=True)
+            pending += [op for op, name in nested if name.startswith(_CONTROL_FLOW)]
+            if any(map(_computes, ops, names)):
+                reader = Reader(ops, strict, decisive)
+                rewrite_block(reader, fuse(reader), library)
 
 
 def _computes(op: ir.Operation, name: str) -> bool:

@@ -7,14 +7,19 @@ from mublaslt_passes.kernels.algebra.nodes import COLUMN, Node, const, float_val
 from mublaslt_passes.kernels.softmax import numerator_of_total
 
 
+def _is_loose_division(value: Node) -> bool:
+    return value.op == "divf" and value.attr != scalars.EXACT
+
+
 def without_division(value: Node) -> Node:
-    if value.op == "divf" and value.depends & COLUMN and numerator_of_total(value.args[1]):
+    is_share = _is_loose_division(value) and numerator_of_total(value.args[1]) is value.args[0]
+    if is_share and value.depends & COLUMN:
         share = scalars.binary("divf", const(value.type, 1.0), value.args[1])
         return scalars.binary("mulf", value.args[0], share)
     if value.op != "call" or value.attr not in ("erf", "erfc", "tanh"):
         return value
     (argument,) = value.args
-    if argument.op != "divf" or argument.args[1].op != "const":
+    if not _is_loose_division(argument) or argument.args[1].op != "const":
         return value
     divisor = float_value(argument.args[1])
     if not 2.0**-64 < abs(divisor) < 2.0**64:

@@ -167,3 +167,18 @@ class Program:
                 wide = np.complex128 if got.dtype.kind == "c" else np.float64
                 pair = got.astype(wide), value.data.astype(wide)
                 np.testing.assert_allclose(*pair, rtol=rtol, atol=atol, err_msg=message)
+
+
+def minus_infinity(element):
+    data = np.array(-np.inf, DTYPES[element])
+    return f"0x{int(data.view(f'u{data.itemsize}')):X}"
+
+
+def chain_of_reductions(rows, count):
+    """A program that is one kernel, each of whose sums needs the one before, and its result."""
+    program = Program()
+    value = x = program.argument(np.random.default_rng(0).integers(-9, 9, (rows, 4096)))
+    for _ in range(count):
+        total = program.reduce("arith.addi", 0, value.data.sum(1, keepdims=True), value, [1])
+        value = program.apply("arith.xori", x.data ^ total.data, x, total)
+    return program, value

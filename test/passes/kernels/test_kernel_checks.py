@@ -160,3 +160,18 @@ def test_many_shuffles_in_a_row():
         text = f"tensor.collapse_shape {turned.name} [[0, 1]] : {turned.type} into TYPE"
         value = program.op(turned.data.ravel(), text)
     program.check([value], "host")
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_body_reads_its_destination(target, dynamic):
+    program = Program(dynamic)
+    x, start = (program.argument(np.arange(21, dtype=np.float32) * n) for n in (1, 100))
+    computed = program.apply("arith.addf", start.data * 2, start, start)
+    body = "%r = arith.subf %b, %a : f32\nlinalg.yield %r : f32"
+    results = [computed]
+    for out in (start, computed):
+        wanted = out.data - x.data
+        results += program.generic([x], [[0], [0]], [out], body, [wanted])
+        operands = f"ins({x.name} : TYPE) outs({out.name} : TYPE)"
+        results.append(program.op(wanted, f"linalg.map {operands} (%a: f32, %b: f32) {{{body}}}"))
+    program.check(results, target)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernel_programs import DTYPES, Program
+from kernel_programs import DTYPES, Program, chain_of_reductions
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -159,3 +159,8 @@ def test_named_softmax_and_pooling(target, dynamic):
     operands = f"ins({x.name}, {window.name} : {x.type}, {window.type}) outs({out.name} : TYPE)"
     results.append(program.op(pooled, f"linalg.pooling_nchw_max {{{steps}}} {operands} -> TYPE"))
     program.check(results, target, rtol=1e-5)
+
+
+def test_many_reductions_in_one_kernel(target):
+    program, result = chain_of_reductions(rows=3, count=17)
+    program.check([result], target)

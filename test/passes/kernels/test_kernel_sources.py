@@ -3,11 +3,15 @@
 import contextlib
 import ctypes
 import ctypes.util
+import math
+import re
 import sys
 from ctypes import byref, c_char_p, c_size_t, c_void_p
 from pathlib import Path
 
+import numpy as np
 import pytest
+from kernel_programs import Program, chain_of_reductions
 from mlir import ir
 
 import mublaslt_dialect
@@ -41,21 +45,32 @@ def nvrtc():
     pytest.skip("NVRTC is not installed")
 
 
-def complaints(nvrtc, source):
-    """What NVRTC says, with the runtime's options, if it fails."""
-    program, size = c_void_p(), c_size_t()
+def compiled(nvrtc, source):
+    """NVRTC's status and log, with the runtime's options, and the PTX if it succeeds."""
+    program = c_void_p()
+
+    def text_of(part):
+        size = c_size_t()
+        assert getattr(nvrtc, f"nvrtcGet{part}Size")(program, byref(size)) == 0
+        text = ctypes.create_string_buffer(size.value)
+        assert getattr(nvrtc, f"nvrtcGet{part}")(program, text) == 0
+        return text.value.decode()
+
     assert nvrtc.nvrtcCreateProgram(byref(program), source, b"kernels.cu", 0, None, None) == 0
     options = (c_char_p * 2)(b"--gpu-architecture=sm_90", b"--std=c++17")
     status = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    assert nvrtc.nvrtcGetProgramLogSize(program, byref(size)) == 0
-    log = ctypes.create_string_buffer(size.value)
-    assert nvrtc.nvrtcGetProgramLog(program, log) == 0
+    log, ptx = text_of("ProgramLog"), "" if status else text_of("PTX")
     assert nvrtc.nvrtcDestroyProgram(byref(program)) == 0
-    return f"status {status}: {log.value.decode()}" if status else ""
+    return status, log, ptx
 
 
-def embedded_source(name, numerics):
-    module = ir.Module.parse(CASES[name].path.read_text(), mublaslt_dialect.new_context())
+def complaints(nvrtc, source):
+    status, log, _ = compiled(nvrtc, source)
+    return f"status {status}: {log}" if status else ""
+
+
+def embedded_source(program, numerics="default"):
+    module = ir.Module.parse(program, mublaslt_dialect.new_context())
     Pipeline(target="cuda", numerics=numerics).run(module.operation)
     globals_ = [
         op for op in walk(module.operation, {"llvm.mlir.global"}) if "value" in op.attributes
@@ -70,8 +85,28 @@ def embedded_source(name, numerics):
     [*((name, "default") for name in PROGRAMS), ("linear_gelu_bf16", "strict")],
 )
 def test_the_kernels_compile(nvrtc, name, numerics):
-    assert complaints(nvrtc, embedded_source(name, numerics)) == ""
+    assert complaints(nvrtc, embedded_source(CASES[name].path.read_text(), numerics)) == ""
 
 
 def test_a_fault_would_be_seen(nvrtc):
     assert "undeclared" in complaints(nvrtc, b"__global__ void kernel() { undeclared(); }")
+
+
+def test_many_reductions_fit_the_shared_memory_of_the_smallest_device():
+    program, result = chain_of_reductions(rows=3, count=17)
+    source = embedded_source(program.source([result])).decode()
+    assert source.count("__global__") == 1
+    arrays = re.findall(r"__shared__ [uf](\d+) \w+([^;]*);", source)
+    sizes = [int(bits) * math.prod(map(int, re.findall(r"\d+", shape))) for bits, shape in arrays]
+    assert 0 < sum(sizes) // 8 <= 28 << 10
+
+
+@pytest.mark.parametrize(("last", "is_fused"), [("math.absf", True), ("math.floor", False)])
+def test_a_product_is_fused_into_a_sum_unless_a_decision_rests_on_it(nvrtc, last, is_fused):
+    program = Program()
+    a, b = (program.argument(np.ones(64, np.float32)) for _ in range(2))
+    total = program.apply("arith.addf", a.data, program.apply("arith.mulf", a.data, a, b), b)
+    _, _, ptx = compiled(
+        nvrtc, embedded_source(program.source([program.apply(last, a.data, total)]))
+    )
+    assert ("fma.rn.f32" in ptx, "mul.rn.f32" in ptx) == (is_fused, not is_fused)

@@ -23,6 +23,10 @@ _INDEX_ARITHMETIC = {"addi": indices.plus, "subi": indices.minus, "muli": indice
 _INTEGER_FOLDS = {"addi": operator.add, "subi": operator.sub, "muli": operator.mul}
 _FLOAT_FOLDS = {"addf": operator.add, "subf": operator.sub, "mulf": operator.mul}
 _MOST_TERMS = 8
+_SMALL_COEFFICIENT = 1 << 26
+# The attr of a product or a quotient that is rounded on its own, and as it is spelled.
+EXACT = "exact"
+_WITHOUT_PRODUCT = ("absf", "ceil", "copysign", "floor", "fma", "roundeven", "sqrt", "trunc")
 
 
 def _like(model: Node, value: Node | float) -> Node:
@@ -51,11 +55,20 @@ def binary(op: str, a: Node, right: Node | float) -> Node:
     if op in _INDEX_ARITHMETIC and indices.is_bounded(a) and indices.is_bounded(b):
         result = _INDEX_ARITHMETIC[op](a, b)
         parts = indices.terms(result)
-        # Products of counters could overflow, which index arithmetic assumes away.
-        simple = all(len(p) < _MOST_TERMS and sum(bool(x.depends) for x in p) < 2 for p in parts)
-        if simple and len(parts) <= _MOST_TERMS:
+        if len(parts) <= _MOST_TERMS and all(_is_small(*term) for term in parts.items()):
             return result
     return node(op, a.type, (a, b))
+
+
+def _is_small(atoms: Sequence[Node], coefficient: int) -> bool:
+    """Whether a term cannot overflow, as index arithmetic assumes. A hash of a counter does."""
+    counters = [atom for atom in atoms if atom.depends]
+    if len(atoms) >= _MOST_TERMS or len(counters) > 1:
+        return False
+    if not atoms or abs(coefficient) < _SMALL_COEFFICIENT:
+        return True
+    limit = indices.index((1 << 63) // _MOST_TERMS // abs(coefficient))
+    return indices.is_below(indices.product(atoms), limit)
 
 
 def both(*conditions: Node) -> Node:
@@ -186,7 +199,8 @@ def rebuild(old: Node, args: tuple[Node, ...]) -> Node:
     if op == "polynomial":
         return indices.polynomial(old.attr, args)
     if op in _BINARY:
-        return binary(op, *args)
+        new = binary(op, *args)
+        return node(op, old.type, args, old.attr) if old.attr and new.op == op else new
     if op in _CASTS:
         return cast(op, args[0], old.type)
     match op:
@@ -221,3 +235,17 @@ def rewrite(
         # A node that simplified to one of its operands is finished already.
         known[old] = finish(new) if finish and new not in args else new
     return tuple(known[root] for root in roots)
+
+
+def exactly(roots: Sequence[Node], operands: Iterable[Node]) -> tuple[Node, ...]:
+    """Marks the steps from `operands` to `roots` that could otherwise be rounded in two ways."""
+
+    def mark(step: Node) -> Node:
+        if step.op in ("mulf", "divf"):
+            return node(step.op, step.type, step.args, EXACT)
+        if step.op != "call" or step.attr in _WITHOUT_PRODUCT:
+            return step
+        # A library's function may end in a product, which this keeps apart from what follows.
+        return node("mulf", step.type, (step, const(step.type, 1.0)), EXACT)
+
+    return rewrite(roots, {operand: operand for operand in operands}, mark)

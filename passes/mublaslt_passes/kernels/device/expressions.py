@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from mublaslt_passes.kernels.algebra.nodes import BITS, Node, float_bits, float_value, is_float
+from mublaslt_passes.kernels.algebra.scalars import EXACT
 
 _OPERATORS = {
     "addf": "+", "subf": "-", "mulf": "*", "divf": "/", "addi": "+", "subi": "-", "muli": "*",
@@ -108,6 +109,6 @@ def expression(value: Node, args: Sequence[str], strict: bool) -> str:
             return f"{first} & 1"
         case "trunci" | "extui" | "extf" | "truncf" | "uitofp" | "fptoui":
             return f"({c_type(type)}){first}"
-        case "mulf" if strict:
+        case "mulf" if strict or value.attr == EXACT:
             return f"rounded_product({first}, {args[1]})"
     return combine(value.op, type, *args)

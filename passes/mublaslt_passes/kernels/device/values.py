@@ -22,7 +22,10 @@ class ValueWriter(Writer):
         self.slots: dict[Node, str] = {}
         self._strict = strict
         self._in_place = kernel.in_place
-        self._is_coarse = not strict and all(s.value.op == "encode" for s in kernel.stores)
+        exact = strict or any(
+            n.attr == scalars.EXACT and n.args[0].attr == "erf" for n in kernel.nodes
+        )
+        self._is_coarse = not exact and all(s.value.op == "encode" for s in kernel.stores)
 
     def expand(self, value: Node) -> Node:
         if value.op in ("encode", "decode") and value.attr not in ("f16", "bf16"):

@@ -148,6 +148,8 @@ class ValueWriter(Writer):
         if op not in ("maximumf", "minimumf", "larger"):
             flags = " fastmath<reassoc>" if is_float(type) else ""
             kind = _VECTOR_KINDS.get(op, op)
+            if op == "addf":  # It would start from 0.0, and lose the sign of a sum of -0.0.
+                vector += f", {self.constant(type, -0.0)}"
             return self.emit(f"vector.reduction <{kind}>, {vector}{flags} : {wide} into {type}")
         # LLVM's own reduction of these branches on signs.
         for bit in reversed(range(self.width.bit_length() - 1)):

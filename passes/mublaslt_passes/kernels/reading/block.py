@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 from mlir import ir
 
 from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.nodes import TRUE, Node, node
+from mublaslt_passes.kernels.reading.scalar_ops import scalar_op
 from mublaslt_passes.kernels.reading.sizes import Requirement, Sizes
 from mublaslt_passes.kernels.reading.values import Scalar, Unsupported, constant, element_of
 from mublaslt_passes.kernels.tensors import MOST_WORDS, Tensor, axes_of
@@ -19,8 +20,9 @@ class Block:
 
     op: ir.Operation  # The one being read.
 
-    def __init__(self, strict: bool) -> None:
+    def __init__(self, strict: bool, decisive: Set[ir.Value]) -> None:
         self.strict = strict
+        self._decisive = decisive
         self.position = 0
         self.sizes = Sizes()
         self.requirements: list[Requirement] = []
@@ -30,6 +32,20 @@ class Block:
         self.updates: list[list[tuple[Tensor, Tensor]]] = []
         self.scalars: dict[ir.Value, Scalar] = {}
         self._as_sizes: dict[Node, Node] = {}
+
+    def is_decisive(self, op: ir.Operation) -> bool:
+        return bool(self._decisive) and any(result in self._decisive for result in op.results)
+
+    def is_exact(self, op: ir.Operation) -> bool:
+        """Whether the op's results must be rounded to their types."""
+        return self.strict or self.is_decisive(op)
+
+    def compute(self, op: ir.Operation, operands: Sequence[Scalar]) -> Scalar:
+        """A scalar operation, or what an elementwise one does to each element."""
+        if not self.is_decisive(op):
+            return scalar_op(op, operands, self.strict)
+        element, parts = scalar_op(op, operands, exact=True)
+        return Scalar(element, scalars.exactly(parts, (n for x in operands for n in x.parts)))
 
     def message(self, problem: str) -> str:
         return f"{describe_location(self.op.location)}: {self.op.name}: {problem}"

@@ -10,7 +10,6 @@ from mublaslt_passes.kernels.algebra import scalars
 from mublaslt_passes.kernels.algebra.elements import ELEMENTS
 from mublaslt_passes.kernels.algebra.nodes import FALSE, TRUE, Node
 from mublaslt_passes.kernels.reading.block import Block
-from mublaslt_passes.kernels.reading.scalar_ops import scalar_op
 from mublaslt_passes.kernels.reading.values import Scalar, Unsupported
 from mublaslt_passes.kernels.tensors import Tensor
 from mublaslt_passes.traversal import assertion_message
@@ -79,7 +78,7 @@ class Body:
             return [index_scalar(shape[axis.attr])]
         if any(isinstance(result.type, ir.ShapedType) for result in op.results):
             raise Unsupported
-        return [scalar_op(op, [self._value(operand) for operand in operands], self._block.strict)]
+        return [self._block.compute(op, [self._value(operand) for operand in operands])]
 
     def _captured(self, value: ir.Value) -> Tensor:
         if self._on_memrefs != isinstance(value.type, ir.MemRefType):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from mlir import ir
 
@@ -28,8 +28,8 @@ def _key(op: ir.Operation) -> object:
 
 
 class Reader(Block):
-    def __init__(self, ops: Sequence[ir.Operation], strict: bool) -> None:
-        super().__init__(strict)
+    def __init__(self, ops: Sequence[ir.Operation], strict: bool, decisive: Set[ir.Value]) -> None:
+        super().__init__(strict, decisive)
         self.understood: dict[object, ir.Operation] = {}
         # The `tensor.dim`s of tensors that may never exist, with their positions and values.
         self.dims: list[tuple[int, ir.Operation, Node]] = []
@@ -107,7 +107,7 @@ class Reader(Block):
     def _size_arithmetic(self, op: ir.Operation) -> None:
         if len(op.results) != 1 or isinstance(op.result.type, ir.ShapedType):
             return
-        result = scalar_op(op, [self.scalar(operand) for operand in op.operands], strict=True)
+        result = scalar_op(op, [self.scalar(operand) for operand in op.operands], exact=True)
         if result.node.divisions > _MOST_DIVISIONS:
             return
         if all(n.op in ("const", "scalar") or indices.is_bounded(n) for n in result.parts):

@@ -62,7 +62,7 @@ class Reduction:
                 for number, (combiner, term) in enumerate(pairs)
             ]
             parts = fold(self.counter, starts, updates, is_sum=set(self.combiners) == {"addf"})
-        settled = tuple(settle(part, element, block.strict) for part in parts)
+        settled = tuple(settle(part, element, block.is_exact(block.op)) for part in parts)
         tensor = Tensor(self.shape, element, axes=self.axes, parts=settled, reduces=self.counter)
         tensor.covers = self.covers
         return block.add(tensor)

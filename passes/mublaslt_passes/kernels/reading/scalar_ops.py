@@ -37,11 +37,6 @@ _FUNCTIONS = frozenset(
      "cos", "cosh", "erf", "erfc", "exp", "exp2", "expm1", "floor", "fma", "log", "log10", "log1p",
      "log2", "powf", "round", "roundeven", "sin", "sinh", "sqrt", "tan", "tanh", "trunc")
 )  # fmt: skip
-# A dropped rounding would change these by more than a rounding.
-_DISCONTINUOUS = frozenset(
-    ("cmpf", "fptosi", "fptoui", "remf", "ceil", "floor", "round", "roundeven", "trunc", "isinf",
-     "isfinite", "isnormal")
-)  # fmt: skip
 _CONVERSIONS = frozenset(
     ("extf", "truncf", "sitofp", "uitofp", "fptosi", "fptoui", "extsi", "extui", "trunci",
      "index_cast", "index_castui", "bitcast", "unrealized_conversion_cast")
@@ -50,7 +45,7 @@ _LARGEST_UNROLLED_POWER = 8
 _DIALECTS = ("arith", "math", "complex", "affine", "builtin")
 
 
-def scalar_op(op: ir.Operation, operands: Sequence[Scalar], strict: bool) -> Scalar:
+def scalar_op(op: ir.Operation, operands: Sequence[Scalar], exact: bool) -> Scalar:
     """`op` may also be on tensors: this is then what it does to each element."""
     dialect, _, name = op.name.partition(".")
     if len(op.results) != 1 or (dialect not in _DIALECTS and op.name != "tensor.bitcast"):
@@ -70,7 +65,7 @@ def scalar_op(op: ir.Operation, operands: Sequence[Scalar], strict: bool) -> Sca
         return Scalar(element, (_affine_op(op, name, [x.node for x in operands]),))
     if not operands:
         raise Unsupported
-    args = [x.element.rounded(x.node) if name in _DISCONTINUOUS else x.node for x in operands]
+    args = [x.node for x in operands]
     if name in _CONVERSIONS:
         if "roundingmode" in op.attributes and _number(op, "roundingmode") != 0:
             raise Unsupported
@@ -78,15 +73,15 @@ def scalar_op(op: ir.Operation, operands: Sequence[Scalar], strict: bool) -> Sca
     elif name in ("cmpf", "cmpi"):
         result = _comparison(name, _number(op, "predicate"), args[0], args[1])
     elif is_float(args[0].type):
-        result = settle(_float_op(name, args, operands[0].element), element, strict)
+        result = settle(_float_op(name, args, operands[0].element), element, exact)
     else:
         result = integer_op(name, *args)
     return Scalar(element, (result,))
 
 
-def settle(value: Node, element: Element, strict: bool) -> Node:
-    """Rounds a result to its type, unless that has 16 bits and the numerics let it stay wide."""
-    return element.rounded(value) if strict or element.stored == "i8" else value
+def settle(value: Node, element: Element, exact: bool) -> Node:
+    """Rounds a result to its type, unless that has 16 bits and the result need not be exact."""
+    return element.rounded(value) if exact or element.stored == "i8" else value
 
 
 def _number(op: ir.Operation, name: str) -> int:

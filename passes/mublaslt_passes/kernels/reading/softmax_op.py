@@ -5,6 +5,7 @@ from __future__ import annotations
 from mlir import ir
 
 from mublaslt_passes.kernels.algebra import indices, scalars
+from mublaslt_passes.kernels.algebra.elements import ELEMENTS
 from mublaslt_passes.kernels.algebra.nodes import COLUMN, ONE, STEP, ZERO, Node, node
 from mublaslt_passes.kernels.reading.block import Block
 from mublaslt_passes.kernels.reading.reductions import Reduction
@@ -32,15 +33,20 @@ def read_softmax(block: Block) -> list[Tensor]:
         reduction = Reduction(
             extents_of(others), others, counter, (combiner,), terms, frozenset([of])
         )
-        return reduction.split(block).define(block, element, None).at(others)[0]
+        # The total of a long row is beyond a narrow type's range.
+        wide = ELEMENTS[element.computed]
+        return reduction.split(block).define(block, wide, None).at(others)[0]
 
     def settled(value: Node) -> Node:
         return settle(value, element, block.strict)
 
     shifted = settled(scalars.binary("subf", source.at(axes)[0], total("maximumf", source)))
     powers = block.define(shape, [settled(scalars.call("exp", shifted))], [source])
-    shares = scalars.binary("divf", powers.at(axes)[0], total("addf", powers))
-    return [block.define(shape, [settled(shares)], [powers])]
+    operands = powers.at(axes)[0], total("addf", powers)
+    shares = settle(scalars.binary("divf", *operands), element, block.is_exact(op))
+    if block.is_decisive(op):
+        (shares,) = scalars.exactly([shares], operands)
+    return [block.define(shape, [shares], [powers])]
 
 
 def _update_memref(block: Block) -> None:
@@ -62,8 +68,7 @@ def _update_memref(block: Block) -> None:
         return source.at((*axes[:axis], position, *axes[axis:-1]))[0]
 
     def total(combiner: str, term: Node) -> Node:
-        combined = term if column is ZERO else node("reduce", term.type, (term,), combiner)
-        return settle(combined, out.element, block.strict)
+        return term if column is ZERO else node("reduce", term.type, (term,), combiner)
 
     def power(position: Node) -> Node:
         shifted = scalars.binary("subf", score(position), total("maximumf", score(column)))

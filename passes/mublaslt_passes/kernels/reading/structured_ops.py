@@ -14,8 +14,9 @@ from mublaslt_passes.kernels.reading.arg_extremes import Extreme
 from mublaslt_passes.kernels.reading.block import Block
 from mublaslt_passes.kernels.reading.body import Body, checked_read
 from mublaslt_passes.kernels.reading.reductions import Reduction, carried, flatten, fold
+from mublaslt_passes.kernels.reading.scalar_ops import settle
 from mublaslt_passes.kernels.reading.values import Scalar, Unsupported, affine
-from mublaslt_passes.kernels.tensors import Tensor, extents_of
+from mublaslt_passes.kernels.tensors import MOST_WORDS, Tensor, extents_of
 
 # The parts of each result's element.
 Parts = Sequence[tuple[Node, ...]]
@@ -29,9 +30,11 @@ def read_structured(block: Block) -> list[Tensor]:
         result.asserts = bool(nest.body.asserts)
     if not nest.on_memrefs:
         return results
-    block.updates.append(
-        [(result, out) for result, (out, _) in zip(results, nest.outs, strict=True)]
-    )
+    update = [(result, out) for result, (out, _) in zip(results, nest.outs, strict=True)]
+    words = {word for result, out in update for word in (out, *result.operands, *out.operands)}
+    if len(words) > MOST_WORDS:
+        raise Unsupported
+    block.updates.append(update)
     return []
 
 
@@ -187,7 +190,9 @@ class _LoopNest:
         known.update({old: carried(old.type, place) for place, old in enumerate(olds)})
         checked = scalars.rewrite([scalars.after(self.body.asserts, n) for n in news], known)
         finals = dict(zip(olds, fold(step, starts, checked), strict=True))
-        return self._result(number, [finals[state] for state in states[number]], step)
+        element, exact = self.outs[number][0].element, self.block.is_exact(self.block.op)
+        parts = [settle(finals[state], element, exact) for state in states[number]]
+        return self._result(number, parts, step)
 
 
 def _is_whole(where: Sequence[Node], shape: Sequence[Node]) -> bool:
@@ -202,7 +207,21 @@ def _as_step(state: Node, update: Node) -> tuple[str, Node] | None:
     """The combining operation and the term, if that is all the update is."""
     if update.op == "decode" and update.args[0].op == "encode":
         update = update.args[0].args[0]  # The accumulator may be wider than its type.
+    if update.op == "select" and state in update.args[1:]:
+        return _as_masked_step(state, *update.args)
+    if update.op == "subf" and update.args[0] is state:
+        update = scalars.binary("addf", state, scalars.negate(update.args[1]))
     if update.op not in scalars.COMBINERS or state not in update.args:
         return None
     term = update.args[update.args[0] is state]
     return None if term.depends & STEP else (update.op, term)
+
+
+def _as_masked_step(state: Node, mask: Node, chosen: Node, other: Node) -> tuple[str, Node] | None:
+    if chosen is state:
+        mask, chosen = scalars.invert(mask), other
+    step = None if mask.depends & STEP else _as_step(state, chosen)
+    if step is None:
+        return None
+    combiner, term = step
+    return combiner, scalars.select(mask, term, scalars.identity(combiner, term.type))

@@ -11,7 +11,6 @@ from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.nodes import ONE, TRUE, ZERO, Node, const
 from mublaslt_passes.kernels.reading.block import Block
 from mublaslt_passes.kernels.reading.body import Body, choose, index_scalar
-from mublaslt_passes.kernels.reading.scalar_ops import scalar_op
 from mublaslt_passes.kernels.reading.values import Scalar, Unsupported, element_of
 from mublaslt_passes.kernels.tensors import Tensor, axes_of
 from mublaslt_passes.traversal import defining_op, users
@@ -243,7 +242,7 @@ def read_elementwise(block: Block) -> Tensor:
             return block.scalar(value)
         return Scalar(block.tensor(value).element, block.tensor(value).at(axes_of(shape)))
 
-    result = scalar_op(block.op, [element(value) for value in values], block.strict)
+    result = block.compute(block.op, [element(value) for value in values])
     return block.define(shape, result.parts, tensors)
 
 

@@ -30,6 +30,7 @@ endfunction()
 # Everything that does not see the API's header. The test SDK shares it.
 add_library(
   mublaslt_host_core STATIC
+  core/cpu_quota.cpp
   core/elements.cpp
   core/epilogue.cpp
   core/exact_epilogue.cpp

@@ -1,5 +1,7 @@
 #include "core/threads.h"
 
+#include "core/cpu_quota.h"
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -71,17 +73,6 @@ bool forkedWithoutExec() {
   return afterName &&
          std::sscanf(afterName, ") %*c %*d %*d %*d %*d %*d %u", &flags) == 1 &&
          (flags & kForkNoExec);
-}
-
-// A container's CPU quota, in cores; 0 if there is none.
-int quotaCores() {
-  long quota = 0, period = 0;
-  if (FILE *file = std::fopen("/sys/fs/cgroup/cpu.max", "re")) {
-    if (std::fscanf(file, "%ld %ld", &quota, &period) != 2)
-      period = 0;
-    std::fclose(file);
-  }
-  return period > 0 ? int(ceilDiv(quota, period)) : 0;
 }
 
 int countCores() {

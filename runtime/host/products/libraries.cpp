@@ -1,6 +1,8 @@
 #include "products/libraries.h"
 
+#include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <dlfcn.h>
 #include <string>
 
@@ -74,16 +76,26 @@ bool load(OneDnn &api) {
 bool load(OneDnn &) { return false; }
 #endif
 
+// A build without threads names no number, and may lack locks too.
+int threadsOfBuild(const char *configuration) {
+  constexpr char kKey[] = "MAX_THREADS=";
+  const char *found = std::strstr(configuration, kKey);
+  return found ? std::max(1, std::atoi(found + std::strlen(kKey))) : 1;
+}
+
 bool load(Blas &api) {
   void *library =
       openLibrary("MUBLASLT_OPENBLAS_LIBRARY", "libscipy_openblas.so",
                   "../../scipy_openblas32/lib/", MUBLASLT_OPENBLAS_PATH);
   void (*setThreads)(int);
+  const char *(*configuration)();
   if (!library || !bind(library, "scipy_cblas_sgemm", api.sgemm) ||
       !bind(library, "scipy_cblas_dgemm", api.dgemm) ||
+      !bind(library, "scipy_openblas_get_config", configuration) ||
       !bind(library, "scipy_openblas_set_num_threads", setThreads))
     return false;
   setThreads(1);
+  api.mostCallers = threadsOfBuild(configuration());
   return true;
 }
 

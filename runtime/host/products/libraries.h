@@ -43,6 +43,8 @@ struct Blas {
                         int ldb, T beta, T *c, int ldc);
   Gemm<float> sgemm;
   Gemm<double> dgemm;
+  // It has buffers for only so many calls at once, and exits if it runs out.
+  int mostCallers;
 };
 
 const OneDnn *oneDnn();

@@ -5,10 +5,35 @@
 #include "products/products.h"
 #include "products/tiling.h"
 
+#include <cerrno>
 #include <climits>
+#include <pthread.h>
+#include <semaphore.h>
 
 namespace mublaslt::host {
 namespace {
+
+// One of the calls that OpenBLAS can serve at once. The whole process shares
+// them, so a thread may have to wait for its turn.
+class BlasTurn {
+public:
+  BlasTurn() {
+    [[maybe_unused]] static const int forkHandler = [] {
+      freeAll();
+      // The threads that held turns do not exist in a forked child.
+      return pthread_atfork(nullptr, nullptr, freeAll);
+    }();
+    while (sem_wait(&turns) != 0 && errno == EINTR) {
+    }
+  }
+  BlasTurn(const BlasTurn &) = delete;
+  ~BlasTurn() { sem_post(&turns); }
+
+private:
+  static void freeAll() { sem_init(&turns, 0, blas()->mostCallers); }
+
+  static inline sem_t turns;
+};
 
 template <class T>
 bool multiplyTiles(const Problem &problem, const Product &p, Blas::Gemm<T> gemm,
@@ -17,25 +42,30 @@ bool multiplyTiles(const Problem &problem, const Product &p, Blas::Gemm<T> gemm,
   const BlasLayout x(p.x, p.rows, p.depth), w(p.w, p.cols, p.depth);
   if (std::max({x.leading, w.leading, p.depth}) > INT_MAX)
     return false;
-  int threads = threadsFor(problem, p);
-  forEachTile<T>(
-      Tiling(p, threads, kLibraryTiles), threads,
-      [&](const Tile &tile, T *sums, Index line) {
-        gemm(kRowMajor, x.linesAreRows ? kAsIs : kTransposed,
-             w.linesAreRows ? kTransposed : kAsIs, tile.rows, tile.cols,
-             p.depth, 1,
-             static_cast<const T *>(addressOf(p.x, tile.batch, tile.row, 0)),
-             x.leading,
-             static_cast<const T *>(addressOf(p.w, tile.batch, tile.col, 0)),
-             w.leading, 0, sums, line);
-        epilogue.apply(tile, sums, line);
-      });
+  const auto multiplyTile = [&](const Tile &tile, T *sums, Index line) {
+    const BlasTurn turn;
+    gemm(kRowMajor, x.linesAreRows ? kAsIs : kTransposed,
+         w.linesAreRows ? kTransposed : kAsIs, tile.rows, tile.cols, p.depth, 1,
+         static_cast<const T *>(addressOf(p.x, tile.batch, tile.row, 0)),
+         x.leading,
+         static_cast<const T *>(addressOf(p.w, tile.batch, tile.col, 0)),
+         w.leading, 0, sums, line);
+  };
+  const int threads = std::min(threadsFor(problem, p), blas()->mostCallers);
+  forEachTile<T>(Tiling(p, threads, kLibraryTiles), threads,
+                 [&](const Tile &tile, T *sums, Index line) {
+                   multiplyTile(tile, sums, line);
+                   epilogue.apply(tile, sums, line);
+                 });
   return true;
 }
 
+constexpr Index kLoopChunk = 32, kLoopCols = 64;
+
 // Adds to `sums` the part of the product from depth `start` to `end`.
 void addChunk(const Product &p, const Tile &tile, Index start, Index end,
-              double *packed, double *sums, Index line) {
+              double *sums, Index line) {
+  double packed[kLoopChunk * kLoopCols];
   for (Index k = start; k < end; ++k)
     for (Index c = 0; c < tile.cols; ++c)
       packed[(k - start) * line + c] = *static_cast<const double *>(
@@ -47,6 +77,25 @@ void addChunk(const Product &p, const Tile &tile, Index start, Index end,
       for (Index c = 0; c < tile.cols; ++c)
         sums[r * line + c] += x * packed[(k - start) * line + c];
     }
+}
+
+// The same for any depth. Halves are summed apart, which keeps the error small.
+void addRange(const Product &p, const Tile &tile, Index start, Index end,
+              double *sums, Index line) {
+  constexpr Index kLongestSum = 512;
+  if (end - start <= kLongestSum) {
+    for (Index k = start; k < end; k += kLoopChunk)
+      addChunk(p, tile, k, std::min(end, k + kLoopChunk), sums, line);
+    return;
+  }
+  const Index middle = (start + end) / 2, area = tile.rows * line;
+  addRange(p, tile, start, middle, sums, line);
+  Scratch memory;
+  double *later = memory.take<double>(area);
+  std::fill_n(later, area, 0.0);
+  addRange(p, tile, middle, end, later, line);
+  for (Index i = 0; i < area; ++i)
+    sums[i] += later[i];
 }
 
 } // namespace
@@ -64,15 +113,11 @@ bool multiplyWithBlas(const Problem &problem, Product p, Epilogue &epilogue) {
 
 void multiplyWithLoops(const Problem &problem, const Product &p,
                        Epilogue &epilogue) {
-  constexpr Index kChunk = 32, kCols = 64;
   int threads = threadsFor(problem, p);
-  forEachTile<double>(Tiling(p, threads, {8, 16, 32, 32, 128, kCols}), threads,
-                      [&](const Tile &tile, double *sums, Index line) {
-                        double packed[kChunk * kCols];
+  forEachTile<double>(Tiling(p, threads, {8, 16, 32, 32, 128, kLoopCols}),
+                      threads, [&](const Tile &tile, double *sums, Index line) {
                         std::fill_n(sums, tile.rows * line, 0.0);
-                        for (Index k = 0; k < p.depth; k += kChunk)
-                          addChunk(p, tile, k, std::min(p.depth, k + kChunk),
-                                   packed, sums, line);
+                        addRange(p, tile, 0, p.depth, sums, line);
                         epilogue.apply(tile, sums, line);
                       });
 }

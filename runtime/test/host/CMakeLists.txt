@@ -15,11 +15,17 @@ function(host_library_test name suites)
 endfunction()
 
 host_library_test(all "")
-host_library_test(avx2 "int8;bf16;emulation;elementwise" ONEDNN_MAX_CPU_ISA=AVX2)
+host_library_test(avx2 "int8;bf16;emulation;elementwise;thresholds;accuracy" ONEDNN_MAX_CPU_ISA=AVX2)
 # The kernels that other architectures get, with neither library to help.
 host_library_test(
-  portable "products;int8;emulation;elementwise"
+  portable "products;int8;emulation;elementwise;thresholds;accuracy"
   ONEDNN_MAX_CPU_ISA=SSE41 MUBLASLT_ONEDNN_LIBRARY= MUBLASLT_OPENBLAS_LIBRARY=)
+
+add_library(small_openblas MODULE small_openblas.cpp)
+target_compile_features(small_openblas PRIVATE cxx_std_17)
+target_compile_options(small_openblas PRIVATE -O1 -Wall -Wextra)
+set_target_properties(small_openblas PROPERTIES CXX_VISIBILITY_PRESET default)
+host_library_test(small_openblas openblas MUBLASLT_OPENBLAS_LIBRARY=$<TARGET_FILE:small_openblas>)
 
 if(TARGET test_sdk_mublasLt)
   add_executable(test_sdk_check harness.cpp test_sdk_check.cpp)

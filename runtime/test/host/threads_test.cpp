@@ -1,11 +1,13 @@
 // The thread pool, concurrent callers, and forks.
 #include "fixture.h"
+#include "products/libraries.h"
 
 #include <atomic>
 #include <filesystem>
 #include <future>
 #include <omp.h>
 #include <sys/wait.h>
+#include <thread>
 #include <unistd.h>
 
 namespace {
@@ -115,6 +117,38 @@ TEST(threads, every_algorithm_works_after_a_fork) {
     multiplyAll();
     inChild([] { checkEachItemRunsOnce(1000, 1); });
   });
+}
+
+// These also run with small_openblas.cpp, which is wrong if it is crowded.
+TEST(openblas, many_callers_take_turns) {
+  const mublaslt::host::Blas *library = mublaslt::host::blas();
+  CHECK(library ? library->mostCallers >= 2
+                : !std::getenv("MUBLASLT_OPENBLAS_LIBRARY"));
+  std::vector<std::future<void>> callers;
+  for (int i = 0; i < 8; ++i)
+    callers.push_back(std::async(std::launch::async, [] {
+      Matmul m({8, 8, 8, 10}, F64, F64);
+      m.expect(m.plainProduct());
+    }));
+  for (auto &caller : callers)
+    caller.get();
+}
+
+TEST(openblas, a_child_does_not_wait_for_its_parents_callers) {
+  const mublaslt::host::Blas *library = mublaslt::host::blas();
+  if (!library || library->mostCallers > 2)
+    return; // Only the small one is sure to be busy at the fork.
+  Matmul m({}, F64, F64);
+  m.expect(m.plainProduct());
+  std::vector<std::future<void>> callers;
+  for (int i = 0; i < 4; ++i)
+    callers.push_back(std::async(std::launch::async, [] {
+      CHECK(Matmul({2, 2, 2, 50}, F64, F64).run() == kSuccess);
+    }));
+  std::this_thread::sleep_for(std::chrono::milliseconds(30));
+  inChild([&] { m.expect(m.plainProduct()); });
+  for (auto &caller : callers)
+    caller.get();
 }
 
 TEST(threads, callers_may_share_a_handle_and_a_descriptor) {

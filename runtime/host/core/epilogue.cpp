@@ -20,13 +20,18 @@ bool isPlainF32(const Grid &grid) {
   return grid.type == Type::F32 && grid.col == 1;
 }
 
+// Alpha with the scalar scales of X and W.
+float wholeFactor(const Problem &p) {
+  return float(coefficientAt(p.alpha, 0)) * p.scaleX.scalar() *
+         p.scaleW.scalar();
+}
+
 bool canFuse(const Problem &p) {
   bool onlyScalarScales = !p.scaleX.isVector() && !p.scaleW.isVector() &&
                           !p.scaleC.data && !p.scaleD.data && !p.scaleOut.data;
   // Kernels apply alpha to partial sums, which an infinity would turn into NaN.
   bool simpleFactors = p.alpha.col == 0 && p.beta.col == 0 &&
-                       p.alpha.batch == 0 &&
-                       std::isfinite(coefficientAt(p.alpha, 0));
+                       p.alpha.batch == 0 && std::isfinite(wholeFactor(p));
   bool sumsAreF32 =
       p.compute != Compute::F16 && p.compute != Compute::I32 && !p.isDouble();
   return isPlainF32(p.d) && (!p.c.data || isPlainF32(p.c)) &&
@@ -99,8 +104,7 @@ Output Epilogue::fusedOutput(const Tile &tile) const {
   Output out;
   out.data = static_cast<float *>(p.d.at(tile.batch, tile.row, tile.col));
   out.line = p.d.row;
-  out.alpha =
-      float(coefficientAt(p.alpha, 0)) * p.scaleX.scalar() * p.scaleW.scalar();
+  out.alpha = wholeFactor(p);
   out.beta = coefficientAt(p.beta, tile.batch);
   if (out.beta != 0) {
     out.addend =

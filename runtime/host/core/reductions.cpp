@@ -10,36 +10,48 @@
 namespace mublaslt::host {
 namespace {
 
-// Sums lines that lie side by side, reading across them.
+// Both sums add halves of the depth, so their error grows only with its
+// logarithm. This one reads across lines that lie side by side.
 template <class T>
 void sumAcross(const Operand &from, Index batch, Index line, Index lines,
-               Index depth, double *totals) {
+               Index start, Index end, double *totals) {
   constexpr Index kSumsInT = 16;
-  for (Index start = 0; start < depth; start += kSumsInT) {
-    T partial[kRun] = {}, values[kRun];
-    for (Index k = start; k < std::min(depth, start + kSumsInT); ++k) {
-      readRun(addressOf(from, batch, line, k), from.type, from.line, lines,
-              values);
-      for (Index i = 0; i < lines; ++i)
-        partial[i] += values[i];
-    }
+  if (end - start > kSumsInT) {
+    const Index middle = start + roundUp((end - start) / 2, kSumsInT);
+    double later[kRun];
+    sumAcross<T>(from, batch, line, lines, start, middle, totals);
+    sumAcross<T>(from, batch, line, lines, middle, end, later);
     for (Index i = 0; i < lines; ++i)
-      totals[i] += partial[i];
+      totals[i] += later[i];
+    return;
   }
+  T partial[kRun], values[kRun];
+  std::fill_n(partial, lines, T{0});
+  for (Index k = start; k < end; ++k) {
+    readRun(addressOf(from, batch, line, k), from.type, from.line, lines,
+            values);
+    for (Index i = 0; i < lines; ++i)
+      partial[i] += values[i];
+  }
+  std::copy_n(partial, lines, totals);
 }
 
 template <class T>
-double sumAlong(const Operand &from, Index batch, Index line, Index depth) {
-  double total = 0;
-  for (Index k = 0; k < depth; k += kRun) {
-    T values[kRun];
-    Index count = std::min(kRun, depth - k);
-    readRun(addressOf(from, batch, line, k), from.type, from.step, count,
-            values);
-#pragma omp simd reduction(+ : total)
-    for (Index i = 0; i < count; ++i)
-      total += values[i];
+double sumAlong(const Operand &from, Index batch, Index line, Index start,
+                Index end) {
+  const Index count = end - start;
+  if (count > kRun) {
+    const Index middle = start + roundUp(count / 2, kRun);
+    return sumAlong<T>(from, batch, line, start, middle) +
+           sumAlong<T>(from, batch, line, middle, end);
   }
+  T values[kRun];
+  readRun(addressOf(from, batch, line, start), from.type, from.step, count,
+          values);
+  double total = 0;
+#pragma omp simd reduction(+ : total) simdlen(16)
+  for (Index i = 0; i < count; ++i)
+    total += values[i];
   return total;
 }
 
@@ -53,11 +65,11 @@ void sumLines(const Problem &p, const Operand &from, Index lines, Index depth) {
       Index batch = task / groups, line = task % groups * kLinesPerTask;
       Index count = std::min(kLinesPerTask, lines - line);
       double totals[kLinesPerTask] = {};
-      if (from.step != 1)
-        sumAcross<T>(from, batch, line, count, depth, totals);
+      if (from.step != 1 || depth == 0)
+        sumAcross<T>(from, batch, line, count, 0, depth, totals);
       else
         for (Index i = 0; i < count; ++i)
-          totals[i] = sumAlong<T>(from, batch, line + i, depth);
+          totals[i] = sumAlong<T>(from, batch, line + i, 0, depth);
       writeRun(totals, count, p.bias.type, 1, p.bias.at(batch, 0, line));
     }
   });

@@ -53,6 +53,8 @@ Index chunkDepth(const Problem &problem, const Product &p,
   else if (!problem.fastAccumulation &&
            (isFp8(problem.product.x.type) || isFp8(problem.product.w.type)))
     most = 128;
+  else if (p.depth > kDeepestSumInF32) // A few rows' kernels split each pass.
+    most = algorithm.engine == Engine::FewRows ? 1024 : 256;
   else if (algorithm.engine == Engine::FewRows)
     most = 16384;
   // Saving a pass over the result is worth tasks as narrow as two panels.
@@ -67,6 +69,13 @@ Index chunkDepth(const Problem &problem, const Product &p,
                                                           : most);
   return p.depth <= most ? std::max<Index>(p.depth, 1)
                          : roundUp(ceilDiv(p.depth, ceilDiv(p.depth, most)), 8);
+}
+
+Index depthPerTotal(const Problem &problem, const Product &p, Index chunk) {
+  constexpr Index kChunksPerTotal = 16;
+  if (problem.compute == Compute::I32)
+    return chunk;
+  return p.depth > kDeepestSumInF32 ? kChunksPerTotal * chunk : 0;
 }
 
 Tiling::Limits tileLimits(const Product &p, const Algorithm &algorithm,

@@ -11,7 +11,7 @@ namespace {
 struct Plan {
   Product product; // X is f32, and its lines are contiguous.
   Algorithm algorithm;
-  Index chunk, blockRows, tileCols;
+  Index chunk, perTotal, blockRows, tileCols;
   Packing packing;
   const float *prepacked;
   bool integer;
@@ -33,6 +33,8 @@ public:
     transposed = sums + roundUp(area, 16);
     if (plan.integer)
       totals = totalsMemory.take<int32_t>(area, 1 + plan.algorithm.swapped);
+    else if (plan.perTotal)
+      wideTotals = totalsMemory.take<double>(area);
   }
 
   // `next` is the task that this thread will probably take next, or empty.
@@ -50,14 +52,20 @@ private:
         plan.fused ? epilogue.fusedOutput(tile) : Output{sums, plan.tileCols};
     Index k = 0;
     do {
-      Index depth = std::min(plan.chunk, p.depth - k);
-      multiplyChunk(tile, k, depth,
-                    plan.integer ? whole
-                                 : partOf(whole, k == 0, k + depth == p.depth),
-                    upcomingAfter(tile, k + depth, next));
+      const Index start = k, end = plan.perTotal
+                                       ? std::min(p.depth, k + plan.perTotal)
+                                       : p.depth;
+      do {
+        const Index depth = std::min(plan.chunk, end - k);
+        multiplyChunk(tile, k, depth,
+                      partOf(whole, k == start, k + depth == end),
+                      upcomingAfter(tile, k + depth, next));
+        k += depth;
+      } while (k < end);
       if (plan.integer)
-        addToTotals(tile, k == 0);
-      k += depth;
+        addToTotals(tile, start == 0);
+      else if (plan.perTotal)
+        addToWideTotals(tile, start == 0);
     } while (k < p.depth);
     if (!plan.fused)
       deliver(tile);
@@ -164,6 +172,15 @@ private:
     }
   }
 
+  // Leaves the totals so far in `sums` too, rounded to f32.
+  void addToWideTotals(const Tile &tile, bool first) {
+    for (Index r = 0; r < tile.rows; ++r)
+      for (Index i = r * plan.tileCols, end = i + tile.cols; i < end; ++i) {
+        wideTotals[i] = first ? sums[i] : wideTotals[i] + sums[i];
+        sums[i] = float(wideTotals[i]);
+      }
+  }
+
   void deliver(const Tile &tile) {
     const Index line = plan.tileCols;
     if (!plan.algorithm.swapped)
@@ -189,6 +206,7 @@ private:
   Scratch sumsMemory, totalsMemory, packedMemory;
   float *sums = nullptr, *transposed = nullptr, *packed = nullptr;
   int32_t *totals = nullptr;
+  double *wideTotals = nullptr;
   Index packedBatch = -1, packedCol = -1, packedDepth = 0;
 };
 
@@ -236,11 +254,13 @@ void multiplyWithKernels(const Problem &problem, Product p,
     plan.prepacked = packAll(p, problem.threadLimit, workspace);
 
   plan.algorithm = algorithm;
-  plan.fused = epilogue.isFused() && !algorithm.swapped && packs;
+  plan.fused = epilogue.isFused() && !algorithm.swapped && packs &&
+               p.depth <= kDeepestSumInF32;
   plan.packing = !packs           ? Packing::None
                  : plan.prepacked ? Packing::Done
                                   : packingOnTheWay(p, plan.fused);
   plan.chunk = chunkDepth(problem, p, algorithm, plan.packing);
+  plan.perTotal = depthPerTotal(problem, p, plan.chunk);
   Scratch xMemory;
   if (p.x.type != Type::F32 || p.x.step != 1)
     p.x = widened(p.x, shapeOfX(p), Type::F32, problem.threadLimit, xMemory);

@@ -1,5 +1,8 @@
 #include "fixture.h"
 
+#include "products/algorithm.h"
+
+#include <algorithm>
 #include <map>
 
 namespace {
@@ -122,6 +125,29 @@ Matmul::candidates(uint64_t workspaceLimit) {
   return results;
 }
 
+std::vector<mublasLtMatmulHeuristicResult_t> Matmul::everyAlgorithm() {
+  using mublaslt::host::Engine;
+  auto all = candidates();
+  if (alpha.type == F64 || alpha.type == C128)
+    return all;
+  for (Engine engine : {Engine::Panels, Engine::FewRows})
+    for (bool swapped : {false, true}) {
+      mublasLtMatmulHeuristicResult_t other = {};
+      other.algo = {{all[0].algo.data[0], uint64_t(engine), swapped}};
+      if (std::none_of(all.begin(), all.end(), [&](const auto &known) {
+            return nameOf(known) == nameOf(other);
+          }))
+        all.push_back(other);
+    }
+  return all;
+}
+
+std::string nameOf(const mublasLtMatmulHeuristicResult_t &candidate) {
+  return " engine " + std::to_string(candidate.algo.data[1]) +
+         (candidate.algo.data[2] ? " swapped" : "") +
+         (candidate.algo.data[3] ? " in small blocks" : "");
+}
+
 double Matmul::left(Index batch, Index row, Index k, int part) const {
   return shape.transposeA ? a.get(batch, k, row, part)
                           : a.get(batch, row, k, part);
@@ -151,9 +177,7 @@ void Matmul::expectOfEveryAlgorithm(const Expected &expected,
   wanted.fill(expected);
   const std::string context = testContext;
   for (const auto &candidate : candidates()) {
-    testContext = context + " engine " +
-                  std::to_string(candidate.algo.data[1]) +
-                  (candidate.algo.data[2] ? " swapped" : "");
+    testContext = context + nameOf(candidate);
     d = before;
     if (run(&candidate) != kSuccess)
       failAt(__FILE__, __LINE__, mublasLtExtLastError());

@@ -40,7 +40,9 @@ struct Matrix {
   void
   fill(const std::function<double(Index batch, Index row, Index col)> &value);
   void fill(double value);
-  void *data() { return bytes.data(); }
+  // Gives every number in memory, padding included, one of these at random.
+  void drawFrom(const std::vector<double> &values);
+  void *data() { return elsewhere ? elsewhere : bytes.data(); }
   void *entry(Index batch) {
     return bytes.empty() ? nullptr : &bytes[offset(batch, 0, 0, 0)];
   }
@@ -50,6 +52,7 @@ struct Matrix {
   bool byRow;
   // At first, small numbers that every type holds and that sum exactly.
   std::vector<uint8_t> bytes;
+  void *elsewhere = nullptr; // If set, the library is given this memory.
 
 private:
   size_t offset(Index batch, Index row, Index col, int part) const;
@@ -90,6 +93,10 @@ public:
   std::vector<mublasLtMatmulHeuristicResult_t>
   candidates(uint64_t workspaceLimit = UINT64_MAX);
 
+  // The candidates, and then those of our kernels' algorithms that the query
+  // offers only for other shapes. A caller may still pass them.
+  std::vector<mublasLtMatmulHeuristicResult_t> everyAlgorithm();
+
   // Elements of op(A), op(B) and their product.
   double left(Index batch, Index row, Index k, int part = 0) const;
   double right(Index batch, Index k, Index col, int part = 0) const;
@@ -111,6 +118,8 @@ public:
   mublasLtMatmulDesc_t desc;
   mublasLtEmulationDescOpaque_t emulation;
 };
+
+std::string nameOf(const mublasLtMatmulHeuristicResult_t &candidate);
 
 void expectEqual(const Matrix &found, const Matmul::Expected &expected,
                  double tolerance = 0);

@@ -123,11 +123,19 @@ Matrix::Matrix(Type type, Index rows, Index cols, Index batches, Index padding,
                          sizeOfPart(type)
                    : 0);
   bool isInteger = type == I32 || type == I8 || type == U8;
-  for (size_t at = 0; at < bytes.size(); at += sizeOfPart(type))
-    encode(partOf(type),
-           isInteger ? randomBelow(256) - (type == U8 ? 0 : 128)
-                     : (randomBelow(15) - 7) / 8.0,
-           &bytes[at]);
+  std::vector<double> values(isInteger ? 256 : 15);
+  for (int i = 0; i < int(values.size()); ++i)
+    values[i] = isInteger ? i - (type == U8 ? 0 : 128) : (i - 7) / 8.0;
+  drawFrom(values);
+}
+
+void Matrix::drawFrom(const std::vector<double> &values) {
+  const size_t size = sizeOfPart(type);
+  std::vector<uint8_t> codes(values.size() * size);
+  for (size_t i = 0; i < values.size(); ++i)
+    encode(partOf(type), values[i], &codes[i * size]);
+  for (size_t at = 0; at < bytes.size(); at += size)
+    std::memcpy(&bytes[at], &codes[randomBelow(values.size()) * size], size);
 }
 
 size_t Matrix::offset(Index batch, Index row, Index col, int part) const {

@@ -82,6 +82,15 @@ bool libraryCanStep(const Problem &problem, int which, const DeviceInfo &info) {
   return which <= role::biasGrad;
 }
 
+// The library expects the block scales of a batch's entries one after another,
+// unless they share the A or B that is scaled.
+bool libraryCanShare(const Problem &problem, int which, size_t axis) {
+  if (scaleMode(which, problem.attributes) <= MUBLASLTRT_SCALE_VECTOR)
+    return true;
+  return which <= role::scaleB &&
+         problem[role::a + which - role::scaleA].batchStrides[axis] == 0;
+}
+
 // The axis that the library runs as its batch; the number of axes if none.
 size_t libraryAxis(const Problem &problem, const DeviceInfo &info) {
   const size_t none = problem.batch.size();
@@ -93,9 +102,10 @@ size_t libraryAxis(const Problem &problem, const DeviceInfo &info) {
   for (size_t axis = 0; axis < none; ++axis) {
     bool possible = best == none || problem.batch[axis] > problem.batch[best];
     for (int which = 0; which < operandCount && possible; ++which)
-      possible = !problem.has(which) ||
-                 problem[which].batchStrides[axis] == 0 ||
-                 libraryCanStep(problem, which, info);
+      possible =
+          !problem.has(which) || (problem[which].batchStrides[axis] == 0
+                                      ? libraryCanShare(problem, which, axis)
+                                      : libraryCanStep(problem, which, info));
     if (possible)
       best = axis;
   }
@@ -314,6 +324,11 @@ void planCalls(Plan &plan, const Problem &problem, const Device &device,
   const size_t axis = libraryAxis(problem, device.info);
   const int64_t batch = axis < problem.batch.size() ? problem.batch[axis] : 1;
   limits = limitsFor(problem, axis, limits);
+  if (needsOneCall(problem) && batch > limits.batch)
+    fail(MUBLASLTRT_NOT_SUPPORTED,
+         "amax needs one call for the whole batch, but the library takes no "
+         "more than ",
+         limits.batch, " entries");
   for (const Part entries : split(batch, limits.batch))
     for (const Part rows : split(problem.m, limits.rows)) {
       PlannedGemm &planned = plan.gemms.emplace_back();

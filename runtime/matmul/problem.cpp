@@ -209,7 +209,7 @@ bool Problem::rowsAreIndependent() const {
     if (has(which) && which != role::scaleB &&
         scaleMode(which, attributes) > MUBLASLTRT_SCALE_VECTOR)
       return false;
-  return !attributes[MUBLASLTRT_ATTR_FILL_MODE] &&
+  return !attributes[MUBLASLTRT_ATTR_FILL_MODE] && !has(role::scaleDOut) &&
          (!has(role::biasGrad) ||
           attributes[MUBLASLTRT_ATTR_BIAS_GRAD] == MUBLASLTRT_BIAS_GRAD_A);
 }

@@ -178,6 +178,11 @@ bool stageUndescribable(Plan &plan, Problem &problem, bool deviceMemory) {
         isDescribable(problem, which, deviceMemory))
       continue;
     stage(plan, problem, which, {0, 0, prefersColumnMajor(problem, which)});
+    // Even a packed copy's stride can pass what a descriptor holds.
+    if (!isDescribable(problem, which, deviceMemory))
+      fail(MUBLASLTRT_NOT_SUPPORTED, roleName(which),
+           " has a side longer than ", INT32_MAX,
+           ", which the library does not take");
     staged = true;
   }
   return staged;

@@ -122,8 +122,8 @@ TEST(threads, every_algorithm_works_after_a_fork) {
 // These also run with small_openblas.cpp, which is wrong if it is crowded.
 TEST(openblas, many_callers_take_turns) {
   const mublaslt::host::Blas *library = mublaslt::host::blas();
-  CHECK(library ? library->mostCallers >= 2
-                : !std::getenv("MUBLASLT_OPENBLAS_LIBRARY"));
+  const char *chosen = std::getenv("MUBLASLT_OPENBLAS_LIBRARY");
+  CHECK(library ? library->mostCallers >= 2 : !chosen || !*chosen);
   std::vector<std::future<void>> callers;
   for (int i = 0; i < 8; ++i)
     callers.push_back(std::async(std::launch::async, [] {

@@ -35,6 +35,11 @@ int64_t multipleFor(const Operand &operand) {
   return vectorAlignment / elementBytes(operand.type);
 }
 
+bool takesAMaximum(const Problem &problem) {
+  return problem.has(role::amaxD) || problem.has(role::amaxAux) ||
+         problem.has(role::scaleDOut);
+}
+
 int64_t worstAlignment(const Problem &problem) {
   int64_t alignment = vectorAlignment;
   for (int which = role::a; which <= role::d; ++which)
@@ -66,7 +71,8 @@ bool needsPadding(const Problem &problem) {
 }
 
 bool paddingPays(const Problem &problem) {
-  if (!usesTensorCores(problem))
+  // An added zero times an infinity is NaN, which would become the maximum.
+  if (!usesTensorCores(problem) || takesAMaximum(problem))
     return false;
   const int64_t alignment = worstAlignment(problem);
   if (alignment == vectorAlignment)
@@ -84,10 +90,7 @@ bool paddingPays(const Problem &problem) {
 
 void pad(Plan &plan, Problem &problem, bool kInnermost) {
   // An added row would hold the bias, and count towards an amax or a scale.
-  const bool mayAddRows =
-      !problem.has(role::bias) ||
-      !(problem.has(role::amaxD) || problem.has(role::amaxAux) ||
-        problem.has(role::scaleDOut));
+  const bool mayAddRows = !problem.has(role::bias) || !takesAMaximum(problem);
   PerOperand<bool> columnMajor = {};
   columnMajor[role::a] = kInnermost || !mayAddRows
                              ? problem.conjugateA

@@ -41,12 +41,15 @@ if(TARGET mublasltrt_host)
   set_target_properties(mublasltrt_musa_on_test_sdk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${on_test_sdk})
   runtime_tests(runtime_test musa ${on_test_sdk} ${suites} graphs routes)
 
-  add_executable(refusals_test refusals_test.cpp)
-  mublasltrt_settings(refusals_test)
-  target_compile_options(refusals_test PRIVATE -O0)
-  target_link_libraries(refusals_test PRIVATE runtime_test_support test_sdk_mublasLt)
-  set_target_properties(refusals_test PROPERTIES ENABLE_EXPORTS ON)
-  runtime_tests(refusals_test musa ${on_test_sdk} refusals)
+  # Each of these defines library functions of its own, in front of the test SDK's.
+  foreach(suite refusals call_limits)
+    add_executable(${suite}_test ${suite}_test.cpp)
+    mublasltrt_settings(${suite}_test)
+    target_compile_options(${suite}_test PRIVATE -O0)
+    target_link_libraries(${suite}_test PRIVATE runtime_test_support test_sdk_mublasLt)
+    set_target_properties(${suite}_test PROPERTIES ENABLE_EXPORTS ON)
+    runtime_tests(${suite}_test musa ${on_test_sdk} ${suite})
+  endforeach()
 
   # Without MTRTC kernels go to mcc, and without either, copies go through the host.
   add_executable(mcc support/mcc.cpp)

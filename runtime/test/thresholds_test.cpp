@@ -295,6 +295,17 @@ TEST(thresholds, aDevicePadsOnlyALargeProduct) {
   }
 }
 
+TEST(thresholds, aLargeProductsInfiniteAmaxIsNotNaN) {
+  if (!targetIs("musa"))
+    return; // The host never pads, and cuBLASLt has an amax only with FP8.
+  Matmul matmul(bf16, 768, 767, 511);
+  matmul.operands[role::a].fill(INFINITY);
+  matmul.operands[role::b].fill(1);
+  matmul.output(role::amaxD, f32, {});
+  matmul.module().run([&](auto *call, auto *) { matmul.execute(call); });
+  CHECK_EQUAL(matmul.operands[role::amaxD].get()[0].real(), INFINITY);
+}
+
 TEST(thresholds, anF64BiasMovesToAKernel) {
   if (!onCuda)
     return;

@@ -6,6 +6,7 @@ and infinities are exact. An infinite radius means that even the kind of value i
 an infinity times something whose sign is in doubt.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -27,7 +28,17 @@ DTYPES = {
 
 # Vector math libraries promise a few units in the last place of f32 or f64.
 FUNCTION_ULPS = 8
-FUNCTIONS = {"erf": np.vectorize(math.erf, otypes=[float]), "tanh": np.tanh, "exp": np.exp}
+# A sum of fewer terms shows a lost one within the standard bound.
+LONG_SUM = 200
+
+
+def _erf(x):
+    """Python's erf is slow, and long arrays hold few distinct values."""
+    distinct = np.unique(x)
+    return np.vectorize(math.erf, otypes=[float])(distinct)[np.searchsorted(distinct, x)]
+
+
+FUNCTIONS = {"erf": _erf, "tanh": np.tanh, "exp": np.exp}
 
 
 def is_integer(element):
@@ -42,6 +53,7 @@ def width(element):
     return np.dtype(DTYPES[element]).itemsize
 
 
+@functools.cache
 def roundoff(element):
     """The relative error of one rounding, doubled for f64 since the centres round too."""
     if is_integer(element):
@@ -62,24 +74,28 @@ class Bounded:
     @staticmethod
     def exact(array):
         centre = widen(array)
-        return Bounded(centre, np.zeros(centre.shape))
+        return Bounded(centre, np.broadcast_to(0.0, centre.shape))
 
     def view(self, function):
         """Applies a function that only moves elements."""
         return Bounded(function(self.centre), function(self.radius))
 
-    @property
+    @functools.cached_property
     def open(self):
         return np.isinf(self.radius)
 
-    @property
+    @functools.cached_property
     def error(self):
-        return np.where(self.open, 0, self.radius)
+        return _replaced(self.radius, self.open, 0)
 
-    @property
+    @functools.cached_property
     def size(self):
         """The largest finite magnitude that each element may have."""
-        return np.where(np.isfinite(self.centre), np.abs(self.centre), 0) + self.error
+        return _replaced(np.abs(self.centre), ~np.isfinite(self.centre), 0) + self.error
+
+    @property
+    def is_finite(self):
+        return bool(np.isfinite(self.centre).all() and np.isfinite(self.radius).all())
 
     @property
     def doubtful_sign(self):
@@ -95,9 +111,14 @@ class Bounded:
         return ~(np.where(np.isfinite(self.centre), near, same_special) | self.open)
 
 
+def _replaced(array, where, number):
+    """Most arrays have nothing to replace, and long ones are dear to copy."""
+    return np.where(where, number, array) if np.any(where) else np.asarray(array)
+
+
 def _settle(centre, radius, is_open):
-    radius = np.where(np.isfinite(centre), radius, 0.0)
-    return Bounded(np.asarray(centre), np.where(is_open | np.isnan(radius), np.inf, radius))
+    radius = _replaced(radius, ~np.isfinite(centre), 0.0)
+    return Bounded(np.asarray(centre), _replaced(radius, is_open | np.isnan(radius), np.inf))
 
 
 def _between(low, high, is_open):
@@ -135,9 +156,9 @@ def negate(x):
 
 def multiply(x, y):
     is_open = x.open | y.open
-    is_open = (
-        is_open | (np.isinf(x.centre) & y.doubtful_sign) | (np.isinf(y.centre) & x.doubtful_sign)
-    )
+    for left, right in ((x, y), (y, x)):
+        if (infinite := np.isinf(left.centre)).any():
+            is_open = is_open | (infinite & right.doubtful_sign)
     return _settle(x.centre * y.centre, x.size * y.error + x.error * y.size, is_open)
 
 
@@ -183,9 +204,43 @@ def select(condition, x, y):
     return Bounded(centre, np.where(condition.radius > 0, either, radius))
 
 
+def growth(unit, roundings):
+    """The relative error after so many roundings."""
+    return np.expm1(np.minimum(roundings * math.log1p(unit), 600))
+
+
 def total(x, axes, unit):
     """A sum in any order."""
     terms = math.prod(x.centre.shape[axis] for axis in axes)
-    growth = (1 + unit) ** (terms + 1) - 1
-    radius = x.error.sum(axes) + growth * x.size.sum(axes)
+    radius = x.error.sum(axes) + growth(unit, terms + 1) * x.size.sum(axes)
     return _settle(x.centre.sum(axes), radius, x.open.any(axes))
+
+
+def grid(x):
+    """The largest power of two of which all the values are multiples, or 0 if there is none."""
+    if not np.isfinite(x.centre).all():
+        return 0
+    finest = 2.0**-16
+    parts = (x.centre.real, x.centre.imag) if np.iscomplexobj(x.centre) else (x.centre,)
+    bits = 0
+    for part in parts:
+        steps = part / finest
+        whole = steps.astype(np.int64)
+        if not (whole == steps).all():
+            return 0
+        bits |= int(np.bitwise_or.reduce(whole, axis=None))
+    spacing = finest * (bits & -bits) if bits else math.inf
+    return spacing if x.radius.max(initial=0) < spacing / 2 else 0
+
+
+def on_grid(value, spacing, size, unit):
+    """Tightens `value`, a sum of multiples of `spacing` whose magnitudes add up to `size`.
+
+    The standard bound grows with the number of terms, until it hides a lost one. But while `size`
+    fits the mantissa, every partial sum is exact. What is left of the radius allows for a later
+    factor or addend that a library applies to each part of the sum.
+    """
+    is_exact = (size * unit <= spacing) & (spacing > 0)
+    return Bounded(
+        value.centre, np.where(is_exact, np.minimum(value.radius, spacing / 8), value.radius)
+    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import bounds
+from . import bounds, long_axis
 from .bounds import DTYPES, Bounded
 
 SIZES = (2, 3, 5, 4, 7, 1, 8, 6, 1, 16, 17, 33)
@@ -71,12 +71,17 @@ def literal(number, element):
 class Builder:
     def __init__(self, choose, library):
         self.choose, self.library = choose, library
+        self.is_long = long_axis.draws_long_axis(choose)
+        # The long axis, once it is drawn, and the largest size that it leaves another.
+        self.long_axis, self.long_role, self._room = None, "", math.inf
+        self.small_integers = self.is_long
         self.kind = "memref" if choose.one_in(6) else "tensor"
         self.numerics = "strict" if choose.one_in(6) else "default"
         self.dynamic = choose.one_in(4)
-        self.special_data = choose.one_in(5)
-        self.may_be_empty = choose.one_in(12)
-        self.common_size = choose.pick(SIZES[:7]) if choose.one_in(4) else None
+        # One NaN or one empty axis would hide all the terms of a long sum.
+        self.special_data = choose.one_in(5) and not self.is_long
+        self.may_be_empty = choose.one_in(12) and not self.is_long
+        self.common_size = choose.pick(SIZES[:7]) if choose.one_in(4) and not self.is_long else None
         self.random = np.random.default_rng(choose.below(1000))
         self.lines, self.parameters, self.arguments, self.results = [], [], [], []
         self.contractions = 0
@@ -94,12 +99,33 @@ class Builder:
         return name
 
     def axis(self, largest=33):
-        size = self.common_size or self.choose.pick([size for size in SIZES if size <= largest])
-        if largest == 33 and not self.common_size and self.choose.one_in(16):
+        sizes = [size for size in SIZES if size <= min(largest, self._room)]
+        size = self.common_size or self.choose.pick(sizes)
+        if largest == 33 and self._room >= 130 and not self.common_size and self.choose.one_in(16):
             size = self.choose.pick((64, 67, 130))
         if self.may_be_empty and self.choose.one_in(4):
             size = 0
         return Axis(size, self.dynamic and not self.choose.one_in(3))
+
+    def product_axes(self, roles, largest):
+        """The axes of the program's first product. Each role is a letter: b, m, n or k."""
+        if not self.is_long:
+            return tuple(self.axis(size) for size in largest)
+        choose = self.choose
+        long = choose.weighted({i: long_axis.ROLE_WEIGHTS[role] for i, role in enumerate(roles)})
+        self.long_role = roles[long]
+        self.long_axis = Axis(long_axis.draw_length(choose), self.dynamic or choose.one_in(4))
+        self._room = long_axis.room_beside(self.long_role, self.long_axis.size)
+        axes = {long: self.long_axis}
+        for index in choose.shuffled(i for i in range(len(roles)) if i != long):
+            axes[index] = self.axis(largest[index])
+            self._room //= axes[index].size
+        self._room = max(self._room, 2)
+        return tuple(axes[index] for index in range(len(roles)))
+
+    def affords(self, axes):
+        """Whether an array with `axes` keeps the program cheap."""
+        return not self.is_long or math.prod(shape(axes)) <= long_axis.MOST_ELEMENTS
 
     def type(self, array):
         return self.type_of(array.element, array.axes, array.layout)
@@ -117,6 +143,12 @@ class Builder:
         return self.arrays[-1]
 
     def data(self, element, sizes, finite=False):
+        if self.small_integers:
+            values = long_axis.SMALL_INTEGERS
+            if bounds.is_complex(element):
+                values = np.add.outer(values, 1j * values).ravel()
+            picks = self.random.integers(values.size, size=sizes, dtype=np.uint8)
+            return np.asarray(values.astype(DTYPES[element])[picks])
         if bounds.is_integer(element):
             return self.random.integers(-128, 128, sizes).astype(DTYPES[element])
         data = np.asarray(self.random.standard_normal(sizes))
@@ -135,6 +167,14 @@ class Builder:
         self.arguments.append(self._stored(data))
         return self.define(name, element, axes, Bounded.exact(data))
 
+    def sparse_argument(self, element, axes, count):
+        """Zero but for `count` places along the long axis."""
+        kept = np.zeros(self.long_axis.size, bool)
+        kept[long_axis.landmarks(self.random, kept.size, count)] = True
+        data = self.data(element, shape(axes))
+        np.moveaxis(data, axes.index(self.long_axis), 0)[~kept] = 0
+        return self.argument(element, axes, data)
+
     def scalar_argument(self, element, number):
         name = f"%arg{len(self.arguments)}"
         self.parameters.append(f"{name}: {element}")
@@ -149,6 +189,8 @@ class Builder:
         steps = [self.choose.pick((1, 1, 1, 1, 2, -1)) for _ in order]
         start = self.choose.below(2)
         sizes = [data.shape[axis] * abs(step) for axis, step in zip(order, steps, strict=True)]
+        if math.prod(size + start for size in sizes) > 8 * long_axis.MOST_ELEMENTS:
+            return data
         poison = 99 if data.dtype.kind == "i" else np.nan
         view = np.full([size + start for size in sizes], poison, data.dtype)
         view = view[(slice(start, None),) * data.ndim][tuple(slice(None, None, s) for s in steps)]

@@ -11,7 +11,9 @@ class Choices:
 
     @staticmethod
     def from_seed(seed):
-        return Choices(random.Random(seed).randrange)
+        """The first choice is the seed's remainder, so consecutive seeds take it in turn."""
+        first, draw = [seed], random.Random(seed).randrange
+        return Choices(lambda n: first.pop() % n if first else draw(n))
 
     @staticmethod
     def replaying(made):

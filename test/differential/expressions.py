@@ -103,10 +103,10 @@ class Space:
             return Term(self, element, value, Array(name, element, axes, value))
         return Term(self, element, value, text=builder.constant(number, element))
 
-    def factor(self, element):
+    def factor(self, element, numbers=None):
         """A scalar that is known at compile time, or only at run time."""
-        numbers = (2, -1, 3, 0, 1) if bounds.is_integer(element) else (0.5, -1.5, 0.3, 2, 1, 0, -1)
-        number = self.choose.pick(numbers)
+        usual = (2, -1, 3, 0, 1) if bounds.is_integer(element) else (0.5, -1.5, 0.3, 2, 1, 0, -1)
+        number = self.choose.pick(numbers or usual)
         if bounds.is_complex(element):
             number = complex(number, self.choose.pick((0, 0.75)))
         form = self.choose.weighted({"constant": 4, "rank 0": 1, "scalar": 1})
@@ -140,7 +140,11 @@ class Space:
             unit = 0
         if not bounds.is_integer(element):
             unit += 2 * self.builder.library.early_rounding
-        if name == "mul":
+        if name == "mul" and bounds.is_integer(element):
+            # f64 would round the product of two large sums before it wraps.
+            wide = x.value.centre.astype(np.int64) * y.value.centre.astype(np.int64)
+            value = Bounded.exact(wide.astype(DTYPES[element]))
+        elif name == "mul":
             value = bounds.multiply(x.value, y.value)
         elif name == "div":
             value = bounds.divide(x.value, y.value, unit)

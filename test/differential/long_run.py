@@ -19,6 +19,7 @@ from mublaslt_mlir.probe import device_profile
 
 from .check import check
 from .choices import Choices
+from .long_axis import draws_long_axis
 from .programs import generate, joined
 
 TIME_LIMIT = 300
@@ -138,7 +139,9 @@ def run_all(options):
         done += count
         if done % 500 < count:
             print(f"{done} programs run", flush=True)
-    print(f"{done} programs, {sum(map(len, kinds.values()))} failures; fused: {dict(fused)}")
+    long, failed = sum(draws_long_axis(Choices.from_seed(seed)) for seed in seeds), kinds.values()
+    print(f"{done} programs, {long} with a long axis, {sum(map(len, failed))} failures")
+    print(f"fused: {dict(fused)}")
     for kind, numbers in kinds.items():
         print(f"{len(numbers)} x {kind}: programs {', '.join(numbers[:10])}")
     return bool(kinds)
@@ -166,6 +169,9 @@ def main():
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(MUBLASLT_CACHE_DIR=cache, MUBLASLT_CACHE_MB="0")
         os.environ.setdefault("OMP_NUM_THREADS", "2")
+        # Idle threads that spin would take the cores from the other children.
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         device_profile(options.target)
         if not options.minimize:
             return run_all(options)

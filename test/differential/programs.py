@@ -24,6 +24,8 @@ class Program:
     # The least that the host target must lower and absorb.
     contractions: int
     absorbs: frozenset
+    # The role (b, m, n or k) and the length of each long axis.
+    long_axes: tuple
 
     def __repr__(self):
         layouts = ", ".join(f"{x.shape} by {x.strides}" for x in self.arguments)
@@ -58,6 +60,7 @@ def _generate(choose, library):
         [(np.dtype(DTYPES[x.element]), x.value) for x in builder.results],
         builder.contractions,
         frozenset(absorbs or ()),
+        ((builder.long_role, builder.long_axis.size),) if builder.is_long else (),
     )
 
 
@@ -79,6 +82,7 @@ def joined(parts):
         [result for part in parts for result in part.results],
         sum(part.contractions for part in parts),
         frozenset().union(*(part.absorbs for part in parts)),
+        tuple(axis for part in parts for axis in part.long_axes),
     )
 
 
@@ -175,7 +179,11 @@ def _reduce(builder, array, kept, op, value):
 def _sum(builder, array, kept):
     kept = () if kept == array.axes else kept
     summed = tuple(index for index, axis in enumerate(array.axes) if axis not in kept)
-    value = bounds.total(array.value, summed, bounds.roundoff(array.element))
+    unit = bounds.roundoff(array.element)
+    value = bounds.total(array.value, summed, unit)
+    if builder.small_integers and array.value.centre.size >= bounds.LONG_SUM * value.centre.size:
+        size = array.value.size.sum(summed)
+        value = bounds.on_grid(value, bounds.grid(array.value), size, unit)
     value = bounds.rounded(value, array.element, False)
     return _reduce(builder, array, kept, arithmetic_op("add", array.element), value)
 
@@ -191,7 +199,7 @@ def _next_product(builder, x):
     array = x.space.store(x)
     if x.element not in REAL or not array.axes:
         return array
-    if len(array.axes) == 2 and builder.choose.one_in(4):
+    if len(array.axes) == 2 and builder.affords(array.axes[:1] * 2) and builder.choose.one_in(4):
         # The Gram matrix reads one array twice.
         rows = Axis(array.axes[0].size, array.axes[0].dynamic)
         again = builder.define(
@@ -215,8 +223,8 @@ def _sibling_product(builder, x):
     return space.store(x * y if builder.choose.one_in(2) else x + y)
 
 
-def _linear(builder, element, rows):
-    k, n = builder.axis(), builder.axis()
+def _linear(builder, element):
+    rows, k, n = contractions.layer_axes(builder)
     x = builder.argument(element, (*rows, k))
     weight = builder.argument(element, builder.choose.shuffled((k, n)))
     return x, _term(builder, contractions.product(builder, x, weight, (*rows, n)))
@@ -226,7 +234,7 @@ def _layer(builder):
     """A layer that fits one call, so all of it has to be absorbed."""
     choose = builder.choose
     element = choose.pick(("f32", "f32", "bf16", "f16", "f64"))
-    _, y = _linear(builder, element, tuple(builder.axis(8) for _ in range(1 + choose.below(2))))
+    _, y = _linear(builder, element)
     absorbs = {"bias"}
     if choose.one_in(3):
         y, absorbs = y * 0.25, absorbs | {"alpha"}
@@ -245,8 +253,8 @@ def _training_step(builder):
     """A layer, and its gradients given those of the next layer's output."""
     choose = builder.choose
     element = choose.pick(("f32", "f32", "bf16", "f64"))
-    rows = tuple(builder.axis(8) for _ in range(1 + choose.below(2)))
-    x, y = _linear(builder, element, rows)
+    x, y = _linear(builder, element)
+    rows = x.axes[:-1]
     space, activation = y.space, choose.pick(list(epilogues.GRADIENTS))
     before = space.store(space.cast(epilogues.bias(y), element))
     after = space.store(activation(space.read(before)))

@@ -86,10 +86,11 @@ def forget_sizes(builder, x):
 
 def insert_into_larger(builder, x):
     array = x.space.store(x)
-    if builder.kind == "memref" or not array.axes:
+    larger = tuple(Axis(axis.size + 2, axis.dynamic) for axis in array.axes)
+    if builder.kind == "memref" or not array.axes or not builder.affords(larger):
         return array
     starts = [builder.choose.below(2) for _ in array.axes]
-    whole = builder.argument(x.element, tuple(Axis(a.size + 2, a.dynamic) for a in array.axes))
+    whole = builder.argument(x.element, larger)
     window = tuple(slice(s, s + axis.size) for s, axis in zip(starts, array.axes, strict=True))
     centre, radius = whole.value.centre.copy(), whole.value.radius.copy()
     centre[window], radius[window] = array.value.centre, array.value.radius
@@ -125,6 +126,8 @@ def loop_of_products(builder, x):
         return array
     last = array.axes[-1]
     inner = Axis(last.size, last.dynamic)
+    if not builder.affords((inner, last)):
+        return array
     weight, bias = builder.argument(x.element, (inner, last)), builder.argument(x.element, (last,))
 
     def step(name, value):
@@ -153,10 +156,10 @@ def siblings(builder):
     """Products that share an operand, as Q, K and V do, each with steps of its own."""
     choose = builder.choose
     element = choose.pick(("f32", "f32", "bf16", "f16"))
-    rows, k = tuple(builder.axis(8) for _ in range(1 + choose.below(2))), builder.axis()
-    x, n = builder.argument(element, (*rows, k)), builder.axis()
-    for _ in range(2 + choose.below(2)):
-        n = builder.axis() if choose.one_in(3) else n
+    rows, k, n = contractions.layer_axes(builder)
+    x = builder.argument(element, (*rows, k))
+    for index in range(2 + choose.below(2)):
+        n = builder.axis() if index and choose.one_in(3) else n
         weight = builder.argument(element, choose.shuffled((n, k)))
         space = Space(builder, (*rows, n))
         y = space.read(contractions.product(builder, x, weight, space.axes))

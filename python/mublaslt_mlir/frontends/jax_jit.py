@@ -58,6 +58,7 @@ class Jitted:
         self._jax = require("jax", "jax")
         functools.update_wrapper(self, function, updated=())
         self.function, self.settings = function, settings
+        self._in_xla = _jax_jit(self._jax, function, settings)
         self._static = _static_parameters(function, settings)
         self._versions: dict[object, Executable] = {}
 
@@ -65,9 +66,12 @@ class Jitted:
         return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        tracer = self._jax.core.Tracer
-        if any(isinstance(leaf, tracer) for leaf in self._jax.tree.leaves((args, kwargs))):
+        jax, config = self._jax, self._jax.config
+        is_traced = any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((args, kwargs)))
+        if is_traced:
             return self.function(*args, **kwargs)
+        if config.jax_disable_jit or config.jax_debug_nans or config.jax_debug_infs:
+            return self._in_xla(*args, **kwargs)
         executable, arrays = self._prepare(args, kwargs)
         return executable(arrays)
 
@@ -86,10 +90,11 @@ class Jitted:
         leaves, tree = jax.tree.flatten([given[key] for key in keys])
         arrays = [x if isinstance(x, jax.Array) else _as_array(jax, x) for x in leaves]
         signature = (
+            _settings_reader(jax)(),
             tree,
             keys,
             tuple((key, type(value), value) for key, value in static.items()),
-            tuple((array.aval, array.sharding) for array in arrays),
+            tuple((array.aval, array.sharding, array.committed) for array in arrays),
         )
         try:
             executable = self._versions.get(signature)
@@ -114,9 +119,38 @@ class Jitted:
         return executable, arrays
 
 
-def _as_array(jax: Any, value: object) -> Any:
+@functools.cache
+def _settings_reader(jax: Any) -> Callable[[], Hashable]:
+    """A function that gives one object for each combination of the settings that change a trace.
+
+    JAX does not publish which those are. But they key its own cache, so this is traced anew
+    exactly when a function under `jax.jit` would be.
+    """
+
+    @jax.tree_util.register_static  # type: ignore[untyped-decorator]
+    class Settings:
+        pass
+
+    reader: Callable[[], Hashable] = jax.jit(lambda: Settings())
+    return reader
+
+
+def _jax_jit(jax: Any, function: Callable[..., Any], settings: Mapping[str, Any]) -> Any:
+    """The function under `jax.jit`, which checks it against the static parameters."""
+    static = {name: settings[name] or None for name in ("static_argnums", "static_argnames")}
     try:
-        return jax.numpy.asarray(value)
+        return jax.jit(function, **static)
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(str(error)) from None
+
+
+def _as_array(jax: Any, value: object) -> Any:
+    if isinstance(value, getattr(jax, "Ref", ())):
+        return value
+    try:
+        # Under an outer `jax.jit` the copy would otherwise be a tracer.
+        with jax.ensure_compile_time_eval():
+            return jax.device_put(value)
     except (TypeError, ValueError):
         raise ArgumentError(
             f"an argument of type {type(value).__name__} is no array; "

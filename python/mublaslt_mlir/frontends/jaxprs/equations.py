@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -19,12 +18,15 @@ def flatten(closed: Any) -> tuple[list[Any], list[Any], dict[Any, Any]]:
     """The equations with every call inlined, the results, and the constants' values."""
     equations: list[Any] = []
     constants: dict[Any, Any] = {}
+    # Several callees may close over one Ref, which XLA must be given once.
+    constant_names: dict[tuple[int, Any], Any] = {}
 
     def inline(callee: Any, operands: Sequence[Any]) -> list[Any]:
         jaxpr = getattr(callee, "jaxpr", callee)
         names = dict(zip(jaxpr.invars, operands, strict=True))
         for variable, value in zip(jaxpr.constvars, getattr(callee, "consts", ()), strict=True):
-            names[variable] = core.Var(variable.aval)
+            key = id(value), variable.aval
+            names[variable] = constant_names.setdefault(key, core.Var(variable.aval))
             constants[names[variable]] = value
 
         def rename(atoms: Sequence[Any]) -> list[Any]:
@@ -57,9 +59,14 @@ def variables(atoms: Sequence[Any]) -> list[Any]:
     return [atom for atom in atoms if not isinstance(atom, core.Literal)]
 
 
+def is_ref(value: Any) -> bool:
+    """Whether `value` is a Ref, or a variable that stands for one."""
+    return hasattr(getattr(value, "aval", None), "inner_aval")
+
+
 def bodies(equation: Any) -> Iterator[Any]:
     for parameter in equation.params.values():
-        for each in parameter if isinstance(parameter, tuple) else [parameter]:
+        for each in parameter if isinstance(parameter, tuple | list) else [parameter]:
             if isinstance(each, core.Jaxpr | core.ClosedJaxpr):
                 yield each
 
@@ -74,16 +81,6 @@ def as_function(
     )
     function: Callable[..., Any] = core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, []))
     return function
-
-
-def flops(equation: Any) -> int:
-    """The multiplications and additions of the matmuls in it; a while loop counts once."""
-    if equation.primitive.name == "dot_general":
-        (contracted, _), _ = equation.params["dimension_numbers"]
-        depth = math.prod(equation.invars[0].aval.shape[axis] for axis in contracted)
-        return int(2 * depth * math.prod(equation.outvars[0].aval.shape))
-    inner = (each for body in bodies(equation) for each in getattr(body, "jaxpr", body).eqns)
-    return int(sum(map(flops, inner)) * equation.params.get("length", 1))
 
 
 def location(equation: Any) -> str:

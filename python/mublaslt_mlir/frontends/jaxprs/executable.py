@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
+from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
@@ -12,14 +14,15 @@ from jax.extend import core
 
 import mublaslt_mlir
 from mublaslt_dialect.errors import ArgumentError, TargetError
+from mublaslt_passes.report import Report
 
 from ..checks import check_options, warn_of_fallback
 from ..explanation import Explanation, UncompiledOp
-from .equations import as_function, flatten, flops, location, variables
+from . import placement
+from .equations import as_function, flatten, is_ref, location, variables
+from .products import flops
 from .stablehlo import to_linalg
 from .vetting import refusals
-
-_TARGETS = {"cpu": "host", "gpu": "cuda", "cuda": "cuda", "musa": "musa"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,32 +45,71 @@ class Executable:
         tune: bool,
         **options: Any,
     ) -> None:
-        self._options = {"target": target or _target_of(arrays), "tune": tune, **options}
-        check_options(self._options["target"], **options)
         closed, shapes = jax.make_jaxpr(function, return_shape=True)(*arrays)
-        self._jaxpr, self._tree = closed.jaxpr, jax.tree.structure(shapes)
+        self._closed, self._jaxpr, self._tree = closed, closed.jaxpr, jax.tree.structure(shapes)
         equations, self._results, constants = flatten(closed)
         self.reusable = not any(isinstance(x, jax.core.Tracer) for x in constants.values())
         """False if it closes over a value that an outer transformation is tracing."""
-        self._constants = {name: jax.numpy.asarray(value) for name, value in constants.items()}
+        self._refs = [x for x in constants.values() if is_ref(x) and self.reusable]
+        self._takes_refs = any(map(is_ref, arrays))
 
-        reasons = refusals(self._jaxpr, equations)
-        self._refused = {id(each): why for each, why in zip(equations, reasons, strict=True) if why}
-        runs = _runs(equations, self._refused) if self.reusable else [(False, equations)]
-        needed, steps = set(variables(self._results)), []
-        for compiles, run in reversed(runs):
-            steps.append(self._step(run, needed, compiles))
-            needed.update(steps[-1].inputs)
-        self._steps = steps[::-1]
+        self._device = placement.device_of([*arrays, *self._refs])
+        # Results and arrays that are not committed are then made in the wrong place.
+        self._moves = self._device != placement.first_of_its_kind(self._device) or any(
+            x.sharding.device_set != {self._device} for x in arrays
+        )
+        self._is_default_device = self._device == placement.default_device()
+        target = target or placement.target_of(self._device)
+        check_options(target, **options)
+        self._options = {"target": target, "tune": tune, **options}
+
+        if not self.reusable:
+            why = "the function closes over a value that JAX is tracing"
+            self.explanation = _left_to_xla([(each, why) for each in equations])
+            return
+        with self._on_device():
+            self._constants = {name: self._constant(name, x) for name, x in constants.items()}
+            self._steps = self._plan(equations)
         self.explanation = Explanation.join([step.explanation for step in self._steps])
 
     def __call__(self, arrays: Sequence[Any]) -> Any:
-        values = self._constants | dict(zip(self._jaxpr.invars, arrays, strict=True))
-        for step in self._steps:
-            results = step.run(*(values[name] for name in step.inputs))
-            values.update(zip(step.outputs, results, strict=True))
-        leaves = [_result(atom, values) for atom in self._results]
+        if not self.reusable:
+            # The jaxpr as it was traced still has its custom derivatives and checkpoints.
+            return jax.tree.unflatten(self._tree, core.jaxpr_as_fun(self._closed)(*arrays))
+        if self._takes_refs:
+            _require_distinct([*filter(is_ref, arrays), *self._refs])
+        values = self._constants | dict(zip(self._jaxpr.invars, self._placed(arrays), strict=True))
+        with self._on_device():
+            for step in self._steps:
+                results = step.run(*(values[name] for name in step.inputs))
+                values.update(zip(step.outputs, self._placed(results), strict=True))
+            leaves = [_result(atom, values) for atom in self._results]
         return jax.tree.unflatten(self._tree, leaves)
+
+    def _on_device(self) -> contextlib.AbstractContextManager[Any]:
+        if self._is_default_device:
+            return contextlib.nullcontext()
+        context: contextlib.AbstractContextManager[Any] = jax.default_device(self._device)
+        return context
+
+    def _placed(self, arrays: Sequence[Any]) -> Sequence[Any]:
+        return [placement.moved(x, self._device) for x in arrays] if self._moves else arrays
+
+    def _constant(self, name: Any, value: Any) -> Any:
+        # It outlives any outer trace, and any later write to a NumPy array.
+        with jax.ensure_compile_time_eval():
+            if not isinstance(value, jax.Array) and not is_ref(value):
+                value = jax.numpy.array(value, name.aval.dtype)
+            return placement.moved(value, self._device)
+
+    def _plan(self, equations: list[Any]) -> list[_Step]:
+        reasons = refusals(self._jaxpr, equations)
+        self._refused = {id(each): why for each, why in zip(equations, reasons, strict=True) if why}
+        needed, steps = set(variables(self._results)), []
+        for compiles, run in reversed(_runs(equations, self._refused)):
+            steps.append(self._step(run, needed, compiles))
+            needed.update(steps[-1].inputs)
+        return steps[::-1]
 
     def _step(self, equations: list[Any], needed: set[Any], compiles: bool) -> _Step:
         defined = dict.fromkeys(name for each in equations for name in each.outvars)
@@ -75,27 +117,25 @@ class Executable:
         inputs = [name for name in read if name not in defined]
         outputs = [name for name in defined if name in needed]
         function = as_function(self._jaxpr, equations, inputs, outputs)
-        total, reason = sum(map(flops, equations)), None
+        reason = "it depends on no array" if compiles else None
         if compiles and inputs:
             try:
-                return self._compiled_step(function, inputs, outputs, total)
+                return self._compiled_step(function, inputs, outputs, list(map(flops, equations)))
             except TargetError:
                 raise
             except Exception as error:
                 reason = warn_of_fallback(error, f"{len(equations)} ops to XLA")
-        uncompiled = [
-            UncompiledOp(each.primitive.name, location(each), why, flops(each))
-            for each in equations
-            if (why := reason or self._refused.get(id(each)))
-        ]
-        explanation = Explanation(uncompiled=uncompiled, total_flops=total)
-        return _Step(inputs, outputs, jax.jit(function), explanation)
+        left = [(each, why) for each in equations if (why := reason or self._refused.get(id(each)))]
+        return _Step(inputs, outputs, jax.jit(function), _left_to_xla(left))
 
     def _compiled_step(
-        self, function: Callable[..., Any], inputs: list[Any], outputs: list[Any], total: int
+        self, function: Callable[..., Any], inputs: list[Any], outputs: list[Any], work: list[int]
     ) -> _Step:
         source = to_linalg(function, [name.aval for name in inputs])
-        compiled = mublaslt_mlir.compile(source, entry="main", **self._options)
+        options = self._options
+        if options["profile"] is None:
+            options = options | {"profile": placement.profile_of(self._device, options["target"])}
+        compiled = mublaslt_mlir.compile(source, entry="main", **options)
         in_xla = jax.jit(function)
 
         def run(*arrays: Any) -> Sequence[Any]:
@@ -105,11 +145,30 @@ class Executable:
             results = compiled(*arrays)
             return results if len(outputs) > 1 else [results]
 
-        missed = sum(record.flops or 0 for record in compiled.report if not record.lowered)
+        lowered = _lowered_flops(work, compiled.report)
         explanation = Explanation(
-            compiled.report, regions=1, lowered_flops=total - missed, total_flops=total
+            compiled.report, regions=1, lowered_flops=lowered, total_flops=sum(work)
         )
         return _Step(inputs, outputs, run, explanation)
+
+
+def _lowered_flops(work: list[int], report: Report) -> int:
+    """`work` has each equation's FLOPs. Equal products share a record, and some get none."""
+    total = 0
+    for size, count in Counter(work).items():
+        lowered = [record.lowered for record in report if record.flops == size]
+        total += size * (count if lowered and all(lowered) else min(count, sum(lowered)))
+    return total
+
+
+def _left_to_xla(reasons: list[tuple[Any, str]]) -> Explanation:
+    ops = [UncompiledOp(x.primitive.name, location(x), why, flops(x)) for x, why in reasons]
+    return Explanation(uncompiled=ops, total_flops=sum(op.flops for op in ops))
+
+
+def _require_distinct(refs: list[Any]) -> None:
+    if len(set(map(id, refs))) < len(refs):
+        raise ArgumentError("a Ref is passed twice, or both passed and closed over")
 
 
 def _result(atom: Any, values: dict[Any, Any]) -> Any:
@@ -138,13 +197,3 @@ def _runs(equations: list[Any], refused: Container[int]) -> list[tuple[bool, lis
         marked += [(compiles, each) for each in run]
     groups = itertools.groupby(marked, lambda pair: pair[0])
     return [(compiles, [each for _, each in group]) for compiles, group in groups]
-
-
-def _target_of(arrays: Sequence[Any]) -> str:
-    if any(len(array.devices()) > 1 for array in arrays):
-        raise ArgumentError("an array is spread over several devices; jit takes one device's")
-    platforms = {device.platform for array in arrays for device in array.devices()}
-    platform = next(iter(platforms - {"cpu"} or platforms), jax.default_backend())
-    if platform not in _TARGETS:
-        raise TargetError(f"there is no target for JAX's {platform} devices")
-    return _TARGETS[platform]

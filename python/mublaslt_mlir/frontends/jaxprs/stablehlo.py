@@ -14,6 +14,7 @@ _PIPELINE = (
     "builtin.module(func.func(chlo-legalize-to-stablehlo),"
     "stablehlo-legalize-to-linalg,canonicalize,cse)"
 )
+_NARROWER = {"f64": ("f32", "bf16", "f16"), "f32": ("bf16", "f16"), "bf16": ("f16",)}
 
 
 @functools.cache
@@ -39,9 +40,32 @@ def to_linalg(function: Callable[..., Any], avals: Sequence[Any]) -> str:
 
 def _make_lowerable(op: Any) -> Any:
     """Rewrites the forms of imported ops that jaxlib's lowering leaves alone."""
-    if op.name == "stablehlo.dot_general" and "algorithm" in op.attributes:
-        del op.attributes["algorithm"]  # Our products have full precision.
+    if op.name == "stablehlo.dot_general":
+        if "algorithm" in op.attributes:
+            del op.attributes["algorithm"]  # Our products have full precision.
+        _cast_as_xla_does(op)
     elif op.name == "stablehlo.reduce" and not len(op.attributes["dimensions"]):
         for result, operand in zip(op.results, op.operands, strict=False):
             result.replace_all_uses_with(operand)
     return ir.WalkResult.ADVANCE
+
+
+def _cast_as_xla_does(dot: Any) -> None:
+    """XLA rounds the sum to a narrower type, where jaxlib's lowering would round the operands."""
+    result = dot.results[0]
+    wanted = result.type
+    own, stored = dot.operands[0].type.element_type, wanted.element_type
+    with dot.location, ir.InsertionPoint(dot):
+        if str(stored) in _NARROWER.get(str(own), ()):
+            result.set_type(ir.RankedTensorType.get(wanted.shape, own))
+            convert = stablehlo.ConvertOp(wanted, result)
+            convert.move_after(dot)
+            result.replace_all_uses_except(convert.result, convert.operation)
+        elif (str(own), str(stored)) == ("f16", "bf16"):
+            # XLA ranks bf16 above f16, and jaxlib's lowering has no cast between the two.
+            for index, operand in enumerate(dot.operands):
+                shape = operand.type.shape
+                wide = stablehlo.convert(ir.RankedTensorType.get(shape, ir.F32Type.get()), operand)
+                dot.operands[index] = stablehlo.convert(
+                    ir.RankedTensorType.get(shape, stored), wide
+                )

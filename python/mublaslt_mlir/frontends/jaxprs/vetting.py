@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 
-from .equations import as_function, bodies, variables
+from .equations import as_function, bodies, is_ref, variables
 from .stablehlo import to_stablehlo
 
 IMPORTED = {
@@ -32,9 +32,13 @@ def refusals(like: Any, equations: list[Any]) -> list[str | None]:
     """For each equation of the jaxpr `like`, the reason that XLA has to run it, if any."""
     known: dict[object, str | None] = {}
     reasons: list[str | None] = []
-    for equation in equations:
+    beside_refs = _while_own_refs_live(equations)
+    for index, equation in enumerate(equations):
         if equation.effects or any(bodies(equation)):
             reasons.append("it has control flow or an effect")
+            continue
+        if index in beside_refs:
+            reasons.append("a Ref that the function makes is in use, and cannot leave XLA")
             continue
         types = tuple(atom.aval for atom in equation.invars)
         key = equation.primitive, types, repr(equation.params)
@@ -48,6 +52,13 @@ def stablehlo_ops(text: str) -> set[str]:
     return set(re.findall(r"(?<![#!])\b(?:stablehlo|chlo)\.(\w+)", text))
 
 
+def _while_own_refs_live(equations: list[Any]) -> set[int]:
+    """The positions from the making of each Ref to its last use."""
+    made = {x: index for index, each in enumerate(equations) for x in each.outvars if is_ref(x)}
+    last = {x: index for index, each in enumerate(equations) for x in variables(each.invars)}
+    return {index for ref, first in made.items() for index in range(first, last.get(ref, first))}
+
+
 def _type_refusal(equation: Any) -> str | None:
     for atom in (*equation.invars, *equation.outvars):
         dtype = getattr(atom.aval, "dtype", atom.aval)
@@ -55,6 +66,9 @@ def _type_refusal(equation: Any) -> str | None:
             return f"it works on {dtype}"
         if 0 in atom.aval.shape:
             return "a tensor is empty"
+    are_bools = [atom.aval.dtype == bool for atom in (*equation.outvars, *equation.invars)]
+    if equation.primitive.name == "dot_general" and are_bools[0] and not all(are_bools):
+        return "XLA has its own rules for a product of numbers with a boolean result"
     return None
 
 

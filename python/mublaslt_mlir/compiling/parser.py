@@ -29,6 +29,9 @@ def parse(source: Source, context: ir.Context) -> ir.Operation:
         return _parse_text(source, context)
     except ir.MLIRError as error:
         raise CompileError(_explain(source, error)) from None
+    except (RuntimeError, UnicodeDecodeError):
+        # The bindings cannot hand over a complaint that quotes bytes which are not UTF-8.
+        raise CompileError(f"{source.name} is damaged: it has a name that is not UTF-8") from None
 
 
 def _parse_text(source: Source, context: ir.Context) -> ir.Operation:

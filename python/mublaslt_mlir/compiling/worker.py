@@ -36,7 +36,7 @@ _MOST_WORKERS = 4
 # A worker that a large program has left with more than this is not kept.
 _MOST_IDLE_BYTES = 1 << 30
 _OUT_OF_MEMORY = re.compile(r"out of memory|bad_alloc|MemoryError|[Cc]annot allocate memory")
-_ASSERTION = re.compile(r"Assertion `(.*)' failed|(.*)\nUNREACHABLE executed|LLVM ERROR: (.*)")
+_ASSERTION = re.compile(r"Assertion [`'](.*)' failed|(.*)\nUNREACHABLE executed|LLVM ERROR: (.*)")
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from mublaslt_passes.kernels.algebra.nodes import (
     ordered,
 )
 from mublaslt_passes.kernels.costs import work
+from mublaslt_passes.kernels.host.accumulation import Accumulation
 from mublaslt_passes.kernels.host.softmax import with_cheaper_softmax
 from mublaslt_passes.kernels.host.tiles import SQUARE, TILE_COLUMNS, TILE_ROWS, Tiles
 from mublaslt_passes.kernels.host.values import ValueWriter
@@ -225,8 +226,8 @@ class _Emitter(ValueWriter):
 
             sums = [number for number, r in enumerate(sweep.terms) if r.attr == "addf"]
             bounds = self.name(begin), self.name(end)
-            name = self.accumulate(bounds, inits, wide, step, sums if is_long_sum(whole) else ())
-            totals = [f"{name}#{number}" for number in range(len(totals))]
+            long_sums = sums if is_long_sum(whole) else ()
+            totals = Accumulation(self, inits, wide, step).run(bounds, long_sums)
 
         if indices.remainder(kernel.columns, width) is not ZERO:
             totals = self._tail(sweep, across, totals, types)

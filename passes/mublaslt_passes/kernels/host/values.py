@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from mublaslt_passes.kernels.algebra import functions, narrow_floats
@@ -17,7 +16,8 @@ from mublaslt_passes.kernels.algebra.nodes import (
     float_bits,
     is_float,
 )
-from mublaslt_passes.kernels.writer import SUM_BLOCK, Fold, Writer
+from mublaslt_passes.kernels.host.accumulation import Accumulation
+from mublaslt_passes.kernels.writer import Fold, Writer
 
 PTR = "!llvm.ptr"
 # The vectors are wide already, so unrolling would only cost compile time.
@@ -100,7 +100,7 @@ class ValueWriter(Writer):
             case "fold":
                 return self._fold(value)
             case "result":
-                return f"{self.names[value.args[0]]}#{value.attr}"
+                return self.names[value.args[0]].split()[int(value.attr)]
             case "after":
                 return self.operand(value.args[-1], wide)
             case "rarely":
@@ -263,17 +263,11 @@ class ValueWriter(Writer):
         return name
 
     def loop_header(
-        self,
-        counter: str,
-        bounds: tuple[str, str],
-        inits: Sequence[str],
-        types: Sequence[str],
-        step: int = 1,
+        self, counter: str, bounds: tuple[str, str], inits: Sequence[str], types: Sequence[str]
     ) -> tuple[str, str, list[str]]:
         """The opening of an `scf.for`, the name of its results, and those of its carried values."""
         name, carried = self.fresh("%v"), [self.fresh("%c") for _ in inits]
-        stride = self.constant("i64", step)
-        header = f"scf.for {counter} = {bounds[0]} to {bounds[1]} step {stride}"
+        header = f"scf.for {counter} = {bounds[0]} to {bounds[1]} step {self.constant('i64', 1)}"
         if inits:
             pairs = ", ".join(f"{c} = {init}" for c, init in zip(carried, inits, strict=True))
             header = f"{name}:{len(inits)} = {header} iter_args({pairs}) -> ({', '.join(types)})"
@@ -286,69 +280,6 @@ class ValueWriter(Writer):
         if names:
             self.line(f"scf.yield {', '.join(names)} : {', '.join(types)}")
 
-    def accumulate(
-        self,
-        bounds: tuple[str, str],
-        inits: Sequence[Node],
-        wide: bool,
-        step: Callable[[str, Sequence[str]], Sequence[str]],
-        long_sums: Sequence[int],
-    ) -> str:
-        """Writes a loop, and returns the name of its results, which start as `inits`.
-
-        `step` takes the counter and the values so far, and writes the next values. Those whose
-        positions are in `long_sums` are summed in blocks.
-        """
-        types = [self.typed(init.type, wide) for init in inits]
-        starts = [self.operand(init, wide) for init in inits]
-        if not long_sums:
-            return self._carry(bounds, starts, types, step)
-        zeros = {n: self.constant(inits[n].type, -0.0, wide) for n in long_sums}
-        first, all_types = self.fresh("%first"), types + [types[n] for n in long_sums]
-        header, name, carried = self.loop_header(
-            first, bounds, [*starts, *zeros.values()], all_types, SUM_BLOCK
-        )
-        with self.loop(header):
-            last = self.emit(f"arith.addi {first}, {self.constant('i64', SUM_BLOCK)} : i64")
-            last = self.emit(f"arith.minsi {last}, {bounds[1]} : i64")
-            starts = [zeros.get(n, carried[n]) for n in range(len(inits))]
-            block = self._carry((first, last), starts, types, step)
-            totals, errors = [f"{block}#{n}" for n in range(len(inits))], carried[len(inits) :]
-            for place, n in enumerate(long_sums):
-                totals[n], errors[place] = self._add_block(
-                    carried[n], errors[place], totals[n], inits[n].type, wide
-                )
-            self.end_loop(totals + errors, all_types)
-        return name
-
-    def _carry(
-        self,
-        bounds: tuple[str, str],
-        inits: Sequence[str],
-        types: Sequence[str],
-        step: Callable[[str, Sequence[str]], Sequence[str]],
-    ) -> str:
-        counter = self.fresh("%k")
-        header, name, carried = self.loop_header(counter, bounds, inits, types)
-        with self.loop(header):
-            self.end_loop(step(counter, carried), types)
-        return name
-
-    def _add_block(
-        self, total: str, error: str, block: str, element: str, wide: bool
-    ) -> tuple[str, str]:
-        """The new total, and what rounding took from it. An infinite one has no error."""
-        type = self.typed(element, wide)
-        term = self.emit(f"arith.addf {block}, {error} : {type}")
-        grown = self.emit(f"arith.addf {total}, {term} : {type}")
-        gained = self.emit(f"arith.subf {grown}, {total} : {type}")
-        lost = self.emit(f"arith.subf {term}, {gained} : {type}")
-        size = self.emit(f"math.absf {lost} : {type}")
-        infinity, zero = (self.constant(element, number, wide) for number in (math.inf, 0.0))
-        is_finite = self.emit(f"arith.cmpf olt, {size}, {infinity} : {type}")
-        types = f"{self.typed('i1', wide)}, {type}"
-        return grown, self.emit(f"arith.select {is_finite}, {lost}, {zero} : {types}")
-
     def _fold(self, value: Node) -> str:
         fold, wide = Fold.of(value), bool(value.depends & LANE)
 
@@ -360,7 +291,7 @@ class ValueWriter(Writer):
 
         bounds = self.constant("i64", 0), self.names[fold.extent]
         long_sums = range(len(fold.inits) if fold.in_blocks else 0)
-        return self.accumulate(bounds, fold.inits, wide, step, long_sums)
+        return " ".join(Accumulation(self, fold.inits, wide, step).run(bounds, long_sums))
 
 
 def _literal(constant: Node) -> str:

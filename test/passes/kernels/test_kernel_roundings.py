@@ -115,3 +115,15 @@ def test_a_function_of_an_exact_quotient_equals_that_of_the_number(target):
         %right = math.tanh %b : f32
         %r = arith.cmpf oeq, %left, %right : f32"""
     program.check([program.map(body, np.ones(64, bool), multiples, x)], target)
+
+
+def test_a_value_that_is_spelled_twice_does_not_pass_its_extreme(target):
+    program, results = Program(), []
+    for element in ("f32", "f16", "bf16"):
+        a, b = (program.argument(normal(element, 9, 40, seed=seed)) for seed in range(2))
+        for op, function in (("subf", np.subtract), ("divf", np.divide)):
+            first, second = (program.apply("arith.mulf", a.data * b.data, a, b) for _ in range(2))
+            wanted = first.data.max(1, keepdims=True)
+            top = program.reduce("arith.maximumf", minus_infinity(element), wanted, first, [1])
+            results.append(program.apply(f"arith.{op}", function(second.data, wanted), second, top))
+    program.check(results, target)

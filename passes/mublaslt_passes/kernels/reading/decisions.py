@@ -6,6 +6,7 @@ those they are computed from, follow the source to the bit, and all their reader
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Set
 
 from mlir import ir
@@ -19,7 +20,11 @@ _DISCONTINUOUS = frozenset(
      "math.isfinite", "math.isnormal", "complex.eq", "complex.neq", "tensor.bitcast")
 )  # fmt: skip
 _EXTREMES = frozenset(("arith.maximumf", "arith.minimumf", "arith.maxnumf", "arith.minnumf"))
-_CANDIDATES = _DISCONTINUOUS | _EXTREMES | {"arith.truncf", "linalg.softmax"}
+# In `x - max(x)` and `x / max(x)` the source may spell `x` twice.
+_AGAINST_EXTREME = frozenset(("arith.subf", "arith.divf"))
+_CANDIDATES = _DISCONTINUOUS | _EXTREMES | _AGAINST_EXTREME | {"arith.truncf", "linalg.softmax"}
+_PASSING_ON = ("linalg.", "tensor.", "arith.extf", "arith.truncf", "arith.select")
+_LONGEST_SEARCH = 32
 
 
 def decisive_values(function: ir.Operation) -> Set[ir.Value]:
@@ -28,7 +33,7 @@ def decisive_values(function: ir.Operation) -> Set[ir.Value]:
     found: set[ir.Value] = set()
     while pending:
         value = pending.pop()
-        if value not in found and isinstance(_element(value), ir.FloatType | ir.ComplexType):
+        if value not in found and _is_float(value):
             found.add(value)
             pending += _sources(value)
     return found
@@ -50,7 +55,27 @@ def _decided_on(op: ir.Operation) -> list[ir.Value]:
         while parent.name == "scf.if":
             parent = parent.parent
         return operands if _reduces(parent) else []
+    if name in _AGAINST_EXTREME:
+        pairs = zip(operands, operands[::-1], strict=True)
+        return [value for value, other in pairs if _is_extreme(other)]
     return operands
+
+
+def _is_extreme(value: ir.Value) -> bool:
+    """Whether it is the result of a reduction to an extreme, perhaps moved or converted."""
+    values = [value]
+    for each in itertools.islice(values, _LONGEST_SEARCH):
+        op = defining_op(each)
+        if op is not None and _reduces(op):
+            if walk(op, _EXTREMES):
+                return True
+        elif _is_float(each) and (op is None or op.name.startswith(_PASSING_ON)):
+            values += _sources(each)
+    return False
+
+
+def _is_float(value: ir.Value) -> bool:
+    return isinstance(_element(value), ir.FloatType | ir.ComplexType)
 
 
 def _sources(value: ir.Value) -> list[ir.Value]:

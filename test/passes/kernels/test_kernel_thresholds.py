@@ -161,6 +161,57 @@ def test_joins_of_few_and_many_pieces(target):
     program.check(results, target)
 
 
+def test_lists_and_insertions_of_few_and_many_pieces(target):
+    program, results = Program(), []
+    piece = program.argument(integers(2))
+    scalars = [program.emit(f"arith.constant {n}.0 : f32") for n in range(9)]
+    for count in (8, 9):
+        text = f"tensor.from_elements {', '.join(scalars[:count])} : TYPE"
+        results.append(squares(program, program.op(np.arange(count, dtype=np.float32), text)))
+        whole = squares(program, program.argument(integers(30)))
+        for start in range(0, 3 * count, 3):
+            data = np.concatenate([whole.data[:start], piece.data, whole.data[start + 2 :]])
+            place = f"{whole.name}[{start}] [2] [1] : {piece.type} into TYPE"
+            whole = program.op(data, f"tensor.insert_slice {piece.name} into {place}")
+        results.append(whole)
+    program.check(results, target)
+
+
+def test_tensors_that_are_computed_again_or_stored(target):
+    program, results = Program(), []
+
+    def multiple(x, additions):
+        value = x
+        for _ in range(additions):
+            value = program.apply("arith.addf", value.data + x.data, value, x)
+        return value
+
+    for additions, places in ((6, 2), (7, 2), (1, 4), (1, 5)):
+        whole = multiple(program.argument(integers(40)), additions)
+        result = program.argument(integers(32))
+        for start in range(places):
+            text = f"tensor.extract_slice {whole.name}[{start}] [32] [1] : {whole.type} to TYPE"
+            window = program.op(whole.data[start : start + 32], text)
+            result = program.apply("arith.addf", result.data + window.data, result, window)
+        results.append(result)
+    for rows in (128, 129):
+        row, x = multiple(program.argument(integers(32)), 8), program.argument(integers(rows, 32))
+        results.append(program.apply("arith.addf", row.data + x.data, row, x))
+    program.check(results, target)
+
+
+@pytest.mark.parametrize("count", [61, 62])
+def test_an_op_with_as_many_inputs_as_a_kernel_takes(count):
+    program = Program()
+    ins = [program.argument(integers(5) + n) for n in range(count)]
+    sums = [f"%s{n} = arith.addf %s{n - 1}, %e{n} : f32" for n in range(1, count)]
+    body = "\n".join(["%s0 = math.absf %e0 : f32", *sums, f"linalg.yield %s{count - 1} : f32"])
+    names, types = (", ".join(getattr(x, part) for x in ins) for part in ("name", "type"))
+    arguments = ", ".join(f"%e{n}: f32" for n in range(count + 1))
+    text = f"linalg.map ins({names} : {types}) outs({ins[0].name} : TYPE) ({arguments}) {{{body}}}"
+    program.check([program.op(sum(x.data for x in ins), text)], "host")
+
+
 def test_powers_that_are_unrolled_or_not(target):
     program, results = Program(), []
     x = program.argument(integers(20) % 4 + 1)

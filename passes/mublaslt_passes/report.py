@@ -62,6 +62,7 @@ REMEDIES = {
     "unclamped_fp8": "Clamp to the FP8 range before the cast, as the library does, or use fast.",
     "gelu_form": "Write the GELU form that the target has, or allow the swap: numerics=fast.",
     "relu_drops_nan": "Write a ReLU that keeps NaN (arith.maximumf), or use numerics=fast.",
+    "exact_value": "None is needed: a kernel does the rest, with the roundings of the source.",
     "strict_numerics": "Use numerics=default, which may drop roundings and move factors.",
     "emulated": "None is needed: the kernel that sums the emulation's products does the rest.",
     "target_lacks": "The program is fine; another target or device profile may fuse it.",

@@ -129,3 +129,17 @@ func.func @unknown_user(%a: !a, %b: !b) -> tensor<5x4xf32> {
   %r = tensor.extract_slice %p[0, 0] [5, 4] [1, 1] : !d to tensor<5x4xf32>
   return %r : tensor<5x4xf32>
 }
+
+// A product with the reciprocal may fall just below an exact quotient.
+// CHECK-LABEL: @truncated_quotient
+// CHECK-NOT: alpha
+// CHECK: arith.divf
+func.func @truncated_quotient(%a: tensor<5x7xf32>, %b: tensor<7x11xf32>) -> tensor<5x11xi32> {
+  %zero = arith.constant dense<0.0> : tensor<5x11xf32>
+  %divisor = arith.constant dense<41.0> : tensor<5x11xf32>
+  // expected-remark-re @below {{absorbed nothing; stopped at arith.divf {{.*}}: exact_value}}
+  %0 = linalg.matmul ins(%a, %b : tensor<5x7xf32>, tensor<7x11xf32>) outs(%zero : tensor<5x11xf32>) -> tensor<5x11xf32>
+  %1 = arith.divf %0, %divisor : tensor<5x11xf32>
+  %2 = arith.fptosi %1 : tensor<5x11xf32> to tensor<5x11xi32>
+  return %2 : tensor<5x11xi32>
+}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from mublaslt_passes.matching import elements
@@ -29,11 +29,21 @@ class Spelling(NamedTuple):
 
 
 class AddendPlacer:
-    """With `may_broadcast`, C may repeat along any axis, which costs the runtime a copy."""
+    """With `may_broadcast`, C may repeat along any axis, which costs the runtime a copy.
 
-    def __init__(self, plan: Plan, reader: Reader, geometry: Geometry, may_broadcast: bool) -> None:
+    A factor that `must_stay` does not become beta.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        reader: Reader,
+        geometry: Geometry,
+        may_broadcast: bool,
+        must_stay: Callable[[Term], bool],
+    ) -> None:
         self.plan, self.reader, self.geometry = plan, reader, geometry
-        self.may_broadcast = may_broadcast
+        self.may_broadcast, self.must_stay = may_broadcast, must_stay
         self.batch = frozenset(axis for run in geometry.batch for axis in run)
 
     def place(self, addends: Sequence[Term], feeds_reduction: bool) -> None:
@@ -146,6 +156,8 @@ class AddendPlacer:
             raise RefusalError("runtime_beta")
         if not is_ordinary(beta.coefficient, compute):
             raise RefusalError("unknown_epilogue", "C's factor is zero, or too large or small")
+        if self.must_stay(beta):
+            raise RefusalError("exact_value", "the library would not round C times its factor")
         if not beta.factors:
             plan.settings["beta"] = beta.coefficient
         elif not any(map(loads_in, beta.factors)):

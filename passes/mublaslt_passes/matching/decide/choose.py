@@ -16,6 +16,7 @@ from mublaslt_passes.matching.decide.stops import Stops
 from mublaslt_passes.matching.read.buffers import BufferChain
 from mublaslt_passes.matching.read.chain import Chain, Place, TensorChain
 from mublaslt_passes.matching.read.contraction import Contraction
+from mublaslt_passes.matching.read.decisions import Decisions
 from mublaslt_passes.matching.read.expression import Node
 from mublaslt_passes.matching.read.reader import Reader
 from mublaslt_passes.matching.read.structured import is_irregular
@@ -48,7 +49,8 @@ def decide(reader: Reader, contraction: Contraction, policy: Policy) -> Decision
     is_moved = any(not is_power_of_two(factor) for factor in contraction.factors)
     if is_moved and elements.is_float(contraction.type) and not policy.numerics.moves_factors:
         raise RefusalError("strict_numerics", "each product is scaled before it is summed")
-    choices = OperandChoices(reader, contraction, policy)
+    decisions = Decisions(contraction.op.op)
+    choices = OperandChoices(reader, contraction, policy, decisions)
     chain, init = _follow(reader, contraction)
     alpha = ONE
     for factor in contraction.factors:
@@ -56,7 +58,7 @@ def decide(reader: Reader, contraction: Contraction, policy: Policy) -> Decision
     addends = () if init.constant == 0 else (term_of(init),)
     start = Formula(alpha, addends, adds_integers=bool(addends) and elements.is_integer(init.type))
     for operands in choices.ranked(chain):
-        planner = Planner(contraction, chain, operands, policy)
+        planner = Planner(contraction, chain, operands, policy, decisions)
         plan = _plan_root(planner, start, init)
         if plan is not None:
             return _Search(planner, start, plan).decision()

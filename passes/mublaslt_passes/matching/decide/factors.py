@@ -37,6 +37,7 @@ def place_factors(
         raise RefusalError(
             "unknown_epilogue", "a factor that is zero, or too large or small to move"
         )
+    a, b = (_nan_if_infinite(plan, reader, term) for term in (a, b))
     homes: dict[str, list[Node]] = {"alpha": [], "scale_a": [], "scale_b": []}
     vectors = set()
     for origin, term in (("scale_a", a), ("scale_b", b), ("alpha", after)):
@@ -59,6 +60,19 @@ def place_factors(
         plan.inputs["alpha"] = Input(alpha, (geometry.n,) if "alpha" in vectors else ())
 
 
+def _nan_if_infinite(plan: Plan, reader: Reader, term: Term) -> Term:
+    """An infinite factor of an operand gives NaN for a 0 or for mixed signs, which the sum hides.
+
+    The scales of 8-bit data are passed as they are stored, so that such a layer stays one call.
+    """
+    is_scale = elements.bits(plan.signature.a) == 8 and not term.divides
+    if is_scale or plan.policy.numerics.assumes_finite:
+        return term
+    combine = reader.graph.combine
+    guarded = (combine("add", x, combine("sub", x, x)) for x in term.factors)
+    return term._replace(factors=tuple(guarded))
+
+
 def _home(
     plan: Plan, reader: Reader, geometry: Geometry, factor: Node, origin: str
 ) -> tuple[str, bool]:
@@ -66,10 +80,10 @@ def _home(
     varies = reader.axes_of(factor)
     if varies is None:
         raise RefusalError("nonuniform_scale")
+    # The factor may turn out to be 0. A device's library then skips the product, NaN and all.
+    may_be_alpha = not plan.policy.capabilities.device_memory or plan.policy.numerics.assumes_finite
     if not varies:
-        # The factor may turn out to be 0. A device's library then skips the product, NaN and all.
-        policy, in_memory = plan.policy, _is_in_memory([factor])
-        may_be_alpha = not policy.capabilities.device_memory or policy.numerics.assumes_finite
+        in_memory = _is_in_memory([factor])
         prefers_alpha = may_be_alpha and origin == "alpha" and plan.has("device_alpha")
         if in_memory and plan.has("scale_ab") and not prefers_alpha:
             return ("scale_a" if origin == "alpha" else origin), False
@@ -80,9 +94,13 @@ def _home(
         return "alpha", False
     if varies <= set(geometry.n):
         is_quantised = elements.bits(plan.signature.a) == 8
-        if plan.has("scale_vector") and (is_quantised or not plan.has("alpha_vector")):
+        if plan.has("scale_vector") and (
+            is_quantised or not (plan.has("alpha_vector") and may_be_alpha)
+        ):
             return "scale_b", True
         plan.need("alpha_vector")
+        if not may_be_alpha:
+            raise RefusalError("runtime_alpha")
         return "alpha", True
     if varies <= set(geometry.m) and plan.has("scale_vector"):
         return "scale_a", True

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 
 from mublaslt_passes.matching import elements
 from mublaslt_passes.matching.axes import Axis, leaves, static_size
+from mublaslt_passes.matching.decide.exactness import must_stay
 from mublaslt_passes.matching.decide.geometry import Storage, find_geometry
 from mublaslt_passes.matching.decide.plan import Policy
 from mublaslt_passes.matching.read.chain import Chain
 from mublaslt_passes.matching.read.contraction import Contraction, axes_in
+from mublaslt_passes.matching.read.decisions import Decisions, Reach
 from mublaslt_passes.matching.read.expression import Node
 from mublaslt_passes.matching.read.reader import Reader
 from mublaslt_passes.matching.recognise.formula import ONE, Term
@@ -41,8 +43,11 @@ class Operands:
 class OperandChoices:
     """Reads back from both operands. Do so before following the result, which splits axes too."""
 
-    def __init__(self, reader: Reader, contraction: Contraction, policy: Policy) -> None:
+    def __init__(
+        self, reader: Reader, contraction: Contraction, policy: Policy, decisions: Decisions
+    ) -> None:
         self.reader, self.contraction, self.policy = reader, contraction, policy
+        self.decisions = decisions
         self.groups = (
             self._groups(contraction.a, contraction.b),
             self._groups(contraction.b, contraction.a),
@@ -65,9 +70,26 @@ class OperandChoices:
             if kept <= axes_in(stage.node)
             and (stage.term == ONE or numerics.moves_factors)
             and (numerics.drops_roundings or not stage.is_relaxed)
+            and self._keeps_results(node, stage)
         ]
         grouped = itertools.groupby(usable, lambda s: (s.node.type, s.term, s.conjugated))
         return [list(group) for _, group in grouped]
+
+    def _keeps_results(self, source: Node, stage: Stage) -> bool:
+        """Whether to supply `source` as `stage` changes no integer, comparison or empty sum."""
+        term, op = stage.term, self.contraction.op.op
+        stored = self.reader.bare(source).value if stage.is_relaxed else None
+        if stored is not None and self.decisions.depend_on(stored, Reach.NEAR):
+            return False
+        length = static_size(self.contraction.summed)
+        # Scales are what makes a product of bytes possible, so they move wherever they can.
+        if elements.bits(stage.node.type) == 8 and not term.divides:
+            return length != 0 or not term.factors
+        # An empty sum is 0 even if the factor of its terms is not finite.
+        if term.factors and not length and not self.policy.numerics.assumes_finite:
+            return False
+        result = op.result if len(op.results) else self.contraction.init
+        return not must_stay(term, result, self.decisions)
 
     def ranked(self, chain: Chain) -> Iterator[Operands]:
         """Narrow types first, then few casts, then much absorbed."""

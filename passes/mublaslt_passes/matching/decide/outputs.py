@@ -11,7 +11,8 @@ from mublaslt_passes.matching.axes import Layout, Run, flatten, static_size
 from mublaslt_passes.matching.decide.geometry import Geometry
 from mublaslt_passes.matching.decide.plan import Output, Plan, RefusalError
 from mublaslt_passes.matching.read.chain import Blocker, Chain, Place, Reduction, TensorChain
-from mublaslt_passes.matching.read.expression import Node, only_rounds, uncast
+from mublaslt_passes.matching.read.decisions import Decisions, Reach
+from mublaslt_passes.matching.read.expression import Node, ancestry, only_rounds, uncast
 from mublaslt_passes.matching.recognise.activations import ORDERINGS
 from mublaslt_passes.matching.recognise.formula import Formula
 from mublaslt_passes.traversal import defining_op, users
@@ -35,8 +36,11 @@ def is_sum(reduction: Reduction, of: Node, kept: Run) -> bool:
 class OutputFinder:
     """Adds outputs to `plan`, or refuses it if a value inside it is still needed."""
 
-    def __init__(self, plan: Plan, chain: Chain, geometry: Geometry, formula: Formula) -> None:
+    def __init__(
+        self, plan: Plan, chain: Chain, geometry: Geometry, formula: Formula, decisions: Decisions
+    ) -> None:
         self.plan, self.chain, self.geometry, self.formula = plan, chain, geometry, formula
+        self.decisions = decisions
 
     def find(self, blockers: list[Blocker]) -> None:
         plan = self.plan
@@ -64,6 +68,8 @@ class OutputFinder:
                     if not all(item.user and _tests_sign(item.user, node) for item in own):
                         return blockers
                     plan.stands_in = node
+                elif self._needs_one_rounding(node, own):
+                    return blockers
                 else:
                     need_aux(plan, self.geometry, "aux")
                     plan.aux = node
@@ -72,6 +78,14 @@ class OutputFinder:
                 return [item for item in blockers if item.node is not node]
             node = node.args[0] if only_rounds(node) else None
         return blockers
+
+    def _needs_one_rounding(self, node: Node, blockers: list[Blocker]) -> bool:
+        """Whether a reader decides by a rounded aux, while GELU would see it unrounded."""
+        ops = [blocker.op for blocker in blockers]
+        return node.type != elements.compute_type(node.type) and any(
+            self.decisions.depend_on(place.value, Reach.NEAR_OR_EXTREME, ops)
+            for place in self.chain.places[node]
+        )
 
     def _take_reduction(self, reduction: Reduction) -> bool:
         plan, geometry = self.plan, self.geometry
@@ -88,9 +102,11 @@ class OutputFinder:
             reduction.layout
         )
         keeps_nan = reduction.kind == "max" or plan.policy.numerics.assumes_finite
-        if not (is_whole and starts_low and is_exact and keeps_nan):
+        if not (is_whole and starts_low and keeps_nan):
             return False
-        if not elements.holds("f32", reduction.node.type):
+        # The library takes the maximum in f32, of values that it has not rounded yet.
+        on_the_way = ancestry([reduction.node], stop={uncast(result)})
+        if any(node.type != "f32" for node in on_the_way):
             return False
         output = Output("f32", (), reduction.op.result, reduction.layout)
         return self._take("amax_d", "amax", output)

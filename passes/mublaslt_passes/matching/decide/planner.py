@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.matching import elements
 from mublaslt_passes.matching.axes import Layout, flatten, resolved, static_size
 from mublaslt_passes.matching.decide.addends import AddendPlacer
+from mublaslt_passes.matching.decide.exactness import check_exactness, must_stay
 from mublaslt_passes.matching.decide.factors import place_factors, product_of
 from mublaslt_passes.matching.decide.geometry import Geometry, Storage
 from mublaslt_passes.matching.decide.operands import Operand, Operands
@@ -21,6 +23,7 @@ from mublaslt_passes.matching.read.aliasing import may_overlap
 from mublaslt_passes.matching.read.buffers import BufferChain
 from mublaslt_passes.matching.read.chain import Chain
 from mublaslt_passes.matching.read.contraction import Contraction
+from mublaslt_passes.matching.read.decisions import Decisions
 from mublaslt_passes.matching.read.expression import Node, loads_in
 from mublaslt_passes.matching.recognise.formula import ONE, Formula
 from mublaslt_passes.targets import Signature
@@ -36,6 +39,7 @@ class Planner:
     chain: Chain
     operands: Operands
     policy: Policy
+    decisions: Decisions
 
     def plan(self, end: Node, formula: Formula) -> Plan:
         self._check_numerics(formula)
@@ -54,7 +58,9 @@ class Planner:
                 try:
                     plan = self._start(end, d_type, site)
                     self._fill(plan, site, formula, broadcasts)
-                    OutputFinder(plan, self.chain, site.geometry, formula).find(blockers)
+                    finder = OutputFinder(plan, self.chain, site.geometry, formula, self.decisions)
+                    finder.find(blockers)
+                    check_exactness(plan, formula, self.chain, self.decisions)
                     return plan
                 except RefusalError as refusal:
                     refusals.append(refusal)
@@ -139,7 +145,9 @@ class Planner:
         if formula.addends and formula.adds_integers != elements.is_integer(plan.signature.d):
             raise RefusalError("addend_type", "integers and floats are not added alike")
         place_factors(plan, reader, geometry, site.a.term, site.b.term, formula.alpha)
-        placer = AddendPlacer(plan, reader, geometry, may_broadcast)
+        result = self.chain.place_of(plan.end).value
+        stays = functools.partial(must_stay, result=result, decisions=self.decisions)
+        placer = AddendPlacer(plan, reader, geometry, may_broadcast, stays)
         placer.place(formula.addends, bool(self.chain.reducers(plan.end)))
         if formula.activation:
             plan.activation = self._activation(plan, formula.activation)
@@ -204,9 +212,16 @@ class Planner:
         if op.name != MatmulOp.OPERATION_NAME:
             return False
         matmul = MatmulOp(op)
-        types = map(self.chain.reader.graph.element_type, (matmul.a, matmul.b, matmul.d))
+        signature = Signature(
+            *map(self.chain.reader.graph.element_type, (matmul.a, matmul.b, matmul.d))
+        )
+        # The mask is taken before D is rounded, so it is set where a small value becomes 0.
+        # In bf16, only subnormal numbers do.
+        keeps_signs = signature.d in ("f32", "f64") or (
+            signature.d == "bf16" and self.policy.numerics.drops_roundings
+        )
         is_relu = matmul.epilogue.activation == "relu" and matmul.scale_d is None
-        has_aux = self.policy.capabilities.has("aux", Signature(*types))
+        has_aux = self.policy.capabilities.has("aux", signature) and keeps_signs
         return (
             is_relu and has_aux and not matmul.permute_d and len(op.results) == 1 + bool(matmul.aux)
         )

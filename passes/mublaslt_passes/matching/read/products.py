@@ -24,6 +24,7 @@ _MATMUL = re.compile(
 )
 _MOVES_DATA = re.compile(r"load|store|constant|elementwise|init|extract|insert|descriptor")
 _MULTIPLICATIONS = ("arith.mulf", "arith.muli", "complex.mul", "math.fma")
+_ADDITIONS = ("arith.addf", "arith.addi", "arith.subf", "arith.subi", "complex.add", "math.fma")
 _UNKNOWN: Shape = (None,) * 4
 
 
@@ -58,11 +59,13 @@ def _maps(attribute: ir.Attribute) -> list[ir.AffineMap]:
 
 
 def _generic(op: ir.Operation) -> Product | None:
-    """A reduction that multiplies two arrays, and uses an element of one for several results."""
+    """A sum of products of two arrays, which uses an element of one for several results."""
     if "reduction" not in str(op.attributes["iterator_types"]):
         return None
     maps, block = _maps(op.attributes["indexing_maps"]), op.regions[0].blocks[0]
     inputs = ir.DenseI32ArrayAttr(op.attributes["operandSegmentSizes"])[0]
+    if not any(inner.operation.name in _ADDITIONS for inner in block.operations):
+        return None
     kept = set(loops_in(maps[-1]))
     varies: dict[ir.Value, set[int]] = {
         block.arguments[number]: set(loops_in(maps[number])) for number in range(inputs)

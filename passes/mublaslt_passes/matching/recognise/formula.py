@@ -18,9 +18,21 @@ class Term(NamedTuple):
 
     coefficient: complex = 1.0
     factors: tuple[Node, ...] = ()
+    divides: bool = False
+    """Whether a rounded reciprocal in it stands for a division."""
 
     def times(self, other: Term) -> Term:
-        return Term(self.coefficient * other.coefficient, self.factors + other.factors)
+        return Term(
+            self.coefficient * other.coefficient,
+            self.factors + other.factors,
+            self.divides or other.divides,
+        )
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether a product with it needs no rounding, so that its place makes no difference."""
+        is_power = not self.coefficient.imag and abs(math.frexp(self.coefficient.real)[0]) == 0.5
+        return is_power and not (self.factors or self.divides)
 
 
 ONE = Term()
@@ -63,9 +75,9 @@ def term_of(node: Node) -> Term:
 
 def inverse_of(graph: Graph, node: Node) -> Term | None:
     if node.kind == "constant":
-        return Term(1 / node.constant) if node.constant else None
+        return Term(1 / node.constant, (), not is_power_of_two(node)) if node.constant else None
     wide = graph.cast(node, elements.compute_type(node.type))
-    return term_of(graph.combine("div", graph.constant(1.0, wide.type), wide))
+    return Term(1.0, (graph.combine("div", graph.constant(1.0, wide.type), wide),), divides=True)
 
 
 def is_power_of_two(node: Node) -> bool:

@@ -12,6 +12,7 @@ from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import CompileError
 from mublaslt_dialect.remarks import emit_remark
 from mublaslt_passes.amendments import Amendment
+from mublaslt_passes.lowering.type_limits import check_sizes
 from mublaslt_passes.matching.converter import Converter
 from mublaslt_passes.matching.decide.plan import Policy
 from mublaslt_passes.matching.requirements import Requirement
@@ -46,6 +47,10 @@ class ConvertLinalgToMublaslt(TargetPass[Report], _LeadingOptions):
     )
 
     def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> Report:
+        check_sizes(module)
+        return self._convert(module, capabilities)
+
+    def _convert(self, module: ir.Operation, capabilities: Capabilities) -> Report:
         policy = Policy(capabilities, Numerics.named(self.numerics), self._emulation())
         requirements = Requirement.parse_all(self.require)
         mublaslt_dialect.register(module.context)

@@ -23,11 +23,13 @@ from mublaslt_passes.lowering.functions import (
     mark_arguments,
     program_functions,
 )
+from mublaslt_passes.lowering.global_state import lower_globals
 from mublaslt_passes.lowering.program import lower_program
 from mublaslt_passes.lowering.rearrangements import expand_rearrangements
 from mublaslt_passes.lowering.shape_guards import guard_shapes
 from mublaslt_passes.lowering.signature import entry_signature
 from mublaslt_passes.lowering.to_llvm import check_all_converted, hide_all_but
+from mublaslt_passes.lowering.type_limits import check_sizes
 from mublaslt_passes.matching.origins import mark_origins
 from mublaslt_passes.module_pass import option
 from mublaslt_passes.report import Report
@@ -52,6 +54,7 @@ class Pipeline(ConvertLinalgToMublaslt):
 
     def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> Report:
         with module.context, module.location:
+            check_sizes(module)
             verify(module, "the source is invalid")
             entries = self._entries(module)
             for function in entries:
@@ -60,10 +63,13 @@ class Pipeline(ConvertLinalgToMublaslt):
             signatures = {symbol_name(function): entry_signature(function) for function in entries}
             mark_origins(module)
             run_passes(module, "inline{default-pipeline=}", "symbol-dce")
+            lower_globals(module)
             expand_rearrangements(module)
             guard_shapes(module)
             ExpandStructured().run(module)
-            report = super()._run_for(module, capabilities)
+            report = self._convert(module, capabilities)
+            # The windows of a convolution, for one, are larger than any array of the source.
+            check_sizes(module)
 
             outline = OutlineKernels(target=self.target, numerics=self.numerics)
             outline.run(module)

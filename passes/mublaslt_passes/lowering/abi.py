@@ -9,6 +9,7 @@ from mlir import ir
 
 ABI_VERSION = 1
 MAX_RANK = 12
+MAX_BYTES = 1 << 62
 MODULE_REPLAYABLE = 1
 MODULE_READS_ARGUMENTS_ONLY = 2
 MODULE_SYMBOL = "mublaslt_module"
@@ -160,10 +161,10 @@ def element_bytes(element: ir.Type) -> int:
     if isinstance(element, ir.ComplexType):
         return 2 * element_bytes(element.element_type)
     if isinstance(element, ir.VectorType):
-        count = 1
-        for size in element.shape:
-            count *= size
-        return 1 << (count * element_bytes(element.element_type) - 1).bit_length()
+        # Only the last axis is a vector there, which is padded. The others are arrays.
+        *rows, length = element.shape or [1]
+        row_bytes = 1 << (length * element_bytes(element.element_type) - 1).bit_length()
+        return int(math.prod(rows) * row_bytes)
     if isinstance(element, ir.IntegerType | ir.FloatType):
         return 1 << ((int(element.width) + 7) // 8 - 1).bit_length()
     return 8

@@ -214,7 +214,11 @@ def copy(body: Body, source: View, target: View) -> None:
 
 def checked_bytes(body: Body, element: ir.Type, sizes: Sequence[Number]) -> str:
     """The bytes of a packed array. Fails the call if a size is negative or they overflow."""
-    total = body.constant(abi.element_bytes(element))
+    return checked_product(body, [abi.element_bytes(element), *sizes])
+
+
+def checked_product(body: Body, sizes: Sequence[Number]) -> str:
+    total = body.constant(1)
     bad = body.constant(0)
     for size in map(body.i64, sizes):
         halves = body.value(f"arith.mului_extended {total}, {size} : i64", 2)

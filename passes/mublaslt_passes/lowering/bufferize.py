@@ -8,6 +8,7 @@ from mublaslt_dialect.errors import CompileError
 from mublaslt_passes import index_math as im
 from mublaslt_passes.lowering.functions import function_type, mark_arguments, program_functions
 from mublaslt_passes.lowering.shape_guards import reshape_sizes
+from mublaslt_passes.matching.read.structured import read_structured
 from mublaslt_passes.traversal import describe_location, run_passes, walk
 
 _ONE_SHOT = (
@@ -30,6 +31,8 @@ def bufferize(module: ir.Operation) -> None:
     )
     for op in walk(module, {"tensor.collapse_shape"}):
         _replace_if_empty(op)
+    for op in walk(module, {"linalg.map", "linalg.generic"}):
+        _copy_needed_destinations(op)
     for op in walk(module, {"tensor.empty"}):
         _give_each_user_its_own(op)
     for function in program_functions(module):
@@ -65,6 +68,31 @@ def _replace_if_empty(collapse: ir.Operation) -> None:
         sizes = im.collapsed_dynamic_sizes(collapse)
         collapse.result.replace_all_uses_with(im.build("tensor.empty", result, *sizes))
     collapse.erase()
+
+
+def _copy_needed_destinations(op: ir.Operation) -> None:
+    """Upstream keeps the contents of `outs` only for a generic whose body reads them.
+
+    A map's body can read them too, and an element that no iteration writes stays as it was.
+    """
+    structured = read_structured(op) if len(op.results) else None
+    if structured is None:
+        return
+    for number in range(structured.input_count, len(structured.operands)):
+        destination = structured.operands[number]
+        if structured.reads(number):
+            is_lost = op.name == "linalg.map"
+        else:
+            is_lost = not structured.sweeps_all(structured.indices[number])
+        if is_lost:
+            segments = ir.DenseI32ArrayAttr.get([0, 1, 0])
+            with ir.InsertionPoint(op), op.location:
+                op.operands[number] = im.build(
+                    "bufferization.alloc_tensor",
+                    destination.type,
+                    destination,
+                    operandSegmentSizes=segments,
+                )
 
 
 def _give_each_user_its_own(empty: ir.Operation) -> None:

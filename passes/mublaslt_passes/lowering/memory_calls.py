@@ -32,8 +32,11 @@ def allocate(body: Body, of_type: ir.MemRefType, sizes: Sequence[arrays.Number])
     span: arrays.Number = 1
     for axis in sorted(range(of_type.rank), key=lambda axis: (strides[axis] == unknown, -axis)):
         strides[axis] = span if strides[axis] == unknown else strides[axis]
-        reach = body.i64(arrays.multiply(body, strides[axis], sizes[axis]))
-        span = body.value(f"arith.addi {body.i64(span)}, {reach} : i64")
+        reach = arrays.checked_product(body, [strides[axis], sizes[axis]])
+        # Two numbers below 2^63 cannot wrap past the sign, which is checked.
+        span = arrays.checked_product(
+            body, [body.value(f"arith.addi {body.i64(span)}, {reach} : i64")]
+        )
     data = body.runtime("scratch", body.call, arrays.checked_bytes(body, element, [span]))
     return arrays.View(data, element, sizes, strides)
 

@@ -18,7 +18,6 @@ from mublaslt_passes.lowering.lifetimes import Lifetime, lifetimes
 from mublaslt_passes.lowering.overwrites import successors
 from mublaslt_passes.traversal import describe_location, run_passes, walk
 
-_MAX_BYTES = 1 << 62
 _TRACK_OWNERS = (
     "ownership-based-buffer-deallocation",
     "canonicalize",
@@ -77,12 +76,7 @@ def _is_static(buffer: Lifetime) -> bool:
 
 
 def _aligned_bytes(alloc: ir.Operation) -> int:
-    of_type = alloc.result.type
-    size = abi.static_bytes(of_type)
-    if size > _MAX_BYTES:
-        raise CompileError(
-            f"{describe_location(alloc.location)}: {of_type} is too large to address"
-        )
+    size = abi.static_bytes(alloc.result.type)
     return -(-size // abi.SCRATCH_ALIGNMENT) * abi.SCRATCH_ALIGNMENT
 
 
@@ -107,7 +101,13 @@ def _offsets_of(buffers: list[Lifetime], sizes: list[int]) -> list[int]:
 def _share_one_block(buffers: list[Lifetime]) -> None:
     sizes = [_aligned_bytes(buffer.alloc) for buffer in buffers]
     offsets = _offsets_of(buffers, sizes)
-    total = min(max(offset + size for offset, size in zip(offsets, sizes, strict=True)), _MAX_BYTES)
+    total = max(offset + size for offset, size in zip(offsets, sizes, strict=True))
+    if total > abi.MAX_BYTES:
+        largest = buffers[sizes.index(max(sizes))].alloc
+        raise CompileError(
+            f"{describe_location(largest.location)}: {largest.result.type} and the arrays that "
+            "live beside it are too large to address"
+        )
     with ir.InsertionPoint(buffers[0].alloc), buffers[0].alloc.location:
         arena = im.allocate(ir.MemRefType.get([total], ir.IntegerType.get_signless(8)), [])
     _release(arena, max(buffers, key=lambda buffer: buffer.last).last_user)

@@ -29,6 +29,7 @@ from mublaslt_passes.lowering.shape_guards import drop_needless_asserts
 from mublaslt_passes.lowering.signature import Signature
 from mublaslt_passes.lowering.support import UNOPTIMIZED, Support
 from mublaslt_passes.lowering.to_llvm import convert_to_llvm
+from mublaslt_passes.lowering.type_limits import check_elements
 from mublaslt_passes.targets import capabilities
 from mublaslt_passes.traversal import run_passes, symbol_name, walk
 
@@ -38,6 +39,7 @@ def lower_program(
 ) -> None:
     """With `entries_only`, the public functions need not stay callable as they are."""
     on_device = capabilities(target).device_memory
+    check_elements(module)
     for function in program_functions(module):
         prepare_buffers(function)
     release_carried_buffers(module)

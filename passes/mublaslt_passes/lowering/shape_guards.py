@@ -6,7 +6,8 @@ before anything else.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 
 from mlir import ir
 from mlir.dialects import linalg
@@ -14,7 +15,7 @@ from mlir.dialects import linalg
 from mublaslt_passes import index_math as im
 from mublaslt_passes.index_math import Size
 from mublaslt_passes.matching.read.contraction import may_contract
-from mublaslt_passes.traversal import describe_location, run_passes, walk
+from mublaslt_passes.traversal import defining_op, describe_location, run_passes, walk
 
 
 def guard_shapes(module: ir.Operation) -> None:
@@ -58,6 +59,62 @@ def _is_dynamic(op: ir.Operation) -> bool:
     )
 
 
+def _checked_product(sizes: Sequence[Size], where: str) -> Size:
+    """The product of `sizes`. The call fails if it would wrap, or if one is negative."""
+    total: Size = math.prod(size for size in sizes if isinstance(size, int))
+    message = f"{where}: the sizes are negative, or too large for 64 bits"
+    for size in sizes:
+        if not isinstance(size, int):
+            im.require(im.compare("sge", size, 0), message)
+            if isinstance(total, int) and total == 1:
+                total = size
+                continue
+            total, fits = _multiply(total, size)
+            im.require(fits, message)
+    return total
+
+
+def _multiply(left: Size, right: Size) -> tuple[ir.Value, ir.Value]:
+    """The signed product, and whether it fits in 64 bits."""
+    # Upstream's patterns for this op assert on indices.
+    word = ir.IntegerType.get_signless(64)
+    operands = [im.build("arith.index_cast", word, im.as_value(size)) for size in (left, right)]
+    low, high = ir.Operation.create("arith.mulsi_extended", [word, word], operands).results
+    sign = im.build("arith.shrsi", word, low, im.constant(63, word))
+    return im.as_value(im.product([left, right])), im.compare("eq", high, sign)
+
+
+def _new_tensor(op: ir.Operation, where: str) -> None:
+    """A kernel may compute its elements without ever allocating them."""
+    result = op.result.type
+    dynamic = list(op.operands)[op.name == "tensor.splat" :]
+    if isinstance(result, ir.RankedTensorType) and not all(map(_is_a_size, dynamic)):
+        _checked_product(im.mixed_sizes(ir.DenseI64ArrayAttr.get(result.shape), dynamic), where)
+
+
+def _is_a_size(value: ir.Value) -> bool:
+    op = defining_op(value)
+    return op is not None and op.name in ("tensor.dim", "memref.dim")
+
+
+def _collapse(op: ir.Operation, where: str) -> None:
+    sizes = im.sizes_of(op.operands[0])
+    for group in im.reassociation(op):
+        if len(group) > 1:
+            _checked_product([sizes[axis] for axis in group], where)
+
+
+def _pad(op: ir.Operation, where: str) -> None:
+    dynamic = iter(list(op.operands)[1:])
+    lows, highs = (im.mixed_sizes(op.attributes[f"static_{x}"], dynamic) for x in ("low", "high"))
+    for axis, (low, high) in enumerate(zip(lows, highs, strict=True)):
+        for amount in (low, high):
+            if not isinstance(amount, int):
+                # Within these bounds, the sum with a size cannot wrap to a positive number.
+                is_small = im.compare("ult", im.add(amount, 1 << 61), 1 << 62)
+                im.require(is_small, f"{where}: the padding of axis {axis} is too large")
+
+
 def _cast(op: ir.Operation, where: str) -> None:
     source, result = op.operands[0], ir.ShapedType(op.result.type)
     if not result.has_rank:
@@ -77,7 +134,8 @@ def _expand(op: ir.Operation, where: str) -> None:
     sizes = im.mixed_sizes(op.attributes["static_output_shape"], dynamic)
     for axis, group in enumerate(im.reassociation(op)):
         message = f"{where}: the new sizes do not multiply to the size of axis {axis}"
-        im.require_equal(im.size_of(source, axis), im.product([sizes[i] for i in group]), message)
+        total = _checked_product([sizes[i] for i in group], where)
+        im.require_equal(im.size_of(source, axis), total, message)
 
 
 def reshape_sizes(op: ir.Operation) -> list[ir.Value]:
@@ -106,7 +164,7 @@ def _reshape(op: ir.Operation, where: str) -> None:
             fixed = result.shape[axis]
             im.require_equal(size, fixed, f"{where}: axis {axis} must have size {fixed}")
     message = f"{where}: the new shape holds another number of elements"
-    im.require_equal(im.product(im.sizes_of(source)), im.product(sizes), message)
+    im.require_equal(im.product(im.sizes_of(source)), _checked_product(sizes, where), message)
 
 
 def _slice(op: ir.Operation, where: str) -> None:
@@ -119,8 +177,11 @@ def _slice(op: ir.Operation, where: str) -> None:
     )
     for axis, (offset, size, stride) in enumerate(zip(offsets, sizes, strides, strict=True)):
         limit = im.size_of(whole, axis)
-        last = im.add(offset, im.product([im.add(size, -1), stride]))
+        steps = im.add(size, -1)
+        last = im.add(offset, im.product([steps, stride]))
         inside = im.both(im.compare("ult", offset, limit), im.compare("ult", last, limit))
+        if not isinstance(stride, int) or (stride != 1 and not isinstance(steps, int)):
+            inside = im.both(inside, _multiply(steps, stride)[1])
         fits = im.either(im.compare("eq", size, 0), im.both(im.compare("sgt", size, 0), inside))
         im.require(fits, f"{where}: the slice is out of range on axis {axis}")
     if inserts:
@@ -173,6 +234,11 @@ def _require_window(window: ir.AffineMap, loops: list[Size], size: Size, message
 
 
 _GUARDS: dict[str, Callable[[ir.Operation, str], None]] = {
+    "tensor.empty": _new_tensor,
+    "tensor.splat": _new_tensor,
+    "tensor.generate": _new_tensor,
+    "tensor.collapse_shape": _collapse,
+    "tensor.pad": _pad,
     "tensor.cast": _cast,
     "memref.cast": _cast,
     "tensor.expand_shape": _expand,

@@ -1,0 +1,127 @@
+"""Globals keep their values from call to call, and `outs` keeps its own."""
+
+import numpy as np
+import pytest
+
+import mublaslt_mlir as ml
+
+T, M = "tensor<2x2xf32>", "memref<2x2xf32>"
+ONES = np.ones((2, 2), np.float32)
+
+
+def calls(function, count, *arguments):
+    return [[float(np.max(x)) for x in function(*arguments)] for _ in range(count)]
+
+
+def test_a_global_is_read_and_written_in_program_order(target):
+    function = ml.compile(
+        f"""
+    ml_program.global private mutable @sum(dense<0.0> : {T}) : {T}
+    ml_program.global private mutable @previous(dense<7.0> : {T}) : {T}
+    ml_program.global private mutable @count(5 : i32) : i32
+    ml_program.global private @weights(dense<2.0> : {T}) : {T}
+    func.func @main(%a: {T}) -> ({T}, {T}, {T}, {T}, {T}, i32) {{
+      %w = ml_program.global_load_const @weights : {T}
+      %old = ml_program.global_load @sum : {T}
+      %older = ml_program.global_load @previous : {T}
+      %new = linalg.matmul ins(%a, %w : {T}, {T}) outs(%old : {T}) -> {T}
+      ml_program.global_store @sum = %new : {T}
+      ml_program.global_store @previous = %old : {T}
+      %again = ml_program.global_load @sum : {T}
+      %more = linalg.matmul ins(%a, %a : {T}, {T}) outs(%again : {T}) -> {T}
+      %onto = linalg.matmul ins(%a, %new : {T}, {T}) outs(%w : {T}) -> {T}
+      %one = arith.constant 1 : i32
+      %n = ml_program.global_load @count : i32
+      %next = arith.addi %n, %one : i32
+      ml_program.global_store @count = %next : i32
+      return %older, %old, %new, %more, %onto, %n : {T}, {T}, {T}, {T}, {T}, i32
+    }}""",
+        target,
+    )
+    wanted = [
+        [max(4 * n - 4, 0) if n else 7, 4 * n, 4 * n + 4, 4 * n + 6, 8 * n + 10, 5 + n]
+        for n in range(5)
+    ]
+    assert calls(function, 5, ONES) == wanted
+
+
+def test_a_global_changes_inside_a_loop_and_belongs_to_one_function(target):
+    source = f"""
+    ml_program.global private mutable @sum(dense<0.0> : {T}) : {T}
+    func.func @main(%a: {T}) -> ({T}, {T}) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %last = scf.for %i = %c0 to %c3 step %c1 iter_args(%unused = %a) -> {T} {{
+        %old = ml_program.global_load @sum : {T}
+        %new = arith.addf %old, %a : {T}
+        ml_program.global_store @sum = %new : {T}
+        scf.yield %old : {T}
+      }}
+      %now = ml_program.global_load @sum : {T}
+      return %last, %now : {T}, {T}
+    }}"""
+    for _ in range(2):
+        assert calls(ml.compile(source, target), 3, ONES) == [[2, 3], [5, 6], [8, 9]]
+
+
+@pytest.mark.parametrize("kind", ["", "constant"])
+def test_a_memref_global_accumulates_and_is_returned_as_a_copy(target, kind):
+    function = ml.compile(
+        f"""
+    memref.global "private" {kind} @sum : {M} = dense<1.0>
+    func.func @main(%a: {M}) -> ({M}, {M}) {{
+      %sum = memref.get_global @sum : {M}
+      %old = memref.alloc() : {M}
+      memref.copy %sum, %old : {M} to {M}
+      linalg.matmul ins(%a, %a : {M}, {M}) outs(%sum : {M})
+      return %old, %sum : {M}, {M}
+    }}""",
+        target,
+    )
+    results = [function(ONES) for _ in range(4)]
+    assert [[x.max() for x in pair] for pair in results] == [[1, 3], [3, 5], [5, 7], [7, 9]]
+
+
+@pytest.mark.parametrize(
+    ("value", "of_type", "message"),
+    [
+        (f"#ml_program.extern<{T}>", T, "must have an initial value"),
+        (f"dense<0.0> : {T}", "tensor<?x2xf32>", "static shape"),
+    ],
+)
+def test_a_global_that_has_no_buffer_is_refused(value, of_type, message):
+    with pytest.raises(ml.CompileError, match=f"@g.*{message}"):
+        ml.compile(f"""
+        ml_program.global private mutable @g({value}) : {of_type}
+        func.func @main() -> {of_type} {{
+          %g = ml_program.global_load @g : {of_type}
+          return %g : {of_type}
+        }}""")
+
+
+def test_ops_that_become_plain_loops_keep_what_their_destination_held():
+    v = "tensor<2xf32>"
+    spread = """linalg.generic {{indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> ({0})>],
+        iterator_types = ["parallel"]}} ins(%x : tensor<2xf32>) outs(%start : tensor<2x2xf32>) {{
+      ^bb0(%new: f32, %old: f32):
+        linalg.yield %new : f32
+      }} -> tensor<2x2xf32>"""
+    function = ml.compile(f"""
+    func.func @main(%x: {v}, %start: {T}, %n: index) -> ({T}, {T}, {T}, {T}) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %diagonal = {spread.format("i, i")}
+      %row = {spread.format("1, i")}
+      %fresh = arith.addf %start, %start : {T}
+      %powers = linalg.map ins(%start : {T}) outs(%fresh : {T}) (%base: f32, %old: f32) {{
+        %power = scf.for %i = %c0 to %n step %c1 iter_args(%p = %old) -> f32 {{
+          %next = arith.mulf %p, %base : f32
+          scf.yield %next : f32
+        }}
+        linalg.yield %power : f32
+      }}
+      return %diagonal, %row, %powers, %fresh : {T}, {T}, {T}, {T}
+    }}""")
+    results = function(np.array([1, 2], np.float32), 3 * ONES, 2)
+    assert [x.ravel().tolist() for x in results] == [[1, 3, 3, 2], [3, 3, 1, 2], [54] * 4, [6] * 4]

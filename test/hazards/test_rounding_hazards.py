@@ -24,9 +24,9 @@ def by(name, number):
     return f"%k = arith.constant {number} : T \n %r = arith.{name}f %x, %k : T"
 
 
-@pytest.fixture(params=["host", "musa-sim", pytest.param("cuda", marks=pytest.mark.gpu)])
-def p(request):
-    return Program(request.param)
+@pytest.fixture
+def p(target):
+    return Program(target)
 
 
 def quotients(p):
@@ -179,11 +179,41 @@ def test_relu_passes_no_gradient_where_its_result_rounds_to_zero(p):
     assert y[0, 0] == 0 and gradient.tolist() == [[0, 1], [1, 1]]
 
 
+def test_a_mask_is_that_of_the_rounded_value_if_that_is_compared(p):
+    gate = """
+      %zero = arith.constant 0.0 : T
+      %small = arith.truncf %y : T to f16
+      %wide = arith.extf %small : f16 to f32
+      %c = arith.cmpf ogt, %wide, %zero : T
+      %r = arith.select %c, %x, %zero : T"""
+    p.run(p.map(gate, p.matmul(EYE, EYE), 1e-9 * EYE))
+    assert "drelu" not in p.absorbed
+
+
+def test_an_infinite_factor_of_each_term_keeps_nan():
+    v = "tensor<2xf32>"
+    function = ml.compile(f"""
+    func.func @main(%a: {v}, %b: {v}, %s: f32) -> tensor<f32> {{
+      %zero = arith.constant dense<0.0> : tensor<f32>
+      %r = linalg.generic {{iterator_types = ["reduction"], indexing_maps = [
+          affine_map<(k) -> (k)>, affine_map<(k) -> (k)>, affine_map<(k) -> ()>]}}
+          ins(%a, %b : {v}, {v}) outs(%zero : tensor<f32>) {{
+        ^bb0(%x: f32, %y: f32, %sum: f32):
+          %xy = arith.mulf %x, %y : f32
+          %term = arith.mulf %xy, %s : f32
+          %next = arith.addf %sum, %term : f32
+          linalg.yield %next : f32
+      }} -> tensor<f32>
+      return %r : tensor<f32>
+    }}""")
+    found = [function(floats([1, 0]), floats([1, 1]), np.float32(s)) for s in (3, np.inf, 0)]
+    np.testing.assert_array_equal(found, [3, np.nan, 0])
+    assert function.report[0].absorbed == {"alpha"}
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("length", [0, 2])
 def test_a_moved_factor_never_turns_nan_into_a_number(p, length, dtype):
-    if dtype is np.float64 and p.target == "musa-sim":
-        pytest.skip("it has no f64 product")
     element = "f32" if dtype is np.float32 else "f64"
     a = floats([[1, 0], [1, -2], [np.nan, 1], [np.inf, 1]], dtype)[:, :length]
     b = floats([[1, 1, 0], [1, 2, 1]], dtype)[:length]

@@ -9,6 +9,7 @@ from mlir import ir
 
 from mublaslt_passes.matching import elements
 from mublaslt_passes.matching.axes import flatten
+from mublaslt_passes.matching.decide.factors import nan_if_infinite
 from mublaslt_passes.matching.decide.operands import OperandChoices
 from mublaslt_passes.matching.decide.plan import Plan, Policy, RefusalError
 from mublaslt_passes.matching.decide.planner import Planner
@@ -55,6 +56,8 @@ def decide(reader: Reader, contraction: Contraction, policy: Policy) -> Decision
     alpha = ONE
     for factor in contraction.factors:
         alpha = alpha.times(term_of(factor))
+    if not (elements.is_integer(contraction.type) or policy.numerics.assumes_finite):
+        alpha = nan_if_infinite(reader, alpha)
     addends = () if init.constant == 0 else (term_of(init),)
     start = Formula(alpha, addends, adds_integers=bool(addends) and elements.is_integer(init.type))
     for operands in choices.ranked(chain):

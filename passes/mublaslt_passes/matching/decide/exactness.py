@@ -25,7 +25,8 @@ def check_exactness(plan: Plan, formula: Formula, chain: Chain, decisions: Decis
     if plan.end is chain.root:
         return
     stored = [chain.place_of(node).value for node in (plan.end, plan.aux, plan.stands_in) if node]
-    if any(must_stay(formula.alpha, value, decisions) for value in stored):
+    factors = [formula.alpha, formula.scale_d] if formula.scale_d.divides else [formula.alpha]
+    if any(must_stay(factor, value, decisions) for factor in factors for value in stored):
         raise RefusalError("exact_value", "the library would round the factor's product otherwise")
     floats = {node.type for node in chain.interior(plan.end) if elements.is_float(node.type)}
     skipped = sorted(name for name in floats if not elements.holds(name, plan.end.type))

@@ -37,7 +37,10 @@ def place_factors(
         raise RefusalError(
             "unknown_epilogue", "a factor that is zero, or too large or small to move"
         )
-    a, b = (_nan_if_infinite(plan, reader, term) for term in (a, b))
+    if not plan.policy.numerics.assumes_finite:
+        # The scales of 8-bit data are passed as they are stored, so that such a layer is one call.
+        is_quantised = elements.bits(plan.signature.a) == 8
+        a, b = (x if is_quantised and not x.divides else nan_if_infinite(reader, x) for x in (a, b))
     homes: dict[str, list[Node]] = {"alpha": [], "scale_a": [], "scale_b": []}
     vectors = set()
     for origin, term in (("scale_a", a), ("scale_b", b), ("alpha", after)):
@@ -60,14 +63,8 @@ def place_factors(
         plan.inputs["alpha"] = Input(alpha, (geometry.n,) if "alpha" in vectors else ())
 
 
-def _nan_if_infinite(plan: Plan, reader: Reader, term: Term) -> Term:
-    """An infinite factor of an operand gives NaN for a 0 or for mixed signs, which the sum hides.
-
-    The scales of 8-bit data are passed as they are stored, so that such a layer stays one call.
-    """
-    is_scale = elements.bits(plan.signature.a) == 8 and not term.divides
-    if is_scale or plan.policy.numerics.assumes_finite:
-        return term
+def nan_if_infinite(reader: Reader, term: Term) -> Term:
+    """An infinite factor of each term gives NaN for a 0 or for mixed signs, which the sum hides."""
     combine = reader.graph.combine
     guarded = (combine("add", x, combine("sub", x, x)) for x in term.factors)
     return term._replace(factors=tuple(guarded))

@@ -28,6 +28,7 @@ _STEPS = frozenset(
 _EXTREMES = frozenset(f"arith.{name}f" for name in ("maximum", "minimum", "maxnum", "minnum"))
 # What these give is not exact, whatever they are given.
 _INEXACT = frozenset({"math.exp", "math.tanh", "math.erf", "math.erfc", "linalg.softmax"})
+_TERMINATORS = ("yield", "condition", "return", "parallel_insert_slice", "in_parallel", "reduce")
 _GLOBAL_NAMES = {
     "memref.get_global": "name",
     "ml_program.global_load": "global",
@@ -151,7 +152,7 @@ class Decisions:
             return self._loads_of_global(user)
         found = _written_by(user)
         # A terminator hands its operands to the op around it, or to other blocks.
-        while not len(user.results) and _is_last(user) and user.parent.name != "func.func":
+        while not len(user.results) and _is_terminator(user) and user.parent.name != "func.func":
             user = user.parent
             found += _written_by(user)
         return found + [value for block in user.successors for value in block.arguments]
@@ -211,7 +212,7 @@ class Decisions:
 
 
 def _may_call(call: ir.Operation, name: ir.Attribute) -> bool:
-    return call.name != "func.call" or call.attributes["callee"].value == name.value
+    return bool(call.name != "func.call" or call.attributes["callee"].value == name.value)
 
 
 def _is_number(value: ir.Value) -> bool:
@@ -220,8 +221,8 @@ def _is_number(value: ir.Value) -> bool:
     return str(element) not in ("i1", "index")
 
 
-def _is_last(op: ir.Operation) -> bool:
-    return op.name.endswith(("yield", "condition", "return", "parallel_insert_slice", "parallel"))
+def _is_terminator(op: ir.Operation) -> bool:
+    return bool(op.name.endswith(_TERMINATORS))
 
 
 def _arguments_in(op: ir.Operation) -> list[ir.Value]:

@@ -69,9 +69,19 @@ def find_activation(reader: Reader, node: Node, source: Node) -> Activation | No
             definition = reader.definition(item) if item.kind == "load" else None
             values[item] = values[definition] if definition else _apply(algebra, item, values)
         form = values[node]
-        if isinstance(form, Polynomial):
-            return _backward(algebra, form, x, z, saved) if saved else _forward(algebra, form, x)
+        if isinstance(form, Polynomial) and saved is None:
+            return _forward(algebra, form, x)
+        if isinstance(form, Polynomial) and saved is not None:
+            backward = _backward(algebra, form, x, z, saved)
+            is_masked = backward is not None and backward.name == "drelu"
+            return None if is_masked and not _compares_only(reader, region, saved) else backward
     return None
+
+
+def _compares_only(reader: Reader, region: list[Node], saved: Node) -> bool:
+    """A mask holds the signs of `saved`, which a rounding or a factor may take to 0."""
+    compared = [arg for item in region if item.kind == "compare" for arg in item.args]
+    return all(arg.kind == "constant" or reader.bare(arg) is reader.bare(saved) for arg in compared)
 
 
 def _forward(algebra: Algebra, form: Polynomial, x: Polynomial) -> Activation | None:

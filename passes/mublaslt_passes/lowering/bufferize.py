@@ -31,7 +31,7 @@ def bufferize(module: ir.Operation) -> None:
     )
     for op in walk(module, {"tensor.collapse_shape"}):
         _replace_if_empty(op)
-    for op in walk(module, {"linalg.map", "linalg.generic"}):
+    for op in walk(module, {"linalg.map", "linalg.generic", "linalg.reduce"}):
         _copy_needed_destinations(op)
     for op in walk(module, {"tensor.empty"}):
         _give_each_user_its_own(op)

@@ -5,6 +5,8 @@ Upstream's bufferization takes a store for no read of its value, and lets a load
 
 from __future__ import annotations
 
+import re
+
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
@@ -64,26 +66,48 @@ def _declare(variable: ir.Operation, is_stored: bool) -> ir.MemRefType:
     tensor = ir.RankedTensorType.get([], of_type) if is_scalar else of_type
     if not isinstance(tensor, ir.RankedTensorType) or not tensor.has_static_shape:
         raise CompileError(f"{what} is {of_type}, but must be a number or a tensor of static shape")
-    value = variable.attributes["value"] if "value" in variable.attributes else ir.UnitAttr.get()
-    if not isinstance(value, ir.UnitAttr) and not (
-        isinstance(value, _DATA) and value.type == of_type
-    ):
-        raise CompileError(f"{what} must have an initial value of its own type, {of_type}")
-    if is_scalar and not isinstance(value, ir.UnitAttr):
-        value = ir.DenseElementsAttr.get_splat(tensor, value)
     buffer = ir.MemRefType.get(tensor.shape, tensor.element_type)
-    attributes = {
-        "sym_name": variable.attributes["sym_name"],
-        "sym_visibility": ir.StringAttr.get("private"),
-        "type": ir.TypeAttr.get(buffer),
-        "initial_value": value,
-    }
+    if isinstance(tensor.element_type, ir.ComplexType):
+        declared = _with_complex_value(variable, buffer)
+    else:
+        declared = _with_value(variable, buffer)
+    if declared is None:
+        raise CompileError(f"{what} must have an initial value of its own type, {of_type}")
+    declared.attributes["sym_name"] = variable.attributes["sym_name"]
+    declared.attributes["sym_visibility"] = ir.StringAttr.get("private")
     if not is_stored:
-        attributes["constant"] = ir.UnitAttr.get()
-    with ir.InsertionPoint(variable), variable.location:
-        ir.Operation.create("memref.global", attributes=attributes)
+        declared.attributes["constant"] = ir.UnitAttr.get()
+    ir.InsertionPoint(variable).insert(declared)
     variable.erase()
     return buffer
+
+
+def _with_value(variable: ir.Operation, buffer: ir.MemRefType) -> ir.Operation | None:
+    value = ir.UnitAttr.get()
+    if "value" in variable.attributes:
+        value = variable.attributes["value"]
+        if not isinstance(value, _DATA) or value.type != variable.attributes["type"].value:
+            return None
+        if not isinstance(value.type, ir.ShapedType):
+            value = ir.DenseElementsAttr.get_splat(ir.RankedTensorType.get([], value.type), value)
+    attributes = {"type": ir.TypeAttr.get(buffer), "initial_value": value}
+    return ir.Operation.create(
+        "memref.global", attributes=attributes, loc=variable.location, ip=False
+    ).operation
+
+
+def _with_complex_value(variable: ir.Operation, buffer: ir.MemRefType) -> ir.Operation | None:
+    """By way of text, since the bindings cannot read an array of complex numbers."""
+    data = "uninitialized"
+    if "value" in variable.attributes:
+        of_type = re.escape(str(variable.attributes["type"].value))
+        found = re.search(
+            rf"\((dense<.*>) : {of_type}\)", str(variable.get_asm(use_local_scope=True))
+        )
+        if found is None:
+            return None
+        data = found[1]
+    return ir.Operation.parse(f"memref.global @unnamed : {buffer} = {data}").operation
 
 
 def _load(buffer: ir.Value, of_type: ir.Type, may_change: bool) -> ir.Value:

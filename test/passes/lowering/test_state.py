@@ -100,6 +100,39 @@ def test_a_global_that_has_no_buffer_is_refused(value, of_type, message):
         }}""")
 
 
+def test_a_global_may_be_complex():
+    z = "tensor<2xcomplex<f32>>"
+    function = ml.compile(f"""
+    ml_program.global private mutable @g(dense<[(1.0, 2.0), (3.0, 4.0)]> : {z}) : {z}
+    func.func @main(%new: {z}) -> {z} {{
+      %old = ml_program.global_load @g : {z}
+      ml_program.global_store @g = %new : {z}
+      return %old : {z}
+    }}""")
+    new = np.array([5j, 6], np.complex64)
+    assert [function(new).tolist() for _ in range(2)] == [[1 + 2j, 3 + 4j], [5j, 6]]
+
+
+def test_an_empty_reduction_gives_its_destination_even_if_its_body_ignores_that():
+    v = "tensor<2xf32>"
+    function = ml.compile(f"""
+    func.func @main(%x: tensor<2x?xf32>, %start: {v}, %n: index) -> {v} {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %r = linalg.reduce ins(%x : tensor<2x?xf32>) outs(%start : {v}) dimensions = [1]
+          (%new: f32, %old: f32) {{
+        %last = scf.for %i = %c0 to %n step %c1 iter_args(%p = %new) -> f32 {{
+          %next = arith.mulf %p, %new : f32
+          scf.yield %next : f32
+        }}
+        linalg.yield %last : f32
+      }}
+      return %r : {v}
+    }}""")
+    start = np.array([17, 19], np.float32)
+    assert function(ONES[:, :0], start, 1).tolist() == [17, 19]
+
+
 def test_ops_that_become_plain_loops_keep_what_their_destination_held():
     v = "tensor<2xf32>"
     spread = """linalg.generic {{indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> ({0})>],

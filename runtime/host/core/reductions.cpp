@@ -5,6 +5,7 @@
 #include "core/tasks.h"
 
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 namespace mublaslt::host {
@@ -48,11 +49,13 @@ double sumAlong(const Operand &from, Index batch, Index line, Index start,
   T values[kRun];
   readRun(addressOf(from, batch, line, start), from.type, from.step, count,
           values);
-  double total = 0;
-#pragma omp simd reduction(+ : total) simdlen(16)
-  for (Index i = 0; i < count; ++i)
-    total += values[i];
-  return total;
+  constexpr Index kLanes = 16;
+  std::fill(values + count, values + roundUp(count, kLanes), T{0});
+  double lanes[kLanes] = {};
+  for (Index i = 0; i < count; i += kLanes)
+    for (Index lane = 0; lane < kLanes; ++lane)
+      lanes[lane] += values[i + lane];
+  return std::accumulate(lanes, lanes + kLanes, 0.0);
 }
 
 template <class T>

@@ -55,12 +55,14 @@ add_library(
   core/lock.cpp
   core/prepared.cpp
   core/profile.cpp
+  core/queued_work.cpp
   core/replay.cpp
   core/requirements.cpp
   core/results.cpp
   core/running.cpp
   core/status.cpp
   core/target.cpp
+  core/user_captures.cpp
   matmul/batching.cpp
   matmul/execute.cpp
   matmul/factors.cpp

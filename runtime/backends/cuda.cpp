@@ -1,27 +1,56 @@
 // What is particular to the `cuda` back end.
-#include "backends/vendor.h"
+#include "backends/gpu_device.h"
+#include "support/files.h"
 
 namespace mublasltrt {
 namespace {
 
 std::unique_ptr<Compiler> findCompiler(int major, int minor) {
   constexpr int release = CUDART_VERSION / 1000;
+  const std::vector<std::string> files{concat("libnvrtc.so.", release)};
+  const NvrtcOutput output = chooseNvrtcOutput(
+      10 * major + minor, supportedArchitectures(files, "nvrtc"),
+      environment("CUDA_FORCE_PTX_JIT") == "1");
   return openRunTimeCompiler(
-      {concat("libnvrtc.so.", release)}, "nvrtc", "CUBIN",
-      {concat("--gpu-architecture=sm_", major, minor), "--std=c++17"});
+      files, "nvrtc", output.format,
+      {"--gpu-architecture=" + output.architecture, "--std=c++17"});
+}
+
+void keepWithCapture(Handle handle, void *stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  cudaGraph_t graph = nullptr;
+  CALL_RUNTIME(cudaStreamGetCaptureInfo, asStream(stream), &status, nullptr,
+               &graph);
+  if (status != cudaStreamCaptureStatusActive)
+    fail(MUBLASLTRT_LIBRARY_FAILURE,
+         "an earlier error has invalidated the stream's capture");
+  auto kept = std::make_unique<Handle>(std::move(handle));
+  cudaUserObject_t object = nullptr;
+  CALL_RUNTIME(
+      cudaUserObjectCreate, &object, kept.get(),
+      [](void *done) { delete static_cast<Handle *>(done); }, 1,
+      cudaUserObjectNoDestructorSync);
+  (void)kept.release();
+  const Handle ours(object, [](cudaUserObject_t done) {
+    succeeded(cudaUserObjectRelease(done, 1));
+  });
+  CALL_RUNTIME(cudaGraphRetainUserObject, graph, object, 1, 0);
 }
 
 } // namespace
 
 const Vendor vendor = {"cuBLASLt",
                        {GeluForms::TanhOnly, /*handlePerStream=*/false,
-                        /*workspaceLimit=*/32 << 20},
+                        /*workspaceLimit=*/32 << 20,
+                        /*readsDescriptorsLate=*/false},
                        /*dropsBatchedEpilogues=*/false,
                        /*takesPointerTables=*/true,
                        /*isSlowOnOneRow=*/true,
                        /*isSlowOnF64Epilogues=*/true,
                        "libcuda.so",
                        "cu",
-                       findCompiler};
+                       /*bindsContexts=*/true,
+                       findCompiler,
+                       keepWithCapture};
 
 } // namespace mublasltrt

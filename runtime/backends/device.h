@@ -20,10 +20,9 @@ struct DeviceInfo {
   bool isSlowOnOneRow = false;
   // An f64 product with a bias or a ReLU runs at half the speed of a plain one.
   bool isSlowOnF64Epilogues = false;
+  // The shared memory that one block may declare. 0 if unknown, or on the CPU.
+  int64_t sharedMemoryBytes = 0;
 };
-
-// A handle that frees itself.
-using Handle = std::shared_ptr<void>;
 
 // The parts of a device that the CPU does not have.
 class Gpu {
@@ -48,6 +47,8 @@ public:
   // Has the graph being captured record the event. False if graphs cannot.
   virtual bool recordInGraph(void *event, void *stream) = 0;
   virtual void wait(void *event) = 0;
+  // Waits for the event where the SDK cannot ask about it.
+  virtual bool hasFinished(void *event) = 0;
   virtual double microsecondsBetween(void *first, void *second) = 0;
 
   // A stream that is ordered with no other.
@@ -56,6 +57,9 @@ public:
   virtual uint64_t streamId(void *stream) = 0;
   // Tells captures apart; 0 if the stream is not being captured.
   virtual uint64_t captureId(void *stream) = 0;
+  // The graph being captured keeps the handle, and drops it on any thread. If
+  // the SDK cannot tell when a graph is destroyed, it is never dropped.
+  virtual void keepWithCapture(Handle handle, void *stream) = 0;
   virtual bool beginCapture(void *stream) noexcept = 0;
   // A graph to launch, or null if the capture failed.
   virtual Handle endCapture(void *stream) = 0;
@@ -67,7 +71,7 @@ protected:
 
 using RangeFunction = void (*)(void *context, int64_t begin, int64_t end);
 
-// Lasts as long as the process.
+// Lasts as long as the process. Making one opens no context on a GPU.
 class Device {
 public:
   virtual ~Device() = default;

@@ -5,10 +5,14 @@
 #include "mublasltrt.h"
 
 #include <array>
+#include <memory>
 #include <string>
 #include <vector>
 
 namespace mublasltrt {
+
+// A handle that frees itself.
+using Handle = std::shared_ptr<void>;
 
 // Short names for MUBLASLTRT_OPERAND_*.
 namespace role {
@@ -83,6 +87,8 @@ struct GemmArguments {
   void *workspace = nullptr;
   int64_t workspaceBytes = 0;
   void *stream = nullptr;
+  // Receives what must stay alive until the queued work has finished.
+  std::vector<Handle> *inUse = nullptr;
 };
 
 // Any number of threads may run it at once.
@@ -90,8 +96,9 @@ class Gemm {
 public:
   virtual ~Gemm() = default;
 
-  // Returns the library's status, which is 0 on success. The candidate after
-  // the last stands for no algorithm, which lets the library choose.
+  // Returns 0, or the status with which the library refused. Throws if it ran
+  // out of memory or the execution failed. The candidate after the last stands
+  // for no algorithm, which lets the library choose.
   virtual int run(int candidate, const GemmArguments &arguments) = 0;
 
   // Names the function that returned a status of `run`, and the status.

@@ -4,6 +4,23 @@
 #include <algorithm>
 
 namespace mublasltrt {
+namespace {
+
+// In place of a device's index, for a thread that was bound to no context.
+constexpr int unbound = -1;
+
+int sharedMemoryOf([[maybe_unused]] int index) {
+  int bytes = 0;
+#if !defined(LACKS_musaDeviceGetAttribute) &&                                  \
+    !defined(LACKS_musaDevAttrMaxSharedMemoryPerBlock)
+  if (!succeeded(musaDeviceGetAttribute(
+          &bytes, musaDevAttrMaxSharedMemoryPerBlock, index)))
+    return 0;
+#endif
+  return bytes;
+}
+
+} // namespace
 
 bool succeeded(musaError_t error) noexcept {
   if (error == musaSuccess)
@@ -27,13 +44,12 @@ GpuDevice::GpuDevice(int index) : index(index) {
   if (index < 0 || index >= count)
     fail(MUBLASLTRT_UNAVAILABLE, "there is no device ", index,
          "; the machine has ", count);
-  const OutsideCapture outside;
-  const ActiveDevice active(*this);
   musaDeviceProp properties = {};
   CALL_RUNTIME(musaGetDeviceProperties, &properties, index);
   major = properties.major;
   minor = properties.minor;
-  library.emplace(vendor.habits);
+  if (vendor.bindsContexts)
+    contexts.emplace(vendor.driverFile, vendor.driverPrefix);
   info = {properties.name,
           vendor.libraryName,
           Library::version(),
@@ -41,11 +57,17 @@ GpuDevice::GpuDevice(int index) : index(index) {
           vendor.dropsBatchedEpilogues,
           vendor.takesPointerTables && Library::takesPointerTables(),
           vendor.isSlowOnOneRow,
-          vendor.isSlowOnF64Epilogues};
+          vendor.isSlowOnF64Epilogues,
+          sharedMemoryOf(index)};
   gpu = this;
 }
 
 int GpuDevice::activate() {
+  // Such a thread reports device 0, and going back to that would open it.
+  if (contexts && !contexts->isBound()) {
+    CALL_RUNTIME(musaSetDevice, index);
+    return unbound;
+  }
   // A new thread has a device but no context, which kernel launches need.
   thread_local bool hasContext = false;
   int previous = 0;
@@ -57,7 +79,9 @@ int GpuDevice::activate() {
 }
 
 void GpuDevice::restore(int previous) noexcept {
-  if (previous != index)
+  if (previous == unbound)
+    contexts->unbind();
+  else if (previous != index)
     succeeded(musaSetDevice(previous));
 }
 
@@ -123,11 +147,16 @@ bool GpuDevice::isHostMemory([[maybe_unused]] const void *data) {
 
 std::unique_ptr<Gemm> GpuDevice::makeGemm(const GemmSpec &spec) {
   const OutsideCapture outside;
-  return makeLibraryGemm(*library, spec);
+  return makeLibraryGemm(openLibrary(), spec);
+}
+
+Library &GpuDevice::openLibrary() {
+  const std::lock_guard lock(openingMutex);
+  return library ? *library : library.emplace(vendor.habits);
 }
 
 void GpuDevice::openKernelTools() {
-  const std::lock_guard lock(kernelToolsMutex);
+  const std::lock_guard lock(openingMutex);
   if (!compiler)
     compiler = vendor.findCompiler(major, minor);
   if (!loader)

@@ -76,23 +76,29 @@ public:
   void record(void *event, void *stream) override;
   bool recordInGraph(void *event, void *stream) override;
   void wait(void *event) override;
+  bool hasFinished(void *event) override;
   double microsecondsBetween(void *first, void *second) override;
   Handle createStream() override;
   uint64_t streamId(void *stream) override;
   uint64_t captureId(void *stream) override;
+  void keepWithCapture(Handle handle, void *stream) override;
   bool beginCapture(void *stream) noexcept override;
   Handle endCapture(void *stream) override;
   void launchGraph(void *graph, void *stream) override;
 
 private:
+  Library &openLibrary();
   void openKernelTools();
 
   const int index;
   int major = 0, minor = 0;
+  std::optional<ThreadContexts> contexts;
+  std::mutex openingMutex; // Guards the making of those below.
   std::optional<Library> library;
-  std::mutex kernelToolsMutex;
   std::unique_ptr<Compiler> compiler;
   std::optional<KernelLoader> loader;
+  std::mutex keptMutex;
+  std::vector<Handle> keptForEver;
 };
 
 } // namespace mublasltrt

@@ -45,6 +45,15 @@ void GpuDevice::wait(void *event) {
   CALL_RUNTIME(musaEventSynchronize, asEvent(event));
 }
 
+bool GpuDevice::hasFinished(void *event) {
+  const OutsideCapture outside;
+#ifdef LACKS_musaEventQuery
+  return succeeded(musaEventSynchronize(asEvent(event)));
+#else
+  return succeeded(musaEventQuery(asEvent(event)));
+#endif
+}
+
 double GpuDevice::microsecondsBetween(void *first, void *second) {
   float milliseconds = 0;
   CALL_RUNTIME(musaEventElapsedTime, &milliseconds, asEvent(first),
@@ -103,6 +112,13 @@ uint64_t GpuDevice::captureId([[maybe_unused]] void *stream) {
 #endif
   return status == musaStreamCaptureStatusNone ? 0 : id + 1;
 #endif
+}
+
+void GpuDevice::keepWithCapture(Handle handle, void *stream) {
+  if (vendor.keepWithCapture)
+    return vendor.keepWithCapture(std::move(handle), stream);
+  const std::lock_guard lock(keptMutex);
+  keptForEver.push_back(std::move(handle));
 }
 
 #if defined(LACKS_musaStreamBeginCapture) ||                                   \

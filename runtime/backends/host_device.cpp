@@ -26,7 +26,8 @@ class HostDevice : public Device {
 public:
   explicit HostDevice(bool simulated)
       : library({simulated ? GeluForms::Unknown : GeluForms::Both,
-                 /*handlePerStream=*/false, /*workspaceLimit=*/64 << 20}) {
+                 /*handlePerStream=*/false, /*workspaceLimit=*/64 << 20,
+                 /*readsDescriptorsLate=*/false}) {
     if (simulated)
       CALL_LIBRARY(mublasLtExtSimulateDevice, library.handleFor(nullptr));
     info.name = simulated ? "simulated M1000" : processorName();

@@ -137,6 +137,49 @@ openRunTimeCompiler(const std::vector<std::string> &files,
                                            format, std::move(options));
 }
 
+std::vector<int> supportedArchitectures(const std::vector<std::string> &files,
+                                        const std::string &prefix) {
+  const SharedLibrary library(files, prefix);
+  int (*getCount)(int *), (*getList)(int *);
+  library.required(getCount, "GetNumSupportedArchs");
+  library.required(getList, "GetSupportedArchs");
+  int count = 0;
+  int result = getCount(&count);
+  std::vector<int> architectures(count);
+  if (result != 0 || (result = getList(architectures.data())) != 0)
+    fail(MUBLASLTRT_LIBRARY_FAILURE, prefix,
+         "'s query of its architectures returned ", result);
+  return architectures;
+}
+
+NvrtcOutput chooseNvrtcOutput(int device, const std::vector<int> &supported,
+                              bool forcePtx) {
+  int nearest = 0;
+  for (const int architecture : supported)
+    if (architecture <= device && architecture > nearest)
+      nearest = architecture;
+  if (nearest == 0)
+    fail(MUBLASLTRT_UNAVAILABLE, "the GPU is sm_", device,
+         ", which is older than any that this NVRTC compiles for");
+  if (nearest == device && !forcePtx)
+    return {"CUBIN", concat("sm_", device)};
+  return {"PTX", concat("compute_", nearest)};
+}
+
+ThreadContexts::ThreadContexts(const std::string &file, const char *prefix) {
+  const SharedLibrary library({file + ".1", file}, prefix);
+  library.required(getCurrent, "CtxGetCurrent");
+  library.required(setCurrent, "CtxSetCurrent");
+}
+
+bool ThreadContexts::isBound() const noexcept {
+  void *context = nullptr;
+  return getCurrent(&context) == 0 && context;
+}
+
+// It fails only once the driver has shut down, which unbinds every thread.
+void ThreadContexts::unbind() const noexcept { setCurrent(nullptr); }
+
 KernelLoader::KernelLoader(const std::string &file, const char *prefix)
     : prefix(prefix) {
   const SharedLibrary library({file + ".1", file}, prefix);

@@ -21,6 +21,32 @@ openRunTimeCompiler(const std::vector<std::string> &files,
                     const std::string &prefix, const std::string &format,
                     std::vector<std::string> options);
 
+// Those that NVRTC compiles for, as 90 for sm_90.
+std::vector<int> supportedArchitectures(const std::vector<std::string> &files,
+                                        const std::string &prefix);
+
+struct NvrtcOutput {
+  std::string format, architecture;
+};
+
+// Machine code if NVRTC knows the device. Else PTX for the nearest older
+// architecture, which the driver compiles.
+NvrtcOutput chooseNvrtcOutput(int device, const std::vector<int> &supported,
+                              bool forcePtx);
+
+// The driver's record of which context a thread is bound to.
+class ThreadContexts {
+public:
+  ThreadContexts(const std::string &file, const char *prefix);
+
+  bool isBound() const noexcept;
+  void unbind() const noexcept;
+
+private:
+  int (*getCurrent)(void **);
+  int (*setCurrent)(void *);
+};
+
 // The module functions of the vendor's driver.
 class KernelLoader {
 public:

@@ -117,13 +117,16 @@ std::unique_ptr<Compiler> findCompiler(int major, int minor) {
 
 const Vendor vendor = {"muBLASLt",
                        {GeluForms::Unknown, /*handlePerStream=*/true,
-                        /*workspaceLimit=*/32 << 20},
+                        /*workspaceLimit=*/32 << 20,
+                        /*readsDescriptorsLate=*/true},
                        /*dropsBatchedEpilogues=*/true,
                        /*takesPointerTables=*/false,
                        /*isSlowOnOneRow=*/false,
                        /*isSlowOnF64Epilogues=*/false,
                        "libmusa.so",
                        "mu",
-                       findCompiler};
+                       /*bindsContexts=*/false,
+                       findCompiler,
+                       /*keepWithCapture=*/nullptr};
 
 } // namespace mublasltrt

@@ -14,8 +14,12 @@ struct Vendor {
   bool dropsBatchedEpilogues, takesPointerTables, isSlowOnOneRow,
       isSlowOnF64Epilogues;
   const char *driverFile, *driverPrefix;
+  // Setting a device opens a context on it, and binds that to the thread.
+  bool bindsContexts;
   // Fails with MUBLASLTRT_UNAVAILABLE if there is none.
   std::unique_ptr<Compiler> (*findCompiler)(int major, int minor);
+  // As in Gpu. Null if the SDK is not known to have the means.
+  void (*keepWithCapture)(Handle handle, void *stream);
 };
 
 // Each GPU back end defines it.

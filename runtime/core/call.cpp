@@ -18,7 +18,7 @@ public:
     Gpu *gpu = instance.target.device.gpu;
     const uint64_t captureId = gpu ? gpu->captureId(stream) : 0;
     if (captureId)
-      takeForCapture(captureId, addressOf(stream));
+      call = &instance.target.userCaptures.callFor(instance, captureId, stream);
     else
       take(gpu ? gpu->streamId(stream) : 0);
     call->mode = captureId ? CallMode::UserCapture : CallMode::Normal;
@@ -57,6 +57,7 @@ public:
 
 private:
   void take(uint64_t streamId) {
+    instance.target.userCaptures.dropDestroyed();
     std::unique_ptr<Arena> arena;
     {
       const auto lock = lockState();
@@ -69,20 +70,6 @@ private:
       arena = std::make_unique<Arena>(instance.target.device, streamId);
     call = owned.get();
     call->arena = std::move(arena);
-  }
-
-  // Calls captured in a row on one stream share an arena, and nothing else may.
-  void takeForCapture(uint64_t captureId, uint64_t streamId) {
-    const auto lock = lockState();
-    for (const auto &captured : instance.capturedCalls)
-      if (captured->captureId == captureId && captured->streamId == streamId)
-        call = captured.get();
-    if (call)
-      return;
-    auto made = std::make_unique<mublasltrt_call>(instance, streamId);
-    made->captureId = captureId;
-    made->arena = std::make_unique<Arena>(instance.target.device, streamId);
-    call = instance.capturedCalls.emplace_back(std::move(made)).get();
   }
 
   mublasltrt_instance &instance;
@@ -105,6 +92,14 @@ void run(mublasltrt_call &call, mublasltrt_entry entry, const Array *arguments,
 }
 
 void finish(mublasltrt_call &call) {
+  // Even after a failure, since the work before it is queued.
+  if (Failure keeping;
+      !call.inUse.empty() && call.mode != CallMode::UserCapture &&
+      keeping.attempt([&] {
+        call.target.queuedWork.keep(*call.gpu, call.inUse, call.stream);
+      }) &&
+      call.failure.status == MUBLASLTRT_OK)
+    call.failure = std::move(keeping);
   // Even after a failure, so that no verdict is left for the next call. A
   // failed check is the likely cause of whatever failed after it.
   if (Failure checks; call.gpu && checks.attempt([&] {

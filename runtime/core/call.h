@@ -87,9 +87,10 @@ struct mublasltrt_call : mublasltrt::CallHeader {
   bool waited = false, profiling = false;
   bool prepares = false; // It fills a buffer that later calls will reuse.
   std::set<void *> directAllocations;
+  // What the work that it has queued or captured will read.
+  std::vector<mublasltrt::Handle> inUse;
 
   // Kept between executions.
-  uint64_t captureId = 0;
   std::vector<std::shared_ptr<const mublasltrt::Plan>> lastPlans; // By site.
   std::vector<int64_t> layoutKey;
   mublasltrt::Recipe recipe;

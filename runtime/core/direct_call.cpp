@@ -61,6 +61,10 @@ CallHeader *beginDirect(const mublasltrt_module *module,
 }
 
 void endDirect(DirectCall &call) noexcept {
+  // A call that has failed does not wait for the work that it queued.
+  if (!call.inUse.empty())
+    guarded(
+        [&] { call.target.queuedWork.keep(*call.gpu, call.inUse, nullptr); });
   call.failure.attempt([&] {
     if (call.gpu)
       call.checks.collect(*call.gpu, call.instance.kernels);

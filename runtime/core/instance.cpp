@@ -7,6 +7,7 @@
 #include "support/files.h"
 
 #include <cstring>
+#include <utility>
 
 using namespace mublasltrt;
 
@@ -61,7 +62,13 @@ mublasltrt_instance::mublasltrt_instance(const mublasltrt_module &module,
   ++target.instances;
 }
 
-mublasltrt_instance::~mublasltrt_instance() {
+mublasltrt_instance::~mublasltrt_instance() { close(); }
+
+void mublasltrt_instance::close() noexcept {
+  if (std::exchange(closed, true))
+    return;
+  while (idleCalls.takeAny())
+    ;
   for (const Site &site : sites)
     if (const int64_t token = site.attributes[MUBLASLTRT_ATTR_FROZEN_B])
       PlanCache::get().forgetFrozen(token);
@@ -121,18 +128,28 @@ mublasltrt_status mublasltrt_instance_create(const mublasltrt_module *module,
             ", but this runtime has version ", MUBLASLTRT_ABI_VERSION);
     require(module->describe, "the module has no describe function");
     ActiveDevice active(openTarget(module->target, device).device);
-    auto made = std::make_unique<mublasltrt_instance>(*module, device);
+    auto made = std::make_shared<mublasltrt_instance>(*module, device);
     made->describe();
-    *instance = made.release();
+    made->self = made;
+    *instance = made.get();
   });
 }
 
 void mublasltrt_instance_destroy(mublasltrt_instance *instance) {
   if (instance)
     guarded([&] {
-      ActiveDevice active(instance->target.device);
-      delete instance;
+      Target &target = instance->target;
+      ActiveDevice active(target.device);
+      const auto share = std::move(instance->self);
+      instance->close();
+      target.userCaptures.dropDestroyed();
+      if (Gpu *gpu = target.device.gpu)
+        target.queuedWork.dropFinished(*gpu);
     });
+}
+
+int32_t mublasltrt_instance_is_captured(mublasltrt_instance *instance) {
+  return instance && instance->target.userCaptures.needs(*instance);
 }
 
 void mublasltrt_matmul_create(mublasltrt_instance *instance, int32_t site,

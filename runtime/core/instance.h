@@ -31,6 +31,12 @@ struct mublasltrt_instance {
   // Has the module describe itself, and loads its kernels.
   void describe();
   void *constant(const void *data, int64_t bytes);
+  // Frees what only further calls would need. A user's graph may need the rest.
+  void close() noexcept;
+
+  // The application's share of it. Each user's graph that needs it has another.
+  std::shared_ptr<mublasltrt_instance> self;
+  bool closed = false;
 
   const mublasltrt_module *const module;
   const int32_t flags;
@@ -49,8 +55,6 @@ struct mublasltrt_instance {
 
   // Under the state lock.
   mublasltrt::StreamPool<mublasltrt_call> idleCalls;
-  // The user's graphs use the memory of these for as long as they like.
-  std::vector<std::unique_ptr<mublasltrt_call>> capturedCalls;
   mublasltrt::Counters counters;
   mublasltrt::Profile profile;
   mublasltrt::PreparedBuffers prepared;

@@ -225,7 +225,7 @@ Replayer::Graph Replayer::record(const Program &program,
     arrays.push_back(arrayAt(index));
   for (const size_t index : staged)
     arrays[index].data = call.arena->allocate(arenaBytesOf(arrays[index]));
-  Graph graph{{}, addresses, std::move(staged), {}, {}, {}, {}, {}};
+  Graph graph{{}, addresses, std::move(staged), {}, {}, {}, {}, {}, {}};
   if (!call.gpu->beginCapture(captureStream.get()))
     return graph;
 
@@ -233,11 +233,13 @@ Replayer::Graph Replayer::record(const Program &program,
   Array *results =
       std::exchange(call.results.arrays, arrays.data() + argumentCount);
   const Counters counters = std::exchange(call.counters, {});
+  std::vector<Handle> inUse = std::exchange(call.inUse, {});
   call.mode = CallMode::OwnCapture;
   call.lastCheckingLaunch = program.checkingLaunches;
   call.graphRecordsChecks = false;
   call.runEntry(entry, arrays.data(), argumentCount);
   call.mode = CallMode::Normal;
+  inUse.swap(call.inUse);
   graph.counters = std::exchange(call.counters, counters);
   call.results.arrays = results;
   call.stream = call.graphStream;
@@ -248,6 +250,8 @@ Replayer::Graph Replayer::record(const Program &program,
   graph.executable = call.gpu->endCapture(captureStream.get());
   if (failed)
     graph.executable = nullptr;
+  if (!inUse.empty())
+    graph.inUse = std::make_shared<std::vector<Handle>>(std::move(inUse));
   graph.arenaBuffer = call.arena->buffer();
   graph.arenaBytes = call.arena->needed();
   graph.recordsChecks = call.graphRecordsChecks;
@@ -257,6 +261,8 @@ Replayer::Graph Replayer::record(const Program &program,
 void Replayer::launch(const Program &program, const Graph &graph) {
   call.arena->reserve(graph.arenaBytes);
   moveStaged(graph, /*results=*/false);
+  if (graph.inUse)
+    call.inUse.push_back(graph.inUse);
   call.gpu->launchGraph(graph.executable.get(), call.stream);
   if (program.checkingLaunches && !graph.recordsChecks)
     call.gpu->record(call.checks.event(), call.stream);

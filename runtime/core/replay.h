@@ -31,6 +31,7 @@ private:
     bool recordsChecks;
     Counters counters;
     std::map<std::string, Handle> tables;
+    Handle inUse; // What its work reads, which may outlast it. Often null.
   };
 
   // What the entry does with one set of shapes, strides and scalars.

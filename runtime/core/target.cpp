@@ -98,6 +98,7 @@ std::string targetInfo(const char *name, int32_t index) {
       .text("device", info.name)
       .text("library", info.library)
       .text("library_version", info.libraryVersion)
+      .integer("shared_memory", info.sharedMemoryBytes)
       .str();
 }
 

@@ -4,7 +4,9 @@
 
 #include "backends/device.h"
 #include "core/arena.h"
+#include "core/queued_work.h"
 #include "core/stream_pool.h"
+#include "core/user_captures.h"
 
 #include <atomic>
 #include <map>
@@ -21,6 +23,8 @@ struct Target {
 
   const std::string name;
   Device &device;
+  QueuedWork queuedWork;
+  UserCaptures userCaptures;
 
   // Under the state lock.
   StreamPool<Arena> arenas;

@@ -13,6 +13,10 @@ std::string statusName(mublasStatus_t status) {
   if (status == MUBLAS_STATUS_NOT_SUPPORTED)
     return SPELLING(MUBLAS_STATUS_NOT_SUPPORTED);
 #endif
+#ifndef LACKS_MUBLAS_STATUS_EXECUTION_FAILED
+  if (isExecutionFailure(status))
+    return SPELLING(MUBLAS_STATUS_EXECUTION_FAILED);
+#endif
   return concat("status ", int(status));
 }
 
@@ -23,6 +27,14 @@ bool isOutOfMemory([[maybe_unused]] mublasStatus_t status) {
   return false;
 #else
   return status == MUBLAS_STATUS_ALLOC_FAILED;
+#endif
+}
+
+bool isExecutionFailure([[maybe_unused]] mublasStatus_t status) {
+#ifdef LACKS_MUBLAS_STATUS_EXECUTION_FAILED
+  return false;
+#else
+  return status == MUBLAS_STATUS_EXECUTION_FAILED;
 #endif
 }
 

@@ -20,6 +20,8 @@ struct LibraryHabits {
   GeluForms gelu;
   bool handlePerStream;
   int64_t workspaceLimit;
+  // Descriptors must stay alive and unchanged until the queued work finishes.
+  bool readsDescriptorsLate;
 };
 
 class Library {
@@ -52,6 +54,8 @@ std::unique_ptr<Gemm> makeLibraryGemm(Library &library, const GemmSpec &spec);
 std::string describeStatus(const char *function, mublasStatus_t status);
 
 bool isOutOfMemory(mublasStatus_t status);
+// The device has failed, perhaps after writing part of a result.
+bool isExecutionFailure(mublasStatus_t status);
 void checkStatus(const char *function, mublasStatus_t status);
 
 #define CALL_LIBRARY(function, ...)                                            \

@@ -74,6 +74,12 @@ std::string withDetail(std::string said) {
   return said;
 }
 
+// The descriptors that all calls of a GEMM share.
+struct SharedDescriptors {
+  Handle layouts[role::d + 1];
+  std::vector<mublasLtMatmulAlgo_t> algorithms;
+};
+
 class LibraryGemm : public Gemm {
 public:
   LibraryGemm(Library &library, const GemmSpec &spec)
@@ -104,7 +110,14 @@ public:
   int run(int candidate, const GemmArguments &arguments) override {
     const PerOperand<void *> &at = arguments.pointers;
     auto operation = takeOperation();
-    operation->bind(at);
+    if (library.habits.readsDescriptorsLate) {
+      if (!operation->accepts(at))
+        operation = std::make_unique<Operation>(library, spec);
+      operation->bindForGood(at, *arguments.inUse);
+      arguments.inUse->push_back(shared);
+    } else {
+      operation->bind(at);
+    }
     const mublasStatus_t status = mublasLtMatmul(
         library.handleFor(arguments.stream), operation->get(),
         at[spec.has(role::alpha) ? role::alpha : role::hostAlpha], at[role::b],
@@ -124,6 +137,8 @@ public:
       return 0;
     if (isOutOfMemory(status))
       checkStatus(SPELLING(mublasLtMatmul), status);
+    if (isExecutionFailure(status))
+      fail(MUBLASLTRT_LIBRARY_FAILURE, explain(status));
     return status;
   }
 
@@ -239,9 +254,11 @@ private:
 
   Library &library;
   const GemmSpec spec;
-  Handle layouts[role::d + 1];
+  const std::shared_ptr<SharedDescriptors> shared =
+      std::make_shared<SharedDescriptors>();
+  Handle *const layouts = shared->layouts;
+  std::vector<mublasLtMatmulAlgo_t> &algorithms = shared->algorithms;
   bool dStandsForC = false;
-  std::vector<mublasLtMatmulAlgo_t> algorithms;
   std::atomic<Operation *> idleOperations[16] = {};
 };
 

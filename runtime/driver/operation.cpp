@@ -242,4 +242,27 @@ void Operation::bind(const PerOperand<void *> &pointers) {
     bindMantissaBits(pointers[role::mantissaBits]);
 }
 
+void Operation::bindForGood(const PerOperand<void *> &pointers,
+                            std::vector<Handle> &inUse) {
+  if (!boundForGood) {
+    bind(pointers);
+    boundForGood = pointers;
+  }
+  inUse.push_back(descriptor);
+  if (emulation)
+    inUse.push_back(emulation);
+}
+
+bool Operation::accepts(const PerOperand<void *> &pointers) const {
+  if (!boundForGood)
+    return true;
+  const auto isSame = [&](int which) {
+    return (*boundForGood)[which] == pointers[which];
+  };
+  for (const auto &[which, attribute] : pointerAttributes)
+    if (!isSame(which))
+      return false;
+  return !reportsMantissaBits || isSame(role::mantissaBits);
+}
+
 } // namespace mublasltrt

@@ -4,6 +4,8 @@
 
 #include "driver/library.h"
 
+#include <optional>
+
 namespace mublasltrt {
 
 class Operation {
@@ -11,6 +13,12 @@ public:
   Operation(const Library &library, const GemmSpec &spec);
 
   void bind(const PerOperand<void *> &pointers);
+  // For a library that reads descriptors late. It adds them to `inUse`, and
+  // from then on they never change.
+  void bindForGood(const PerOperand<void *> &pointers,
+                   std::vector<Handle> &inUse);
+  // Whether `bindForGood` can take these.
+  bool accepts(const PerOperand<void *> &pointers) const;
 
   mublasLtMatmulDesc_t get() const {
     return static_cast<mublasLtMatmulDesc_t>(descriptor.get());
@@ -36,6 +44,7 @@ private:
   Handle emulation, descriptor;
   std::vector<std::pair<int, Attribute>> pointerAttributes;
   bool reportsMantissaBits = false;
+  std::optional<PerOperand<void *>> boundForGood;
 };
 
 } // namespace mublasltrt

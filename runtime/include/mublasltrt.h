@@ -78,8 +78,10 @@ typedef struct {
 MUBLASLTRT_API mublasltrt_status mublasltrt_target_check(const char *target);
 
 /* A JSON object with "built", "available", "reason", "device_memory",
- * "device", "library" and "library_version". Valid until the thread's next
- * call of a function that returns JSON. */
+ * "device", "library", "library_version" and "shared_memory": the bytes that a
+ * kernel's block may declare, or 0 if unknown or on the CPU. Valid until the
+ * thread's next call of a function that returns JSON. Neither this function
+ * nor the one above opens a context on a device. */
 MUBLASLTRT_API const char *mublasltrt_target_info(const char *target,
                                                   int32_t device);
 
@@ -148,7 +150,13 @@ typedef struct {
 MUBLASLTRT_API mublasltrt_status
 mublasltrt_instance_create(const mublasltrt_module *module, int32_t device,
                            mublasltrt_instance **instance);
+/* Work that is queued, and graphs that have captured its calls, stay valid. */
 MUBLASLTRT_API void mublasltrt_instance_destroy(mublasltrt_instance *instance);
+
+/* 1 if a graph of the application's has captured a call of the instance, and
+ * may still run; else 0. Such a graph reads the call's arguments. */
+MUBLASLTRT_API int32_t
+mublasltrt_instance_is_captured(mublasltrt_instance *instance);
 
 /* Runs `entry` and fills `results`. On a device the work is queued on the
  * stream. `options` may be NULL. */

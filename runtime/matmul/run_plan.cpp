@@ -29,6 +29,7 @@ public:
     for (const PlannedGemm &planned : plan.gemms) {
       GemmArguments arguments;
       arguments.stream = call.stream;
+      arguments.inUse = &call.inUse;
       for (const auto &[which, place] : planned.places)
         arguments.pointers[which] = at(place);
       if (call.instance.autotune && !planned.algorithms->tuned &&

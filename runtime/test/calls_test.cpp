@@ -47,6 +47,13 @@ TEST(calls, unknownTargetsAndDevicesAreNamed) {
   CHECK(contains(mublasltrt_target_info(nullptr, 99), "\"available\": false"));
 }
 
+TEST(calls, aDeviceReportsItsSharedMemory) {
+  CHECK_EQUAL(jsonInteger(mublasltrt_target_info(nullptr, 0), "shared_memory"),
+              targetIs("cuda")   ? 48 << 10
+              : targetIs("musa") ? 28 << 10
+                                 : 0);
+}
+
 TEST(calls, aModuleOfAnotherVersionIsRefused) {
   const mublasltrt_module module{99, 0, nullptr, describeNothing};
   mublasltrt_instance *instance = nullptr;

@@ -1,4 +1,5 @@
 // Replay as a graph, and capture in the caller's graph. For devices only.
+#include "backends/kernel_tools.h"
 #include "support/matmul.h"
 
 #include <filesystem>
@@ -164,6 +165,80 @@ TEST(graphs, theCallerCanCaptureAFirstCall) {
     succeed(mublasltrt_synchronize(nullptr, 0, stream.get()));
     checkClose(chain.result.get(), Values(side * side, round + 3));
   }
+}
+
+TEST(graphs, theCallersGraphOutlastsTheInstanceAndItsPlans) {
+  std::optional<Chain> chain(3);
+  const Tensor result = chain->result, identity = chain->identity;
+  Tensor x = chain->x;
+  const Handle stream = newStream();
+  CHECK(!mublasltrt_instance_is_captured(chain->module.get()));
+  CHECK(gpu().beginCapture(stream.get()));
+  chain->run(x, result, 1, stream.get(), /*wait=*/false);
+  const Handle graph = gpu().endCapture(stream.get());
+  CHECK(mublasltrt_instance_is_captured(chain->module.get()));
+  chain.reset();
+  mublasltrt_plan_cache_clear();
+  x.fill(5);
+  gpu().launchGraph(graph.get(), stream.get());
+  succeed(mublasltrt_synchronize(nullptr, 0, stream.get()));
+  checkClose(result.get(), Values(side * side, 8));
+}
+
+TEST(graphs, theCallersGraphKeepsPreparedWeights) {
+  Matmul matmul(f32, 8, 8, 8);
+  matmul.input(role::b, f32, {8, 8}, {{16, 2}});
+  matmul.attributes[MUBLASLTRT_ATTR_FROZEN_B] = 1;
+  std::optional<Module> module = matmul.check();
+  const Handle stream = newStream();
+  CHECK(gpu().beginCapture(stream.get()));
+  module->run([&](auto *call, auto *) { matmul.execute(call); }, {}, {},
+              stream.get(), /*wait=*/false);
+  const Handle graph = gpu().endCapture(stream.get());
+  CHECK_EQUAL(module->counter("copies"), 1);
+  module.reset();
+  matmul.operands[role::a].randomize();
+  gpu().launchGraph(graph.get(), stream.get());
+  succeed(mublasltrt_synchronize(nullptr, 0, stream.get()));
+  matmul.compare(matmul.expected());
+}
+
+TEST(graphs, aReplayedGraphOutlastsItsPlansAndTheirRebinding) {
+  Matmul first(f32, 3, 4, 5);
+  first.input(role::bias, f32, {4});
+  Matmul second = first;
+  second.input(role::bias, f32, {4});
+  second.output(role::d, f32, {3, 4});
+  const Module keepsTheArenas; // Freeing them would wait for the device.
+  std::optional<Module> module =
+      Module([&](auto *instance) { first.describe(instance); }, replayable);
+  for (int run = 0; run < 4; ++run)
+    module->run(
+        [&](auto *call, auto *) {
+          first.execute(call);
+          second.execute(call);
+        },
+        {}, {}, nullptr, /*wait=*/run < 3);
+  CHECK_EQUAL(module->counter("graph_replays"), 3);
+  module.reset();
+  mublasltrt_plan_cache_clear();
+  succeed(mublasltrt_synchronize(nullptr, 0, nullptr));
+  first.compare(first.expected());
+  second.compare(second.expected());
+}
+
+TEST(graphs, aGpuThatNvrtcDoesNotKnowGetsPtx) {
+  const auto outputFor = [](int device, bool forcePtx = false) {
+    const NvrtcOutput output =
+        chooseNvrtcOutput(device, {75, 80, 90, 120}, forcePtx);
+    return output.format + " " + output.architecture;
+  };
+  CHECK(outputFor(90) == "CUBIN sm_90");
+  CHECK(outputFor(90, /*forcePtx=*/true) == "PTX compute_90");
+  CHECK(outputFor(103) == "PTX compute_90");
+  CHECK(outputFor(130) == "PTX compute_120");
+  CHECK(contains(failureOf(MUBLASLTRT_UNAVAILABLE, [&] { outputFor(70); }),
+                 "sm_70, which is older"));
 }
 
 TEST(graphs, aFunctionThatWaitsRefusesCapture) {

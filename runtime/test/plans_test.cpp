@@ -197,3 +197,57 @@ TEST(plans, theCacheCountsAndIsBounded) {
     runRows(rows);
   CHECK_EQUAL(info("count"), info("capacity"));
 }
+
+// In the tests below, the test SDK fails the wait if a descriptor has changed.
+
+TEST(plans, queuedWorkOutlastsRebinding) {
+  const Matmul first(f32, 3, 4, 5);
+  // Enough calls for the runtime to ask which of them have finished.
+  std::vector<Matmul> matmuls(100, first);
+  for (Matmul &matmul : matmuls) {
+    matmul.input(role::bias, f32, {4});
+    matmul.output(role::d, f32, {3, 4});
+  }
+  Module module = first.module();
+  const Handle streams[] = {newStream(), newStream()};
+  for (size_t index = 0; index < matmuls.size(); ++index)
+    module.run([&](auto *call, auto *) { matmuls[index].execute(call); }, {},
+               {}, streams[index % 2].get(), /*wait=*/false);
+  for (const Handle &stream : streams)
+    succeed(mublasltrt_synchronize(nullptr, 0, stream.get()));
+  for (const Matmul &matmul : matmuls)
+    matmul.compare(matmul.expected());
+}
+
+TEST(plans, queuedWorkOutlastsItsPlanAndInstance) {
+  const Module keepsTheArenas; // Freeing them would wait for the device.
+  const Matmul matmul(f32, 3, 4, 5), other(f32, 2, 4, 5);
+  for (const bool destroy : {false, true}) {
+    std::optional<Module> module = matmul.check();
+    const auto queue = [&](const Matmul &next) {
+      module->run([&](auto *call, auto *) { next.execute(call); }, {}, {},
+                  nullptr, /*wait=*/false);
+    };
+    queue(matmul);
+    mublasltrt_plan_cache_clear();
+    if (destroy)
+      module.reset();
+    else
+      queue(other);
+    succeed(mublasltrt_synchronize(nullptr, 0, nullptr));
+    matmul.compare(matmul.expected());
+  }
+}
+
+TEST(plans, queuedWorkOutlastsEviction) {
+  Matmul matmul(f32, 1100, 2, 2);
+  Module module = matmul.module();
+  for (int64_t rows = 1; rows <= 1100; ++rows) {
+    matmul.operands[role::a].array.sizes[0] = rows;
+    matmul.operands[role::d].array.sizes[0] = rows;
+    module.run([&](auto *call, auto *) { matmul.execute(call); }, {}, {},
+               nullptr, /*wait=*/false);
+  }
+  succeed(mublasltrt_synchronize(nullptr, 0, nullptr));
+  matmul.compare(matmul.expected());
+}

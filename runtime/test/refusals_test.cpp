@@ -19,7 +19,7 @@ struct Request {
   musaStream_t stream;
 };
 
-enum class Reply { Compute, Refuse, WriteNothing, ComputeSlowly };
+enum class Reply { Compute, Refuse, Fail, WriteNothing, ComputeSlowly };
 
 struct Faults {
   Faults() { current = this; }
@@ -106,6 +106,8 @@ mublasLtMatmul(mublasLtHandle_t handle, mublasLtMatmulDesc_t operation,
   const Reply reply = Faults::current->reply(request);
   if (reply == Reply::Refuse)
     return MUBLAS_STATUS_NOT_SUPPORTED;
+  if (reply == Reply::Fail)
+    return MUBLAS_STATUS_EXECUTION_FAILED;
   if (reply == Reply::WriteNothing)
     return MUBLAS_STATUS_SUCCESS;
   // Twenty times the work, which a graph replays too.
@@ -282,4 +284,28 @@ TEST(refusals, tuningRejectsAFastCandidateThatIsWrong) {
     return replies[request.candidate];
   };
   CHECK_EQUAL(tunedChoiceOf(Matmul(f32, 16, 24, 32)), 2);
+}
+
+TEST(refusals, aFailedExecutionIsNeverRetried) {
+  Faults faults;
+  faults.reply = [](auto &request) {
+    return request.candidate == 0 ? Reply::Fail : Reply::Compute;
+  };
+  const Matmul matmul(f32, 3, 4, 5);
+  CHECK(contains(failureOf(MUBLASLTRT_LIBRARY_FAILURE, [&] { matmul.check(); }),
+                 "mublasLtMatmul returned MUBLAS_STATUS_EXECUTION_FAILED"));
+  CHECK_EQUAL(faults.calls, 1);
+  failureOf(MUBLASLTRT_LIBRARY_FAILURE, [&] { tunedChoiceOf(matmul); });
+  CHECK_EQUAL(faults.calls, 2);
+  faults.reply = [](auto &) { return Reply::Compute; };
+  matmul.check();
+}
+
+TEST(refusals, whatFailsOnlyUnderCaptureIsStillTuned) {
+  Faults faults;
+  faults.reply = [](auto &request) {
+    return gpu().captureId(request.stream) ? Reply::Fail
+                                           : refuseIf(request.candidate != 2);
+  };
+  CHECK_EQUAL(tunedChoiceOf(Matmul(f32, 3, 4, 5)), 2);
 }

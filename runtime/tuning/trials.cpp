@@ -1,6 +1,7 @@
 #include "tuning/trials.h"
 
 #include "core/profile.h"
+#include "core/status.h"
 #include "matmul/pointer_tables.h"
 
 #include <algorithm>
@@ -92,9 +93,15 @@ Trials::Trials(Target &target, const PlannedGemm &planned,
     ended = gpu->createEvent(/*timed=*/true);
   }
   arguments.stream = stream.get();
+  arguments.inUse = &inUse;
   if (spec.pointerTables)
     fillTables(target, planned, allocate(tableBytes(planned)), stream.get(),
                arguments);
+}
+
+// After a failure, work that reads the members may still be queued.
+Trials::~Trials() {
+  guarded([&] { device.synchronize(stream.get()); });
 }
 
 void *Trials::allocate(int64_t bytes) {
@@ -132,13 +139,9 @@ std::optional<Outputs> Trials::outputsOf(int candidate) {
 Handle Trials::captureRuns(int candidate, int64_t count) {
   if (!device.gpu || !device.gpu->beginCapture(stream.get()))
     return nullptr;
+  // If a failure was no fault of the capture, running directly fails again.
   bool ran = false;
-  try {
-    ran = runRepeatedly(candidate, count);
-  } catch (...) {
-    device.gpu->endCapture(stream.get());
-    throw;
-  }
+  guarded([&] { ran = runRepeatedly(candidate, count); });
   Handle graph = device.gpu->endCapture(stream.get());
   return ran ? graph : nullptr;
 }

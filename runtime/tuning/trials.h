@@ -19,6 +19,9 @@ class Trials {
 public:
   // The inputs must be ready: trials run on a stream of their own.
   Trials(Target &target, const PlannedGemm &planned, const GemmArguments &real);
+  Trials(const Trials &) = delete;
+  Trials &operator=(const Trials &) = delete;
+  ~Trials();
 
   // Nothing if the library refuses the candidate.
   std::optional<Outputs> outputsOf(int candidate);
@@ -36,7 +39,7 @@ private:
   GemmArguments arguments;
   PerOperand<void *> outputData = {};
   PerOperand<int64_t> outputBytes = {};
-  std::vector<Handle> memory;
+  std::vector<Handle> memory, inUse;
   Handle stream, begun, ended;
   int64_t runs = 0;
   std::vector<std::optional<Handle>> graphs; // By candidate.

@@ -66,21 +66,26 @@ struct Buffer {
 };
 
 // d = 3 * a * a, all 1 x 1.
-mublasStatus_t square(const float *a, float *d, musaStream_t stream) {
+struct Square {
+  Square() {
+    CHECK(!mublasLtCreate(&handle) &&
+          !mublasLtMatmulDescCreate(&desc, MUBLAS_COMPUTE_32F, MUSA_R_32F));
+    CHECK(!mublasLtMatrixLayoutCreate(&layout, MUSA_R_32F, 1, 1, 1));
+  }
+  ~Square() {
+    mublasLtMatrixLayoutDestroy(layout);
+    mublasLtMatmulDescDestroy(desc);
+    mublasLtDestroy(handle);
+  }
+  mublasStatus_t operator()(const float *a, float *d, musaStream_t stream) {
+    const float alpha = 3, beta = 0;
+    return mublasLtMatmul(handle, desc, &alpha, a, layout, a, layout, &beta, d,
+                          layout, d, layout, nullptr, nullptr, 0, stream);
+  }
   mublasLtHandle_t handle;
   mublasLtMatmulDesc_t desc;
   mublasLtMatrixLayout_t layout;
-  CHECK(!mublasLtCreate(&handle) &&
-        !mublasLtMatmulDescCreate(&desc, MUBLAS_COMPUTE_32F, MUSA_R_32F));
-  CHECK(!mublasLtMatrixLayoutCreate(&layout, MUSA_R_32F, 1, 1, 1));
-  const float alpha = 3, beta = 0;
-  mublasStatus_t status =
-      mublasLtMatmul(handle, desc, &alpha, a, layout, a, layout, &beta, d,
-                     layout, d, layout, nullptr, nullptr, 0, stream);
-  CHECK(!mublasLtMatrixLayoutDestroy(layout) &&
-        !mublasLtMatmulDescDestroy(desc) && !mublasLtDestroy(handle));
-  return status;
-}
+};
 
 } // namespace
 
@@ -121,6 +126,7 @@ TEST(sdk, the_compiler_has_no_headers_and_few_options) {
 }
 
 TEST(sdk, copies_and_matmuls_refuse_host_memory) {
+  Square square;
   Buffer a({2}), d({0});
   float onHost[2] = {};
   CHECK(!square(a.data, d.data, nullptr) && d.read()[0] == 12);
@@ -132,6 +138,7 @@ TEST(sdk, copies_and_matmuls_refuse_host_memory) {
 }
 
 TEST(sdk, captured_work_runs_when_its_graph_does) {
+  Square square;
   Buffer a({2}), d({0});
   musaStream_t stream;
   musaGraph_t graph;
@@ -154,9 +161,27 @@ TEST(sdk, a_faulty_device_cannot_capture_f32) {
   CHECK(!musaStreamCreate(&stream) &&
         !musaStreamBeginCapture(stream, musaStreamCaptureModeRelaxed));
   setenv("MUSA_TEST_SDK", "faulty", 1);
-  square(a.data, d.data, stream);
+  Square()(a.data, d.data, stream);
   unsetenv("MUSA_TEST_SDK");
   CHECK(musaStreamEndCapture(stream, &graph) ==
         musaErrorStreamCaptureInvalidated);
   CHECK(!musaStreamDestroy(stream));
+}
+
+TEST(sdk, descriptors_are_read_until_the_host_has_waited) {
+  Buffer a({2}), d({0});
+  Square square;
+  const auto rebind = [&] {
+    CHECK(!mublasLtMatmulDescSetAttribute(square.desc,
+                                          MUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                                          &a.data, sizeof a.data));
+  };
+  CHECK(!square(a.data, d.data, nullptr) && !musaStreamSynchronize(nullptr));
+  rebind();
+  CHECK(!square(a.data, d.data, nullptr) && !musaStreamSynchronize(nullptr));
+  CHECK(!square(a.data, d.data, nullptr));
+  rebind();
+  CHECK(musaStreamSynchronize(nullptr) != musaSuccess);
+  CHECK(!Square()(a.data, d.data, nullptr));
+  CHECK(musaStreamSynchronize(nullptr) != musaSuccess);
 }

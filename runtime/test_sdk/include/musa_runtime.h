@@ -35,6 +35,7 @@ typedef enum musaMemcpyKind {
 } musaMemcpyKind;
 
 typedef enum musaDeviceAttr {
+  musaDevAttrMaxSharedMemoryPerBlock = 8,
   musaDevAttrWarpSize = 10,
   musaDevAttrMultiProcessorCount = 16,
   musaDevAttrComputeCapabilityMajor = 75,
@@ -129,6 +130,7 @@ musaError_t musaEventDestroy(musaEvent_t event);
 musaError_t musaEventRecord(musaEvent_t event,
                             musaStream_t stream MUSA_DEFAULT(0));
 musaError_t musaEventSynchronize(musaEvent_t event);
+musaError_t musaEventQuery(musaEvent_t event);
 musaError_t musaEventElapsedTime(float *milliseconds, musaEvent_t first,
                                  musaEvent_t second);
 

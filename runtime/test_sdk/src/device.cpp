@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <list>
 #include <map>
 #include <mutex>
+#include <utility>
 
 namespace test_sdk {
 namespace {
@@ -17,12 +19,25 @@ struct Allocation {
   Memory kind;
 };
 
+// A device's queue is finite, so the oldest work finishes unasked.
+constexpr size_t kMostUnfinished = 16384;
+
+struct Unfinished {
+  Position position;
+  Work last;
+};
+
+thread_local const Stream *runningStream;
+
 // Never destroyed, since exit handlers still free memory.
 struct State {
   std::mutex mutex;
   std::map<uintptr_t, Allocation> allocations;
   std::map<MUstream_st *, Stream> streams;
   Stream defaultStream;
+  std::list<Unfinished> unfinished;
+  uint64_t lastNumber = 0;
+  int lateFailure = 0;
 } &state = *new State;
 
 const std::pair<const uintptr_t, Allocation> *allocationAt(const void *data,
@@ -112,10 +127,46 @@ Stream *findStream(MUstream_st *handle) {
 }
 
 int submit(Stream &stream, Work work) {
+  runningStream = &stream;
   if (!stream.captureId)
     return work();
   stream.captured.push_back(std::move(work));
   return 0;
+}
+
+Position currentPosition() {
+  std::lock_guard lock(state.mutex);
+  return {runningStream, state.lastNumber};
+}
+
+void whenFinishing(Work last) {
+  std::unique_lock lock(state.mutex);
+  state.unfinished.push_back(
+      {{runningStream, ++state.lastNumber}, std::move(last)});
+  if (state.unfinished.size() <= kMostUnfinished)
+    return;
+  const Position oldest = state.unfinished.front().position;
+  lock.unlock();
+  finish(oldest);
+}
+
+void finish(Position position) {
+  std::lock_guard lock(state.mutex);
+  for (auto next = state.unfinished.begin();
+       next != state.unfinished.end() &&
+       next->position.number <= position.number;) {
+    const auto work = next++;
+    if (position.stream && position.stream != work->position.stream)
+      continue;
+    if (!state.lateFailure)
+      state.lateFailure = work->last();
+    state.unfinished.erase(work);
+  }
+}
+
+int takeLateFailure() {
+  std::lock_guard lock(state.mutex);
+  return std::exchange(state.lateFailure, 0);
 }
 
 bool mayWaitFor(Stream &stream) {

@@ -1,5 +1,6 @@
 // The simulated device, which libmusa holds for the SDK's other libraries.
-// Work runs when it is queued, unless its stream is being captured.
+// Work runs when it is queued, unless its stream is being captured, but counts
+// as unfinished until the host has waited for it.
 #pragma once
 
 #include <cstddef>
@@ -39,6 +40,20 @@ bool destroyStream(MUstream_st *handle);
 Stream *findStream(MUstream_st *handle);
 
 int submit(Stream &stream, Work work);
+
+// All the work up to some point, on one stream or, if that is null, on all.
+struct Position {
+  const Stream *stream = nullptr;
+  uint64_t number = UINT64_MAX;
+};
+
+// These two are for work that is running. `last` runs when that work finishes.
+Position currentPosition();
+void whenFinishing(Work last);
+void finish(Position position);
+// The first failure of finishing work since this was last asked, or 0.
+int takeLateFailure();
+
 // For a call that waits: it spoils any capture, and then returns false.
 bool mayWaitFor(Stream &stream);
 

@@ -3,7 +3,7 @@
 #include "api/descriptors.h"
 #include "core/failure.h"
 #include "core/scales.h"
-#include "device.h"
+#include "late_descriptors.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -80,7 +80,8 @@ void checkMemory(const Problem &p, int32_t pointerMode) {
   checkBytes("the mantissa bit count", p.emulation.bitsUsed, 0, 4);
 }
 
-// A call with its own copy of all that the caller may change once it returns.
+// A call with its own copy of its descriptors, so that a caller that changes
+// them too early gets an error and not a crash.
 struct Matmul {
   mublasLtContext handle;
   mublasLtMatmulDescStruct operation;
@@ -161,9 +162,18 @@ mublasLtMatmul(mublasLtHandle_t handle, mublasLtMatmulDesc_t desc,
     Problem problem = problemOf(call);
     checkMemory(problem, desc->pointerMode);
     checkBytes("the workspace", workspace, 0, workspaceBytes);
-    if (!stream->captureId)
-      return hostMatmul(handle, desc, alpha, A, Adesc, B, Bdesc, beta, C, Cdesc,
-                        D, Ddesc, algo, workspace, workspaceBytes, nullptr);
+    const Work readLate =
+        [read = readerOf({desc, desc->emulation, Adesc, Bdesc, Cdesc, Ddesc})] {
+          return whenFinishing(read), MUSA_SUCCESS;
+        };
+    if (!stream->captureId) {
+      const mublasStatus_t status =
+          hostMatmul(handle, desc, alpha, A, Adesc, B, Bdesc, beta, C, Cdesc, D,
+                     Ddesc, algo, workspace, workspaceBytes, nullptr);
+      if (status == MUBLAS_STATUS_SUCCESS)
+        submit(*stream, readLate);
+      return status;
+    }
     // With f32 inputs, the real library waits for the stream inside the call.
     if (handle->simulatesDevice && problem.product.w.type == Type::F32 &&
         !mayWaitFor(*stream))
@@ -173,6 +183,7 @@ mublasLtMatmul(mublasLtHandle_t handle, mublasLtMatmulDesc_t desc,
       return copy.run() == MUBLAS_STATUS_SUCCESS ? MUSA_SUCCESS
                                                  : MUSA_ERROR_INVALID_VALUE;
     });
+    submit(*stream, readLate);
     return MUBLAS_STATUS_SUCCESS;
   } catch (const Failure &failure) {
     return failure.kind == Failure::Invalid ? MUBLAS_STATUS_INVALID_VALUE

@@ -13,10 +13,15 @@ using namespace test_sdk;
 using Clock = std::chrono::steady_clock;
 
 struct MUevent_st {
+  struct Record {
+    Clock::rep time = 0; // 0 until the event is recorded.
+    Position position = {nullptr, 0};
+    bool mayHaveFinished = true;
+  };
+
   bool timed;
-  // A graph that records the event shares this. 0 until it is recorded.
-  std::shared_ptr<std::atomic<Clock::rep>> time =
-      std::make_shared<std::atomic<Clock::rep>>(0);
+  // A graph that records the event shares this.
+  std::shared_ptr<Record> record = std::make_shared<Record>();
 };
 struct MUgraph_st {
   std::vector<Work> work;
@@ -59,6 +64,12 @@ musaError_t queue(musaStream_t handle, Work work) {
   if (!stream)
     return fail(musaErrorInvalidResourceHandle);
   int result = submit(*stream, std::move(work));
+  return unless(result == 0, musaError_t(result));
+}
+
+musaError_t waitFor(Position position) {
+  finish(position);
+  const int result = takeLateFailure();
   return unless(result == 0, musaError_t(result));
 }
 
@@ -108,7 +119,11 @@ musaError_t musaDriverGetVersion(int *version) {
 }
 musaError_t musaGetDevice(int *device) { return checkDevice(*device = 0); }
 musaError_t musaSetDevice(int device) { return checkDevice(device); }
-musaError_t musaDeviceSynchronize() { return checkDevice(0); }
+
+musaError_t musaDeviceSynchronize() {
+  const musaError_t error = checkDevice(0);
+  return error ? error : waitFor({});
+}
 
 musaError_t musaGetDeviceCount(int *count) {
   *count = !modeIs("absent");
@@ -129,6 +144,8 @@ musaError_t musaDeviceGetAttribute(int *value, musaDeviceAttr attribute,
   if (musaError_t error = musaGetDeviceProperties(&properties, device))
     return error;
   switch (attribute) {
+  case musaDevAttrMaxSharedMemoryPerBlock:
+    return give(value, 28 << 10); // As on the smallest MUSA device.
   case musaDevAttrWarpSize:
     return give(value, properties.warpSize);
   case musaDevAttrMultiProcessorCount:
@@ -148,6 +165,7 @@ musaError_t musaHostAlloc(void **data, size_t bytes, unsigned) {
   return allocateAs(Memory::Pinned, data, bytes);
 }
 musaError_t musaFree(void *data) {
+  finish({});
   return unless(!data || release(data, Memory::Device), musaErrorInvalidValue);
 }
 musaError_t musaFreeHost(void *data) {
@@ -215,8 +233,10 @@ musaError_t musaStreamDestroy(musaStream_t stream) {
 
 musaError_t musaStreamSynchronize(musaStream_t handle) {
   Stream *stream = findStream(handle);
-  return stream ? unless(mayWaitFor(*stream), musaErrorStreamCaptureUnsupported)
-                : fail(musaErrorInvalidResourceHandle);
+  if (!stream)
+    return fail(musaErrorInvalidResourceHandle);
+  return mayWaitFor(*stream) ? waitFor({stream})
+                             : fail(musaErrorStreamCaptureUnsupported);
 }
 
 musaError_t musaStreamWaitEvent(musaStream_t stream, musaEvent_t event,
@@ -229,7 +249,20 @@ musaError_t musaEventCreate(musaEvent_t *event) {
 }
 musaError_t musaEventDestroy(musaEvent_t event) { return destroy(event); }
 musaError_t musaEventSynchronize(musaEvent_t event) {
-  return unless(event, musaErrorInvalidResourceHandle);
+  if (!event)
+    return fail(musaErrorInvalidResourceHandle);
+  event->record->mayHaveFinished = true;
+  return waitFor(event->record->position);
+}
+
+// The work is still running when it is first asked about.
+musaError_t musaEventQuery(musaEvent_t event) {
+  if (!event)
+    return fail(musaErrorInvalidResourceHandle);
+  if (!std::exchange(event->record->mayHaveFinished, true))
+    return fail(musaErrorNotReady);
+  finish(event->record->position);
+  return musaSuccess;
 }
 
 musaError_t musaEventCreateWithFlags(musaEvent_t *event, unsigned flags) {
@@ -238,17 +271,20 @@ musaError_t musaEventCreateWithFlags(musaEvent_t *event, unsigned flags) {
 }
 
 musaError_t musaEventRecord(musaEvent_t event, musaStream_t stream) {
-  return queue(stream, [time = event->time] {
-    return *time = Clock::now().time_since_epoch().count(), 0;
+  return queue(stream, [record = event->record] {
+    *record = {Clock::now().time_since_epoch().count(), currentPosition(),
+               false};
+    return 0;
   });
 }
 
 musaError_t musaEventElapsedTime(float *milliseconds, musaEvent_t first,
                                  musaEvent_t second) {
-  if (!first->timed || !second->timed || !*first->time || !*second->time)
+  const Clock::rep start = first->record->time, end = second->record->time;
+  if (!first->timed || !second->timed || !start || !end)
     return fail(musaErrorInvalidResourceHandle);
   return give(milliseconds, std::chrono::duration<float, std::milli>(
-                                Clock::duration(*second->time - *first->time))
+                                Clock::duration(end - start))
                                 .count());
 }
 

@@ -10,7 +10,7 @@ endif()
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 
 Python_add_library(mublaslt_python_call MODULE WITH_SOABI
-  arrays.cpp caller.cpp module.cpp results.cpp)
+  arrays.cpp caller.cpp exit.cpp module.cpp results.cpp)
 set_target_properties(mublaslt_python_call PROPERTIES
   OUTPUT_NAME call
   CXX_STANDARD 17

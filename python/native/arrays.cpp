@@ -52,6 +52,15 @@ bool isAddressable(const mublasltrt_array &view) {
          elementCount(view) == 0;
 }
 
+/// CuPy divides a negative stride in bytes by the element's size as if it were
+/// unsigned. No true stride overflows in bytes, and that one wraps back.
+int64_t signedStride(int64_t stride, int64_t elementBytes) {
+  int64_t bytes;
+  return __builtin_mul_overflow(stride, elementBytes, &bytes)
+             ? bytes / elementBytes
+             : stride;
+}
+
 void copyLayout(const dlpack::Tensor &tensor, mublasltrt_array &view) {
   view.data = static_cast<char *>(tensor.data) + tensor.byteOffset;
   view.type = typeOf(tensor);
@@ -61,7 +70,9 @@ void copyLayout(const dlpack::Tensor &tensor, mublasltrt_array &view) {
   int64_t packed = 1;
   for (int32_t axis = view.rank - 1; axis >= 0; --axis) {
     view.sizes[axis] = tensor.sizes[axis];
-    view.strides[axis] = tensor.strides ? tensor.strides[axis] : packed;
+    view.strides[axis] =
+        tensor.strides ? signedStride(tensor.strides[axis], tensor.bits / 8)
+                       : packed;
     packed *= tensor.sizes[axis];
   }
 }
@@ -106,6 +117,14 @@ bool holdsLazyValues(const Framework &framework, PyObject *tensor,
       isTrue(call(framework.isConjugated, tensor)))
     return true;
   return framework.isNegated && isTrue(call(framework.isNegated, tensor));
+}
+
+Ref tupleOf(const int64_t *values, int32_t count) {
+  Ref tuple = Ref::take(PyTuple_New(count));
+  for (int32_t index = 0; index < count; ++index)
+    PyTuple_SET_ITEM(tuple.get(), index,
+                     Ref::take(PyLong_FromLongLong(values[index])).release());
+  return tuple;
 }
 
 template <typename T> bool store(T value, int64_t &storage) {
@@ -215,12 +234,11 @@ bool readNumber(PyObject *number, int32_t type, int64_t &storage,
 }
 
 Ref sizesOf(const mublasltrt_array &view) {
-  Ref sizes = Ref::take(PyTuple_New(view.rank));
-  for (int32_t axis = 0; axis < view.rank; ++axis)
-    PyTuple_SET_ITEM(
-        sizes.get(), axis,
-        Ref::take(PyLong_FromLongLong(view.sizes[axis])).release());
-  return sizes;
+  return tupleOf(view.sizes, view.rank);
+}
+
+Ref stridesOf(const mublasltrt_array &view) {
+  return tupleOf(view.strides, view.rank);
 }
 
 int64_t elementCount(const mublasltrt_array &view) {

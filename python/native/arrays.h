@@ -53,6 +53,7 @@ bool readNumber(PyObject *number, int32_t type, int64_t &storage,
                 mublasltrt_array &view);
 
 Ref sizesOf(const mublasltrt_array &view);
+Ref stridesOf(const mublasltrt_array &view);
 int64_t elementCount(const mublasltrt_array &view);
 bool sameSizes(const mublasltrt_array &left, const mublasltrt_array &right);
 

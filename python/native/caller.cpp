@@ -1,7 +1,8 @@
 #include "caller.h"
 
+#include "exit.h"
+
 #include <algorithm>
-#include <optional>
 
 namespace mublaslt {
 namespace {
@@ -44,9 +45,16 @@ struct Caller::Call {
   Call(size_t argumentCount, size_t resultCount)
       : views(new mublasltrt_array[argumentCount + resultCount]) {}
 
+  /// The bits of an argument that is a Python number.
+  std::optional<int64_t> numberAt(size_t index) const {
+    if (numbers && views[index].data == &numbers[index])
+      return numbers[index];
+    return std::nullopt;
+  }
+
   std::unique_ptr<mublasltrt_array[]> views; // The arguments', then results'.
   std::unique_ptr<int64_t[]> numbers;
-  std::vector<Ref> capsules;
+  std::vector<Ref> capsules; // By argument, once there is one.
   ResultMaker *maker = nullptr;
   int32_t device = -1;
   bool mayMixFrameworks = false;
@@ -115,7 +123,7 @@ bool Caller::readArgument(size_t index, PyObject *argument, Call &call) {
     origin = readNumpy(reinterpret_cast<PyArrayObject *>(argument), view);
   } else if (PyFloat_CheckExact(argument) || PyLong_Check(argument)) {
     if (!call.numbers)
-      call.numbers.reset(new int64_t[parameters.size()]);
+      call.numbers.reset(new int64_t[parameters.size()]());
     origin.usable =
         readNumber(argument, parameter.type, call.numbers[index], view);
   } else if ((maker = makerOfType(Py_TYPE(argument)))) {
@@ -123,8 +131,10 @@ bool Caller::readArgument(size_t index, PyObject *argument, Call &call) {
   }
   if (!origin.usable)
     return false;
-  if (origin.capsule)
-    call.capsules.push_back(std::move(origin.capsule));
+  if (origin.capsule) {
+    call.capsules.resize(parameters.size());
+    call.capsules[index] = std::move(origin.capsule);
+  }
   if (parameter.scalar)
     return origin.onHost();
 
@@ -141,6 +151,9 @@ bool Caller::readArgument(size_t index, PyObject *argument, Call &call) {
 
 Ref Caller::run(PyObject *const *arguments, Call &call) {
   std::shared_ptr<Instance> instance = instanceFor(arguments, call);
+  for (size_t at = 0; at < frozen.size(); ++at)
+    if (std::optional<int64_t> &number = instance->frozen[at].number)
+      call.views[frozen[at]].data = &*number;
   mublasltrt_call_options options{};
   if (call.maker && call.maker->framework.stream) {
     Ref device = Ref::take(PyLong_FromLong(call.device));
@@ -161,6 +174,7 @@ Ref Caller::run(PyObject *const *arguments, Call &call) {
   mublasltrt_status status =
       invoke(instance->handle, entry, views, parameters.size(),
              views + parameters.size(), results.size(), &options);
+  stopIfAbandoned();
   PyEval_RestoreThread(thread);
   if (status != MUBLASLTRT_OK)
     fail(status, lastError());
@@ -189,16 +203,54 @@ ResultMaker *Caller::makerOfFramework(PyObject *framework) {
   return makers.emplace_back(std::move(maker)).get();
 }
 
-/// The runtime knows a frozen argument by its address. Holding the argument
-/// keeps that address from being reused, unless the array gives its memory up.
+bool Caller::Frozen::is(const mublasltrt_array &given,
+                        std::optional<int64_t> givenNumber) const {
+  if (number || givenNumber)
+    return number == givenNumber;
+  if (!sameView(given, view))
+    return false;
+  // Even a NumPy array can move, as `resize` makes it.
+  if (PyArray_CheckExact(object.get()))
+    return PyArray_DATA(reinterpret_cast<PyArrayObject *>(object.get())) ==
+           view.data;
+  return !memoryWatch ||
+         !isTrue(Ref::take(PyObject_CallNoArgs(memoryWatch.get())));
+}
+
 bool Caller::serves(const Instance &instance, const Call &call) const {
-  for (size_t number = 0; number < frozen.size(); ++number)
-    if (!sameView(call.views[frozen[number]], instance.frozenViews[number]))
-      return false;
-  for (const Ref &watch : instance.memoryWatches)
-    if (isTrue(Ref::take(PyObject_CallNoArgs(watch.get()))))
+  for (size_t at = 0; at < frozen.size(); ++at)
+    if (!instance.frozen[at].is(call.views[frozen[at]],
+                                call.numberAt(frozen[at])))
       return false;
   return true;
+}
+
+std::shared_ptr<Caller::Instance> Caller::open(PyObject *const *arguments,
+                                               const Call &call) {
+  auto instance = std::make_shared<Instance>();
+  Ref memoryOwners = Ref::take(PyList_New(0));
+  const auto keep = [&](PyObject *owner) {
+    if (PyList_Append(memoryOwners.get(), owner) != 0)
+      throw PythonError();
+  };
+  for (size_t index : frozen) {
+    Ref watch = Ref::take(
+        PyObject_CallMethod(self, "_watch_memory", "(O)", arguments[index]));
+    if (watch.get() == Py_None)
+      watch = Ref();
+    keep(arguments[index]);
+    // The capsule may be the only owner, as of a copy that was made for it. A
+    // framework that can be watched stays free to take its memory back.
+    if (!watch && !call.capsules.empty() && call.capsules[index])
+      keep(call.capsules[index].get());
+    instance->frozen.push_back({call.views[index], Ref::share(arguments[index]),
+                                std::move(watch), call.numberAt(index)});
+  }
+  instance->owner = Ref::take(PyObject_CallMethod(
+      self, "_open", "iO", call.device, memoryOwners.get()));
+  instance->handle = static_cast<mublasltrt_instance *>(
+      toAddress(attribute(instance->owner.get(), "handle").get()));
+  return instance;
 }
 
 std::shared_ptr<Caller::Instance>
@@ -210,19 +262,7 @@ Caller::instanceFor(PyObject *const *arguments, const Call &call) {
   if (last && serves(*last, call))
     return last;
 
-  auto instance = std::make_shared<Instance>();
-  instance->owner =
-      Ref::take(PyObject_CallMethod(self, "_open", "i", call.device));
-  instance->handle = static_cast<mublasltrt_instance *>(
-      toAddress(attribute(instance->owner.get(), "handle").get()));
-  for (size_t index : frozen) {
-    instance->frozenViews.push_back(call.views[index]);
-    instance->frozenObjects.push_back(Ref::share(arguments[index]));
-    Ref watch = Ref::take(
-        PyObject_CallMethod(self, "_watch_memory", "(O)", arguments[index]));
-    if (watch.get() != Py_None)
-      instance->memoryWatches.push_back(std::move(watch));
-  }
+  std::shared_ptr<Instance> instance = open(arguments, call);
   if (device >= instances.size())
     instances.resize(device + 1);
   // The old one is dropped last, since that runs Python code.

@@ -4,6 +4,7 @@
 #include "results.h"
 
 #include <memory>
+#include <optional>
 
 namespace mublaslt {
 
@@ -27,13 +28,24 @@ private:
     bool scalar;
   };
 
+  /// The runtime knows a frozen argument by its address, so an instance serves
+  /// only while no other data can have come to that address.
+  struct Frozen {
+    mublasltrt_array view;
+    Ref object;
+    Ref memoryWatch; // Tells if the object has given its memory up.
+    /// For a Python number, which has an address only here.
+    std::optional<int64_t> number;
+
+    bool is(const mublasltrt_array &given,
+            std::optional<int64_t> givenNumber) const;
+  };
+
   /// A runtime instance, and the frozen arguments that it may have packed.
   struct Instance {
     Ref owner;
     mublasltrt_instance *handle;
-    std::vector<mublasltrt_array> frozenViews;
-    std::vector<Ref> frozenObjects;
-    std::vector<Ref> memoryWatches; // Each tells if its memory was given up.
+    std::vector<Frozen> frozen;
   };
 
   struct Call;
@@ -44,6 +56,7 @@ private:
   ResultMaker *makerOfType(PyTypeObject *type);
   ResultMaker *makerOfFramework(PyObject *framework);
   bool serves(const Instance &instance, const Call &call) const;
+  std::shared_ptr<Instance> open(PyObject *const *arguments, const Call &call);
   std::shared_ptr<Instance> instanceFor(PyObject *const *arguments,
                                         const Call &call);
   [[noreturn]] void fail(mublasltrt_status status, const char *message);

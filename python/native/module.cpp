@@ -1,6 +1,7 @@
 // The extension module. native_call.pyi documents what it offers.
 #define MUBLASLT_IMPORTS_NUMPY
 #include "caller.h"
+#include "exit.h"
 
 #include <cstddef>
 #include <new>
@@ -16,13 +17,16 @@ struct Callable {
 
 /// Runs `body` at the border between Python and C++.
 template <typename Body> PyObject *guarded(Body body) {
+  PyObject *result = nullptr;
+  enterCall();
   try {
-    return body().release();
+    result = body().release();
   } catch (const PythonError &) {
-    return nullptr;
   } catch (const std::bad_alloc &) {
-    return PyErr_NoMemory();
+    PyErr_NoMemory();
   }
+  leaveCall();
+  return result;
 }
 
 [[noreturn]] void raiseTypeError(const char *message) {
@@ -82,7 +86,9 @@ PyObject *create(PyTypeObject *type, PyObject *, PyObject *) {
 }
 
 void destroy(PyObject *self) {
+  enterCall(); // Dropping an instance runs Python code.
   delete reinterpret_cast<Callable *>(self)->caller;
+  leaveCall();
   Py_TYPE(self)->tp_free(self);
 }
 
@@ -98,9 +104,22 @@ PyObject *describe(PyObject *, PyObject *arguments) {
             : readTensor(Framework(framework), array, view);
     Ref sizes =
         view.rank > MUBLASLTRT_MAX_RANK ? Ref::share(Py_None) : sizesOf(view);
-    return Ref::take(Py_BuildValue("iOiiO", view.type, sizes.get(),
-                                   origin.deviceType, origin.device,
-                                   origin.usable ? Py_True : Py_False));
+    Ref strides =
+        view.rank > MUBLASLTRT_MAX_RANK ? Ref::share(Py_None) : stridesOf(view);
+    return Ref::take(
+        Py_BuildValue("iOiiONO", view.type, sizes.get(), origin.deviceType,
+                      origin.device, origin.usable ? Py_True : Py_False,
+                      PyLong_FromVoidPtr(view.data), strides.get()));
+  });
+}
+
+PyObject *callBeforeExit(PyObject *, PyObject *const *arguments,
+                         Py_ssize_t count) {
+  return guarded([&] {
+    if (count == 0)
+      raiseTypeError("there is no function to call");
+    return Ref::take(
+        PyObject_Vectorcall(arguments[0], arguments + 1, count - 1, nullptr));
   });
 }
 
@@ -150,6 +169,9 @@ PyMethodDef methods[] = {{"_bind", bind, METH_O, nullptr},
 
 PyMethodDef functions[] = {
     {"borrow_tensor", borrowTensor, METH_VARARGS, nullptr},
+    {"call_before_exit",
+     reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(callBeforeExit)),
+     METH_FASTCALL, nullptr},
     {"describe", describe, METH_VARARGS, nullptr},
     {"set_element_types", setTypes, METH_O, nullptr},
     {}};
@@ -179,6 +201,7 @@ PyObject *createModule() {
     Ref module = Ref::take(PyModule_Create(&definition));
     if (PyModule_AddType(module.get(), callableType()) != 0)
       throw PythonError();
+    watchExit();
     return module;
   });
 }

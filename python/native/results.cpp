@@ -1,5 +1,7 @@
 #include "results.h"
 
+#include "exit.h"
+
 #include <algorithm>
 
 namespace mublaslt {
@@ -97,6 +99,7 @@ void *Results::provide(void *self, int32_t index,
   mublasltrt_array sized = *wanted;
   sized.type = declared.type; // The runtime need not know an integer's sign.
   void *data = nullptr;
+  stopIfAbandoned();
   PyGILState_STATE state = PyGILState_Ensure();
   try {
     if (!PyErr_Occurred()) {

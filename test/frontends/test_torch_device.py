@@ -4,6 +4,7 @@ A GPU machine without torch-mlir takes the imported graphs from the folder that
 MUBLASLT_TEST_IMPORTS names. Running this file with that variable on any machine fills it.
 """
 
+import gc
 import importlib.util
 import os
 import shutil
@@ -148,3 +149,20 @@ def test_frozen_weights_may_change_while_they_are_offloaded(device):
         model.to("cpu", torch.float64).weight.data.neg_()
         model.to(device, torch.float32)
         assert_same(compiled(x), model(x), 1e-4)
+
+
+@torch.no_grad()
+def test_a_cuda_graph_survives_the_repacking_of_frozen_weights(device):
+    model, x = mlp(device), torch.randn(32, 64, device=device)
+    compiled = check(model, x, frozen=True, tolerance=1e-4)
+    if device == "cpu":
+        pytest.skip("the CPU only imports the graph")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = compiled(x)
+    model.load_state_dict({name: value.clone() for name, value in model.state_dict().items()})
+    compiled(x)
+    gc.collect()
+    x.normal_()
+    graph.replay()
+    assert_same(result, model(x), 1e-4)

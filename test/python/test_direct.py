@@ -1,5 +1,6 @@
 """`matmul` and `Matmul`."""
 
+import dataclasses
 import math
 
 import ml_dtypes
@@ -178,3 +179,12 @@ def test_autotuning_times_candidates_and_changes_no_operand(target):
 def test_a_bad_request_is_named(options, message):
     with pytest.raises(ml.Error, match=message):
         ml.matmul(*integers((5, 7), (7, 11)), **options)
+
+
+def test_a_product_is_compiled_with_its_own_devices_profile(monkeypatch):
+    asked = []
+    monkeypatch.setattr(problem, "device_profile", lambda *place: asked.append(place) or "none")
+    planned = ml.Matmul(*integers((2, 3), (3, 4)), target="cuda")._problem
+    with pytest.raises(ml.CompileError, match="cannot read the profile none"):
+        problem.new_function(dataclasses.replace(planned, device=3))
+    assert asked == [("cuda", 3)]

@@ -1,6 +1,8 @@
 """Calls with the arrays of PyTorch, JAX and other DLPack producers, on the CPU."""
 
+import ctypes
 import dataclasses
+import weakref
 
 import numpy as np
 import pytest
@@ -111,6 +113,69 @@ def test_any_dlpack_producer():
     x, w, b = linear_inputs()
     result = ml.compile(linear())(Producer(x), Producer(np.asfortranarray(w)), Producer(b))
     np.testing.assert_array_equal(result, x @ w + b)
+
+
+class UnsignedStrides(Producer):
+    """Divides its strides by the element's size as unsigned numbers, as CuPy does."""
+
+    def __dlpack__(self, **_):
+        capsule = self.array.__dlpack__()
+        pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        strides = ctypes.POINTER(ctypes.c_uint64).from_address(tensor + 32)
+        for axis, stride in enumerate(self.array.strides):
+            strides[axis] = stride % 2**64 // self.array.itemsize
+        return capsule
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "c16"])
+def test_negative_strides_that_were_divided_as_unsigned(dtype):
+    x, w, _ = (array.astype(dtype) for array in linear_inputs())
+    flipped = x[::-1, ::-1]
+    np.testing.assert_array_equal(ml.matmul(UnsignedStrides(flipped), w), flipped @ w)
+
+
+class CopyingProducer(Producer):
+    """Exports a copy, in memory that it uses again as soon as that export is released."""
+
+    def __init__(self, array, pool):
+        super().__init__(array)
+        self.pool = pool
+
+    def __dlpack__(self, **keywords):
+        memory = self.pool.pop() if self.pool else np.empty_like(self.array)
+        copy = memory[...]
+        copy[...] = self.array
+        weakref.finalize(copy, self.pool.append, memory)
+        return copy.__dlpack__(**keywords)
+
+
+def test_the_copy_that_a_producer_exports_is_not_taken_for_an_earlier_one():
+    function, pool = ml.compile(linear(256, 64, 64), frozen=[1]), []
+    for seed in range(4):
+        x, w, b = linear_inputs(256, 64, 64, seed)
+        np.testing.assert_array_equal(function(x, CopyingProducer(w, pool), b), x @ w + b)
+
+
+def test_a_frozen_tensor_whose_storage_is_resized_has_given_its_memory_up(torch):
+    w = torch.ones(64, 64)
+    is_gone = frameworks.framework_of(torch.Tensor, "host").watch_memory(w)
+    assert not is_gone()
+    w.untyped_storage().resize_(0)  # Another tensor may get its address.
+    assert is_gone()
+
+
+def test_the_copy_of_a_frozen_tensor_follows_its_storage(torch):
+    function, w = ml.compile(linear(256, 64, 64), frozen=[1]), torch.empty(0)
+    memory = bytearray(1 + 4 * 64 * 64)
+    for seed in range(3):
+        x, values, b = map(torch.from_numpy, linear_inputs(256, 64, 64, seed))
+        w.data = torch.frombuffer(memory, dtype=torch.float32, offset=1).view(64, 64).copy_(values)
+        for _ in range(2):
+            assert torch.equal(function(x, w, b), x @ w + b)
+        assert function.counters()["calls"] == 2
+    w.data = w.T
+    assert torch.equal(function(x, w, b), x @ w + b)
 
 
 def test_a_tensor_in_a_frozen_ones_old_memory_is_not_taken_for_it(torch):

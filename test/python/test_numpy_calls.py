@@ -211,6 +211,25 @@ def test_weights_that_the_source_calls_frozen_are_told_apart(target, on_w, on_op
         np.testing.assert_array_equal(function(x, w), x @ w[:, 1:])
 
 
+def test_a_frozen_number_is_known_by_its_value(target):
+    function = ml.compile(
+        """!x = tensor<256x1xf32>
+        func.func @f(%x: !x, %w: tensor<f32>) -> !x {
+          %b = tensor.expand_shape %w [] output_shape [1, 1] : tensor<f32> into tensor<1x1xf32>
+          %e = tensor.empty() : !x
+          %d = mublaslt.matmul ins(%x, %b : !x, tensor<1x1xf32>) outs(%e : !x) -> !x
+          return %d : !x
+        }""",
+        target,
+        frozen=[1],
+    )
+    x = np.ones((256, 1), np.float32)
+    for w in (2.0, 3.0, 2.0):
+        for _ in range(2):
+            np.testing.assert_array_equal(function(x, w), x * w)
+        assert function.counters()["calls"] == 2
+
+
 def test_counters_and_the_plan_cache():
     function = ml.compile(linear("?"))
     ml.clear_plan_cache()

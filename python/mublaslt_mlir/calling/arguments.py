@@ -80,9 +80,15 @@ def read_array(value: Any, target: str, label: str) -> Array:
     return array
 
 
+def peek_array(value: Any, target: str, label: str) -> Array | None:
+    """A framework's array as it lies, even if the runtime cannot read it there; else None."""
+    framework = framework_of(type(value), target)
+    return _describe(value, framework, label)[0] if framework else None
+
+
 def _describe(value: Any, framework: Framework | None, label: str) -> tuple[Array, bool]:
     try:
-        code, shape, device_type, device, usable = native_call.describe(framework, value)
+        code, shape, device_type, device, usable, _, _ = native_call.describe(framework, value)
     except Exception as error:
         reason = str(error).partition("\n")[0]
         raise ArgumentError(f"cannot read {label}, a {type(value).__name__}: {reason}") from error

@@ -7,8 +7,9 @@ import functools
 import itertools
 import operator
 import sys
+import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +39,8 @@ class Framework:
     """The current stream of a device. Without it, calls go to the default stream."""
     using_stream: Callable[[Any, int], contextlib.AbstractContextManager[Any]] | None = None
     """Makes a stream, or a stream's handle, the current one of a device."""
+    is_capturing: Callable[[int], bool] = lambda _device: False
+    """Whether the current stream of a device is being captured in a graph."""
     allocator: Callable[[Shape, int, int], Callable[[], Any]] | None = None
     """From a shape, a type's code and a device, a maker of results. Without it NumPy makes them."""
     finish: Callable[[Arrays, int], Arrays] | None = None
@@ -90,14 +93,26 @@ def _torch(target: str) -> Framework:
 
     def using_stream(stream: Any, device: int) -> Any:
         backend = getattr(torch, kind)
-        if isinstance(stream, int):
-            external = functools.partial(backend.ExternalStream, stream)
-            stream = (external if stream else backend.default_stream)(device)
+        if isinstance(stream, torch.Stream):
+            _require_device(stream.device.index, device)
+        else:
+            handle = _handle_of(stream)
+            external = functools.partial(backend.ExternalStream, handle)
+            stream = (external if handle else backend.default_stream)(device)
         return backend.stream(stream)
+
+    def is_capturing(device: int) -> bool:
+        ask = getattr(getattr(torch, kind), "is_current_stream_capturing", None)
+        if kind == "cpu" or ask is None:
+            return False
+        with getattr(torch, kind).device(device):
+            return bool(ask())
 
     def watch_memory(tensor: Any) -> Callable[[], bool]:
         storage = weakref.ref(tensor.untyped_storage())
-        return lambda: storage() is None
+        address = tensor.untyped_storage().data_ptr()
+        # A storage gives its memory up when it is resized, as offloading does.
+        return lambda: (held := storage()) is None or held.data_ptr() != address
 
     return Framework(
         "PyTorch",
@@ -109,6 +124,7 @@ def _torch(target: str) -> Framework:
         materialize=lambda tensor: tensor.detach().resolve_conj().resolve_neg().clone(),
         stream=_torch_stream(torch, kind),
         using_stream=using_stream,
+        is_capturing=is_capturing,
         allocator=allocator,
         watch_memory=watch_memory,
     )
@@ -127,6 +143,22 @@ def _torch_stream(torch: Any, kind: str) -> Callable[[int], int] | None:
     return getattr(bindings, f"_{kind}_getCurrentRawStream", public)
 
 
+def _handle_of(stream: Any) -> int:
+    """Of a stream that is not the arrays' framework's own."""
+    for name in ("cuda_stream", "musa_stream", "ptr"):
+        stream = getattr(stream, name, stream)
+    if not isinstance(stream, int):
+        raise ArgumentError(f"stream is {stream!r}, but must be a stream or its handle")
+    return stream
+
+
+def _require_device(of_stream: int, of_arrays: int) -> None:
+    if of_stream != of_arrays:
+        raise ArgumentError(
+            f"the stream is on device {of_stream}, but the arrays are on device {of_arrays}"
+        )
+
+
 def _packed_strides(shape: Shape) -> Shape:
     inner_first = (max(size, 1) for size in reversed(shape))
     return tuple(itertools.accumulate(inner_first, operator.mul, initial=1))[-2::-1]
@@ -140,8 +172,25 @@ def _cupy(_target: str) -> Framework:
         with cupy.cuda.Device(device):
             return cupy.empty(shape, ELEMENT_TYPES[code].dtype)
 
-    def using_stream(stream: Any, device: int) -> Any:
-        return cupy.cuda.ExternalStream(stream, device) if isinstance(stream, int) else stream
+    def from_handle(handle: int, device: int) -> Any:
+        # CuPy 14 deprecates the second way, and earlier versions lack the first.
+        if hasattr(cupy.cuda.Stream, "from_external"):
+            lender = types.SimpleNamespace(__cuda_stream__=lambda: (0, handle))
+            return cupy.cuda.Stream.from_external(lender)
+        return cupy.cuda.ExternalStream(handle, device)
+
+    @contextlib.contextmanager
+    def using_stream(stream: Any, device: int) -> Iterator[None]:
+        if not isinstance(stream, cupy.cuda.Stream | cupy.cuda.ExternalStream):
+            stream = from_handle(_handle_of(stream), device)
+        elif stream.device_id >= 0:
+            _require_device(stream.device_id, device)
+        with cupy.cuda.Device(device), stream:
+            yield
+
+    def is_capturing(device: int) -> bool:
+        stream = cupy.cuda.get_current_stream(device)
+        return bool(stream.ptr and stream.is_capturing())
 
     return Framework(
         "CuPy",
@@ -150,6 +199,7 @@ def _cupy(_target: str) -> Framework:
         materialize=operator.methodcaller("copy"),
         stream=lambda device: int(cupy.cuda.get_current_stream(device).ptr),
         using_stream=using_stream,
+        is_capturing=is_capturing,
         allocator=lambda *request: functools.partial(empty, *request),
     )
 

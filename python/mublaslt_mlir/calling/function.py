@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -12,6 +13,7 @@ from mublaslt_mlir.calling import frameworks, native_call, runtime
 from mublaslt_mlir.calling.arguments import Array, read_argument
 from mublaslt_mlir.calling.device_array import DeviceArray, device_types, is_device
 from mublaslt_mlir.calling.frameworks import Framework
+from mublaslt_mlir.calling.frozen_copies import FrozenCopies
 from mublaslt_mlir.compiling.loader import LoadedCode
 from mublaslt_mlir.compiling.program import Program
 from mublaslt_mlir.value_types import Signature, ValueType
@@ -55,7 +57,7 @@ class Function(native_call.Callable):
         self._program, self._code, self._options = program, code, options
         self._module = self._code.address(abi.MODULE_SYMBOL)
         self._instances: dict[int, runtime.Instance] = {}
-        self._frozen_copies: dict[tuple[int, int], tuple[object, object]] = {}
+        self._frozen_copies = FrozenCopies(self.target)
         self._bind(
             _Binding(
                 runtime.address("invoke"),
@@ -109,8 +111,9 @@ class Function(native_call.Callable):
         framework = self._framework_of(type(array))
         return framework.watch_memory(array) if framework and framework.watch_memory else None
 
-    def _open(self, device: int) -> runtime.Instance:
-        instance = runtime.Instance(self._module, device, self._code)
+    def _open(self, device: int, owners: object) -> runtime.Instance:
+        owners = self._code, owners, self._frozen_copies.sources()
+        instance = runtime.Instance(self._module, device, owners)
         for option, value in self._options.items():
             instance.set_option(option, value)
         self._instances[device] = instance
@@ -131,16 +134,23 @@ class Function(native_call.Callable):
         if len(values) != len(wanted):
             plural = "s" * (len(wanted) != 1)
             raise ArgumentError(f"{name} takes {len(wanted)} argument{plural}, not {len(values)}")
-        arrays = [
-            read_argument(value, of_type, self.target, f"argument {index} of {name}")
-            for index, (value, of_type) in enumerate(zip(values, wanted, strict=True))
-        ]
+        arrays = [self._read(index, value) for index, value in enumerate(values)]
         framework, device = self._choose_place(arrays)
-        placed = tuple(self._place(i, values[i], array, device) for i, array in enumerate(arrays))
+        passing = [
+            index
+            for index, array in enumerate(arrays)
+            if self._needs_upload(index, array) and index not in self._program.frozen
+        ]
+        if passing and framework and framework.is_capturing(device):
+            raise ArgumentError(
+                f"argument {passing[0]} of {name} is in host memory, and its upload cannot be "
+                "captured in a graph; move it to the device first"
+            )
+        placed = tuple(self._place(index, array, device) for index, array in enumerate(arrays))
         results = self._call_on(framework, device, placed)
         if results is NotImplemented:
             raise ArgumentError(f"an argument of {name} changed while it was being read")
-        if framework and any(isinstance(value, DeviceArray) for value in placed):
+        if passing and framework:
             # Our copies are freed next, and the framework's stream may still be reading them.
             stream = framework.stream(device) if framework.stream else None
             runtime.run("synchronize", self.target.encode(), device, stream)
@@ -166,19 +176,26 @@ class Function(native_call.Callable):
                 )
         return first.framework, first.device
 
-    def _place(self, index: int, given: object, array: Array, device: int) -> object:
-        """Uploads the array if need be. The copy of a frozen argument is made once."""
-        original, copy = self._frozen_copies.get((index, device), (None, None))
-        if original is given:
-            return copy
-        placed = array.value
+    def _read(self, index: int, value: object) -> Array:
+        read = functools.partial(
+            read_argument,
+            wanted=self.signature.arguments[index],
+            target=self.target,
+            label=f"argument {index} of @{self.signature.name}",
+        )
+        is_frozen = index in self._program.frozen
+        return self._frozen_copies.read(index, value, read) if is_frozen else read(value)
+
+    def _needs_upload(self, index: int, array: Array) -> bool:
         is_scalar = self.signature.arguments[index].is_scalar
-        if is_device(self.target) and array.on_host and not is_scalar:
-            placed = DeviceArray(self.target, placed.shape, array.type.element, device)
-            placed.upload(array.value)
+        return is_device(self.target) and array.on_host and not is_scalar
+
+    def _place(self, index: int, array: Array, device: int) -> object:
+        if not self._needs_upload(index, array):
+            return array.value
         if index in self._program.frozen:
-            self._frozen_copies[index, device] = given, placed
-        return placed
+            return self._frozen_copies.upload(index, array, device)
+        return DeviceArray(self.target, array.shape, array.type.element, device).upload(array.value)
 
 
 def _origin(array: Array) -> str:

@@ -10,7 +10,8 @@ class Callable:
     - `_adapt(*arguments)` makes a call whose arguments need conversion, or are wrong;
     - `_framework_of(type)` gives an array type's `Framework`, or None;
     - `_watch_memory(array)` gives what the array's `Framework.watch_memory` does, or None;
-    - `_open(device)` gives a new object whose `handle` is a `mublasltrt_instance`;
+    - `_open(device, owners)` gives a new object whose `handle` is a `mublasltrt_instance`, and
+      which keeps the owners of the frozen arguments' memory;
     - `_fail(status, message, cause)` raises the error of a failed call.
     """
 
@@ -21,9 +22,13 @@ class Callable:
 
 def describe(
     framework: Framework | None, array: object
-) -> tuple[int, tuple[int, ...] | None, int, int, bool]:
+) -> tuple[int, tuple[int, ...] | None, int, int, bool, int, tuple[int, ...] | None]:
     """The element type's code or -1, the shape or None if the rank is too high, the DLPack device
-    type, the device, and whether the runtime can read the array where it lies."""
+    type, the device, whether the runtime can read the array where it lies, its address, and its
+    strides."""
+
+def call_before_exit(function: Any, /, *arguments: object) -> Any:
+    """Calls the function. The interpreter's exit waits for it, as for a compiled function."""
 
 def borrow_tensor(
     address: int, shape: tuple[int, ...], dlpack_code: int, bits: int, device_type: int, device: int

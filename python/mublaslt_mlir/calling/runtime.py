@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mublaslt_dialect.errors import ArgumentError, Error, ExecutionError, TargetError
+from mublaslt_mlir.calling import native_call
 
 LIBRARY = Path(__file__).parents[1] / "_native" / "libmublasltrt.so"
 
@@ -28,6 +29,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "synchronize": (c_int32, *_PLACE, c_void_p),
     "instance_create": (c_int32, c_void_p, c_int32, c_void_p),
     "instance_destroy": (None, c_void_p),
+    "instance_is_captured": (c_int32, c_void_p),
     "instance_set_option": (c_int32, c_void_p, c_int32, c_int64),
     "instance_counters": (c_char_p, c_void_p),
     "instance_profile": (c_char_p, c_void_p),
@@ -62,7 +64,8 @@ def library() -> ctypes.CDLL:
 @functools.cache
 def function(name: str) -> Any:
     """The function `mublasltrt_NAME`."""
-    return ctypes.CFUNCTYPE(*_PROTOTYPES[name])((f"mublasltrt_{name}", library()))
+    found = ctypes.CFUNCTYPE(*_PROTOTYPES[name])((f"mublasltrt_{name}", library()))
+    return functools.partial(native_call.call_before_exit, found)
 
 
 def address(name: str) -> int:
@@ -109,13 +112,17 @@ def clear_plan_cache() -> None:
 class Instance:
     """A module's plans, kernels and arenas on one device."""
 
-    def __init__(self, module: int, device: int, code: object) -> None:
-        """`code` owns the memory at `module`, and is kept until the instance is gone."""
+    def __init__(self, module: int, device: int, owners: object) -> None:
+        """`owners` own the memory of `module` and of the frozen arguments.
+
+        They are kept until the instance is gone, with every graph that has captured its calls.
+        """
+        _destroy_unused()
         handle = c_void_p()
         run("instance_create", module, device, ctypes.byref(handle))
         self.handle = handle.value
         # At exit another thread may be inside a call, so nothing is freed then.
-        weakref.finalize(self, _destroy, self.handle, code).atexit = False
+        weakref.finalize(self, _retire, self.handle, owners).atexit = False
 
     def set_option(self, option: Option, value: int) -> None:
         run("instance_set_option", self.handle, option, value)
@@ -133,5 +140,22 @@ class Instance:
         return list(query("instance_profile", self.handle))
 
 
-def _destroy(handle: int | None, _code: object) -> None:
-    function("instance_destroy")(handle)
+# Instances that only users' graphs may still need, with their owners.
+_retired: dict[int | None, object] = {}
+
+
+def _retire(handle: int | None, owners: object) -> None:
+    _retired[handle] = owners
+    _destroy_unused()
+
+
+def _destroy_unused() -> None:
+    for handle in list(_retired):
+        # Taking the entry out keeps other threads, and the garbage collector, away from it.
+        owners = _retired.pop(handle, None)
+        if owners is None:
+            continue
+        if function("instance_is_captured")(handle):
+            _retired[handle] = owners
+        else:
+            function("instance_destroy")(handle)

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from mublaslt_dialect.errors import ArgumentError
-from mublaslt_mlir.calling.arguments import Array, read_array
+from mublaslt_mlir.calling.arguments import Array, peek_array, read_array
 from mublaslt_mlir.calling.device_array import DEVICE_TYPES
+from mublaslt_mlir.calling.frameworks import framework_of
 from mublaslt_mlir.value_types import ELEMENT_TYPES, ElementType, ValueType
 
 Shape = tuple[int, ...]
@@ -70,6 +71,23 @@ def read_operands(
     first = next((array for array in arrays.values() if not array.on_host), arrays["a"])
     as_given = all(values[name] is given[name] for name in given)
     return Operands(values, types, first, result, as_given, is_row, is_column)
+
+
+def on_stream(stream: Any, given: dict[str, Any]) -> contextlib.AbstractContextManager[Any]:
+    """Makes `stream` current. Operands are read inside it, since reading one may copy it."""
+    if stream is None:
+        return contextlib.nullcontext()
+    arrays = (peek_array(value, "host", name) for name, value in given.items())
+    first = next((array for array in arrays if array and not array.on_host), None)
+    framework = framework_of(type(first.value), target_of(first)) if first else None
+    if not (first and framework and framework.using_stream):
+        raise ArgumentError("a stream needs PyTorch's or CuPy's arrays, on a device")
+    return framework.using_stream(stream, first.device)
+
+
+def device_of(array: Array) -> int:
+    """The device that computes with the array. One in host memory is uploaded to the first."""
+    return 0 if array.on_host else array.device
 
 
 def target_of(array: Array) -> str:

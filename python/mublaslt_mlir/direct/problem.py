@@ -13,6 +13,7 @@ from mublaslt_mlir import dialect
 from mublaslt_mlir.calling.function import Function
 from mublaslt_mlir.compiling.compiler import compile
 from mublaslt_mlir.dialect import Emulation, Epilogue
+from mublaslt_mlir.probe import device_profile
 from mublaslt_mlir.value_types import ElementType, ValueType
 from mublaslt_passes.traversal import verify
 
@@ -22,6 +23,7 @@ _KEPT_FUNCTIONS = 256
 @dataclass(frozen=True)
 class Problem:
     target: str
+    device: int
     operands: tuple[tuple[str, ValueType], ...]
     """The function's arguments, under their names in the op."""
     result: ElementType
@@ -39,7 +41,13 @@ def shared_function(problem: Problem) -> Function:
 
 def new_function(problem: Problem, tune: bool = False) -> Function:
     with dialect.new_context(), ir.Location.name("matmul"):
-        return compile(_module(problem), problem.target, tune=tune)
+        return compile_for(_module(problem), problem.target, problem.device, tune)
+
+
+def compile_for(module: ir.Module, target: str, device: int, tune: bool = False) -> Function:
+    # The first device is the default, and `compile` checks the target's name before it probes.
+    profile = device_profile(target, device) if device else None
+    return compile(module, target, profile=profile, tune=tune)
 
 
 def _module(problem: Problem) -> ir.Module:

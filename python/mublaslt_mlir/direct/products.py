@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import inspect
 import numbers
@@ -13,8 +12,9 @@ from mublaslt_dialect.errors import ArgumentError
 from mublaslt_mlir.calling import runtime
 from mublaslt_mlir.calling.device_array import is_device
 from mublaslt_mlir.calling.function import Function
-from mublaslt_mlir.direct.operands import Operands, read_operands, target_of
+from mublaslt_mlir.direct.operands import Operands, device_of, on_stream, read_operands, target_of
 from mublaslt_mlir.direct.problem import Problem, new_function, shared_function
+from mublaslt_mlir.probe import device_profile
 from mublaslt_mlir.value_types import ValueType
 
 _OPERANDS = {"a", "b", "c", "bias", "alpha", "beta", "aux_in", "scale_a", "scale_b", "scale_d"}
@@ -108,6 +108,7 @@ class Matmul:
         }
         self._problem = Problem(
             target or target_of(self._operands.first),
+            device_of(self._operands.first),
             tuple(self._operands.types.items()),
             self._operands.result,
             Epilogue(bias is not None, epilogue, aux, _BIAS_GRADS[bias_grad]),
@@ -155,7 +156,8 @@ class Matmul:
             self._function = new_function(self._problem)
         if stream is None and not blocking and self._are_like_the_planned(operands):
             return self._function(*(self._given | operands).values())
-        return self._run(self._function, self._replace(operands), stream, blocking)
+        with on_stream(stream, self._given | operands):
+            return _run(self._function, self._replace(operands), blocking)
 
     def _are_like_the_planned(self, replacements: dict[str, Any]) -> bool:
         return self._operands.are_as_given and all(
@@ -171,24 +173,17 @@ class Matmul:
         for name, planned in self._problem.operands:
             if (found := operands.types[name]) != planned:
                 raise ArgumentError(f"{name} is {found}, but was planned as {planned}")
+        target, first, device = (
+            self._problem.target,
+            self._problem.device,
+            device_of(operands.first),
+        )
+        if device != first and device_profile(target, device) != device_profile(target, first):
+            raise ArgumentError(
+                f"the operands are on device {device}, which is of another kind than device "
+                f"{first}, for which the product was planned"
+            )
         return operands
-
-    def _run(self, function: Function, operands: Operands, stream: Any, blocking: bool) -> Any:
-        framework, device = operands.first.framework, operands.first.device
-        on_device = not operands.first.on_host
-        scope: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
-        if stream is not None:
-            if not (on_device and framework and framework.using_stream):
-                raise ArgumentError("a stream needs PyTorch's or CuPy's arrays, on a device")
-            scope = framework.using_stream(stream, device)
-        with scope:
-            results = function(*operands.values.values())
-            if blocking and on_device and framework:
-                handle = framework.stream(device) if framework.stream else None
-                runtime.run("synchronize", function.target.encode(), device, handle)
-        if isinstance(results, tuple):
-            return (operands.drop_added_axes(results[0]), *results[1:])
-        return operands.drop_added_axes(results)
 
     def _instance(self) -> runtime.Instance:
         if self._function is None or not self._function._instances:
@@ -222,14 +217,26 @@ def matmul(
 
     if unknown := sorted(options.keys() - _OPTIONS):
         raise ArgumentError(f"matmul has no option {unknown[0]}")
-    product = Matmul(**given)
-    function = shared_function(_for_any_size(product._problem))
-    results = product._run(function, product._operands, stream, blocking)
+    with on_stream(stream, {name: value for name, value in given.items() if name in _OPERANDS}):
+        product = Matmul(**given)
+        function = shared_function(_for_any_size(product._problem))
+        results = _run(function, product._operands, blocking)
     if key and product._operands.are_as_given:
         if len(_shortcuts) >= _MOST_SHORTCUTS:
             _shortcuts.clear()
         _shortcuts[key] = function, tuple(product._given)
     return results
+
+
+def _run(function: Function, operands: Operands, blocking: bool) -> Any:
+    results = function(*operands.values.values())
+    framework, device = operands.first.framework, operands.first.device
+    if blocking and framework and not operands.first.on_host:
+        handle = framework.stream(device) if framework.stream else None
+        runtime.run("synchronize", function.target.encode(), device, handle)
+    if isinstance(results, tuple):
+        return (operands.drop_added_axes(results[0]), *results[1:])
+    return operands.drop_added_axes(results)
 
 
 def _kind(name: str, value: Any) -> object:

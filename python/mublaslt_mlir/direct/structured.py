@@ -13,9 +13,8 @@ from mublaslt_dialect.errors import ArgumentError
 from mublaslt_mlir import dialect
 from mublaslt_mlir.calling.arguments import Array
 from mublaslt_mlir.calling.function import Function
-from mublaslt_mlir.compiling.compiler import compile
-from mublaslt_mlir.direct.operands import read_in_place, target_of
-from mublaslt_mlir.direct.problem import empty_like, one_op_module
+from mublaslt_mlir.direct.operands import device_of, read_in_place, target_of
+from mublaslt_mlir.direct.problem import compile_for, empty_like, one_op_module
 from mublaslt_mlir.value_types import ValueType
 
 _KEPT_FUNCTIONS = 256
@@ -94,7 +93,7 @@ def _run(
         types.append((name, ValueType(element, is_scalar=True)))
     first = next((array for array in arrays.values() if not array.on_host), arrays["a"])
     chosen = tuple(name for name, is_set in flags.items() if is_set)
-    function = _function(build, tuple(types), chosen, target or target_of(first))
+    function = _function(build, tuple(types), chosen, target or target_of(first), device_of(first))
     return function(*(array.value for array in arrays.values()), *map(float, factors.values()))
 
 
@@ -121,9 +120,10 @@ def _function(
     operands: tuple[tuple[str, ValueType], ...],
     flags: tuple[str, ...],
     target: str,
+    device: int,
 ) -> Function:
     def product(inputs: dict[str, ir.Value]) -> ir.OpView:
         return build(**inputs, d=empty_like(inputs["b"]), **dict.fromkeys(flags, True))
 
     with dialect.new_context(), ir.Location.name(build.__name__):
-        return compile(one_op_module(build.__name__, operands, product), target)
+        return compile_for(one_op_module(build.__name__, operands, product), target, device)

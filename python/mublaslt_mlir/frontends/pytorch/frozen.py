@@ -16,8 +16,7 @@ from .optimizer_steps import steps_on, watch_optimizers
 def _stamp(weight: torch.Tensor) -> object:
     """Differs once the weight's values may."""
     version = 0 if weight.is_inference() else weight._version
-    # `Module.to` swaps the storage and keeps the tensor and its version. The function notices
-    # that only for a weight that it reads in place: it knows one that it copies by the tensor.
+    # `Module.to` swaps the storage and keeps the tensor and its version.
     storage = weight.untyped_storage()
     return weakref.ref(storage), version, steps_on(storage)
 

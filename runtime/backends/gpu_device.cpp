@@ -64,7 +64,7 @@ GpuDevice::GpuDevice(int index) : index(index) {
 
 int GpuDevice::activate() {
   // Such a thread reports device 0, and going back to that would open it.
-  if (contexts && !contexts->isBound()) {
+  if (index != 0 && contexts && !contexts->isBound()) {
     CALL_RUNTIME(musaSetDevice, index);
     return unbound;
   }

@@ -249,22 +249,20 @@ def test_flipped_cupy_arrays(dtype):
         np.testing.assert_array_equal(result.get(), np.flip(x, axis) @ w[::-1])
 
 
-def test_only_a_call_opens_a_context_and_it_leaves_the_thread_unbound():
+def test_only_a_call_opens_a_context():
     script = """
 import ctypes, mublaslt_mlir as ml
 from small_programs import linear, linear_inputs
 driver, flags, is_open = ctypes.CDLL("libcuda.so.1"), ctypes.c_uint(), ctypes.c_int()
 def show():
-    context = ctypes.c_void_p()
     assert not driver.cuDevicePrimaryCtxGetState(0, ctypes.byref(flags), ctypes.byref(is_open))
-    assert not driver.cuCtxGetCurrent(ctypes.byref(context))
-    print(is_open.value, context.value)
+    print(is_open.value)
 function = ml.compile(linear(), "cuda")
 show()
 x, w, b = linear_inputs()
 assert (function(x, w, b) == x @ w + b).all()
 show()"""
-    assert run_script(script) == "0 None\n1 None\n"
+    assert run_script(script) == "0\n1\n"
 
 
 def test_kernels_run_from_ptx(tmp_path):
@@ -280,3 +278,16 @@ print(ml.compile(source, "cuda", profile="")(np.full(99, -2, "f2")).sum())"""
     assert run_script(script, **variables) == "198.0\n"
     compiled = [file.read_bytes() for file in (tmp_path / "kernels").iterdir()]
     assert {b".target sm_" in code for code in compiled} == {True}
+
+
+def test_a_call_on_another_gpu_leaves_the_first_unopened(torch):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    script = """
+import threading, torch, mublaslt_mlir as ml
+a = torch.ones(8, 8, device="cuda:1")
+thread = threading.Thread(target=lambda: print(ml.matmul(a, a).sum().item()))
+thread.start()
+thread.join()
+print(torch._C._cuda_hasPrimaryContext(0))"""
+    assert run_script(script) == "512.0\nFalse\n"

@@ -7,7 +7,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 
-from mublaslt_mlir.probe import checks
+from mublaslt_mlir.probe import checks, long_problems
 from mublaslt_mlir.probe.problem import Problem
 from mublaslt_mlir.probe.worker import TIME_LIMIT, Worker, child_command
 from mublaslt_passes import targets
@@ -111,6 +111,10 @@ def _round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
+def _padded(problem: Problem, multiple: int) -> Problem:
+    return problem.but(n=_round_up(problem.n, multiple), k=_round_up(problem.k, multiple))
+
+
 class _Explorer:
     def __init__(
         self,
@@ -133,14 +137,15 @@ class _Explorer:
         return tried
 
     def _base(self, multiple: int) -> Problem:
-        base = Problem(*self.signature, transpose_b=True)
-        return base.but(n=_round_up(base.n, multiple), k=_round_up(base.k, multiple))
+        return _padded(Problem(*self.signature, transpose_b=True), multiple)
 
     def run(self) -> Support | None:
         for multiple in _MULTIPLES:
             base = self._base(multiple)
-            if self._passes(checks.plain(base)):
-                others = (x for each in checks.layouts(base, False) for x in checks.plain(each))
+            long = (_padded(each, multiple) for each in long_problems.plain(base))
+            if self._passes([*checks.plain(base), *long]):
+                others = [x for each in checks.layouts(base, False) for x in checks.plain(each)]
+                others += (_padded(each, multiple) for each in long_problems.other_layouts(base))
                 return self._features(base, multiple, not self._passes(others, "any layout"))
         return None
 
@@ -152,6 +157,8 @@ class _Explorer:
             problems = list(check(base, support.features))
             if not k_innermost and feature != "bias_grad_ab":
                 problems[1::2] = [each.but(transpose_b=False) for each in problems[1::2]]
+            long = long_problems.of_feature(feature, problems[0]) if problems else ()
+            problems += (_padded(each, multiple) for each in long)
             for limits in self._concessions(support, feature):
                 if self._passes((_within(limits, each) for each in problems), feature):
                     support = dataclasses.replace(limits, features=support.features | {feature})

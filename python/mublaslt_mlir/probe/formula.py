@@ -86,17 +86,23 @@ def _unit(problem: Problem) -> float:
     return unit * 3 if "complex" in problem.a else unit
 
 
+def _sum_error(problem: Problem, terms: int) -> float:
+    """The relative error of a sum."""
+    return 0 if problem.integers else terms * _unit(problem)
+
+
 def _pre_activation(problem: Problem, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
     a, b = (_scaled(problem, inputs, f"scale_{x}", _operand(problem, inputs, x)) for x in "ab")
     alpha = _factor(problem, inputs, "alpha")
     terms = [alpha * (a @ b.swapaxes(-1, -2))]
-    size = np.abs(alpha) * (np.abs(a) @ np.abs(b).swapaxes(-1, -2))
+    magnitudes = problem.k if problem.integers else np.abs(a) @ np.abs(b).swapaxes(-1, -2)
+    size = np.abs(alpha) * magnitudes
     if problem.c:
         c = _scaled(problem, inputs, "scale_c", _wide(inputs["c"]))
         terms.append(_factor(problem, inputs, "beta") * c)
     if problem.bias:
         terms.append(_wide(inputs["bias"])[..., None, :])
-    error = size * (problem.k * _unit(problem) + _OPERAND_ROUNDING.get(problem.compute, 0))
+    error = size * (_sum_error(problem, problem.k) + _OPERAND_ROUNDING.get(problem.compute, 0))
     error = error + (size + sum(np.abs(term) for term in terms[1:])) * 8 * _unit(problem)
     if problem.rounds_early:
         partial_sums = itertools.accumulate(terms)
@@ -152,7 +158,7 @@ def _bias_grad(
     else:
         terms = _operand(problem, inputs, problem.bias_grad[-1])
         errors = np.zeros(terms.shape)
-    bound = errors.sum(-1) + np.abs(terms).sum(-1) * terms.shape[-1] * _unit(problem)
+    bound = errors.sum(-1) + np.abs(terms).sum(-1) * _sum_error(problem, terms.shape[-1])
     return _stored(terms.sum(-1), bound, problem.bias_grad_type or problem.d)
 
 

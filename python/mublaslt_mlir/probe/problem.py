@@ -1,4 +1,4 @@
-"""A small `mublaslt.matmul` with seeded data, for checking a library by its numbers."""
+"""A `mublaslt.matmul` with seeded data, for checking a library by its numbers."""
 
 from __future__ import annotations
 
@@ -80,9 +80,11 @@ class Problem:
     """Whether A holds a NaN."""
     rounds_early: bool = False
     """Whether to accept what `Support.rounds_early` describes."""
+    integers: bool = False
+    """Whether the data are 1 and -1, whose sums are exact, so that one lost term shows."""
 
     def but(self, **changes: Any) -> Problem:
-        return dataclasses.replace(self, **changes)
+        return Problem(**vars(self) | changes)
 
     def __str__(self) -> str:
         shown = (f for f in dataclasses.fields(self) if getattr(self, f.name) != f.default)
@@ -111,6 +113,8 @@ class Problem:
                 random, "b", (n, k) if self.transpose_b else (k, n), self.b, 2 / math.sqrt(k or 1)
             ),
         }
+        if self.integers:
+            self._cancel_in_pairs(arrays["a"], arrays["b"])
         if self.nan and self.a != "i8":
             arrays["a"].flat[1], arrays["a"].flat[-1] = np.nan, -np.nan
         if self.c:
@@ -150,6 +154,16 @@ class Problem:
             for name, (shape, element) in wanted.items()
         }
 
+    def _cancel_in_pairs(self, a: Array, b: Array) -> None:
+        """Keeps a long sum small, so that even an 8-bit result holds it exactly.
+
+        Term 1 cancels term 2, and so on: a part of the sum that ends at an even K splits a pair.
+        """
+        a = a.swapaxes(-1, -2) if self.transpose_a else a
+        b = b if self.transpose_b else b.swapaxes(-1, -2)
+        a[..., 2::2] = a[..., 1:-1:2]
+        b[..., 2::2] = -b[..., 1:-1:2]
+
     def _shape(self, name: str, own: tuple[int, ...]) -> tuple[int, ...]:
         return (*self.batch, *own) if name in self.per_batch else own
 
@@ -174,6 +188,9 @@ class Problem:
         spread: float = 1,
     ) -> Array:
         shape = self._shape(name, own)
+        if self.integers:
+            signs = np.array([1, -1]).astype(DTYPES[element])
+            return signs.take(random.integers(0, 2, shape, np.bool_))
         if element.startswith("i"):
             # Only small sums fit a narrow result, or tell the GELU forms apart.
             limit = 128 if self.d == "i32" else 2 if self.activation else 4

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import json
 import os
 import select
@@ -65,7 +64,7 @@ class Worker:
             return {"failure": f"not tried, after {_MOST_HANGS} hangs"}
         process = self._process or self._start()
         assert process.stdin is not None
-        request = {"problem": dataclasses.asdict(problem), "timed": timed}
+        request = {"problem": vars(problem), "timed": timed}
         try:
             process.stdin.write(json.dumps(request).encode() + b"\n")
             line = _read_line(process, self._time_limit)

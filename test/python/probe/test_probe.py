@@ -7,14 +7,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import mublaslt_mlir as ml
 from conformance.cases import BATCH, F32
 from conformance.ir_text import run, verify
-from mublaslt_mlir.probe import checks, device_profile, store
+from mublaslt_mlir.probe import checks, device_profile, long_problems, store
 from mublaslt_mlir.probe.explore import Findings, explore
 from mublaslt_mlir.probe.formula import mismatch
+from mublaslt_mlir.probe.problem import Problem
 from mublaslt_mlir.probe.worker import Worker
 from mublaslt_mlir.tools import doctor
 from mublaslt_passes import profiles
@@ -128,6 +130,68 @@ def test_limits_on_sizes_and_layouts_are_found():
     (support,) = explore("musa", trial).capabilities.signatures.values()
     assert (support.multiple, support.k_innermost) == (4, True)
     assert "aux" in support.features and "bias_grad_ab" not in support.features
+
+
+def multiply_with(fault, problem):
+    """A plain product, from a library that first passes A through `fault`."""
+    inputs, results = problem.inputs(), problem.outputs()
+    a, b = (inputs[name].astype(complex if "complex" in problem.a else float) for name in "ab")
+    fault(a)
+    results["d"][...] = a @ (b.T if problem.transpose_b else b)
+    return mismatch(problem, inputs, results)
+
+
+@pytest.mark.parametrize("signature", TARGETS["host"].signatures, ids=" ".join)
+def test_one_lost_term_shows_in_each_long_problem(signature):
+    def lose_a_term(a):
+        a[-1, a.shape[1] // 2] = 0
+
+    def lose_a_part(a):
+        a[:, 2**14 : 2**15] = 0
+
+    base = Problem(*signature, transpose_b=True)
+    for problem in (*long_problems.plain(base), *long_problems.other_layouts(base)):
+        assert max(problem.m, problem.k) > 2**15
+        assert multiply_with(np.asarray, problem) == ""
+        assert "values are wrong" in multiply_with(lose_a_term, problem)
+        assert bool(multiply_with(lose_a_part, problem)) == (problem.k > 2**15)
+
+
+@pytest.mark.parametrize(
+    ("is_faulty", "lost"),
+    [
+        (lambda x: x.k > 2**16 and x.activation == "relu", {"relu"}),
+        (lambda x: x.k > 2**16 and x.c, {"c"}),
+        (lambda x: x.m > 2**16 and x.bias_grad, {"bias_grad"}),
+        (
+            lambda x: x.batch > (2**16,) and (x.bias or x.activation),
+            {"batched_epilogue"},
+        ),
+        (lambda x: x.batch > (2**16,), {"batch", "batched_epilogue", "batch_vectors"}),
+    ],
+    ids=["ReLU of each part", "C in each part", "tall gradient", "batched epilogue", "batch"],
+)
+def test_a_feature_that_fails_only_on_a_long_problem_is_dropped(is_faulty, lost):
+    def features(is_faulty):
+        found = explore("musa", lambda x: "WRONG" if x.a != "f32" or is_faulty(x) else "")
+        return found.capabilities.signatures[SINGLE].features
+
+    assert features(lambda _: False) - features(is_faulty) == lost
+
+
+@pytest.mark.parametrize("axis", ["k", "m"])
+def test_types_that_fail_only_on_a_long_problem_do_not_reach_the_library(axis, tmp_path):
+    def trial(problem):
+        is_faulty = problem.a == "f32" and getattr(problem, axis) > 2**16
+        return "WRONG" if is_faulty or problem.a not in ("f32", "f64") else ""
+
+    findings = explore("musa-sim", trial)
+    assert list(findings.capabilities.signatures) == [("f64", "f64", "f64")]
+    assert f" {axis}=655" in findings.failures["f32 x f32 -> f32"].replace("(", " ")
+    path = tmp_path / "profile.json"
+    path.write_text(profiles.to_json(findings.capabilities))
+    _, function = verify(F32, target="musa-sim", profile=path)
+    assert "f32 x f32 -> f32" in " ".join(function.report[0].workarounds)
 
 
 def test_the_profile_is_cached_by_device_and_library_version(probes, monkeypatch):

@@ -67,7 +67,9 @@ def test_one_lost_or_doubled_term_in_a_million_shows(types):
     builder = Builder(Choices.replaying([4]), Library(sum_rounding=sum_rounding))
     builder.long_axis = k = Axis(2**20)
     a, b = contractions.operands(builder, types, (k,), (k,), ())
-    expected = contractions.contract(builder, "dot", (k,), a, b, builder.filled(0, types[2], ()))
+    zero = builder.filled(0, types[2], ())
+    with np.errstate(all="ignore"):
+        expected = contractions.contract(builder, "dot", (k,), a, b, zero)
     terms = a.value.centre * b.value.centre
     assert terms[0] and terms[2**14] and terms[-1]
     assert terms.all() or max(roundoff(types[2]), sum_rounding) > 2.0**-14

@@ -144,9 +144,12 @@ class _Explorer:
             base = self._base(multiple)
             long = (_padded(each, multiple) for each in long_problems.plain(base))
             if self._passes([*checks.plain(base), *long]):
-                others = [x for each in checks.layouts(base, False) for x in checks.plain(each)]
-                others += (_padded(each, multiple) for each in long_problems.other_layouts(base))
-                return self._features(base, multiple, not self._passes(others, "any layout"))
+                others = (x for each in checks.layouts(base, False) for x in checks.plain(each))
+                k_innermost = not self._passes(others, "any layout")
+                # Arguments come with any strides, so a layout that works must work at any size.
+                long = (_padded(each, multiple) for each in long_problems.other_layouts(base))
+                if k_innermost or self._passes([base, *long]):
+                    return self._features(base, multiple, k_innermost)
         return None
 
     def _features(self, base: Problem, multiple: int, k_innermost: bool) -> Support:

@@ -57,9 +57,9 @@ def plain(problem: Problem) -> Iterator[Problem]:
 
 
 def other_layouts(problem: Problem) -> Iterator[Problem]:
-    """Here B's rows fill a vector, as a kernel that reads along them needs."""
+    """That of a weight's gradient. B's rows fill a vector, as a kernel that reads them needs."""
     if _gets_all(problem):
-        yield _deep(problem).but(n=_VECTOR, k=LENGTH // 2, transpose_b=False)
+        yield _deep(problem).but(n=_VECTOR, k=LENGTH // 2, transpose_a=True, transpose_b=False)
 
 
 def of_feature(feature: str, problem: Problem) -> Iterator[Problem]:

@@ -136,6 +136,7 @@ def multiply_with(fault, problem):
     """A plain product, from a library that first passes A through `fault`."""
     inputs, results = problem.inputs(), problem.outputs()
     a, b = (inputs[name].astype(complex if "complex" in problem.a else float) for name in "ab")
+    a = a.T if problem.transpose_a else a
     fault(a)
     results["d"][...] = a @ (b.T if problem.transpose_b else b)
     return mismatch(problem, inputs, results)
@@ -179,19 +180,23 @@ def test_a_feature_that_fails_only_on_a_long_problem_is_dropped(is_faulty, lost)
     assert features(lambda _: False) - features(is_faulty) == lost
 
 
-@pytest.mark.parametrize("axis", ["k", "m"])
-def test_types_that_fail_only_on_a_long_problem_do_not_reach_the_library(axis, tmp_path):
+@pytest.mark.parametrize(
+    "is_faulty",
+    [lambda x: x.k > 2**16, lambda x: x.m > 2**16, lambda x: x.k > 2**14 and not x.transpose_b],
+    ids=["long K", "tall", "long K in one layout"],
+)
+def test_types_that_fail_only_on_a_long_problem_do_not_reach_the_library(is_faulty, tmp_path):
     def trial(problem):
-        is_faulty = problem.a == "f32" and getattr(problem, axis) > 2**16
-        return "WRONG" if is_faulty or problem.a not in ("f32", "f64") else ""
+        return "" if problem.a == "f64" or (problem.a == "f32" and not is_faulty(problem)) else "no"
 
     findings = explore("musa-sim", trial)
     assert list(findings.capabilities.signatures) == [("f64", "f64", "f64")]
-    assert f" {axis}=655" in findings.failures["f32 x f32 -> f32"].replace("(", " ")
+    assert "integers=True" in findings.failures["f32 x f32 -> f32"]
     path = tmp_path / "profile.json"
     path.write_text(profiles.to_json(findings.capabilities))
-    _, function = verify(F32, target="musa-sim", profile=path)
-    assert "f32 x f32 -> f32" in " ".join(function.report[0].workarounds)
+    product = Path(__file__).parents[3] / "examples" / "mlp.mlir"
+    report = ml.compile(product, target="musa-sim", profile=path).report
+    assert ["operands widened to f64" in record.summary() for record in report] == [True, True]
 
 
 def test_the_profile_is_cached_by_device_and_library_version(probes, monkeypatch):

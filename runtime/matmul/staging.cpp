@@ -71,6 +71,17 @@ PlannedCopy copyBetween(const Problem &problem, const Operand &from,
   return {from.place, to.place, shape};
 }
 
+// cuBLASLt 13 faults on bf16 rows that lie 2 GiB apart. A copy brings lines
+// together, unless they are themselves about that long.
+bool hasDistantLines(const Operand &operand) {
+  const int64_t most = INT32_MAX / elementBytes(operand.type);
+  const auto isDistant = [&](const auto &lines, const auto &within) {
+    return lines.size > 1 && lines.stride > most && within.size <= most / 2;
+  };
+  return isDistant(operand.rows, operand.columns) ||
+         isDistant(operand.columns, operand.rows);
+}
+
 bool isDescribable(const Problem &problem, int which, bool deviceMemory) {
   const Operand &operand = problem[which];
   const int64_t bytes = elementBytes(operand.type);
@@ -79,6 +90,8 @@ bool isDescribable(const Problem &problem, int which, bool deviceMemory) {
   const bool needsVectors = deviceMemory && which != role::mantissaBits;
   if (operand.alignment <
       (needsVectors ? vectorAlignment : std::min<int64_t>(bytes, 8)))
+    return false;
+  if (deviceMemory && hasDistantLines(operand))
     return false;
   for (const int64_t stride : operand.batchStrides)
     if (stride < 0 || stride % multiple != 0 ||

@@ -235,10 +235,9 @@ TEST(thresholds, rowsThatShareAnOutputScaleAreNotSplit) {
 }
 
 TEST(thresholds, aStridePast32BitsIsCopied) {
-  // Two copies are the test's own.
-  for (const auto &[stride, copies] :
-       {std::pair<int64_t, int>(INT32_MAX - 7, 2),
-        {int64_t(INT32_MAX) + 1, 3}}) {
+  // A device's limit counts bytes. Two copies are the test's own.
+  const int64_t limit = int64_t(1) << (onDevice() ? 30 : 31);
+  for (const auto &[stride, copies] : {std::pair(limit - 8, 2), {limit, 3}}) {
     if (!canSpreadOut)
       return;
     Matmul matmul(bf16, 2, 8, 8);

@@ -30,6 +30,8 @@ namespace {
 void check(dnnl_status_t status) {
   if (status == dnnl_out_of_memory)
     throw std::bad_alloc();
+  requireSupported(status != dnnl_unimplemented,
+                   "oneDNN has no kernel for this product");
   if (status != dnnl_success)
     throw Failure{Failure::Execution, "oneDNN reported an error"};
 }

@@ -1,14 +1,16 @@
-"""Softmax and the norms, with statistics in f32 and one reduction for each."""
+"""Softmax and the norms, with statistics in f32."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
+import torch
+
 from ..builder import Operand, Value
 from ..layout import reshape, resized
 from ..specs import Size, UnsupportedError
-from .reductions import axes_of, extreme, mean, total
+from .reductions import axes_of, extreme, mean, moments, total
 from .table import Call, rule, widen
 
 
@@ -59,10 +61,9 @@ def _affine(x: Value, weight: Value | None, bias: Value | None) -> Value:
 
 def _normalized(x: Value, axes: list[int], eps: Operand) -> tuple[Value, Value, Value]:
     """With the mean and the reciprocal of the deviation."""
-    centre = mean(x, axes)
-    centred = x - centre
-    scale = (mean(centred * centred, axes) + eps).apply("rsqrt")
-    return centred * scale, centre, scale
+    centre, variance = moments(x, axes)
+    scale = (variance + eps).apply("rsqrt")
+    return (x - centre) * scale, centre, scale
 
 
 def _through_normalization(grad: Value, normal: Value, scale: Value, axes: list[int]) -> Value:
@@ -148,6 +149,11 @@ def _group_norm_backward(
     )
 
 
+def _follows_convolution(call: Call) -> bool:
+    source = call.builder.current and call.builder.current.args[0]
+    return getattr(source, "target", None) is torch.ops.aten.convolution.default
+
+
 @rule("_native_batch_norm_legit_no_training")
 def _batch_norm(
     call: Call,
@@ -161,5 +167,9 @@ def _batch_norm(
 ) -> tuple[Value]:
     shape = resized((1,) * len(x.shape), 1, x.shape[1])
     scale = _affine((widen(variance) + eps).apply("rsqrt"), weight, None)
-    shift = _affine(-widen(centre), scale, bias)
-    return (widen(x) * reshape(scale, shape) + reshape(shift, shape),)
+    if _follows_convolution(call):
+        # One scale and one shift fit its epilogue. Eager computes this form on the CPU.
+        shift = _affine(-widen(centre), scale, bias)
+        return (widen(x) * reshape(scale, shape) + reshape(shift, shape),)
+    centred = widen(x) - reshape(centre, shape)
+    return (_affine(centred, reshape(scale, shape), bias and reshape(bias, shape)),)

@@ -43,6 +43,19 @@ def mean(x: Value, axes: Sequence[int]) -> Value:
     return total(x, axes) / x.builder.tensor(count(x, axes), x.dtype)
 
 
+def moments(x: Value, axes: Sequence[int], guess: Value | None = None) -> tuple[Value, Value]:
+    """The mean and the variance, by the corrected two-pass algorithm.
+
+    The second pass also measures the rounding error of the first one's `guess` at the mean. That
+    error would otherwise pass for a deviation, which is all there is in a row of equal numbers.
+    """
+    guess = guess or mean(x, axes)
+    centred = x - guess
+    error = mean(centred, axes)
+    variance = mean(centred * centred, axes) - error * error
+    return guess + error, x.builder.tensor(0, x.dtype).where(variance.compare("lt", 0), variance)
+
+
 def extreme(op: str, x: Value, axes: Sequence[int]) -> Value:
     """The "max" or "min" over `axes`, which stay as unit axes."""
     for axis in reversed(axes):
@@ -103,27 +116,54 @@ def _all(call: Call, x: Value, dim: int | None = None, *_: Any) -> Value:
     return _hits(call, misses, dim).compare("eq", 0)
 
 
-@rule("var.correction")
-def _var(call: Call, x: Value, dims: list[int] | None, correction: Any, *_: Any) -> Value:
-    axes, x = axes_of(x, dims), widen(x)
+def _factor_towards_one(size: Value) -> Value:
+    """A power of two that brings `size` near enough to 1 to be squared and summed."""
+    exponent = math.frexp(torch.finfo(size.dtype).max)[1]
+    factor = size.builder.tensor(1, size.dtype)
+    for step in (2.0 ** (exponent // 2), 2.0 ** (exponent // 4)):
+        so_far = size * factor
+        raised = (factor * step).where(so_far.compare("lt", 1 / step), factor)
+        factor = (factor * (1 / step)).where(so_far.compare("gt", step), raised)
+    return factor
+
+
+def _scaled_variance(x: Value, dims: list[int] | None, correction: Any) -> tuple[Value, Value]:
+    """The variance of `x` times a factor, and that factor. Eager has the range of f64 instead."""
     if correction not in (None, 0, 1):
         raise UnsupportedError("its correction is neither 0 nor 1")
-    centred = x - mean(x, axes)
-    freedom = count(x, axes) - int(correction != 0)
-    return reshape(total(centred * centred, axes) / freedom, call.shape)
+    axes, x = axes_of(x, dims), widen(x)
+    low, high = extreme("min", x, axes), extreme("max", x, axes)
+    factor = _factor_towards_one(high.where(high.compare("gt", -low), -low))
+    x = x * factor
+    # A row of equal numbers has a variance of exactly 0.
+    guess = (high * factor).where(low.compare("eq", high), mean(x, axes))
+    variance = moments(x, axes, guess)[1]
+    if correction != 0:
+        terms = count(x, axes)
+        variance = variance * (x.builder.tensor(terms, x.dtype) / (terms - 1))
+    return variance, factor
+
+
+@rule("var.correction")
+def _var(call: Call, x: Value, dims: list[int] | None, correction: Any, *_: Any) -> Value:
+    variance, factor = _scaled_variance(x, dims, correction)
+    return reshape(variance / factor / factor, call.shape)
 
 
 @rule("std.correction")
-def _std(call: Call, *arguments: Any) -> Value:
-    return _var(call, *arguments).apply("sqrt")
+def _std(call: Call, x: Value, dims: list[int] | None, correction: Any, *_: Any) -> Value:
+    variance, factor = _scaled_variance(x, dims, correction)
+    return reshape(variance.apply("sqrt") / factor, call.shape)
 
 
 @rule("linalg_vector_norm")
 def _norm(call: Call, x: Value, order: float, dims: list[int] | None, *_: Any) -> Value:
     if order != 2:
         raise UnsupportedError("it is not the Euclidean norm")
-    x = _accumulated(call, x)
-    return reshape(total(x * x, axes_of(x, dims)).apply("sqrt"), call.shape)
+    axes, x = axes_of(x, dims), _accumulated(call, x)
+    if count(x, axes) == 1:
+        return reshape(x.apply("abs"), call.shape)
+    return reshape(total(x * x, axes).apply("sqrt"), call.shape)
 
 
 @rule("logsumexp")

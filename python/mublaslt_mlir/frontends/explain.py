@@ -31,16 +31,20 @@ def explain(
         jitted = jit(function, **{**settings, **(options or {})})
         return jitted._prepare(inputs, keyword_inputs)[0].explanation
     torch = require("torch", "torch")
+    from .pytorch.untraced import untraced_products
+
     parts: list[Explanation] = []
     settings = {**(options or {}), "on_report": parts.append}
     # Dynamo would skip a graph that it has compiled, and count ours against its recompile limit.
     torch.compiler.reset()
     try:
         compiled = torch.compile(_original(model), backend=backend, options=settings)
-        compiled(*inputs, **keyword_inputs)
+        with untraced_products() as untraced:
+            compiled(*inputs, **keyword_inputs)
     finally:
         torch.compiler.reset()
-    return Explanation.join(parts)
+    outside = Explanation(uncompiled=untraced, total_flops=sum(op.flops for op in untraced))
+    return Explanation.join([*parts, outside])
 
 
 def _original(model: Any) -> Any:

@@ -18,7 +18,9 @@ class UncompiledOp:
     location: str
     reason: str
     flops: int
-    """Zero unless it is a matmul, a convolution or an attention kernel."""
+    """Those of the products that it holds, or may hold."""
+    flops_known: bool = True
+    """If not, as for a custom op, `flops` is only the least that such a product would take."""
 
 
 class Explanation(Report):
@@ -61,9 +63,14 @@ class Explanation(Report):
         for (operation, reason), count in counts.items():
             more = f" and {count - 1} more" if count > 1 else ""
             lines.append(f"not compiled: {operation} at {first[operation, reason]}{more}: {reason}")
-        share = self.lowered_flops / self.total_flops if self.total_flops else 0
-        lines.append(f"compiled regions: {self.regions}; matmul FLOPs lowered: {share:.1%}")
+        lines.append(f"compiled regions: {self.regions}; matmul FLOPs lowered: {self._share()}")
         return "\n".join(lines)
+
+    def _share(self) -> str:
+        # Rounded down, so that 100.0% means all.
+        share = f"{1000 * self.lowered_flops // (self.total_flops or 1) / 10:.1f}%"
+        unknown = sorted({op.operation for op in self.uncompiled if not op.flops_known})
+        return f"at most {share} (those of {', '.join(unknown)} are unknown)" if unknown else share
 
     def to_json(self) -> str:
         """A report's JSON, with a key for each of the other attributes."""

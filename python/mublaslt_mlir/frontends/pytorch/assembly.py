@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from torch import Tensor
 from torch.fx import Graph, GraphModule, Node
 
 from mublaslt_passes.report import Report
@@ -14,7 +15,7 @@ from mublaslt_passes.report import Report
 from .nodes import traced_value
 from .partition import Plan, Region
 from .sizes import InputSizes
-from .specs import inverse, memory_order
+from .specs import inverse, memory_order, packed_strides, stride_order, traced
 from .translate import Program
 
 
@@ -61,11 +62,26 @@ class _Assembly:
             result = call
             if len(region.results) > 1:
                 result = self.graph.call_function(operator.getitem, (call, index))
-            # Later views, and the user, rely on the strides that eager would have given.
-            order = memory_order(traced_value(node))
-            if order != sorted(order):
-                result = self.graph.call_method("permute", (result, inverse(order)))
-            self._values[node] = result
+            self._values[node] = self._laid_out(result, traced_value(node))
+
+    def _laid_out(self, result: Node, like: Tensor) -> Node:
+        """Later views, and the user, rely on the strides that eager would have given.
+
+        They are set in place, since autograd forbids writing to a view that a graph returns.
+        """
+        shape, strides = (list(map(traced, sizes)) for sizes in (like.shape, like.stride()))
+        axes = inverse(memory_order(like))
+        if axes == sorted(axes) and strides == packed_strides(shape, axes):
+            return result
+        if all(isinstance(size, int) for size in (*like.shape, *like.stride())):
+            return self.graph.call_method("as_strided_", (result, shape, strides))
+        return self.graph.call_function(set_layout, (result, axes, stride_order(shape, strides)))
+
+
+def set_layout(result: Tensor, axes: Sequence[int], order: Sequence[int]) -> Tensor:
+    """Permutes a packed tensor by `axes`, and gives it the strides of `order`."""
+    shape = [result.shape[axis] for axis in axes]
+    return result.as_strided_(shape, packed_strides(shape, order))
 
 
 def _named(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -28,6 +28,8 @@ def attention(
     order: list[int],
 ) -> torch.Tensor:
     """`dtype` and `order` are the type and the layout that PyTorch's own result would have."""
+    if attn_mask is not None and _is_autocast(attn_mask):
+        attn_mask = attn_mask.to(dtype)
     with torch.autocast(query.device.type, enabled=False):
         query, key, value = (operand.to(dtype) for operand in (query, key, value))
         if enable_gqa:
@@ -36,6 +38,11 @@ def attention(
         weights = torch._safe_softmax(scores, -1)
         result = torch.dropout(weights, dropout_p, True).to(dtype) @ value
     return result.permute(order).contiguous().permute(inverse(order))
+
+
+def _is_autocast(operand: torch.Tensor) -> bool:
+    eligible = operand.is_floating_point() and operand.dtype != torch.float64
+    return eligible and torch.is_autocast_enabled(operand.device.type)
 
 
 def scaled_scores(query: torch.Tensor, key: torch.Tensor, scale: float | None) -> torch.Tensor:
@@ -66,13 +73,22 @@ def _masked(scores: torch.Tensor, mask: torch.Tensor | None, causal: bool) -> to
 class _WideScores(torch.autograd.Function):
     """16-bit `query @ key.mT` with an f32 result, whose gradients are 16-bit products too."""
 
+    generate_vmap_rule = True
+
     @staticmethod
     def forward(query: torch.Tensor, key: torch.Tensor) -> torch.Tensor:
-        return query.float() @ key.float().mT
+        with torch.autocast(query.device.type, enabled=False):
+            return query.float() @ key.float().mT
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
         ctx.save_for_backward(*inputs)
+        ctx.save_for_forward(*inputs)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: torch.Tensor) -> torch.Tensor:
+        query, key = ctx.saved_tensors
+        return _WideScores.forward(tangents[0], key) + _WideScores.forward(query, tangents[1])
 
     @staticmethod
     def backward(ctx: Any, *grads: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch.fx import GraphModule, Node
@@ -15,26 +14,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .fused_ops import expand_fused_ops
 from .graph_compiler import GraphCompiler
-from .mixed_norms import widened_norms
 from .nodes import tensors_of
 from .options import Options
-
-# Ops with no rule of their own, which PyTorch can write in terms of ops that have one.
-_DECOMPOSED = (
-    "_fused_rms_norm",
-    "_fused_rms_norm_backward",
-    "addcdiv",
-    "addcmul",
-    "addr",
-    "hardsigmoid",
-    "hardsigmoid_backward",
-    "hardswish",
-    "hardswish_backward",
-    "hardtanh_backward",
-    "glu",
-    "glu_backward",
-    "lerp",
-)
+from .tracing import decompositions
+from .untraced import unwatched
 
 
 def compile_with_autograd(
@@ -42,15 +25,13 @@ def compile_with_autograd(
 ) -> Callable[..., Any]:
     def compile_graph(graph: GraphModule, _: Sequence[Any], *, inference: bool = False) -> Any:
         frozen = _weights(graph) if inference and options.frozen else ()
-        return make_boxed_func(GraphCompiler(graph, options, frozen).run())
+        return make_boxed_func(unwatched(GraphCompiler(graph, options, frozen).run()))
 
-    aten = torch.ops.aten
-    decomposed = [getattr(aten, name) for name in _DECOMPOSED if hasattr(aten, name)]
     backend = aot_autograd(
         fw_compiler=compile_graph,
         bw_compiler=compile_graph,
         inference_compiler=functools.partial(compile_graph, inference=True),
-        decompositions={**get_decompositions(decomposed), **widened_norms()},
+        decompositions=decompositions(),
         # The graph then returns a mutated input's new value, and AOTAutograd copies it back.
         keep_inference_input_mutations=False,
     )

@@ -31,10 +31,23 @@ def _expand(node: Node) -> bool:
     # A subclass, such as a sharded or a nested tensor, has its own rule for the op.
     if not isinstance(example, torch._subclasses.FakeTensor):
         return False
+    # PyTorch has its own answers, or errors, for empty tensors and for integers.
+    operands = [each.meta.get("example_value") for each in node.all_input_nodes]
+    if any(map(_is_empty, operands)) or not all(map(_is_float, node.args[:3])):
+        return False
     node.target = replacement
     if replacement is attention:
         node.kwargs = {**node.kwargs, "dtype": example.dtype, "order": memory_order(example)}
     return True
+
+
+def _is_empty(value: object) -> bool:
+    return isinstance(value, Tensor) and any(type(n) is int and n == 0 for n in value.shape)
+
+
+def _is_float(operand: object) -> bool:
+    value = operand.meta.get("example_value") if isinstance(operand, Node) else None
+    return not isinstance(value, Tensor) or value.is_floating_point()
 
 
 def multi_head_attention(
@@ -111,10 +124,15 @@ def encoder_layer(
     ):
         norm = (embed_dim,), weight, bias, eps
         if norm_first:
-            x = x + block(functional.layer_norm(x, *norm))
+            x = _with_residual(block(functional.layer_norm(x, *norm)), x)
         else:
-            x = functional.layer_norm(x + block(x), *norm)
+            x = functional.layer_norm(_with_residual(block(x), x), *norm)
     return x
+
+
+def _with_residual(update: Tensor, residual: Tensor) -> Tensor:
+    """PyTorch adds in place, so under autocast the sum has the update's narrow type."""
+    return (residual + update).to(update.dtype)
 
 
 _REPLACEMENTS: tuple[tuple[Any, Any], ...] = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch.fx import GraphModule, Node
 
 import mublaslt_mlir
 from mublaslt_dialect.errors import TargetError
+from mublaslt_mlir import probe
 
 from ..checks import check_options, warn_of_fallback
 from ..extras import MissingExtraError
@@ -55,7 +57,7 @@ class GraphCompiler:
             if region in self._compiled:
                 continue
             options = self._options
-            check_options(self._target(region), options.numerics, None, options.profile)
+            check_options(self._target(region), options.numerics, None, self._profile(region))
             try:
                 program = translate(region.members, region.results, plan.free)
                 if not any(isinstance(n, Node) and tensors_of(n) for n in program.arguments):
@@ -70,6 +72,11 @@ class GraphCompiler:
     def _target(self, region: Region) -> str:
         return self._options.target or TARGETS[region.device.type]
 
+    def _profile(self, region: Region) -> str | os.PathLike[str]:
+        if self._options.profile is not None:
+            return self._options.profile
+        return probe.device_profile(self._target(region), region.device.index or 0)
+
     def _compile(self, program: Program, region: Region) -> CompiledRegion:
         source = to_linalg(program.text, [locations.as_mlir(site) for site in program.sites])
         options = self._options
@@ -83,7 +90,7 @@ class GraphCompiler:
             target=self._target(region),
             numerics=options.numerics,
             emulation=options.emulation,
-            profile=options.profile,
+            profile=self._profile(region),
             tune=options.tune,
             frozen=frozen,
         )

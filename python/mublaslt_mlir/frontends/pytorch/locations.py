@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
+from traceback import FrameSummary
 
 import torch
 from torch.fx import Node
@@ -22,6 +24,12 @@ def describe(node: Node) -> str:
     return f"{name} ({place})" if name and place else name or place or node.name
 
 
+def describe_stack(stack: Iterable[FrameSummary]) -> str:
+    """The same for code that is running."""
+    line = _innermost([(frame.filename, str(frame.lineno)) for frame in stack])
+    return ":".join(line) if line else "an unknown place"
+
+
 def as_mlir(node: Node) -> str:
     """The same, as the inside of a `loc(...)`."""
     escaped = "".join(
@@ -32,8 +40,11 @@ def as_mlir(node: Node) -> str:
 
 
 def _source_line(node: Node) -> tuple[str, str] | None:
-    """The innermost frame that is not PyTorch's own."""
-    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    return _innermost(_FRAME.findall(node.meta.get("stack_trace") or ""))
+
+
+def _innermost(frames: Iterable[tuple[str, str]]) -> tuple[str, str] | None:
+    """The file and line of the innermost frame that is not PyTorch's own."""
     own = [frame for frame in frames if not frame[0].startswith(_LIBRARY_FOLDERS)]
     return (os.path.basename(own[-1][0]), own[-1][1]) if own else None
 

@@ -31,7 +31,10 @@ def aten_name(node: Node) -> str | None:
 
 
 def display_name(node: Node) -> str:
-    target = node.target
+    return op_name(node.target)
+
+
+def op_name(target: Any) -> str:
     if isinstance(target, torch._ops.OpOverload):
         return str(target).removesuffix(".default")
     return str(getattr(target, "__name__", target))

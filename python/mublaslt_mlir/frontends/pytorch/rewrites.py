@@ -32,6 +32,8 @@ def dropout_mask(
 ) -> torch.Tensor:
     """The mask that dropout would draw. The strides decide which element gets which draw."""
     like = torch.empty_strided(shape, strides, dtype=dtype, device=device)
+    if p == 1:
+        return torch.zeros_like(like, dtype=torch.bool)
     if device.type == "cpu":
         return torch.empty_like(like, dtype=torch.bool).bernoulli_(1 - p)
     return torch.native_dropout(like, p, True)[1]

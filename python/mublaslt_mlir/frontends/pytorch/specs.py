@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sympy  # type: ignore[import-untyped]
@@ -111,6 +111,19 @@ def memory_order(tensor: torch.Tensor) -> list[int]:
     moving = [axis for axis, size in enumerate(tensor.shape) if traced(size) != 1]
     ordered = iter(sorted(moving, key=lambda axis: -traced(tensor.stride()[axis])))
     return [next(ordered) if axis in moving else axis for axis in range(tensor.ndim)]
+
+
+def stride_order(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
+    """As `memory_order`, but a unit axis goes where its stride puts it."""
+    return sorted(range(len(shape)), key=lambda axis: (-strides[axis], shape[axis] == 1))
+
+
+def packed_strides(shape: Sequence[Any], order: Sequence[int]) -> list[Any]:
+    """The strides of a tensor without gaps, whose axes lie in memory in `order`."""
+    strides, span = [1] * len(shape), 1
+    for axis in reversed(order):
+        strides[axis], span = span, span * shape[axis]
+    return strides
 
 
 def is_dense(tensor: torch.Tensor) -> bool:

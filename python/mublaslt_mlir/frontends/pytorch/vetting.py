@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch.fx import Graph, Node
+from torch.fx.node import map_arg
 
 from ..checks import warn_of_fallback
-from .nodes import aten_name, display_name, is_getitem, kind_of, mutates, tensors_of
+from .nodes import aten_name, display_name, is_getitem, kind_of, mutates, tensors_of, traced_value
+from .rehearsal import StandIn, eager_refusal
 from .rules import Kind
 from .sizes import InputSizes
 from .specs import UnsupportedError, memory_order
@@ -25,6 +29,7 @@ def refusals(graph: Graph) -> dict[Node, str]:
     sizes, reasons = InputSizes(graph), _index_arithmetic(graph)
     for node in ops:
         try:
+            _check_eager_accepts(node)
             program = translate_alone(node)
             sizes.check(each for each in program.arguments if not isinstance(each, Node))
             _check_device(node)
@@ -54,6 +59,24 @@ def _check_layout(node: Node) -> None:
         orders = [memory_order(tensor) for tensor in tensors_of(node)]
         if any(order != sorted(order) for order in orders):
             raise UnsupportedError("PyTorch's group norm is faster with channels last")
+
+
+def _check_eager_accepts(node: Node) -> None:
+    """Left in PyTorch, an op that eager refuses raises eager's own error when it runs."""
+    is_view = kind_of(node) is Kind.FREE and any(map(tensors_of, node.all_input_nodes))
+    if kind_of(node) is None or is_view:
+        return
+    assert isinstance(node.target, torch._ops.OpOverload)
+    args, kwargs = map_arg((node.args, node.kwargs), _operand)
+    if (refusal := eager_refusal(node.target, args, kwargs)) is not None:
+        raise UnsupportedError(f"PyTorch checks its operands, and may say: {refusal}")
+
+
+def _operand(node: Node) -> Any:
+    value = traced_value(node)
+    if aten_name(node) == "scalar_tensor.default" and isinstance(node.args[0], int | float):
+        return StandIn((), (), value.dtype, value.device, node.args[0])
+    return value
 
 
 def _index_arithmetic(graph: Graph) -> dict[Node, str]:

@@ -10,8 +10,8 @@ from pathlib import Path
 from mlir import ir
 
 import mublaslt_dialect
-from mublaslt_passes.convert_linalg import ConvertLinalgToMublaslt
-from mublaslt_passes.traversal import run_passes
+from mublaslt_passes.conversion.linalg_to_mublaslt.convert import ConvertLinalgToMublaslt
+from mublaslt_passes.ir.traversal import run_passes
 
 SOURCE = Path(__file__).parent.parent / "test" / "corpus" / "minilm_l6.mlir"
 CONTRACTIONS = 48

@@ -17,7 +17,7 @@ import timing
 
 import mublaslt_mlir as ml
 from mublaslt_mlir.probe import device_profile
-from mublaslt_passes import profiles
+from mublaslt_passes.target import profiles
 
 FIXED_BITS = (23, 31, 39, 47, 55)
 _SAMPLE = 96  # Rows and columns of the result that are checked in extended precision.

@@ -11,8 +11,8 @@ from mlir import ir
 
 from mublaslt_dialect.context import nested_passes_allowed
 from mublaslt_dialect.errors import CompileError, Error
-from mublaslt_passes import profiles
-from mublaslt_passes.targets import Capabilities
+from mublaslt_passes.target import profiles
+from mublaslt_passes.target.targets import Capabilities
 
 PassT = TypeVar("PassT", bound="ModulePass")
 ResultT = TypeVar("ResultT")

@@ -7,35 +7,35 @@ import dataclasses
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_passes.amendments import Amendment
-from mublaslt_passes.batch_siblings import BatchSiblings
-from mublaslt_passes.convert_linalg import ConvertLinalgToMublaslt
-from mublaslt_passes.emulation import ExpandEmulation
-from mublaslt_passes.join_siblings import JoinSiblings
-from mublaslt_passes.kernels import OutlineKernels
-from mublaslt_passes.legalize import Legalize
-from mublaslt_passes.lowering import abi
-from mublaslt_passes.lowering.bufferize import bufferize
-from mublaslt_passes.lowering.functions import (
+from mublaslt_passes.conversion.linalg_to_mublaslt.convert import ConvertLinalgToMublaslt
+from mublaslt_passes.conversion.to_llvm import check_all_converted, hide_all_but
+from mublaslt_passes.conversion.to_runtime.program import lower_program
+from mublaslt_passes.ir.functions import (
     FROZEN,
     function_type,
     is_public,
     mark_arguments,
     program_functions,
 )
-from mublaslt_passes.lowering.global_state import lower_globals
-from mublaslt_passes.lowering.program import lower_program
-from mublaslt_passes.lowering.rearrangements import expand_rearrangements
-from mublaslt_passes.lowering.shape_guards import guard_shapes
-from mublaslt_passes.lowering.signature import entry_signature
-from mublaslt_passes.lowering.to_llvm import check_all_converted, hide_all_but
-from mublaslt_passes.lowering.type_limits import check_sizes
-from mublaslt_passes.matching.origins import mark_origins
+from mublaslt_passes.ir.signature import entry_signature
+from mublaslt_passes.ir.traversal import run_passes, symbol_name, verify
+from mublaslt_passes.ir.type_limits import check_sizes
+from mublaslt_passes.kernels import OutlineKernels
 from mublaslt_passes.module_pass import option
-from mublaslt_passes.report import Report
-from mublaslt_passes.structured import ExpandStructured
-from mublaslt_passes.targets import Capabilities
-from mublaslt_passes.traversal import run_passes, symbol_name, verify
+from mublaslt_passes.report.amendments import Amendment
+from mublaslt_passes.report.origins import mark_origins
+from mublaslt_passes.report.records import Report
+from mublaslt_passes.target import abi
+from mublaslt_passes.target.targets import Capabilities
+from mublaslt_passes.transforms.emulation import ExpandEmulation
+from mublaslt_passes.transforms.guards.shapes import guard_shapes
+from mublaslt_passes.transforms.legalize import Legalize
+from mublaslt_passes.transforms.memory.bufferize import bufferize
+from mublaslt_passes.transforms.memory.global_state import lower_globals
+from mublaslt_passes.transforms.rearrangements import expand_rearrangements
+from mublaslt_passes.transforms.siblings.batch import BatchSiblings
+from mublaslt_passes.transforms.siblings.join import JoinSiblings
+from mublaslt_passes.transforms.structured import ExpandStructured
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,7 +6,7 @@ After changing it, run `PYTHONPATH=test python -m conformance.doc_tables`.
 import re
 from pathlib import Path
 
-from mublaslt_passes.targets import FEATURES, TARGETS
+from mublaslt_passes.target.targets import FEATURES, TARGETS
 
 DOCS = Path(__file__).parents[2] / "docs"
 SHOWN = ("host", "cuda", "musa")

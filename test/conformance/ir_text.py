@@ -6,7 +6,7 @@ import mublaslt_mlir as ml
 from mublaslt_mlir.probe import device_profile
 from mublaslt_mlir.probe.formula import mismatch
 from mublaslt_mlir.probe.problem import DTYPES, SCALES
-from mublaslt_passes import profiles
+from mublaslt_passes.target import profiles
 
 ELEMENTS = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
 

@@ -8,8 +8,8 @@ import pytest
 import mublaslt_mlir as ml
 from mublaslt_mlir.probe import device_profile
 from mublaslt_mlir.probe.formula import mismatch
-from mublaslt_passes import profiles
-from mublaslt_passes.targets import Signature
+from mublaslt_passes.target import profiles
+from mublaslt_passes.target.targets import Signature
 
 from .cases import BATCH, BF16, C64, EACH, F32, FP8_OUT, INT8, PROBLEMS
 from .ir_text import run, source_of, verify

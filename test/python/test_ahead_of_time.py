@@ -16,8 +16,7 @@ from mublaslt_mlir.ahead import artefact
 from mublaslt_mlir.calling import runtime
 from mublaslt_mlir.tools import compile as tool
 from mublaslt_mlir.value_types import ELEMENT_TYPES
-from mublaslt_passes import profiles, targets
-from mublaslt_passes.lowering import abi
+from mublaslt_passes.target import abi, profiles, targets
 from test_corpus import minilm  # noqa: F401
 
 PROJECT = Path(__file__).parents[2] / "examples" / "embedding"

@@ -16,7 +16,7 @@ import mublaslt_dialect
 import mublaslt_mlir as ml
 from mublaslt_mlir.compiling import llvm
 from mublaslt_mlir.compiling.codegen import emit_object
-from mublaslt_passes import profiles
+from mublaslt_passes.target import profiles
 
 RELEASES = sorted((Path(__file__).parents[1] / "released").glob("[0-9]*"))
 

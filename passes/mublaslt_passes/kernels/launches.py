@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from mublaslt_dialect import ops
-from mublaslt_passes import index_math
+from mublaslt_passes.ir import builder as index_math
 from mublaslt_passes.kernels.algebra import scalars
 from mublaslt_passes.kernels.algebra.nodes import ZERO, Node, ordered
 from mublaslt_passes.kernels.groups import Group

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from mlir import ir
 
+from mublaslt_passes.ir.traversal import symbols_of
 from mublaslt_passes.kernels.device.emitter import emit_device
 from mublaslt_passes.kernels.device.prelude import PRELUDE
 from mublaslt_passes.kernels.host.emitter import emit_host
 from mublaslt_passes.kernels.kernel import Kernel
 from mublaslt_passes.kernels.writer import Code
-from mublaslt_passes.traversal import symbols_of
 
 _HOST_SIGNATURE = "(%words: !llvm.ptr, %begin: i64, %end: i64) -> i32"
 _PRELUDE = "mublaslt.kernel_prelude"

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from mlir import ir
 
+from mublaslt_passes.ir.traversal import children
 from mublaslt_passes.kernels.algebra.nodes import expression_scope
 from mublaslt_passes.kernels.fusion import fuse
 from mublaslt_passes.kernels.launches import rewrite_block
@@ -14,9 +15,8 @@ from mublaslt_passes.kernels.library import Library
 from mublaslt_passes.kernels.reading.decisions import decisive_values
 from mublaslt_passes.kernels.reading.reader import Reader
 from mublaslt_passes.module_pass import ModulePass, option
-from mublaslt_passes.numerics import Numerics
-from mublaslt_passes.targets import capabilities
-from mublaslt_passes.traversal import children
+from mublaslt_passes.target.numerics import Numerics
+from mublaslt_passes.target.targets import capabilities
 
 # Their regions are ordinary code of the function, in which a launch may stand.
 _CONTROL_FLOW = ("scf.", "affine.for", "affine.if", "affine.parallel", "memref.alloca_scope")

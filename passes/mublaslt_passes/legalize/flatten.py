@@ -5,9 +5,9 @@ from __future__ import annotations
 from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes import index_math
-from mublaslt_passes.index_math import shape_of
-from mublaslt_passes.legalize.needs import is_batched
+from mublaslt_passes.ir import builder as index_math
+from mublaslt_passes.ir.builder import shape_of
+from mublaslt_passes.target.needs import is_batched
 
 _ALONG_M = ("a", "c", "aux_in", "d", "aux")
 

@@ -18,8 +18,8 @@ from mublaslt_mlir.compiling.options import Options
 from mublaslt_mlir.compiling.parser import parse
 from mublaslt_mlir.compiling.program import Program
 from mublaslt_mlir.compiling.source import Source
-from mublaslt_passes.lowering import abi
-from mublaslt_passes.traversal import children, verify, walk
+from mublaslt_passes.ir.traversal import children, verify, walk
+from mublaslt_passes.target import abi
 
 _X86_LEVELS = {
     "x86-64": (),

@@ -17,8 +17,8 @@ from mublaslt_mlir.calling.frozen_copies import FrozenCopies
 from mublaslt_mlir.compiling.loader import LoadedCode
 from mublaslt_mlir.compiling.program import Program
 from mublaslt_mlir.value_types import Signature, ValueType
-from mublaslt_passes.lowering import abi
 from mublaslt_passes.report import Report
+from mublaslt_passes.target import abi
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir import probe
 from mublaslt_mlir.compiling import llvm
-from mublaslt_passes import targets
-from mublaslt_passes.numerics import Numerics
+from mublaslt_passes.target import targets
+from mublaslt_passes.target.numerics import Numerics
 
 
 @dataclass(frozen=True)

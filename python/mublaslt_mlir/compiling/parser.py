@@ -8,7 +8,7 @@ from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir.compiling.source import UNNAMED, Source
-from mublaslt_passes.traversal import describe_location
+from mublaslt_passes.ir.traversal import describe_location
 
 _LONGEST_MESSAGE = 600
 _DIALECT = re.compile(

@@ -15,7 +15,7 @@ from mublaslt_mlir.compiling.compiler import compile
 from mublaslt_mlir.dialect import Emulation, Epilogue
 from mublaslt_mlir.probe import device_profile
 from mublaslt_mlir.value_types import ElementType, ValueType
-from mublaslt_passes.traversal import verify
+from mublaslt_passes.ir.traversal import verify
 
 _KEPT_FUNCTIONS = 256
 

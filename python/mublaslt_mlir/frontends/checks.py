@@ -7,7 +7,7 @@ import warnings
 
 from mublaslt_dialect.attributes import Emulation
 from mublaslt_mlir.compiling.options import Options
-from mublaslt_passes import profiles
+from mublaslt_passes.target import profiles
 
 
 def check_options(

@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Callable, Iterator, Set
 
 from mublaslt_mlir.probe.problem import BLOCKS, Problem
-from mublaslt_passes.legalize.needs import bias_feature
-from mublaslt_passes.targets import Signature
+from mublaslt_passes.target.needs import bias_feature
+from mublaslt_passes.target.targets import Signature
 
 Check = Callable[[Problem, Set[str]], Iterator[Problem]]
 

@@ -20,8 +20,8 @@ from mublaslt_dialect.errors import Error
 from mublaslt_mlir.calling import runtime
 from mublaslt_mlir.probe.formula import mismatch
 from mublaslt_mlir.probe.problem import DTYPES, SCALES, Array, Problem
-from mublaslt_passes.lowering import abi
-from mublaslt_passes.lowering.abi import Attr, Operand
+from mublaslt_passes.target import abi
+from mublaslt_passes.target.abi import Attr, Operand
 
 _OUT_OF_MEMORY = 4
 _TIMED_CALLS = 8

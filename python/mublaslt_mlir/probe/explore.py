@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Iterator
 from mublaslt_mlir.probe import checks, long_problems
 from mublaslt_mlir.probe.problem import Problem
 from mublaslt_mlir.probe.worker import TIME_LIMIT, Worker, child_command
-from mublaslt_passes import targets
-from mublaslt_passes.legalize.needs import describe
-from mublaslt_passes.targets import E4M3, Capabilities, Signature, Support
+from mublaslt_passes.target import targets
+from mublaslt_passes.target.needs import describe
+from mublaslt_passes.target.targets import E4M3, Capabilities, Signature, Support
 
 Trial = Callable[[Problem], str]
 """Runs a problem, and says what went wrong. Empty if nothing did."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from mublaslt_mlir.probe.checks import is_quantized
 from mublaslt_mlir.probe.problem import Problem
-from mublaslt_passes.targets import E4M3
+from mublaslt_passes.target.targets import E4M3
 
 # More than a 16-bit count or one axis of a grid of blocks holds, and no multiple of a tile.
 LENGTH = 2**16 + 37

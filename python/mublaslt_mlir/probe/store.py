@@ -17,7 +17,7 @@ from mublaslt_dialect.errors import Error
 from mublaslt_mlir.cache import cache_directory, installation_key
 from mublaslt_mlir.calling import runtime
 from mublaslt_mlir.files import replacing
-from mublaslt_passes import profiles, targets
+from mublaslt_passes.target import profiles, targets
 
 if TYPE_CHECKING:
     from mublaslt_mlir.probe.explore import Findings

@@ -18,8 +18,8 @@ from mublaslt_mlir.probe.problem import Problem
 from mublaslt_mlir.probe.whole_program import check_whole_program
 from mublaslt_mlir.probe.worker import TIME_LIMIT
 from mublaslt_mlir.tools.command_line import run_tool, whole_number
-from mublaslt_passes.legalize.needs import describe
-from mublaslt_passes.targets import FEATURES, TARGETS, Support
+from mublaslt_passes.target.needs import describe
+from mublaslt_passes.target.targets import FEATURES, TARGETS, Support
 
 _CLEAR_LINE = "\r\x1b[K"
 

@@ -16,8 +16,8 @@ from mlir import ir
 
 import mublaslt_dialect
 from corpus_cases import CASES
+from mublaslt_passes.ir.traversal import walk
 from mublaslt_passes.pipeline import Pipeline
-from mublaslt_passes.traversal import walk
 
 PROGRAMS = [
     "bert_layer_eager_dynamic_keeplinear",

@@ -19,8 +19,8 @@ from mublaslt_mlir.probe.formula import mismatch
 from mublaslt_mlir.probe.problem import Problem
 from mublaslt_mlir.probe.worker import Worker
 from mublaslt_mlir.tools import doctor
-from mublaslt_passes import profiles
-from mublaslt_passes.targets import FEATURES, TARGETS, Signature
+from mublaslt_passes.target import profiles
+from mublaslt_passes.target.targets import FEATURES, TARGETS, Signature
 
 SINGLE = Signature("f32", "f32", "f32")
 # It crashes when m is 1 and hangs when m is 2.

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence, Set
 
 from mlir import ir
 
+from mublaslt_passes.ir.traversal import constant_attribute, defining_op, describe_location
 from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.nodes import TRUE, Node, node
 from mublaslt_passes.kernels.reading.scalar_ops import scalar_op
 from mublaslt_passes.kernels.reading.sizes import Requirement, Sizes
 from mublaslt_passes.kernels.reading.values import Scalar, Unsupported, constant, element_of
 from mublaslt_passes.kernels.tensors import MOST_WORDS, Tensor, axes_of
-from mublaslt_passes.traversal import constant_attribute, defining_op, describe_location
 
 
 class Block:

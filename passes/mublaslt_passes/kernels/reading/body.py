@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from mlir import ir
 
+from mublaslt_passes.ir.traversal import assertion_message
 from mublaslt_passes.kernels.algebra import scalars
 from mublaslt_passes.kernels.algebra.elements import ELEMENTS
 from mublaslt_passes.kernels.algebra.nodes import FALSE, TRUE, Node
 from mublaslt_passes.kernels.reading.block import Block
 from mublaslt_passes.kernels.reading.values import Scalar, Unsupported
 from mublaslt_passes.kernels.tensors import Tensor
-from mublaslt_passes.traversal import assertion_message
 
 
 def index_scalar(value: Node) -> Scalar:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Set
 from mlir import ir
 from mlir.dialects import linalg
 
-from mublaslt_passes.traversal import defining_op, walk
+from mublaslt_passes.ir.traversal import defining_op, walk
 
 _DISCONTINUOUS = frozenset(
     ("arith.cmpf", "arith.fptosi", "arith.fptoui", "arith.bitcast", "arith.remf", "math.ceil",

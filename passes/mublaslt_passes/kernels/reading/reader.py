@@ -7,6 +7,7 @@ from collections.abc import Sequence, Set
 
 from mlir import ir
 
+from mublaslt_passes.ir.traversal import defining_op
 from mublaslt_passes.kernels.algebra import indices
 from mublaslt_passes.kernels.algebra.nodes import Node
 from mublaslt_passes.kernels.reading.block import Block
@@ -17,7 +18,6 @@ from mublaslt_passes.kernels.reading.structured_ops import read_structured
 from mublaslt_passes.kernels.reading.tensor_ops import TENSOR_OPS, read_elementwise
 from mublaslt_passes.kernels.reading.values import Unsupported
 from mublaslt_passes.kernels.tensors import NEVER, Tensor
-from mublaslt_passes.traversal import defining_op
 
 _MOST_DIVISIONS = 2
 

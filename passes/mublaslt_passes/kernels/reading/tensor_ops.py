@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 
 from mlir import ir
 
-from mublaslt_passes import index_math
+from mublaslt_passes.ir import builder as index_math
+from mublaslt_passes.ir.traversal import defining_op, users
 from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.nodes import ONE, TRUE, ZERO, Node, const
 from mublaslt_passes.kernels.reading.block import Block
 from mublaslt_passes.kernels.reading.body import Body, choose, index_scalar
 from mublaslt_passes.kernels.reading.values import Scalar, Unsupported, element_of
 from mublaslt_passes.kernels.tensors import Tensor, axes_of
-from mublaslt_passes.traversal import defining_op, users
 
 # Each piece costs every element a test. With more, copying them one by one is faster.
 _MOST_PIECES = 8

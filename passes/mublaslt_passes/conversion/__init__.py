@@ -1,0 +1,1 @@
+"""The passes that go from one dialect to another."""

@@ -1,0 +1,49 @@
+"""Who reads a tensor's elements, as opposed to its shape."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mlir import ir
+
+from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import may_contract
+from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import RESHAPES, Reader
+from mublaslt_passes.ir.linalg_view import read_structured
+
+
+def is_shape_use(user: ir.Operation, number: int) -> bool:
+    """Whether operand `number` of `user` could be any tensor of that shape."""
+    if user.name == "tensor.dim":
+        return True
+    if not user.name.startswith("linalg.") or number < len(user.operands) - len(user.results):
+        return False
+    op = read_structured(user)
+    return op is not None and op.is_elementwise and not op.reads(number)
+
+
+def readers(value: ir.Value) -> list[ir.Operation]:
+    """The ops that use the elements of `value`, each once."""
+    uses = [(use.owner.operation, use.operand_number) for use in value.uses]
+    return list(dict.fromkeys(user for user, number in uses if not is_shape_use(user, number)))
+
+
+def consumers(reader: Reader, value: ir.Value) -> Iterator[ir.Operation]:
+    """The readers of `value`, looking through reshapes, transposes and broadcasts."""
+    pending = [value]
+    while pending:
+        for user in readers(pending.pop()):
+            if _only_moves(reader, user):
+                pending.append(user.results[0])
+            else:
+                yield user
+
+
+def is_matmul(op: ir.Operation) -> bool:
+    return op.name == "mublaslt.matmul" or may_contract(op)
+
+
+def _only_moves(reader: Reader, op: ir.Operation) -> bool:
+    if op.name in RESHAPES:
+        return True
+    structured = reader.structured(op) if len(op.results) == 1 else None
+    return structured is not None and not structured.body and structured.is_elementwise

@@ -1,0 +1,159 @@
+"""Supplies an expression as an array: a view if it is stored already, else a new generic."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from mlir import ir
+
+from mublaslt_passes.conversion.linalg_to_mublaslt import axes
+from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, Layout, Run
+from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Storage
+from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Gather, Sum
+from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Graph, Node, loads_in
+from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.scalars import (
+    Bound,
+    generic,
+    number_attribute,
+)
+from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import run_size
+from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.views import array_type, regroup
+from mublaslt_passes.ir import builder as index_math
+from mublaslt_passes.ir.builder import Size
+
+
+class ArrayBuilder:
+    """Builds at the current insertion point, on tensors or else on memrefs."""
+
+    def __init__(self, graph: Graph, on_tensors: bool) -> None:
+        self.graph, self.on_tensors = graph, on_tensors
+        self._temporaries: list[ir.Value] = []
+
+    def release(self) -> None:
+        """Frees the buffers that were made so far."""
+        while self._temporaries:
+            ir.Operation.create("memref.dealloc", [], [self._temporaries.pop()])
+
+    def empty(self, layout: Layout, of_type: str) -> ir.Value:
+        sizes = [run_size(run) for run in layout]
+        return self.sized([axes.static_size(run) for run in layout], sizes, ir.Type.parse(of_type))
+
+    def sized(self, shape: axes.Shape, sizes: Sequence[Size], element: ir.Type) -> ir.Value:
+        dynamic = [index_math.as_value(s) for s, n in zip(sizes, shape, strict=True) if n is None]
+        of_type = array_type(shape, element, self.on_tensors)
+        if self.on_tensors:
+            return index_math.build("tensor.empty", of_type, *dynamic)
+        self._temporaries.append(index_math.allocate(ir.MemRefType(of_type), dynamic))
+        return self._temporaries[-1]
+
+    def supply(self, node: Node, layout: Layout, like: ir.Value | None = None) -> ir.Value:
+        """`node` with the dimensions `layout`, and with the shape of `like` if that is given."""
+        segments = axes.segments(layout)
+        if segments is None:
+            return self._with_aliases_apart(node, layout, like)
+        runs = tuple(segment.run for segment in segments)
+        if node.kind == "load":
+            storage = Storage.of(node)
+            if storage.order == axes.flatten(layout) and all(map(storage.holds, runs)):
+                return regroup(self._stored(node), node.layout, layout, like)
+        shape = [axes.static_size(run) for run in runs]
+        is_real = not node.type.startswith("complex")
+        if node.kind == "constant" and self.on_tensors and None not in shape and is_real:
+            return regroup(_splat(node, shape), runs, layout, like)
+        loops = _loops(runs, loads_in(node))
+        result = self._compute(node, loops, self.empty(loops, node.type), loops)
+        return regroup(result, loops, layout, like)
+
+    def _with_aliases_apart(self, node: Node, layout: Layout, like: ir.Value | None) -> ir.Value:
+        """As for 6x4 reshaped to 4x6 and transposed: the 4x6 array is made, and then reordered."""
+        layout = axes.resolved(layout)
+        together = axes.with_aliases_together(layout)
+        plain = {axis: Axis(axis.size, axis.origin) for (axis,) in together if axis.alias}
+
+        def renamed(runs: Layout) -> Layout:
+            return tuple(tuple(plain.get(axis, axis) for axis in run) for run in runs)
+
+        load = self.graph.load(self.supply(node, together), renamed(together))
+        return self.supply(load, renamed(layout), like)
+
+    def store(self, node: Node, buffer: ir.Value, layout: Layout) -> None:
+        """Writes `node` to a memref."""
+        loops = _loops(axes.resolved(layout), loads_in(node))
+        self._compute(node, loops, regroup(buffer, layout, loops), loops)
+
+    def _compute(
+        self, node: Node, loops: Layout, init: ir.Value, kept: Layout, total: Node | None = None
+    ) -> ir.Value:
+        inputs = []
+        for load in loads_in(node):
+            order = axes.flatten(load.layout) or ()
+            own = sorted((run for run in loops if run[0] in order), key=lambda r: order.index(r[0]))
+            value = regroup(self._stored(load), load.layout, tuple(own))
+            inputs.append(Bound(load, value, _index(loops, own)))
+        return generic(inputs, [Bound(node, init, _index(loops, kept))], total)[0]
+
+    def _stored(self, load: Node) -> ir.Value:
+        """The array of a load, which is made now if it has only a recipe."""
+        if isinstance(load.recipe, Gather):
+            return self._gather(load, load.recipe)
+        if isinstance(load.recipe, Sum):
+            return self._sum(load, load.recipe)
+        assert load.value is not None
+        return load.value
+
+    def _gather(self, load: Node, recipe: Gather) -> ir.Value:
+        index = recipe.index
+        count = len(recipe.loops)
+        for loop in range(index.n_dims):
+            # Renumbering goes by way of unused numbers, so that no loop is renamed twice.
+            position = recipe.loops.index(loop) if loop in recipe.loops else 0
+            index = _renamed(index, loop, recipe.index.n_dims + position)
+        for position in range(count):
+            index = _renamed(index, recipe.index.n_dims + position, position)
+        index = ir.AffineMap.get(count, 0, list(index.results))
+        output = Bound(load, self.empty(load.layout, load.type), ir.AffineMap.get_identity(count))
+        return generic([Bound(load, recipe.source, index)], [output])[0]
+
+    def _sum(self, load: Node, recipe: Sum) -> ir.Value:
+        loops = _loops(
+            (*axes.resolved(load.layout), axes.leaves(recipe.over)), loads_in(recipe.term)
+        )
+        kept = tuple(run for run in loops if run[0] not in axes.leaves(recipe.over))
+        zero = self.graph.constant(0, load.type)
+        init = self._compute(zero, kept, self.empty(kept, load.type), kept)
+        total = self.graph.root(load.type)
+        result = self._compute(
+            self.graph.combine("add", total, recipe.term), loops, init, kept, total
+        )
+        return regroup(result, kept, load.layout)
+
+
+def _renamed(index: ir.AffineMap, old: int, new: int) -> ir.AffineMap:
+    count = max(index.n_dims, new + 1)
+    return index.replace(ir.AffineDimExpr.get(old), ir.AffineDimExpr.get(new), count, 0)
+
+
+def _splat(node: Node, shape: axes.Shape) -> ir.Value:
+    element = ir.Type.parse(node.type)
+    of_type = ir.ShapedType(array_type(shape, element, on_tensors=True))
+    value = ir.DenseElementsAttr.get_splat(of_type, number_attribute(node.constant, element))
+    return index_math.build("arith.constant", of_type, value=value)
+
+
+def _loops(runs: Layout, loads: list[Node]) -> Layout:
+    """`runs`, cut wherever one of `loads` has a boundary between dimensions."""
+    storages = [Storage.of(load) for load in loads]
+    loops: list[Run] = []
+    for run in filter(None, runs):
+        loops.append(run[:1])
+        for major, minor in itertools.pairwise(run):
+            if all(storage.adjoins(major, minor, within_dimension=True) for storage in storages):
+                loops[-1] += (minor,)
+            else:
+                loops.append((minor,))
+    return tuple(loops)
+
+
+def _index(loops: Layout, runs: Sequence[Run]) -> ir.AffineMap:
+    return ir.AffineMap.get(len(loops), 0, [ir.AffineDimExpr.get(loops.index(run)) for run in runs])

@@ -1,0 +1,88 @@
+"""Builds the sizes of dynamic dimensions, without keeping alive the tensors that have them."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, Run, leaves, static_size
+from mublaslt_passes.ir import builder as index_math
+from mublaslt_passes.ir.builder import Size, shape_of
+from mublaslt_passes.ir.traversal import defining_op
+
+
+def dimension_size(value: ir.Value, dimension: int) -> Size:
+    """Taken from where the size first arose, so that `value` itself is not used."""
+    while (static := shape_of(value)[dimension]) is None:
+        op = defining_op(value)
+        if op is None or not isinstance(value.type, ir.RankedTensorType):
+            break
+        if (earlier := _same_shape(op, value)) is not None:
+            value = earlier
+        elif (size := _size_from(op, dimension)) is not None:
+            return size
+        else:
+            break
+    return index_math.size_of(value, dimension) if static is None else static
+
+
+def _same_shape(op: ir.Operation, result: ir.Value) -> ir.Value | None:
+    if op.name.startswith(("linalg.", "mublaslt.")):
+        return op.operands[len(op.operands) - len(op.results) + ir.OpResult(result).result_number]
+    if op.name == "tensor.cast" or op.name.startswith(("arith.", "math.", "complex.")):
+        ranked = [v for v in op.operands if isinstance(v.type, ir.RankedTensorType)]
+        return ranked[0] if ranked else None
+    return None
+
+
+def _size_from(op: ir.Operation, dimension: int) -> Size | None:
+    operands = list(op.operands)
+    if op.name in ("tensor.empty", "tensor.splat"):
+        shape = shape_of(op.result)
+        return operands[len(operands) - shape[dimension:].count(None)]
+    if op.name == "tensor.expand_shape":
+        return index_math.mixed_sizes(op.attributes["static_output_shape"], operands[1:])[dimension]
+    if op.name == "tensor.collapse_shape":
+        group = index_math.reassociation(op)[dimension]
+        return index_math.product([dimension_size(operands[0], index) for index in group])
+    if op.name != "tensor.reshape":
+        return None
+    shape_op = defining_op(operands[1])
+    if shape_op is not None and shape_op.name == "tensor.from_elements":
+        size = shape_op.operands[dimension]
+    else:
+        of_type = ir.ShapedType(operands[1].type).element_type
+        size = index_math.build(
+            "tensor.extract", of_type, operands[1], index_math.constant(dimension)
+        )
+    is_index = isinstance(size.type, ir.IndexType)
+    return size if is_index else index_math.build("arith.index_cast", ir.IndexType.get(), size)
+
+
+def shape_sizes(value: ir.Value) -> list[Size]:
+    return [dimension_size(value, dimension) for dimension in range(len(shape_of(value)))]
+
+
+def run_size(run: Run) -> Size:
+    static = static_size(run)
+    if static is not None:
+        return static
+    remaining = list(leaves(run))
+    whole: list[Axis] = []
+    while remaining:
+        axis = remaining[0]
+        while axis.parent and set(leaves([axis.parent])) <= set(remaining):
+            axis = axis.parent
+        whole.append(axis)
+        remaining = [other for other in remaining if other not in leaves([axis])]
+    return index_math.product([_axis_size(axis) for axis in whole])
+
+
+def _axis_size(axis: Axis) -> Size:
+    if axis.size is not None:
+        return axis.size
+    if axis.origin is not None:
+        return dimension_size(*axis.origin)
+    assert axis.parent is not None
+    others = static_size(part for part in axis.parent.parts if part is not axis)
+    operands = index_math.as_value(_axis_size(axis.parent)), index_math.constant(others or 1)
+    return index_math.build("arith.divui", ir.IndexType.get(), *operands)

@@ -1,0 +1,120 @@
+"""The last step: upstream's conversions to the LLVM dialect."""
+
+from __future__ import annotations
+
+import math
+
+from mlir import ir
+
+from mublaslt_dialect.errors import CompileError
+from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir.traversal import children, describe_location, run_passes, symbol_name, walk
+from mublaslt_passes.target.runtime_calls.arrays import strided_type
+from mublaslt_passes.target.runtime_calls.support import INTERNAL_LINKAGE
+
+_PASSES = (
+    "convert-complex-to-standard",
+    "convert-vector-to-scf",
+    "memref-expand",
+    "expand-strided-metadata",
+    "lower-affine",
+    "convert-scf-to-cf",
+    "arith-expand{include-bf16 include-f8e8m0}",
+    "convert-math-to-funcs{convert-ctlz=false min-width-of-fpowi-exponent=65}",
+    "convert-scf-to-cf",
+    "convert-vector-to-llvm",
+    # Left to libm, since log(1 + x) loses a small x.
+    "convert-math-to-llvm{approximate-log1p=false}",
+    # After the LLVM conversion, for what it has no intrinsic for.
+    "convert-math-to-libm",
+    "convert-to-llvm",
+    "reconcile-unrealized-casts",
+)
+
+
+def convert_to_llvm(module: ir.Operation) -> None:
+    rewrites = {"memref.expand_shape": _spell_out_strides, "math.expm1": _accurate_expm1}
+    rewrites |= dict.fromkeys(("arith.maximumf", "arith.minimumf"), _extreme_with_signed_zeros)
+    for op in walk(module, rewrites):
+        with ir.InsertionPoint(op), op.location:
+            replacement = rewrites[op.name](op)
+        if replacement is not None:
+            op.result.replace_all_uses_with(replacement)
+            op.erase()
+    run_passes(module, *_PASSES)
+
+
+def _accurate_expm1(op: ir.Operation) -> ir.Value:
+    """As tanh(x / 2) * (exp(x) + 1). Upstream's exp(x) - 1 loses a small x."""
+    x, of_type = op.operands[0], op.result.type
+
+    def number(value: float) -> ir.Value:
+        text = f"dense<{value}>" if isinstance(of_type, ir.ShapedType) else value
+        return im.build("arith.constant", of_type, value=ir.Attribute.parse(f"{text} : {of_type}"))
+
+    tanh = im.build("math.tanh", of_type, im.build("arith.mulf", of_type, x, number(0.5)))
+    above = im.build("arith.addf", of_type, im.build("math.exp", of_type, x), number(1.0))
+    return im.build("arith.mulf", of_type, tanh, above)
+
+
+def _extreme_with_signed_zeros(op: ir.Operation) -> ir.Value | None:
+    """As LLVM's intrinsic. Upstream's expansion takes -0 and +0 for equal."""
+    name, of_type = f"llvm.intr.{op.name.removeprefix('arith.')[:-1]}", op.result.type
+    element = str(getattr(of_type, "element_type", of_type))
+    if element not in ("f16", "bf16", "f32", "f64") or getattr(of_type, "scalable", False):
+        return None  # LLVM may lack the type, or the instruction for it.
+    if not isinstance(of_type, ir.VectorType) or of_type.rank == 1:
+        return im.build(name, of_type, *op.operands)
+    flat = ir.VectorType.get([math.prod(of_type.shape)], of_type.element_type)
+    operands = (im.build("vector.shape_cast", flat, operand) for operand in op.operands)
+    return im.build("vector.shape_cast", of_type, im.build(name, flat, *operands))
+
+
+def _spell_out_strides(expand: ir.Operation) -> ir.Value | None:
+    """Upstream's lowering aborts on an axis that expands into several dynamic ones."""
+    source, *dynamic = expand.operands
+    if len(dynamic) < 2:
+        return None
+    result, index = expand.result.type, ir.IndexType.get()
+    types = [ir.MemRefType.get([], result.element_type), *[index] * (1 + 2 * source.type.rank)]
+    base, offset, *extents = ir.Operation.create(
+        "memref.extract_strided_metadata", types, [source]
+    ).results
+    sizes = im.mixed_sizes(expand.attributes["static_output_shape"], dynamic)
+    strides = [
+        im.product([stride, *(sizes[inner] for inner in group if inner > axis)])
+        for group, stride in zip(im.reassociation(expand), extents[source.type.rank :], strict=True)
+        for axis in group
+    ]
+    unknown = ir.ShapedType.get_dynamic_size()
+    view = im.build(
+        "memref.reinterpret_cast",
+        strided_type(result),
+        base,
+        offset,
+        *dynamic,
+        *map(im.as_value, strides),
+        static_offsets=ir.DenseI64ArrayAttr.get([unknown]),
+        static_sizes=expand.attributes["static_output_shape"],
+        static_strides=ir.DenseI64ArrayAttr.get([unknown] * result.rank),
+        operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 1, len(dynamic), result.rank]),
+    )
+    return im.build("memref.cast", result, view)
+
+
+def check_all_converted(module: ir.Operation) -> None:
+    left = [op for op in walk(module)[1:] if not op.name.startswith("llvm.")]
+    if not left:
+        return
+    # A cast is only a symptom, so the op beside it is the one to name.
+    op = min(left, key=lambda op: op.name == "builtin.unrealized_conversion_cast")
+    types = ", ".join(str(value.type) for value in (*op.operands, *op.results))
+    raise CompileError(f"{describe_location(op.location)}: cannot compile {op.name} on {types}")
+
+
+def hide_all_but(module: ir.Operation, exported: set[str]) -> None:
+    """Keeps the program's own names, such as `main`, from meeting those of what it is linked to."""
+    for op in children(module):
+        is_defined = op.name == "llvm.func" and len(op.regions[0].blocks) > 0
+        if is_defined and symbol_name(op) not in exported:
+            op.attributes["linkage"] = ir.Attribute.parse(INTERNAL_LINKAGE)

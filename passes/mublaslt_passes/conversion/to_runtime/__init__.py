@@ -1,0 +1,1 @@
+"""The passes that turn ops into calls of the runtime."""

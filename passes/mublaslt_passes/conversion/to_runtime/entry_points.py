@@ -1,0 +1,122 @@
+"""The `mublasltrt_entry` of a public function: check the arguments, call it, deliver results."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_passes.conversion.to_runtime import memory as memory_calls
+from mublaslt_passes.conversion.to_runtime.results import allocate_result
+from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir.functions import entry_block, function_type
+from mublaslt_passes.ir.signature import Signature
+from mublaslt_passes.ir.traversal import children, symbol_name
+from mublaslt_passes.target import abi
+from mublaslt_passes.target.abi import ARRAY, PTR
+from mublaslt_passes.target.runtime_calls import arrays
+from mublaslt_passes.target.runtime_calls.support import Body, Support
+
+
+def add_entry(
+    function: ir.Operation,
+    signature: Signature,
+    placed: set[int],
+    support: Support,
+    on_device: bool,
+    absorbs: bool,
+) -> None:
+    """If it `absorbs` the function, which must be one block, the entry takes its place."""
+    name, declared = symbol_name(function), function_type(function)
+    pointer, i32 = ir.Type.parse(PTR), ir.IntegerType.get_signless(32)
+    attributes = {
+        "sym_name": ir.StringAttr.get(abi.ENTRY_PREFIX + name),
+        "function_type": ir.TypeAttr.get(ir.FunctionType.get([pointer, pointer, i32], [i32])),
+    }
+    with ir.InsertionPoint.after(function), function.location:
+        entry = ir.Operation.create("func.func", attributes=attributes, regions=1).operation
+        block = entry.regions[0].blocks.append(pointer, pointer, i32)
+    with ir.InsertionPoint(block), function.location:
+        _, given, count = block.arguments
+        wanted = len(declared.inputs)
+        message = f"@{name} takes {wanted} argument{'s' * (wanted != 1)}"
+        im.require_equal(count, im.constant(wanted, i32), message)
+        arguments = [
+            _argument(given, index, of_type, index in signature.written, support)
+            for index, of_type in enumerate(declared.inputs)
+        ]
+        returned = _absorb(function, arguments) if absorbs else _call(function, arguments)
+        for index, result in enumerate(returned or [arguments[i] for i in signature.written]):
+            if index not in placed:
+                _deliver(result, index, support, on_device)
+        ir.Operation.create("func.return", [], [im.constant(0, i32)])
+
+
+def _call(function: ir.Operation, arguments: list[ir.Value]) -> list[ir.Value]:
+    callee = {"callee": ir.FlatSymbolRefAttr.get(symbol_name(function))}
+    results = function_type(function).results
+    return list(ir.Operation.create("func.call", results, arguments, callee).results)
+
+
+def _absorb(function: ir.Operation, arguments: list[ir.Value]) -> list[ir.Value]:
+    """LLVM takes quadratic time over a call with a model's thousands of parameters."""
+    for parameter, argument in zip(entry_block(function).arguments, arguments, strict=True):
+        parameter.replace_all_uses_with(argument)
+    *body, terminator = children(function)
+    for op in body:
+        ir.InsertionPoint.current.block.append(op)
+    returned = list(terminator.operands)
+    function.erase()
+    return returned
+
+
+def _argument(
+    given: ir.Value, index: int, of_type: ir.Type, written: bool, support: Support
+) -> ir.Value:
+    memref = of_type if isinstance(of_type, ir.MemRefType) else None
+    element = of_type if memref is None else memref.element_type
+    shape = [] if memref is None else [max(size, -1) for size in memref.shape]
+
+    def write(body: Body, names: list[str]) -> list[str]:
+        array = body.value(
+            f"llvm.getelementptr {names[0]}[{names[1]}] : ({PTR}, i32) -> {PTR}, {ARRAY}"
+        )
+        expected = arrays.store_arrays(body, [arrays.View(body.null(), element, shape, shape)])
+        status = body.runtime("argument_check", body.call, names[1], array, expected)
+        view = arrays.load_array(body, array, element, len(shape))
+        if memref is None:
+            # After a failed check the data may be anything, so any readable address stands in.
+            good = body.value(f"arith.cmpi eq, {status}, {body.constant(0, 'i32')} : i32")
+            address = body.value(f"llvm.select {good}, {view.data}, {expected} : i1, {PTR}")
+            return [arrays.load_scalar(body, address, element)]
+        if memref == arrays.packed_type(memref) and not written:
+            data = body.runtime("packed", body.call, array, min(abi.element_bytes(element), 8))
+            view = arrays.packed_view(body, data, element, view.sizes)
+        elif memref != arrays.strided_type(memref) or written:
+            original, view = view, memory_calls.allocate(body, memref, view.sizes)
+            arrays.copy(body, original, view)
+        return [arrays.memref_of_view(body, view, memref)]
+
+    number = im.constant(index, ir.IntegerType.get_signless(32))
+    return support.call("argument", [given, number], [of_type], write, key=written)[0]
+
+
+def _deliver(result: ir.Value, index: int, support: Support, on_device: bool) -> None:
+    is_memref = isinstance(result.type, ir.MemRefType)
+
+    def write(body: Body, names: list[str]) -> None:
+        view = (arrays.view_of_memref if is_memref else arrays.view_of_scalar)(
+            body, names[0], result.type
+        )
+        data = allocate_result(
+            body, names[1], arrays.packed_view(body, body.null(), view.element, view.sizes)
+        )
+        if is_memref:
+            arrays.copy(body, view, arrays.packed_view(body, data, view.element, view.sizes))
+            return
+        allocated = body.value(f'llvm.icmp "ne" {data}, {body.null()} : {PTR}')
+        body.do(f"scf.if {allocated} {{")
+        memory_calls.store(body, view, data, on_device)
+        body.do("}")
+
+    support.call(
+        "deliver", [result, im.constant(index, ir.IntegerType.get_signless(32))], [], write
+    )

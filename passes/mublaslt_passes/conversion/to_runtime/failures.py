@@ -1,0 +1,115 @@
+"""Makes a failure return to the caller, where the stock lowering would abort.
+
+Works on unstructured control flow. The call owns all memory, so returning early leaks nothing.
+"""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir.functions import entry_block, function_type
+from mublaslt_passes.ir.traversal import assertion_message, symbol_name
+from mublaslt_passes.target import abi
+from mublaslt_passes.target.abi import PTR
+from mublaslt_passes.target.runtime_calls import arrays
+from mublaslt_passes.target.runtime_calls.support import FALLIBLE, Support
+
+
+def return_on_failure(
+    function: ir.Operation, fallible: set[str], support: Support, after_each_call: bool
+) -> None:
+    """Returns at a failed assert, and after a failed call that is marked or is in `fallible`.
+
+    The runtime does nothing once a call has failed. So a function that touches no memory itself
+    is tested only before it calls such a function, or returns.
+    """
+    with function.location:
+        _Rewriter(function, fallible, support, after_each_call).run()
+
+
+class _Rewriter:
+    def __init__(
+        self, function: ir.Operation, fallible: set[str], support: Support, after_each_call: bool
+    ) -> None:
+        self.function, self.fallible, self.support = function, fallible, support
+        self.after_each_call = after_each_call
+        self.pointer = ir.Type.parse(PTR)
+        self.blocks = list(function.regions[0].blocks)
+        with ir.InsertionPoint.at_block_begin(entry_block(function)):
+            [self.call] = self.runtime("call_enter", self.address(abi.MODULE_SYMBOL))
+        self.failed = function.regions[0].blocks.append()
+
+    def run(self) -> None:
+        for block in self.blocks:
+            self.split(block)
+        with ir.InsertionPoint(self.failed):
+            if symbol_name(self.function).startswith(abi.ENTRY_PREFIX):
+                returned = self.runtime("call_status", self.call)
+            else:
+                returned = [_zero(of_type) for of_type in function_type(self.function).results]
+            self.runtime("call_leave", self.call)
+            ir.Operation.create("func.return", [], returned)
+
+    def split(self, block: ir.Block) -> None:
+        ops = [op.operation for op in block.operations]
+        untested = False
+        for op in ops:
+            is_call = op.name == "func.call" and op.attributes["callee"].value in self.fallible
+            if block != op.block:
+                block.append(op)
+            if untested or is_call or op.name == "func.return":
+                with ir.InsertionPoint(op):
+                    [status] = self.runtime("call_status", self.call)
+                    good = im.compare("eq", status, im.constant(0, status.type))
+                block = self.branch_before(op, good, self.failed)
+            untested = self.after_each_call and (is_call or FALLIBLE in op.attributes)
+            if op.name == "cf.assert":
+                block = self.branch_before(op, op.operands[0], self.reporter(op))
+                op.erase()
+            elif op.name == "func.return":
+                with ir.InsertionPoint(op):
+                    self.runtime("call_leave", self.call)
+
+    def branch_before(self, op: ir.Operation, good: ir.Value, otherwise: ir.Block) -> ir.Block:
+        """Ends the block ahead of `op`, and returns the new one that begins with it."""
+        rest = op.block.create_after()
+        segments = {"operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 0, 0])}
+        with ir.InsertionPoint(op), op.location:
+            ir.Operation.create("cf.cond_br", [], [good], segments, successors=[rest, otherwise])
+        rest.append(op)
+        return rest
+
+    def reporter(self, assertion: ir.Operation) -> ir.Block:
+        block = self.failed.create_before()
+        with ir.InsertionPoint(block), assertion.location:
+            message = self.address(self.support.string(assertion_message(assertion)))
+            self.runtime("call_fail", self.call, message)
+            ir.Operation.create("cf.br", successors=[self.failed])
+        return block
+
+    def address(self, symbol: str) -> ir.Value:
+        name = ir.FlatSymbolRefAttr.get(symbol)
+        return im.build("llvm.mlir.addressof", self.pointer, global_name=name)
+
+    def runtime(self, name: str, *arguments: ir.Value) -> list[ir.Value]:
+        _, result = abi.FUNCTIONS[name]
+        callee = {"callee": ir.FlatSymbolRefAttr.get(self.support.declare(name))}
+        types = [ir.Type.parse(result)] if result else []
+        return list(ir.Operation.create("func.call", types, arguments, callee).results)
+
+
+def _zero(of_type: ir.Type) -> ir.Value:
+    """What a failed function returns: an empty memref, or a zero."""
+    if isinstance(of_type, ir.ShapedType) and not isinstance(of_type, ir.MemRefType):
+        return im.build("ub.poison", of_type)
+    if isinstance(of_type, ir.MemRefType):
+        lowered = arrays.descriptor_type(of_type.rank)
+    else:
+        lowered = "i1" if str(of_type) == "i1" else arrays.llvm_type(of_type)
+    zero = im.build("llvm.mlir.zero", ir.Type.parse(lowered))
+    return (
+        zero
+        if zero.type == of_type
+        else im.build("builtin.unrealized_conversion_cast", of_type, zero)
+    )

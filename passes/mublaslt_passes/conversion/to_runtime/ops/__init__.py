@@ -1,0 +1,1 @@
+"""The parts of `convert-mublaslt-to-runtime`."""

@@ -1,0 +1,97 @@
+"""`mublaslt_module`: what a module tells the runtime once, when an instance is made."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping
+
+from mlir import ir
+
+from mublaslt_passes.ir.functions import KERNEL
+from mublaslt_passes.ir.traversal import symbol_name, walk
+from mublaslt_passes.target import abi
+from mublaslt_passes.target.abi import MODULE, PTR
+from mublaslt_passes.target.runtime_calls.support import FALLIBLE, Body, Support
+
+_INSTANCE = "%instance"
+_PRELUDE = "mublaslt.kernel_prelude"
+_SOURCE = "mublaslt.source"
+_CHECKS = "mublaslt.checks"
+_SPENT = {_PRELUDE, _CHECKS, KERNEL, FALLIBLE}
+_HOST_KERNEL = f"({PTR}, i64, i64) -> i32"
+
+
+class Description:
+    def __init__(self, support: Support) -> None:
+        self.support = support
+        self._body = Body(support)
+        self._sites = 0
+        self._kernels: dict[str, int] = {}
+        self._sources: list[str] = []
+        self._host_kernels: list[str] = []
+
+    def add_matmul(self, location: str, attributes: Mapping[abi.Attr, int | float]) -> int:
+        body, site = self._body, self._sites
+        self._sites += 1
+        body.runtime("matmul_create", _INSTANCE, site, body.string(location))
+        for attribute, value in attributes.items():
+            if isinstance(value, float):
+                bits = struct.pack(">d", value).hex().upper()
+                real = body.value(f"llvm.mlir.constant(0x{bits} : f64) : f64")
+                body.runtime("matmul_set_real", _INSTANCE, site, attribute, real)
+            else:
+                body.runtime("matmul_set", _INSTANCE, site, attribute, value)
+        return site
+
+    def add_kernel(self, function: ir.Operation) -> int:
+        body, name, attributes = self._body, symbol_name(function), function.attributes
+        if name in self._kernels:
+            return self._kernels[name]
+        self._kernels[name] = kernel = len(self._kernels)
+        if _SOURCE in attributes:
+            self._sources.append(attributes[_SOURCE].value)
+            address = body.null()
+        else:
+            symbol = f"@{ir.StringAttr.get(name)}"
+            self._host_kernels.append(f"func.func private {symbol}{_HOST_KERNEL}")
+            address = body.value(f"func.constant {symbol} : {_HOST_KERNEL}")
+            address = body.value(
+                f"builtin.unrealized_conversion_cast {address} : {_HOST_KERNEL} to {PTR}"
+            )
+        checks = attributes[_CHECKS] if _CHECKS in attributes else []  # noqa: SIM401
+        messages = "".join(check.value.replace("\n", " ") + "\n" for check in checks)
+        body.runtime(
+            "kernel_create", _INSTANCE, kernel, body.string(name), address, body.string(messages)
+        )
+        return kernel
+
+    def finish(self, target: str, flags: int) -> None:
+        """Adds the description, and all the support that the lowering asked for, to the module."""
+        body, attributes = self._body, self.support.module.attributes
+        if self._sources:
+            prelude = attributes[_PRELUDE].value if _PRELUDE in attributes else ""
+            body.runtime(
+                "kernel_source", _INSTANCE, body.string("\n".join([prelude, *self._sources]))
+            )
+        body.do(f"llvm.return {body.constant(0, 'i32')} : i32")
+        describe = self.support.unique("describe")
+        self.support.add(f"llvm.func internal @{describe}({_INSTANCE}: {PTR}) -> i32 {body.text()}")
+        self.support.add(self._module_global(describe, target, flags))
+        for op in walk(self.support.module, {"builtin.module", "func.func", "func.call"}):
+            for name in [name for name in op.attributes if name in _SPENT]:
+                del op.attributes[name]
+        self.support.finish(self._host_kernels)
+
+    def _module_global(self, describe: str, target: str, flags: int) -> str:
+        body = Body(self.support)
+        fields = (
+            body.constant(abi.ABI_VERSION, "i32"),
+            body.constant(flags, "i32"),
+            body.string(target) if target else body.null(),
+            body.value(f"llvm.mlir.addressof @{describe} : {PTR}"),
+        )
+        value = body.value(f"llvm.mlir.poison : {MODULE}")
+        for position, field in enumerate(fields):
+            value = body.value(f"llvm.insertvalue {field}, {value}[{position}] : {MODULE}")
+        body.do(f"llvm.return {value} : {MODULE}")
+        return f"llvm.mlir.global external constant @{abi.MODULE_SYMBOL}() : {MODULE} {body.text()}"

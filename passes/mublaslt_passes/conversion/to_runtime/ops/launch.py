@@ -1,0 +1,81 @@
+"""`mublaslt.launch` as a call of `mublasltrt_launch`."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_passes.conversion.to_runtime.ops.description import Description
+from mublaslt_passes.ir import builder as im
+from mublaslt_passes.target import abi
+from mublaslt_passes.target.abi import PTR
+from mublaslt_passes.target.runtime_calls import arrays
+from mublaslt_passes.target.runtime_calls.support import Body
+
+
+def pack_operands(launch: ir.Operation) -> None:
+    """Gives the kernel a packed copy of each memref that may not be packed."""
+    if "strided" in launch.attributes:
+        return
+    first_output = len(launch.operands) - len(launch.opview.outputs)
+    for position, operand in enumerate(list(launch.operands)):
+        if not isinstance(operand.type, ir.MemRefType) or _is_contiguous(operand.type):
+            continue
+        with ir.InsertionPoint(launch), launch.location:
+            packed = im.allocate(arrays.packed_type(operand.type), im.dynamic_sizes_of(operand))
+            if position < first_output or "reads_outs" in launch.attributes:
+                ir.Operation.create("memref.copy", [], [operand, packed])
+        if position >= first_output:
+            with ir.InsertionPoint.after(launch), launch.location:
+                ir.Operation.create("memref.copy", [], [packed, operand])
+        launch.operands[position] = packed
+
+
+def _is_contiguous(of_type: ir.MemRefType) -> bool:
+    if of_type == arrays.packed_type(of_type):
+        return True
+    expected: int | None = 1
+    for axis, stride in reversed(list(enumerate(of_type.get_strides_and_offset()[0]))):
+        if of_type.shape[axis] != 1 and stride != expected:
+            return False
+        known = expected is not None and not of_type.is_dynamic_dim(axis)
+        expected = expected * of_type.shape[axis] if expected is not None and known else None
+    return True
+
+
+def lower_launch(launch: ir.Operation, kernel: ir.Operation, description: Description) -> None:
+    types = [operand.type for operand in launch.operands][2:]
+
+    def write(body: Body, names: list[str]) -> None:
+        index, items, group, *operands = names
+        words = body.slots("i64", max(len(types), 1))
+        addresses, moved = 0, body.constant(0)
+        for position, (name, of_type) in enumerate(zip(operands, types, strict=True)):
+            if isinstance(of_type, ir.ShapedType):
+                view = arrays.view_of_memref(body, name, of_type)
+                word = body.value(f"llvm.ptrtoint {view.data} : {PTR} to i64")
+                addresses |= 1 << position
+                size = arrays.element_count(body, [abi.element_bytes(view.element), *view.sizes])
+                moved = body.value(f"arith.addi {moved}, {body.i64(size)} : i64")
+            else:
+                word = _scalar_word(body, name, of_type)
+            slot = body.value(f"llvm.getelementptr {words}[{position}] : ({PTR}) -> {PTR}, i64")
+            body.do(f"llvm.store {word}, {slot} : i64, {PTR}")
+        geometry = body.from_index(items), body.from_index(group)
+        body.runtime("launch", body.call, index, *geometry, words, len(types), addresses, moved)
+
+    with ir.InsertionPoint(launch), launch.location:
+        index = im.constant(description.add_kernel(kernel), ir.IntegerType.get_signless(32))
+        description.support.call("launch", [index, *launch.operands], [], write)
+    launch.erase()
+
+
+def _scalar_word(body: Body, name: str, of_type: ir.Type) -> str:
+    if isinstance(of_type, ir.IndexType):
+        return body.from_index(name)
+    bits = f"i{of_type.width}"
+    is_float = isinstance(of_type, ir.FloatType)
+    if is_float:
+        name = body.value(f"arith.bitcast {name} : {of_type} to {bits}")
+    if of_type.width == 64:
+        return name
+    return body.value(f"arith.{'extui' if is_float else 'extsi'} {name} : {bits} to i64")

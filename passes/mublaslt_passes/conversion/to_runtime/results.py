@@ -1,0 +1,93 @@
+"""Has a function compute its results straight into the caller's memory."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir.builder import Size
+from mublaslt_passes.ir.traversal import defining_op, users
+from mublaslt_passes.target.runtime_calls import arrays
+from mublaslt_passes.target.runtime_calls.support import Body, Support
+
+_RESHAPES = {"memref.collapse_shape", "memref.expand_shape", "memref.cast"}
+
+
+def place_results(function: ir.Operation, support: Support) -> set[int]:
+    """Returns the results that it placed. The entry copies the others."""
+    blocks = list(function.regions[0].blocks)
+    if len(blocks) != 1:
+        return set()
+    terminator = blocks[0].operations[len(blocks[0].operations) - 1]
+    returned = range(len(terminator.operands))
+    return {index for index in returned if _place(terminator.operands[index], index, support)}
+
+
+def allocate_result(body: Body, index: str | int, view: arrays.View) -> str:
+    return body.runtime("result", body.call, index, arrays.store_arrays(body, [view]))
+
+
+def _place(result: ir.Value, index: int, support: Support) -> bool:
+    chain = [defining_op(result)]
+    while chain[-1] is not None and chain[-1].name in _RESHAPES:
+        chain.append(defining_op(chain[-1].operands[0]))
+    *reshapes, alloc = chain
+    if alloc is None or alloc.name != "memref.alloc" or not isinstance(result.type, ir.MemRefType):
+        return False
+    buffer, shape = alloc.result.type, result.type
+    if buffer != arrays.packed_type(buffer) or any(
+        u.name == "memref.dealloc" for u in users(alloc.result)
+    ):
+        return False
+    with ir.InsertionPoint(alloc), alloc.location:
+        sizes = im.mixed_sizes(ir.DenseI64ArrayAttr.get(buffer.shape), alloc.operands)
+        for op in reversed(reshapes):
+            assert op is not None
+            if not all(_hoist(size, alloc) for size in list(op.operands)[1:]):
+                return False
+            sizes = _reshaped(op, sizes)
+        dynamic = [
+            im.as_value(size) for axis, size in enumerate(sizes) if shape.is_dynamic_dim(axis)
+        ]
+        own = list(alloc.operands)
+
+        def write(body: Body, names: list[str]) -> list[str]:
+            stored = arrays.fill_sizes(body, buffer, names[: len(own)])
+            given = arrays.fill_sizes(body, shape, names[len(own) :])
+            # The program's own check of a reshape may come after the buffer is written.
+            totals = [arrays.checked_bytes(body, shape.element_type, s) for s in (stored, given)]
+            equal = body.value(f"arith.cmpi eq, {totals[0]}, {totals[1]} : i64")
+            body.fail_unless(
+                equal, f"result {index}: its sizes do not multiply to those of its source"
+            )
+            wanted = arrays.packed_view(body, body.null(), shape.element_type, given)
+            view = arrays.packed_view(
+                body, allocate_result(body, index, wanted), shape.element_type, stored
+            )
+            return [arrays.memref_of_view(body, view, buffer)]
+
+        [placed] = support.call("result", [*own, *dynamic], [buffer], write, key=(index, shape))
+    alloc.result.replace_all_uses_with(placed)
+    alloc.erase()
+    return True
+
+
+def _reshaped(op: ir.Operation, sizes: list[Size]) -> list[Size]:
+    if op.name == "memref.collapse_shape":
+        return [im.product([sizes[axis] for axis in group]) for group in im.reassociation(op)]
+    if op.name == "memref.expand_shape":
+        return im.mixed_sizes(op.attributes["static_output_shape"], list(op.operands)[1:])
+    return sizes
+
+
+def _hoist(value: ir.Value, before: ir.Operation) -> bool:
+    """Moves the arithmetic that gives `value` ahead of `before`, if it can be known there."""
+    op = defining_op(value)
+    if op is None or (op != before and op.is_before_in_block(before)):
+        return True
+    if not op.name.startswith(("arith.", "affine.apply", "memref.dim")):
+        return False
+    if not all(_hoist(operand, before) for operand in op.operands):
+        return False
+    op.move_before(before)
+    return True

@@ -1,5 +1,0 @@
-"""Emulates wide products with narrow ones, where the library cannot or gains nothing by it."""
-
-from mublaslt_passes.emulation.expand import ExpandEmulation
-
-__all__ = ["ExpandEmulation"]

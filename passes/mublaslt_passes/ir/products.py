@@ -1,0 +1,123 @@
+"""Finds the products that cannot be read as contractions, so that the report still counts them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from mlir import ir
+from mlir.dialects import linalg
+
+from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import loops_in
+from mublaslt_passes.ir.builder import shape_of
+
+Shape: TypeAlias = "tuple[int | None, ...]"
+
+# Dialects are many and open, but they name their products alike.
+_CONVOLUTION = re.compile(r"(?<![a-z])conv(\dd|olution|transpose|integer)?(?![a-z])", re.I)
+_MATMUL = re.compile(
+    r"matmul|gemm|matrix[._]multiply|tile_mul|(?<![a-z])((add|badd|sp|sdd)?b?mm|mmt4d|mv|matvec"
+    r"|vecmat|v?dot|contract|outerproduct|einsum|linear|attention|w?mma|mfma|dpas)(?![a-z])",
+    re.I,
+)
+_MOVES_DATA = re.compile(r"load|store|constant|elementwise|init|extract|insert|descriptor")
+_MULTIPLICATIONS = ("arith.mulf", "arith.muli", "complex.mul", "math.fma")
+_ADDITIONS = ("arith.addf", "arith.addi", "arith.subf", "arith.subi", "complex.add", "math.fma")
+_UNKNOWN: Shape = (None,) * 4
+
+
+class Product(NamedTuple):
+    shape: Shape
+    """Batch, M, N and K."""
+    is_convolution: bool
+
+
+def read_product(op: ir.Operation) -> Product | None:
+    """What can be told of `op`, if it is a matrix product or a convolution of any dialect."""
+    name = op.name
+    if name == "linalg.generic":
+        return _generic(op)
+    if name.startswith(("arith.", "math.", "mublaslt.", "tensor.", "transform.")):
+        return None
+    is_convolution = bool(_CONVOLUTION.search(name))
+    if not (is_convolution or _MATMUL.search(name)) or _MOVES_DATA.search(name):
+        return None
+    if name.startswith("linalg."):
+        maps = _maps(linalg.get_indexing_maps(op))
+    elif name == "vector.contract":
+        maps = _maps(op.attributes["indexing_maps"])
+    else:
+        return Product(_tosa_shape(op) if name.startswith("tosa.") else _UNKNOWN, is_convolution)
+    a, b, result = (set(loops_in(maps[number])) for number in (0, 1, -1))
+    return Product(_shape(op, maps, a, b, result), is_convolution)
+
+
+def _maps(attribute: ir.Attribute) -> list[ir.AffineMap]:
+    return [ir.AffineMapAttr(item).value for item in ir.ArrayAttr(attribute)]
+
+
+def _generic(op: ir.Operation) -> Product | None:
+    """A sum of products of two arrays, which uses an element of one for several results."""
+    if "reduction" not in str(op.attributes["iterator_types"]):
+        return None
+    maps, block = _maps(op.attributes["indexing_maps"]), op.regions[0].blocks[0]
+    inputs = ir.DenseI32ArrayAttr(op.attributes["operandSegmentSizes"])[0]
+    if not any(inner.operation.name in _ADDITIONS for inner in block.operations):
+        return None
+    kept = set(loops_in(maps[-1]))
+    varies: dict[ir.Value, set[int]] = {
+        block.arguments[number]: set(loops_in(maps[number])) for number in range(inputs)
+    }
+    # A product of several factors may start with any two of them.
+    factors: dict[ir.Value, list[set[int]]] = {}
+    for inner in (each.operation for each in block.operations):
+        loops: set[int] = set().union(*(varies.get(value, ()) for value in inner.operands))
+        if inner.name == "linalg.index":
+            loops = {inner.attributes["dim"].value}
+        varies.update(dict.fromkeys(inner.results, loops))
+        if inner.name not in _MULTIPLICATIONS or isinstance(inner.result.type, ir.IndexType):
+            continue
+        left, right = (factors.get(v, [varies.get(v, set())]) for v in list(inner.operands)[:2])
+        for a, b in ((a, b) for a in left for b in right):
+            if (a & b) - kept and (a ^ b) & kept:
+                indices = (expr for index in maps for expr in index.results)
+                has_window = any(isinstance(expr, ir.AffineAddExpr) for expr in indices)
+                return Product(_shape(op, maps, a, b, kept), has_window)
+        factors[inner.result] = [*left, *(each for each in right if each not in left)]
+    return None
+
+
+def _shape(
+    op: ir.Operation, maps: Sequence[ir.AffineMap], a: set[int], b: set[int], kept: set[int]
+) -> Shape:
+    sizes: dict[int, int | None] = {}
+    for value, index in zip(op.operands, maps, strict=True):
+        for size, expr in zip(shape_of(value), index.results, strict=True):
+            if isinstance(expr, ir.AffineDimExpr) and size is not None:
+                sizes[expr.position] = size
+    groups = (a & b & kept, (a - b) & kept, (b - a) & kept, (a | b) - kept)
+    return tuple(_count(sizes.get(loop) for loop in group) for group in groups)
+
+
+def _tosa_shape(op: ir.Operation) -> Shape:
+    values = [*list(op.operands)[:2], *op.results]
+    if len(values) != 3 or not all(isinstance(v.type, ir.RankedTensorType) for v in values):
+        return _UNKNOWN
+    a, b, result = map(shape_of, values)
+    match op.name.removeprefix("tosa."):
+        case "matmul":
+            return (*result, a[-1])
+        case "conv2d" | "conv3d":
+            return 1, _count(result[:-1]), b[0], _count(b[1:])
+        case "transpose_conv2d":
+            return 1, _count(a[:-1]), _count(b[:-1]), b[-1]
+        case "depthwise_conv2d":
+            return b[2], _count(result[:-1]), b[3], _count(b[:2])
+    return _UNKNOWN
+
+
+def _count(sizes: Iterable[int | None]) -> int | None:
+    sizes = list(sizes)
+    return None if None in sizes else math.prod(size for size in sizes if size is not None)

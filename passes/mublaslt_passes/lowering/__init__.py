@@ -1,1 +1,0 @@
-"""From `mublaslt` ops and what lies between them to runtime calls and the LLVM dialect."""

@@ -1,0 +1,58 @@
+"""How the passes after the conversion tell the report what they changed in a call."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from mlir import ir
+
+from mublaslt_dialect.ops import MatmulOp
+from mublaslt_passes.ir.traversal import walk
+from mublaslt_passes.report.records import ABSORBABLE, Record
+
+RECORDS = "mublaslt.records"
+"""Until the report is final, the numbers of the records that a call answers for."""
+
+
+def records_of(op: ir.Operation | ir.OpView) -> tuple[int, ...]:
+    return tuple(op.attributes[RECORDS]) if RECORDS in op.attributes else ()
+
+
+def answer_for(call: ir.Operation | ir.OpView, records: Sequence[int]) -> None:
+    """A pass that replaces calls with another hands their records to it."""
+    if records:
+        call.attributes[RECORDS] = ir.DenseI64ArrayAttr.get(list(records))
+
+
+def forget_records(module: ir.Operation) -> None:
+    for op in walk(module, {MatmulOp.OPERATION_NAME}):
+        if RECORDS in op.attributes:
+            del op.attributes[RECORDS]
+
+
+@dataclasses.dataclass(frozen=True)
+class Amendment:
+    """One change to a call."""
+
+    records: tuple[int, ...]
+    note: str
+    """What was done, for `Record.workarounds`."""
+    reason: str = "target_lacks"
+    """Why, should the record lose anything by it."""
+    kept: frozenset[str] | None = frozenset(ABSORBABLE)
+    """What the call can still be said to absorb. None if no call is left."""
+
+    def apply(self, record: Record) -> Record:
+        record = dataclasses.replace(record, workarounds=(*record.workarounds, self.note))
+        lost = [name for name in ABSORBABLE if name in record.absorbed - (self.kept or set())]
+        if self.kept is not None and not lost:
+            return record
+        return dataclasses.replace(
+            record,
+            lowered=self.kept is not None,
+            absorbed=record.absorbed - set(lost),
+            stopped_at=None,
+            reason=self.reason,
+            detail=self.note if self.kept is None else f"moved out of the call: {', '.join(lost)}",
+        )

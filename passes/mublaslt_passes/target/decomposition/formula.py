@@ -1,0 +1,272 @@
+"""Spells out the op's formula in linalg, around a product that the target has."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mublaslt_dialect.errors import CompileError
+from mublaslt_dialect.ops import MatmulOp
+from mublaslt_passes.ir.scalars import Scalar, activate, gelu_derivative
+from mublaslt_passes.ir.snippet import Array, Loop, Snippet
+from mublaslt_passes.ir.traversal import describe_location
+from mublaslt_passes.target import needs
+from mublaslt_passes.target.decomposition.operands import MATRICES, Operands
+from mublaslt_passes.target.decomposition.product import Route, choose_route, layout_attributes
+from mublaslt_passes.target.targets import Capabilities
+
+# With only these, the bias and the activation can stay in a call with a wider result.
+_SIMPLE_OPERANDS = {"a", "b", "d", "bias", "scale_d", "amax_d"}
+
+
+class Outcome(NamedTuple):
+    how: str
+    """How the op is computed now."""
+    kept: frozenset[str] | None
+    """Which of the report's names the remaining call absorbs. None if there is no call."""
+
+
+def decompose(op: MatmulOp, capabilities: Capabilities) -> Outcome:
+    """Replaces `op`."""
+    obstacle = ""
+    if op.scale_d_out is not None:
+        obstacle = "only the library can pick the scales for scale_d_out; pass them as scale_d"
+    if any(re.search(r"[<x]si\d", str(value.type)) for value in op.named_operands.values()):
+        obstacle = "linalg cannot compute on signed types; use signless ones, such as i8"
+    if obstacle:
+        lacking = ", ".join(needs.gaps(op, capabilities))
+        place = describe_location(op.location)
+        raise CompileError(f"{place}: {capabilities.target} lacks {lacking}, and {obstacle}")
+    return Decomposition(op, capabilities).run()
+
+
+class Decomposition:
+    def __init__(self, op: MatmulOp, capabilities: Capabilities) -> None:
+        self.op, self.epilogue = op, op.epilogue
+        self.code = Snippet(op.named_operands)
+        self.operands = Operands(op, self.code)
+        self.axes = (*self.operands.batch, "m", "n")
+        signature = needs.signature_of(op)
+        precise = "f64" if "f64" in signature.a else "f32"
+        self.work = f"complex<{precise}>" if "complex" in signature.a else precise
+        self.sum_type = "i32" if signature.a == "i8" else self.work
+        scaled = any(name.startswith(("scale", "amax")) for name in op.named_operands)
+        if signature.d == "i32" and not scaled and "gelu" not in str(self.epilogue):
+            self.work = "i32"
+        a, b = (
+            self.work if self.operands.has_block_scale(f"scale_{name}") else element
+            for name, element in (("a", signature.a), ("b", signature.b))
+        )
+        self.route = choose_route(op, a, b, self.sum_type, capabilities)
+
+    def run(self) -> Outcome:
+        product, fused = self.product()
+        d, kept = self.operands.d, self._kept(self.route, fused) if self.route else None
+        is_bare = len(self.op.named_operands) == 3 and not self._has_steps()
+        if is_bare and self.op.results and (product.type, product.axes) == (d.type, d.axes):
+            self.code.replace(self.op, [product])
+        else:
+            self.code.replace(self.op, self._outputs(product, fused))
+        if self.route is None:
+            return Outcome("computed by a generated kernel", None)
+        signature, outside = needs.describe(self.route.signature), "a cast" if fused else "the rest"
+        return Outcome(f"computed as {signature}, with {outside} outside the call", kept)
+
+    def _kept(self, route: Route, fused: bool) -> frozenset[str]:
+        a, b, d = self.operands.matrix("a"), self.operands.matrix("b"), self.operands.d
+        holds = {
+            "transpose_a": a.axes[-1] == "k" or not route.support.k_innermost,
+            "transpose_b": b.axes[-1] == "k" or not route.support.k_innermost,
+            "cast_a": a.element == route.signature.a,
+            "cast_b": b.element == route.signature.b,
+            "cast_d": d.element == route.signature.d,
+            "permute_d": tuple(d.axes) == self.axes,
+        } | dict.fromkeys(("alpha", "bias", self.epilogue.activation or ""), fused)
+        return frozenset(name for name in holds if holds[name])
+
+    def product(self) -> tuple[Array, bool]:
+        """The product, and whether alpha and the epilogue are in it."""
+        if self.route is not None and self._epilogue_fits(self.route):
+            return self._library_product(self.route, fused=True), True
+        return self.native_product(), False
+
+    def native_product(self, out: Array | None = None) -> Array:
+        """The bare product, in `out` if that is given."""
+        product = (
+            self._library_product(self.route, False, out) if self.route else self._loop_product()
+        )
+        if out is None or (self.route and out.element == self.route.signature.d):
+            return product
+        return self.code.compute(out, lambda loop: loop.read(product))
+
+    def mantissa_bits(self, loop: Loop) -> Scalar:
+        return loop.number(-1, "i32")
+
+    def _has_steps(self) -> bool:
+        return bool(self.epilogue) or self.op.alpha is not None or self.op.fill_mode != "full"
+
+    def _outputs(self, product: Array, fused: bool) -> list[Array]:
+        x = product if fused else self._map(lambda loop: self._pre_activation(loop, product))
+        y = (
+            x
+            if fused or not self.epilogue.activation
+            else self._map(lambda loop: self._act(loop, x))
+        )
+        writers: dict[str, Callable[[], Array]] = {
+            "d": lambda: self.code.generic(
+                self.operands.d, lambda loop, old: self._d(loop, y, old)
+            ),
+            "aux": lambda: self._aux(x),
+            "bias_grad": lambda: self._bias_grad(y),
+            "amax_d": lambda: self._amax("amax_d", y),
+            "amax_aux": lambda: self._amax("amax_aux", x),
+            "mantissa_bits": lambda: self.code.compute(
+                self.operands.output("mantissa_bits"), self.mantissa_bits
+            ),
+        }
+        return [write() for name, write in writers.items() if name in self.operands]
+
+    def _map(self, body: Callable[[Loop], Scalar]) -> Array:
+        return self.code.compute(self.code.empty(self.work, self.axes), body)
+
+    def _epilogue_fits(self, route: Route) -> bool:
+        if set(self.op.named_operands) - _SIMPLE_OPERANDS or route.signature.d != self.work:
+            return False
+        wanted = {"bias" * self.epilogue.bias, self.epilogue.activation or ""}
+        if needs.is_batched(self.op):
+            wanted |= {"batched_epilogue", "batch_vectors"}
+        return bool(self.epilogue) and wanted - {""} <= route.support.features
+
+    def _element(self, loop: Loop, name: str, of_type: str) -> Scalar:
+        """An element of A or B, conjugated and with its block scale."""
+        x = loop.read(self.operands.matrix(name)).to(of_type)
+        x = x.apply("complex.conj") if getattr(self.op, f"conjugate_{name}") else x
+        scale = f"scale_{name}"
+        return self.operands.scaled(loop, x, scale) if self.operands.has_block_scale(scale) else x
+
+    def _prepared(self, name: str, of_type: str, k_innermost: bool) -> Array:
+        """A or B as the library needs it: as it is, or else a copy."""
+        array = self.operands.matrix(name)
+        scaled = self.operands.has_block_scale(f"scale_{name}")
+        changed = scaled or getattr(self.op, f"conjugate_{name}") or array.element != of_type
+        if not changed and (not k_innermost or array.axes[-1] == "k"):
+            return array
+        batch = [axis for axis in self.operands.batch if scaled or axis in array.axes]
+        own = [axis for axis in array.axes if axis in MATRICES[name]]
+        own = sorted(own, key=lambda axis: axis == "k") if k_innermost else own
+        out = self.code.empty(of_type, batch + own, frozenset() if scaled else array.broadcast)
+        return self.code.compute(out, lambda loop: self._element(loop, name, of_type))
+
+    def _library_product(self, route: Route, fused: bool, out: Array | None = None) -> Array:
+        a = self._prepared("a", route.signature.a, route.support.k_innermost)
+        b = self._prepared("b", route.signature.b, route.support.k_innermost)
+        attributes = layout_attributes("a", a, MATRICES["a"], self.operands.batch)
+        attributes += layout_attributes("b", b, MATRICES["b"], self.operands.batch)
+        kept = ["sm_count_target", *(("alpha", "alpha_imag", "epilogue") if fused else ())]
+        if route.signature.a == needs.element_of(self.op.a) and self.op.mantissa_bits is None:
+            kept.append("emulation")
+        attributes += [
+            f"{key} = {self.op.attributes[key]}" for key in kept if key in self.op.attributes
+        ]
+        bias = f"bias({self._wide_bias()})" if fused and self.epilogue.bias else ""
+        if out is None or out.element != route.signature.d:
+            out = self.code.empty(route.signature.d, self.axes)
+        inputs = f"ins({a.name}, {b.name} : {a.type}, {b.type}) {bias}"
+        return self.code.into(
+            out, f"mublaslt.matmul {inputs} outs({out}) {{{', '.join(attributes)}}}"
+        )
+
+    def _wide_bias(self) -> Array:
+        bias = self.operands.input("bias", "n")
+        if bias.element == self.work:
+            return bias
+        out = self.code.empty(self.work, bias.axes, bias.broadcast)
+        return self.code.compute(out, lambda loop: loop.read(bias))
+
+    def _loop_product(self) -> Array:
+        def step(loop: Loop, total: Scalar) -> Scalar:
+            return total + self._element(loop, "a", total.type) * self._element(
+                loop, "b", total.type
+            )
+
+        return self.code.generic(self.code.zeros(self.sum_type, self.axes), step, ["k"])
+
+    def _pre_activation(self, loop: Loop, product: Array) -> Scalar:
+        operands, x = self.operands, loop.read(product)
+        # An integer sum wraps, also when it was computed in f64.
+        x = (x.to("i64") if (x.type, self.work) == ("f64", "i32") else x).to(self.work)
+        for scale in ("scale_a", "scale_b"):
+            x = x if operands.has_block_scale(scale) else operands.scaled(loop, x, scale)
+        if alpha := operands.factor(loop, "alpha", self.work):
+            x = x * alpha
+        if "c" in operands:
+            c = operands.scaled(loop, loop.read(operands.matrix("c")).to(self.work), "scale_c")
+            if beta := operands.factor(loop, "beta", self.work):
+                c = (c * beta).where(beta.compare("ne" if self.work == "i32" else "une", 0), 0)
+            x = x + c
+        return x + loop.read(operands.input("bias", "n")) if self.epilogue.bias else x
+
+    def _act(self, loop: Loop, pre_activation: Array) -> Scalar:
+        x, activation = loop.read(pre_activation), self.epilogue.activation or ""
+        if activation == "drelu":
+            n = loop.index("n")
+            mask = self.operands.input("aux_in", "m", "byte")
+            byte = loop.gather(mask, {"byte": n.apply("arith.divui", 8)}).to("i32")
+            shift = loop.emit(
+                f"arith.index_cast {n.apply('arith.remui', 8).name} : index to i32", "i32"
+            )
+            return x.where(
+                byte.apply("arith.shrui", shift).apply("arith.andi", 1).compare("ne", 0), 0
+            )
+        if activation.startswith("dgelu"):
+            saved = loop.read(self.operands.input("aux_in", "m", "n")).to(self.work)
+            return x * gelu_derivative(saved, activation)
+        return activate(x, activation)
+
+    def _d(self, loop: Loop, y: Array, old: Scalar) -> Scalar:
+        new = self.operands.scaled(loop, loop.read(y), "scale_d").to(old.type)
+        if self.op.fill_mode == "full":
+            return new
+        predicate = "uge" if self.op.fill_mode == "lower" else "ule"
+        return new.where(loop.index("m").compare(predicate, loop.index("n")), old)
+
+    def _aux(self, x: Array) -> Array:
+        if self.epilogue.activation == "relu":
+            return self.code.compute(
+                self.operands.output("aux", "m", "byte"), lambda loop: self._mask(loop, x)
+            )
+        out = self.operands.output("aux", "m", "n")
+        return self.code.compute(
+            out, lambda loop: self.operands.scaled(loop, loop.read(x), "scale_aux")
+        )
+
+    def _mask(self, loop: Loop, x: Array) -> Scalar:
+        size, byte = self.code.sizes["n"], loop.number(0, "i8")
+        width = Scalar(loop, size, "index") if isinstance(size, str) else loop.number(size, "index")
+        for bit in range(8):
+            n = loop.index("byte") * 8 + bit
+            inside = n.compare("ult", width)
+            positive = loop.gather(x, {"n": n.where(inside, 0)}).compare("ugt", 0)
+            set_ = positive.apply("arith.andi", inside)
+            byte = byte.apply("arith.ori", 1 << bit if bit < 7 else -128).where(set_, byte)
+        return byte
+
+    def _bias_grad(self, y: Array) -> Array:
+        source, kept, summed = {
+            "bias_grad": (y, "n", "m"),
+            "bias_grad_a": (self.operands.matrix("a"), "m", "k"),
+            "bias_grad_b": (self.operands.matrix("b"), "n", "k"),
+        }[self.epilogue.bias_grad or ""]
+        out = self.operands.output("bias_grad", kept)
+        zeros = self.code.zeros(self.work, out.axes)
+        sums = self.code.generic(zeros, lambda loop, total: total + loop.read(source), [summed])
+        return self.code.compute(out, lambda loop: loop.read(sums))
+
+    def _amax(self, name: str, source: Array) -> Array:
+        def step(loop: Loop, largest: Scalar) -> Scalar:
+            return largest.apply("arith.maximumf", loop.read(source).apply("math.absf"))
+
+        out = self.operands.output(name)
+        zero = self.code.compute(out, lambda loop: loop.number(0, out.element))
+        return self.code.generic(zero, step, self.axes)

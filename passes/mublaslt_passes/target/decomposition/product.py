@@ -1,0 +1,67 @@
+"""Computes the bare product by the cheapest route that the target has and that is exact."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mublaslt_dialect.ops import MatmulOp
+from mublaslt_passes.ir.snippet import Array
+from mublaslt_passes.target import needs
+from mublaslt_passes.target.targets import Capabilities, Signature, Support
+
+# The types that hold each value of a type exactly, the cheapest first.
+_WIDER = {
+    "f8E4M3FN": ("f16", "bf16", "f32", "f64"),
+    "f8E5M2": ("f16", "bf16", "f32", "f64"),
+    "i8": ("f16", "bf16", "f32", "f64"),
+    "f16": ("f32", "f64"),
+    "bf16": ("f32", "f64"),
+    "f32": ("f64",),
+    "complex<f32>": ("complex<f64>",),
+}
+# f32 sums of this many int8 products stay within 2^24, and so are exact.
+_EXACT_INT8_TERMS = 1024
+
+
+@dataclass(frozen=True)
+class Route:
+    signature: Signature
+    support: Support
+
+
+def choose_route(
+    op: MatmulOp, a: str, b: str, sum_type: str, capabilities: Capabilities
+) -> Route | None:
+    """A signature for operands of types `a` and `b`, whose sums are as good as `sum_type`."""
+    shared = [each for each in (a, *_WIDER.get(a, ())) if each in (b, *_WIDER.get(b, ()))]
+    candidates = [Signature(a, b, sum_type)]
+    candidates += [Signature(x, x, x if x == "f64" or "complex" in x else "f32") for x in shared]
+    for signature in candidates:
+        support = capabilities.signatures.get(signature)
+        if support is None or not needs.sizes_fit(op, support):
+            continue
+        if needs.is_batched(op) and "batch" not in support.features:
+            continue
+        if _sums_well(signature.d, sum_type, needs.static_k(op)):
+            return Route(signature, support)
+    return None
+
+
+def _sums_well(result: str, sum_type: str, terms: int | None) -> bool:
+    if sum_type == "i32" and result == "f32":
+        return terms is not None and terms <= _EXACT_INT8_TERMS
+    return result == sum_type or "f64" in result
+
+
+def layout_attributes(
+    name: str, array: Array, matrix: Sequence[str], batch: Sequence[str]
+) -> list[str]:
+    """The attributes that show `array` to the formula as [batch..., `matrix`]."""
+    transposed = array.axes.index(matrix[0]) > array.axes.index(matrix[1])
+    seen = [axis for axis in batch if axis in array.axes] + list(matrix)[:: -1 if transposed else 1]
+    order = [array.axes.index(axis) for axis in seen]
+    attributes = [f"transpose_{name}"] if transposed else []
+    if order != sorted(order):
+        attributes.append(f"permute_{name} = array<i64: {', '.join(map(str, order))}>")
+    return attributes

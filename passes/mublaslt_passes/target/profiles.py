@@ -1,0 +1,90 @@
+"""Profile files: what one device was seen to do, in place of its target's built-in entry."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mublaslt_dialect.errors import CompileError
+from mublaslt_passes.target import targets
+from mublaslt_passes.target.targets import FEATURES, Capabilities, Signature, Support
+
+FORMAT = "mublaslt-profile"
+FORMAT_VERSION = 1
+_LARGEST_FILE = 1 << 22
+
+
+def resolve(target: str, profile: str) -> Capabilities:
+    """The capabilities in the file `profile`, or without one the target's built-in entry."""
+    built_in = targets.capabilities(target)
+    if not profile:
+        return built_in
+    try:
+        with Path(profile).open("rb") as file:
+            text = file.read(_LARGEST_FILE)
+    except (OSError, ValueError) as error:
+        raise CompileError(f"cannot read the profile {profile}: {error}") from None
+    try:
+        data = json.loads(text)
+        signatures = _signatures(data, target)
+        return Capabilities(target, built_in.device_memory, signatures, speeds=_speeds(data))
+    except (ValueError, RecursionError) as error:
+        raise CompileError(f"cannot use the profile {profile}: {error}") from None
+
+
+def to_json(capabilities: Capabilities, notes: Mapping[str, Any] | None = None) -> str:
+    """The text of a profile. `notes` say where it came from; no compile depends on them."""
+    signatures = [
+        signature._asdict()
+        | {
+            "features": [name for name in FEATURES if name in support.features],
+            "multiple": support.multiple,
+            "k_innermost": support.k_innermost,
+            "aux_multiple": support.aux_multiple,
+            "rounds_early": support.rounds_early,
+        }
+        for signature, support in capabilities.signatures.items()
+    ]
+    header = {"format": FORMAT, "version": FORMAT_VERSION, "target": capabilities.target}
+    body = {"signatures": signatures, "speeds": dict(capabilities.speeds), "notes": notes or {}}
+    return json.dumps(header | body, indent=1) + "\n"
+
+
+def _signatures(data: Any, target: str) -> dict[Signature, Support]:
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise ValueError(f'its "format" is not "{FORMAT}"; mublaslt-doctor writes such files')
+    if data.get("version") != FORMAT_VERSION:
+        raise ValueError(f"its version is {data.get('version')}, but must be {FORMAT_VERSION}")
+    if data.get("target") != target:
+        raise ValueError(f"it describes the target {data.get('target')!r}, not {target!r}")
+    return dict(_entry(entry) for entry in _field(data, "signatures", list))
+
+
+def _speeds(data: Any) -> dict[str, float]:
+    speeds = _field(data, "speeds", dict, {})
+    for name, speed in speeds.items():
+        if type(speed) not in (int, float) or not 0 < speed < 1e30:
+            raise ValueError(f"the speed of {name} is {speed!r}, but must be a positive number")
+    return {name: float(speed) for name, speed in speeds.items()}
+
+
+def _entry(entry: Any) -> tuple[Signature, Support]:
+    signature = Signature(*(_field(entry, name, str) for name in Signature._fields))
+    features = _field(entry, "features", list)
+    unknown = [name for name in features if not isinstance(name, str) or name not in FEATURES]
+    if unknown:
+        raise ValueError(f"{unknown[0]!r} is not one of the features {', '.join(FEATURES)}")
+    multiple, aux_multiple = (_field(entry, name, int, 1) for name in ("multiple", "aux_multiple"))
+    if min(multiple, aux_multiple) < 1:
+        raise ValueError(f"a multiple is {min(multiple, aux_multiple)}, but must be at least 1")
+    k_innermost, early = (_field(entry, x, bool, False) for x in ("k_innermost", "rounds_early"))
+    return signature, Support(frozenset(features), multiple, k_innermost, aux_multiple, early)
+
+
+def _field(entry: Any, name: str, kind: type, default: object = None) -> Any:
+    value = entry.get(name, default) if isinstance(entry, dict) else None
+    if type(value) is not kind:
+        raise ValueError(f'"{name}" is {value!r}, but must be of type {kind.__name__}')
+    return value

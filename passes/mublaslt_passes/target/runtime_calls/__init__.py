@@ -1,0 +1,1 @@
+"""Writes the small functions through which compiled code calls the runtime."""

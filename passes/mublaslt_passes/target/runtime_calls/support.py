@@ -1,0 +1,184 @@
+"""The small functions and strings that compiled code is supported by.
+
+Each op becomes one call of a support function, which fills in the runtime's structures. Ops of
+the same types share one, so the code grows slowly with the program. The functions are written as
+text and parsed together, which is much faster than building them op by op.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+
+from mlir import ir
+
+from mublaslt_dialect.errors import CompileError
+from mublaslt_passes.ir.traversal import children, symbols_of
+from mublaslt_passes.target import abi
+from mublaslt_passes.target.abi import PTR
+
+FALLIBLE = "mublaslt.fallible"
+INTERNAL_LINKAGE = "#llvm.linkage<internal>"
+# For code that only moves a few words between calls. Optimizing it would be most of a compile.
+UNOPTIMIZED = '["noinline", "optnone"]'
+
+
+class Body:
+    """The text of one function, written line by line. Values are their names."""
+
+    def __init__(self, support: Support) -> None:
+        self.support = support
+        self.lines: list[str] = []
+        self.call = "%call"
+        self._constants: dict[tuple[int, str], str] = {}
+
+    def do(self, text: str) -> None:
+        self.lines.append(text)
+
+    def value(self, text: str, results: int = 1) -> str:
+        name = f"%v{len(self.lines)}"
+        self.do(f"{name}:{results} = {text}" if results > 1 else f"{name} = {text}")
+        return name
+
+    def text(self) -> str:
+        constants = (
+            f"{name} = llvm.mlir.constant({number} : {of_type}) : {of_type}"
+            for (number, of_type), name in self._constants.items()
+        )
+        return "\n".join(["{", *constants, *self.lines, "}"])
+
+    def constant(self, number: int, of_type: str = "i64") -> str:
+        return self._constants.setdefault((int(number), of_type), f"%c{len(self._constants)}")
+
+    def i64(self, number: int | str) -> str:
+        return self.constant(number) if isinstance(number, int) else number
+
+    def from_index(self, name: str) -> str:
+        return self.value(f"arith.index_cast {name} : index to i64")
+
+    def string(self, text: str) -> str:
+        return self.value(f"llvm.mlir.addressof @{self.support.string(text)} : {PTR}")
+
+    def null(self) -> str:
+        return self.value(f"llvm.mlir.zero : {PTR}")
+
+    def slots(self, element: str, count: int = 1) -> str:
+        return self.value(f"llvm.alloca {self.constant(count)} x {element} : (i64) -> {PTR}")
+
+    def runtime(self, name: str, *arguments: str | int) -> str:
+        """Calls `mublasltrt_<name>`. Numbers become constants of the parameter's type."""
+        parameters, result = abi.FUNCTIONS[name]
+        values = [
+            self.constant(argument, parameter) if isinstance(argument, int) else argument
+            for argument, parameter in zip(arguments, parameters, strict=True)
+        ]
+        text = f"func.call @{self.support.declare(name)}({', '.join(values)})"
+        text += f" : ({', '.join(parameters)}) -> {result or '()'}"
+        if result is not None:
+            return self.value(text)
+        self.do(text)
+        return ""
+
+    def fail_unless(self, condition: str, message: str) -> None:
+        self.do(f"scf.if {condition} {{")
+        self.do("} else {")
+        self.runtime("call_fail", self.call, self.string(message))
+        self.do("}")
+
+
+Builder = Callable[[Body, list[str]], Sequence[str] | None]
+
+
+class Support:
+    """Collects what a module's lowering needs, until `finish` adds it to the module."""
+
+    def __init__(self, module: ir.Operation) -> None:
+        self.module = module
+        self._taken = set(symbols_of(module))
+        if abi.MODULE_SYMBOL in self._taken:
+            raise CompileError(
+                f"the module defines @{abi.MODULE_SYMBOL}, so it is already lowered to runtime "
+                "calls; lower all of its ops in one step"
+            )
+        self._names: dict[Hashable, str] = {}
+        self._texts: list[str] = []
+
+    def add(self, text: str) -> None:
+        self._texts.append(text)
+
+    def unique(self, stem: str) -> str:
+        number = len(self._names)
+        while (name := f"mublaslt_{stem}_{number}") in self._taken:
+            number += 1
+        self._taken.add(name)
+        return name
+
+    def declare(self, name: str) -> str:
+        symbol = f"mublasltrt_{name}"
+        if symbol not in self._taken:
+            self._taken.add(symbol)
+            parameters, result = abi.FUNCTIONS[name]
+            self.add(f"func.func private @{symbol}({', '.join(parameters)}) -> {result or '()'}")
+        return symbol
+
+    def string(self, text: str) -> str:
+        key = ("string", text)
+        if key not in self._names:
+            self._names[key] = name = self.unique("text")
+            literal = ir.StringAttr.get(text.replace("\0", " ") + "\0")
+            self.add(f"llvm.mlir.global private constant @{name}({literal})")
+        return self._names[key]
+
+    def call(
+        self,
+        stem: str,
+        operands: Sequence[ir.Value],
+        results: Sequence[ir.Type],
+        write: Builder,
+        *,
+        key: Hashable = None,
+        fallible: bool = True,
+    ) -> list[ir.Value]:
+        """Builds a call of the function that `write` writes, at the current insertion point.
+
+        Calls with the same stem, types and `key` share one function. `write` gets the names of
+        the parameters and returns those of the results.
+        """
+        parameters = tuple(operand.type for operand in operands)
+        identity = (stem, parameters, tuple(results), key)
+        if identity not in self._names:
+            self._names[identity] = name = self.unique(stem)
+            self._define(name, parameters, results, write)
+        attributes: dict[str, ir.Attribute] = {
+            "callee": ir.FlatSymbolRefAttr.get(self._names[identity])
+        }
+        if fallible:
+            attributes[FALLIBLE] = ir.UnitAttr.get()
+        return list(ir.Operation.create("func.call", results, operands, attributes).results)
+
+    def _define(
+        self, name: str, parameters: Sequence[ir.Type], results: Sequence[ir.Type], write: Builder
+    ) -> None:
+        body = Body(self)
+        names = [f"%p{index}" for index in range(len(parameters))]
+        module = body.value(f"llvm.mlir.addressof @{abi.MODULE_SYMBOL} : {PTR}")
+        body.call = body.runtime("call_enter", module)
+        returned = write(body, names) or []
+        body.runtime("call_leave", body.call)
+        result_types = ", ".join(map(str, results))
+        body.do(f"return {', '.join(returned)} : {result_types}" if results else "return")
+        signature = ", ".join(f"{n}: {t}" for n, t in zip(names, parameters, strict=True))
+        self.add(
+            f"func.func private @{name}({signature}) -> ({result_types}) attributes {{"
+            f"llvm.linkage = {INTERNAL_LINKAGE}, passthrough = {UNOPTIMIZED}}} {body.text()}"
+        )
+
+    def finish(self, outside_symbols: Sequence[str] = ()) -> None:
+        """Adds everything to the module.
+
+        `outside_symbols` declares the module's own symbols that the text refers to, which the
+        parser must see to verify it.
+        """
+        parsed = ir.Module.parse("\n".join(["module {", *outside_symbols, *self._texts, "}"]))
+        block = self.module.regions[0].blocks[0]
+        for op in list(children(parsed.operation))[len(outside_symbols) :]:
+            block.append(op)

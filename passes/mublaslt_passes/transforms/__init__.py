@@ -1,0 +1,1 @@
+"""The passes that stay within the dialects that they are given."""

@@ -1,0 +1,173 @@
+"""The pass that picks who emulates a product, and spells out the compiler's way."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterable
+
+from mlir import ir
+
+from mublaslt_dialect.attributes import Emulation
+from mublaslt_dialect.ops import MatmulOp
+from mublaslt_passes.ir.builder import shape_of
+from mublaslt_passes.ir.control import Control
+from mublaslt_passes.ir.scalars import Scalar
+from mublaslt_passes.ir.snippet import Array, Loop
+from mublaslt_passes.ir.traversal import walk
+from mublaslt_passes.module_pass import TargetPass
+from mublaslt_passes.report.amendments import Amendment, records_of
+from mublaslt_passes.target import needs
+from mublaslt_passes.target.decomposition.formula import Decomposition
+from mublaslt_passes.target.decomposition.product import Route
+from mublaslt_passes.target.targets import Capabilities, Signature
+from mublaslt_passes.transforms.emulation import bf16_slices, cost, fixed_point
+
+_BF16, _F32 = Signature("bf16", "bf16", "f32"), Signature("f32", "f32", "f32")
+# For each type that can be emulated, the products that can do it, the best first.
+_NARROW = {
+    "f32": (_BF16,),
+    "f64": (Signature("i8", "i8", "i32"), _BF16, Signature("f16", "f16", "f32"), _F32),
+}
+_WIDE_RANGE = (_BF16, _F32)
+_LEAST_LIBRARY_GAIN = 1.1
+
+
+@dataclasses.dataclass(frozen=True)
+class ExpandEmulation(TargetPass[list[Amendment]]):
+    """Expands `#mublaslt.emulation` into kernels around narrow products.
+
+    It leaves an op to the library where that has the emulation and gains by it.
+    """
+
+    name = "mublaslt-expand-emulation"
+
+    def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> list[Amendment]:
+        amendments = []
+        for op in walk(module, {MatmulOp.OPERATION_NAME}):
+            if "emulation" in op.attributes:
+                with module.context, op.location:
+                    amendments += _expand_if_it_serves(op.opview, capabilities)
+        return amendments
+
+
+def _expand_if_it_serves(op: MatmulOp, capabilities: Capabilities) -> list[Amendment]:
+    emulation, signature = op.emulation, needs.signature_of(op)
+    route = _first_route(op, _NARROW.get(signature.a, ()), capabilities)
+    estimator = _first_route(op, _WIDE_RANGE, capabilities)
+    if emulation is None or route is None or estimator is None or not _has_plain_operands(op):
+        return []
+    saving = None
+    if signature not in capabilities.signatures or emulation.strategy == "eager":
+        if _library_serves(emulation, signature, capabilities):
+            return []
+    else:
+        slices = bf16_slices.SLICES if signature.a == "f32" else fixed_point.least_slices(emulation)
+        saving = cost.saving(capabilities.speeds, signature.a, route.signature.a, slices)
+        sizes = [*shape_of(op.d, op.permute_d), needs.static_k(op)]
+        *batch, m, n, k = (size or 0 for size in sizes)
+        if saving is None or (None not in sizes and saving.of(math.prod(batch), m, n, k) <= 0):
+            return []
+    del op.attributes["emulation"]
+    records = records_of(op)
+    kept = _Expansion(op, capabilities, emulation, route, estimator, saving).run().kept
+    note = f"emulated by the compiler, with products of {needs.describe(route.signature)}"
+    return [Amendment(records, note, "emulated", kept or frozenset())]
+
+
+def _has_plain_operands(op: MatmulOp) -> bool:
+    modes = {op.scale_a_mode, op.scale_b_mode}
+    same_type = needs.element_of(op.a) == needs.element_of(op.b)
+    return same_type and op.scale_d_out is None and modes <= {"scalar", "vector"}
+
+
+def _first_route(
+    op: MatmulOp, signatures: Iterable[Signature], capabilities: Capabilities
+) -> Route | None:
+    """Only int8 has size rules that `Slices` meets by padding; the others must have none."""
+    wanted = {"batch"} if needs.is_batched(op) else set()
+    for signature in signatures:
+        support = capabilities.signatures.get(signature)
+        if support is None or (
+            signature.a != "i8" and (support.multiple > 1 or support.k_innermost)
+        ):
+            continue
+        if wanted <= support.features:
+            return Route(signature, support)
+    return None
+
+
+def _library_serves(emulation: Emulation, signature: Signature, capabilities: Capabilities) -> bool:
+    speeds = capabilities.speeds
+    gains_nothing = speeds.get(emulation.kind, math.inf) < _LEAST_LIBRARY_GAIN * speeds.get(
+        signature.a, 0
+    )
+    return capabilities.has("emulation", signature) and not gains_nothing
+
+
+class _Expansion(Decomposition):
+    """The op's formula around a product that is emulated where the data allows, else native."""
+
+    def __init__(
+        self,
+        op: MatmulOp,
+        capabilities: Capabilities,
+        emulation: Emulation,
+        narrow: Route,
+        estimator: Route,
+        saving: cost.Saving | None,
+    ) -> None:
+        super().__init__(op, capabilities)
+        self.emulation, self.narrow, self.estimator, self.saving = (
+            emulation,
+            narrow,
+            estimator,
+            saving,
+        )
+        self.control = Control(self.code)
+        for name in "ab":
+            self.operands.matrix(name)  # Measures K outside every branch.
+        self.out = self.control.shared_empty(self.work, self.axes)
+        self.bits = self.control.host.number(-1, "index")
+
+    def product(self) -> tuple[Array, bool]:
+        emulate = self._in_bf16 if self.emulation.kind == "bf16x9" else self._in_fixed_point
+        if self.saving is None:
+            product, self.bits = emulate()
+        else:
+            product, self.bits = self.control.choose(self._pays(self.saving), emulate, self._native)
+        return product, False
+
+    def mantissa_bits(self, loop: Loop) -> Scalar:
+        return loop.emit(f"arith.index_cast {self.bits.name} : index to i32", "i32")
+
+    def _pays(self, saving: cost.Saving) -> Scalar:
+        *batch, m, n, k = (
+            fixed_point.as_float(self.control.size(axis)) for axis in (*self.axes, "k")
+        )
+        each = m * n * (k * saving.per_product_term + saving.per_result_element)
+        each += (m + n) * k * saving.per_operand_element
+        return (functools.reduce(Scalar.__mul__, batch, each) + saving.fixed).compare("ogt", 0)
+
+    def _native(self) -> tuple[Array, Scalar]:
+        return self.native_product(self.out), self.bits
+
+    def _in_bf16(self) -> tuple[Array, Scalar]:
+        def emulated() -> tuple[Array, Scalar]:
+            return bf16_slices.multiply(
+                self.control, self.operands, self.narrow, self.out
+            ), self.bits
+
+        return self.control.choose(
+            bf16_slices.is_safe(self.control, self.operands), emulated, self._native
+        )
+
+    def _in_fixed_point(self) -> tuple[Array, Scalar]:
+        scheme = fixed_point.FixedPoint(self.control, self.operands, self.emulation)
+        bits = scheme.needed_bits(self.estimator)
+        return self.control.choose(
+            bits.compare("ule", fixed_point.bit_limit(self.emulation)),
+            lambda: (scheme.multiply(self.narrow, fixed_point.slices_for(bits), self.out), bits),
+            self._native,
+        )

@@ -1,0 +1,1 @@
+"""The passes that turn undefined behaviour into an error."""

@@ -1,0 +1,65 @@
+"""Checks before each scalar op that would crash the process: an access or a division."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir.traversal import describe_location, walk
+
+_DIVISIONS = ("div", "rem", "ceildiv", "floordiv")
+_SIGNED = {op for name in _DIVISIONS for op in (f"arith.{name}si", f"index.{name}s")}
+_UNSIGNED = {op for name in _DIVISIONS for op in (f"arith.{name}ui", f"index.{name}u")}
+ACCESSES = {"memref.load": 0, "memref.store": 1}  # The position of the memref.
+_VECTOR_ACCESSES = {"vector.load": 0, "vector.store": 1}
+
+
+def guard_scalars(function: ir.Operation) -> None:
+    guards = dict.fromkeys(ACCESSES, _access) | dict.fromkeys(_SIGNED | _UNSIGNED, _division)
+    guards |= dict.fromkeys(_VECTOR_ACCESSES, _vector_access) | {"memref.dim": _axis}
+    for op in walk(function, guards):
+        with ir.InsertionPoint(op), op.location:
+            guards[op.name](op, describe_location(op.location))
+
+
+def _axis(op: ir.Operation, where: str) -> None:
+    memref, axis = op.operands
+    if isinstance(memref.type, ir.MemRefType) and im.constant_value(axis) is None:
+        rank = memref.type.rank
+        im.require(im.compare("ult", axis, rank), f"{where}: the axis must be below {rank}")
+
+
+def _access(op: ir.Operation, where: str) -> None:
+    memref, *indices = list(op.operands)[ACCESSES[op.name] :]
+    for axis, index in enumerate(indices):
+        inside = im.compare("ult", index, im.size_of(memref, axis))
+        im.require(inside, f"{where}: an index is out of range on axis {axis}")
+
+
+def _vector_access(op: ir.Operation, where: str) -> None:
+    position = _VECTOR_ACCESSES[op.name]
+    memref, *indices = list(op.operands)[position:]
+    vector = op.operands[0].type if position else op.result.type
+    lengths = [] if vector == memref.type.element_type else list(vector.shape)
+    lengths = [1] * (len(indices) - len(lengths)) + lengths
+    for axis, (index, length) in enumerate(zip(indices, lengths, strict=False)):
+        size, last = im.size_of(memref, axis), im.add(index, length - 1)
+        inside = im.both(im.compare("ult", index, size), im.compare("ult", last, size))
+        im.require(inside, f"{where}: an index is out of range on axis {axis}")
+
+
+def _division(op: ir.Operation, where: str) -> None:
+    dividend, divisor = op.operands
+    of_type = divisor.type
+    if isinstance(of_type, ir.ShapedType) or im.constant_value(divisor) not in (None, 0, -1):
+        return
+    im.require(im.compare("ne", divisor, im.constant(0, of_type)), f"{where}: division by zero")
+    if op.name in _SIGNED:
+        width = of_type.width if isinstance(of_type, ir.IntegerType) else 64
+        # As text, since the bindings take no integer of more than 64 bits.
+        least = ir.Attribute.parse(f"{-(1 << (width - 1))} : {of_type}")
+        fits = im.either(
+            im.compare("ne", dividend, im.build("arith.constant", of_type, value=least)),
+            im.compare("ne", divisor, im.constant(-1, of_type)),
+        )
+        im.require(fits, f"{where}: the quotient overflows")

@@ -1,0 +1,252 @@
+"""Checks of the dynamic sizes that ops take on trust.
+
+MLIR leaves a mismatch undefined, and later rewrites assume that there is none, so these go in
+before anything else.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from mlir import ir
+from mlir.dialects import linalg
+
+from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import may_contract
+from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir.builder import Size
+from mublaslt_passes.ir.traversal import defining_op, describe_location, run_passes, walk
+
+
+def guard_shapes(module: ir.Operation) -> None:
+    guarded = False
+    for op in walk(module):
+        guard = _GUARDS.get(op.name) or (_structured if op.name.startswith("linalg.") else None)
+        if guard is None or not _is_dynamic(op):
+            continue
+        with ir.InsertionPoint(op), op.location:
+            guard(op, f"{describe_location(op.location)}: {op.name.partition('.')[2]}")
+        guarded = True
+    if guarded:
+        pins = [_pin(result) for op in walk(module) if may_contract(op) for result in op.results]
+        run_passes(module, "cse", "resolve-ranked-shaped-type-result-dims", "cse")
+        for pin in pins:
+            pin.erase()
+        drop_needless_asserts(module)
+
+
+def _pin(result: ir.Value) -> ir.Operation:
+    """A user that no clean-up removes, so that a dead contraction still gets its record."""
+    with ir.InsertionPoint.after(result.owner), result.location:
+        return ir.Operation.create("bufferization.dealloc_tensor", [], [result]).operation
+
+
+def drop_needless_asserts(module: ir.Operation) -> None:
+    """Erases each assert of `true`, and each that repeats an earlier one of its block."""
+    seen: set[tuple[ir.Block, ir.Value]] = set()
+    for op in walk(module, {"cf.assert"}):
+        key = (op.block, op.operands[0])
+        if key in seen or im.constant_value(op.operands[0]):
+            op.erase()
+        seen.add(key)
+
+
+def _is_dynamic(op: ir.Operation) -> bool:
+    types = [value.type for value in (*op.operands, *op.results)]
+    return op.name == "tensor.reshape" or any(
+        isinstance(t, ir.IndexType) or (isinstance(t, ir.ShapedType) and not t.has_static_shape)
+        for t in types
+    )
+
+
+def _checked_product(sizes: Sequence[Size], where: str) -> Size:
+    """The product of `sizes`. The call fails if it would wrap, or if one is negative."""
+    total: Size = math.prod(size for size in sizes if isinstance(size, int))
+    message = f"{where}: the sizes are negative, or too large for 64 bits"
+    for size in sizes:
+        if not isinstance(size, int):
+            im.require(im.compare("sge", size, 0), message)
+            if isinstance(total, int) and total == 1:
+                total = size
+                continue
+            total, fits = _multiply(total, size)
+            im.require(fits, message)
+    return total
+
+
+def _multiply(left: Size, right: Size) -> tuple[ir.Value, ir.Value]:
+    """The signed product, and whether it fits in 64 bits."""
+    # Upstream's patterns for this op assert on indices.
+    word = ir.IntegerType.get_signless(64)
+    operands = [im.build("arith.index_cast", word, im.as_value(size)) for size in (left, right)]
+    low, high = ir.Operation.create("arith.mulsi_extended", [word, word], operands).results
+    sign = im.build("arith.shrsi", word, low, im.constant(63, word))
+    return im.as_value(im.product([left, right])), im.compare("eq", high, sign)
+
+
+def _new_tensor(op: ir.Operation, where: str) -> None:
+    """A kernel may compute its elements without ever allocating them."""
+    result = op.result.type
+    dynamic = list(op.operands)[op.name == "tensor.splat" :]
+    if isinstance(result, ir.RankedTensorType) and not all(map(_is_a_size, dynamic)):
+        _checked_product(im.mixed_sizes(ir.DenseI64ArrayAttr.get(result.shape), dynamic), where)
+
+
+def _is_a_size(value: ir.Value) -> bool:
+    op = defining_op(value)
+    return op is not None and op.name in ("tensor.dim", "memref.dim")
+
+
+def _collapse(op: ir.Operation, where: str) -> None:
+    sizes = im.sizes_of(op.operands[0])
+    for group in im.reassociation(op):
+        if len(group) > 1:
+            _checked_product([sizes[axis] for axis in group], where)
+
+
+def _pad(op: ir.Operation, where: str) -> None:
+    dynamic = iter(list(op.operands)[1:])
+    lows, highs = (im.mixed_sizes(op.attributes[f"static_{x}"], dynamic) for x in ("low", "high"))
+    for axis, (low, high) in enumerate(zip(lows, highs, strict=True)):
+        for amount in (low, high):
+            if not isinstance(amount, int):
+                # Within these bounds, the sum with a size cannot wrap to a positive number.
+                is_small = im.compare("ult", im.add(amount, 1 << 61), 1 << 62)
+                im.require(is_small, f"{where}: the padding of axis {axis} is too large")
+
+
+def _cast(op: ir.Operation, where: str) -> None:
+    source, result = op.operands[0], ir.ShapedType(op.result.type)
+    if not result.has_rank:
+        return
+    prefix = f"{where} does not hold"
+    if not ir.ShapedType(source.type).has_rank:
+        rank = im.build(op.name.replace("cast", "rank"), ir.IndexType.get(), source)
+        im.require_equal(rank, result.rank, f"{prefix}: the rank must be {result.rank}")
+    for axis, size in enumerate(result.shape):
+        if not result.is_dynamic_dim(axis):
+            message = f"{prefix}: axis {axis} must have size {size}"
+            im.require_equal(im.size_of(source, axis), size, message)
+
+
+def _expand(op: ir.Operation, where: str) -> None:
+    source, *dynamic = op.operands
+    sizes = im.mixed_sizes(op.attributes["static_output_shape"], dynamic)
+    for axis, group in enumerate(im.reassociation(op)):
+        message = f"{where}: the new sizes do not multiply to the size of axis {axis}"
+        total = _checked_product([sizes[i] for i in group], where)
+        im.require_equal(im.size_of(source, axis), total, message)
+
+
+def reshape_sizes(op: ir.Operation) -> list[ir.Value]:
+    """The sizes that a reshape to a ranked type asks for."""
+    shape, index = op.operands[1], ir.IndexType.get()
+    element = ir.ShapedType(shape.type).element_type
+    rank = ir.ShapedType(op.result.type).rank
+    read = "tensor.extract" if op.name == "tensor.reshape" else "memref.load"
+    sizes = [im.build(read, element, shape, im.constant(axis)) for axis in range(rank)]
+    return [
+        size if element == index else im.build("arith.index_cast", index, size) for size in sizes
+    ]
+
+
+def _reshape(op: ir.Operation, where: str) -> None:
+    source, result = op.operands[0], ir.ShapedType(op.result.type)
+    if not (result.has_rank and ir.ShapedType(source.type).has_rank):
+        return
+    if result.has_static_shape and ir.ShapedType(source.type).has_static_shape:
+        return
+    sizes = reshape_sizes(op)
+    for axis, size in enumerate(sizes):
+        if result.is_dynamic_dim(axis):
+            im.require(im.compare("sge", size, 0), f"{where}: axis {axis} has a negative size")
+        else:
+            fixed = result.shape[axis]
+            im.require_equal(size, fixed, f"{where}: axis {axis} must have size {fixed}")
+    message = f"{where}: the new shape holds another number of elements"
+    im.require_equal(im.product(im.sizes_of(source)), _checked_product(sizes, where), message)
+
+
+def _slice(op: ir.Operation, where: str) -> None:
+    inserts = op.name == "tensor.insert_slice"
+    whole = op.operands[1 if inserts else 0]
+    dynamic = iter(list(op.operands)[2 if inserts else 1 :])
+    offsets, sizes, strides = (
+        im.mixed_sizes(op.attributes[f"static_{part}"], dynamic)
+        for part in ("offsets", "sizes", "strides")
+    )
+    for axis, (offset, size, stride) in enumerate(zip(offsets, sizes, strides, strict=True)):
+        limit = im.size_of(whole, axis)
+        steps = im.add(size, -1)
+        last = im.add(offset, im.product([steps, stride]))
+        inside = im.both(im.compare("ult", offset, limit), im.compare("ult", last, limit))
+        if not isinstance(stride, int) or (stride != 1 and not isinstance(steps, int)):
+            inside = im.both(inside, _multiply(steps, stride)[1])
+        fits = im.either(im.compare("eq", size, 0), im.both(im.compare("sgt", size, 0), inside))
+        im.require(fits, f"{where}: the slice is out of range on axis {axis}")
+    if inserts:
+        wanted = [size for size in sizes if not isinstance(size, int)]
+        for found, size in zip(im.dynamic_sizes_of(op.operands[0]), wanted, strict=False):
+            im.require_equal(found, size, f"{where}: the source's sizes are not the slice's")
+
+
+def _concat(op: ir.Operation, where: str) -> None:
+    joined = ir.IntegerAttr(op.attributes["dim"]).value
+    first, *others = [im.sizes_of(operand) for operand in op.operands]
+    for sizes in others:
+        for axis, size in enumerate(sizes):
+            if axis != joined:
+                im.require_equal(first[axis], size, f"{where}: sizes disagree on axis {axis}")
+
+
+def _structured(op: ir.Operation, where: str) -> None:
+    maps = linalg.get_indexing_maps(op)
+    if maps is None:
+        return
+    extents: dict[int, tuple[Size, str]] = {}
+    windows: list[tuple[ir.AffineMap, Size, str]] = []
+    for number, (operand, attribute) in enumerate(zip(op.operands, maps, strict=True)):
+        indexing = ir.AffineMapAttr(attribute).value
+        if not isinstance(operand.type, ir.ShapedType):
+            continue
+        for axis, expression in enumerate(indexing.results):
+            size, name = im.size_of(operand, axis), f"axis {axis} of operand {number}"
+            if not isinstance(expression, ir.AffineDimExpr):
+                windows.append((indexing.get_submap([axis]), size, name))
+                continue
+            first, first_name = extents.setdefault(
+                ir.AffineDimExpr(expression).position, (size, name)
+            )
+            im.require_equal(first, size, f"{where}: the sizes of {first_name} and {name} disagree")
+    loops = [extents[loop][0] for loop in sorted(extents)]
+    for window, size, name in windows:
+        if window.n_dims == len(loops):
+            _require_window(window, loops, size, f"{where}: {name} is too short")
+
+
+def _require_window(window: ir.AffineMap, loops: list[Size], size: Size, message: str) -> None:
+    last = [im.as_value(im.add(extent, -1)) for extent in loops]
+    index = im.build("affine.apply", ir.IndexType.get(), *last, map=ir.AffineMapAttr.get(window))
+    fits = im.compare("ult", index, size)
+    for extent in loops:
+        fits = im.either(fits, im.compare("eq", extent, 0))
+    im.require(fits, message)
+
+
+_GUARDS: dict[str, Callable[[ir.Operation, str], None]] = {
+    "tensor.empty": _new_tensor,
+    "tensor.splat": _new_tensor,
+    "tensor.generate": _new_tensor,
+    "tensor.collapse_shape": _collapse,
+    "tensor.pad": _pad,
+    "tensor.cast": _cast,
+    "memref.cast": _cast,
+    "tensor.expand_shape": _expand,
+    "memref.expand_shape": _expand,
+    "tensor.reshape": _reshape,
+    "memref.reshape": _reshape,
+    "tensor.extract_slice": _slice,
+    "tensor.insert_slice": _slice,
+    "memref.subview": _slice,
+    "tensor.concat": _concat,
+}

@@ -1,0 +1,83 @@
+"""The pass that keeps every `mublaslt.matmul` within what its target was seen to do."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from mlir import ir
+
+from mublaslt_dialect.ops import MatmulOp
+from mublaslt_dialect.remarks import emit_remark
+from mublaslt_passes.ir.traversal import walk
+from mublaslt_passes.legalize.flatten import can_flatten, flatten
+from mublaslt_passes.module_pass import TargetPass, option
+from mublaslt_passes.report.amendments import Amendment, records_of
+from mublaslt_passes.target.decomposition.formula import decompose
+from mublaslt_passes.target.needs import drop_hints, foreign_factors, gaps, relied_on, rounds_early
+from mublaslt_passes.target.numerics import Numerics
+from mublaslt_passes.target.targets import Capabilities
+
+RELIED_ON = "mublaslt.capabilities"
+"""The module's attribute that lists what its matmuls need of the library."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Legalize(TargetPass[list[Amendment]]):
+    """Rewrites each `mublaslt.matmul` that the target lacks into ones that it has, and linalg."""
+
+    name = "mublaslt-legalize"
+
+    remarks: bool = option(False, "Emit a remark for each rewrite.")
+    numerics: str = option("default", "With strict, the library may not add roundings of its own.")
+
+    def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> list[Amendment]:
+        strict = Numerics.named(self.numerics) == Numerics.named("strict")
+        amendments = []
+        for op in walk(module, {MatmulOp.OPERATION_NAME}):
+            if capabilities.unrestricted and not foreign_factors(op.opview):
+                continue
+            location = op.location
+            with module.context, location:
+                changes = _legalize(op.opview, capabilities, strict)
+            for change in changes if self.remarks else ():
+                emit_remark(location, change.note)
+            amendments += changes
+        if not capabilities.unrestricted:
+            _list_what_is_relied_on(module)
+        return amendments
+
+
+def _list_what_is_relied_on(module: ir.Operation) -> None:
+    ops = walk(module, {MatmulOp.OPERATION_NAME})
+    names = sorted({name for op in ops for name in relied_on(op.opview)})
+    with module.context:
+        module.attributes[RELIED_ON] = ir.ArrayAttr.get([ir.StringAttr.get(x) for x in names])
+
+
+def _without_fp8(capabilities: Capabilities) -> Capabilities:
+    """A device's FP8 units may sum with fewer bits than f32 has, as Hopper's do."""
+    kept = {x: support for x, support in capabilities.signatures.items() if "f8" not in x.a}
+    return dataclasses.replace(capabilities, signatures=kept)
+
+
+def _legalize(op: MatmulOp, offered: Capabilities, strict: bool) -> list[Amendment]:
+    capabilities = _without_fp8(offered) if strict and offered.device_memory else offered
+    records, lacks = records_of(op), f"{offered.target} lacks"
+    changes = [
+        Amendment(records, f"{lacks} {hint}: computed without it")
+        for hint in drop_hints(op, capabilities)
+    ]
+    missing = gaps(op, capabilities)
+    if missing and can_flatten(op) and not capabilities.has("batched_epilogue"):
+        op = flatten(op)
+        remaining = gaps(op, capabilities)
+        if solved := ", ".join(name for name in missing if name not in remaining):
+            changes.append(Amendment(records, f"{lacks} {solved}: the batch is folded into M"))
+        missing = remaining
+    if strict and not missing and rounds_early(op, capabilities):
+        missing = ["an epilogue that rounds only once"]
+    if missing:
+        reason = "target_lacks" if gaps(op, offered) else "strict_numerics"
+        how, kept = decompose(op, capabilities)
+        changes.append(Amendment(records, f"{lacks} {', '.join(missing)}: {how}", reason, kept))
+    return changes

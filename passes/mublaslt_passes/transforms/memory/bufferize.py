@@ -1,0 +1,137 @@
+"""From tensors to memrefs, by one-shot bufferization."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_dialect.errors import CompileError
+from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir.functions import function_type, mark_arguments, program_functions
+from mublaslt_passes.ir.linalg_view import read_structured
+from mublaslt_passes.ir.traversal import describe_location, run_passes, walk
+from mublaslt_passes.transforms.guards.shapes import reshape_sizes
+
+_ONE_SHOT = (
+    "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops "
+    "function-boundary-type-conversion=identity-layout-map "
+    "unknown-type-conversion=identity-layout-map}"
+)
+
+
+def bufferize(module: ir.Operation) -> None:
+    for op in walk(module, {"tensor.reshape"}):
+        _expand_reshape(op)
+    run_passes(
+        module,
+        "convert-elementwise-to-linalg",
+        "convert-tensor-to-linalg",
+        "resolve-ranked-shaped-type-result-dims",
+        "canonicalize",
+        "cse",
+    )
+    for op in walk(module, {"tensor.collapse_shape"}):
+        _replace_if_empty(op)
+    for op in walk(module, {"linalg.map", "linalg.generic", "linalg.reduce"}):
+        _copy_needed_destinations(op)
+    for op in walk(module, {"tensor.empty"}):
+        _give_each_user_its_own(op)
+    for function in program_functions(module):
+        inputs = function_type(function).inputs
+        tensors = [
+            i for i, of_type in enumerate(inputs) if isinstance(of_type, ir.RankedTensorType)
+        ]
+        mark_arguments(function, tensors, "bufferization.writable", ir.BoolAttr.get(False))
+    try:
+        run_passes(module, "empty-tensor-to-alloc-tensor", _ONE_SHOT)
+    except CompileError as error:
+        raise _naming_the_op(error, module) from None
+    run_passes(module, "resolve-ranked-shaped-type-result-dims", "canonicalize", "cse")
+
+
+def _naming_the_op(error: CompileError, module: ir.Operation) -> CompileError:
+    """Upstream tells only where the op is that it could not bufferize."""
+    for op in walk(module) if "op was not bufferized" in str(error) else ():
+        types = [value.type for value in (*op.operands, *op.results)]
+        has_tensors = any(isinstance(t, ir.RankedTensorType | ir.UnrankedTensorType) for t in types)
+        if has_tensors and not op.name.startswith("bufferization."):
+            where = describe_location(op.location)
+            return CompileError(f"{where}: cannot compile {op.name} on tensors")
+    return error
+
+
+def _replace_if_empty(collapse: ir.Operation) -> None:
+    """Upstream gives an invalid type to a size of 0 that is joined with a dynamic one."""
+    source, result = collapse.operands[0], collapse.result.type
+    if 0 not in source.type.shape:
+        return
+    with ir.InsertionPoint(collapse), collapse.location:
+        sizes = im.collapsed_dynamic_sizes(collapse)
+        collapse.result.replace_all_uses_with(im.build("tensor.empty", result, *sizes))
+    collapse.erase()
+
+
+def _copy_needed_destinations(op: ir.Operation) -> None:
+    """Upstream keeps the contents of `outs` only for a generic whose body reads them.
+
+    A map's body can read them too, and an element that no iteration writes stays as it was.
+    """
+    structured = read_structured(op) if len(op.results) else None
+    if structured is None:
+        return
+    for number in range(structured.input_count, len(structured.operands)):
+        destination = structured.operands[number]
+        if structured.reads(number):
+            is_lost = op.name == "linalg.map"
+        else:
+            is_lost = not structured.sweeps_all(structured.indices[number])
+        if is_lost:
+            segments = ir.DenseI32ArrayAttr.get([0, 1, 0])
+            with ir.InsertionPoint(op), op.location:
+                op.operands[number] = im.build(
+                    "bufferization.alloc_tensor",
+                    destination.type,
+                    destination,
+                    operandSegmentSizes=segments,
+                )
+
+
+def _give_each_user_its_own(empty: ir.Operation) -> None:
+    """Undoes CSE, so that each buffer lives only from its writer to its last reader."""
+    for owner, position in [(use.owner, use.operand_number) for use in empty.result.uses]:
+        owner.operands[position] = empty.clone(ir.InsertionPoint(owner)).result
+    empty.erase()
+
+
+def _expand_reshape(op: ir.Operation) -> None:
+    """Spells a reshape as a collapse and an expand, so that its sizes never go through memory."""
+    source, result = op.operands[0], op.result.type
+    if not isinstance(source.type, ir.RankedTensorType) or not isinstance(
+        result, ir.RankedTensorType
+    ):
+        return
+    with ir.InsertionPoint(op), op.location:
+        sizes = [size for axis, size in enumerate(reshape_sizes(op)) if result.is_dynamic_dim(axis)]
+        flat = _flatten(source)
+        length = ir.ShapedType.get_dynamic_size() if sizes else im.product(result.shape)
+        flat = im.build("tensor.cast", ir.RankedTensorType.get([length], result.element_type), flat)
+        op.result.replace_all_uses_with(_unflatten(flat, result, sizes))
+    op.erase()
+
+
+def _one_group(rank: int) -> ir.ArrayAttr:
+    return ir.ArrayAttr(ir.Attribute.parse(f"[{list(range(rank))}]" if rank else "[]"))
+
+
+def _flatten(source: ir.Value) -> ir.Value:
+    shaped = ir.RankedTensorType(source.type)
+    length = im.product(shaped.shape) if shaped.has_static_shape else shaped.get_dynamic_size()
+    flat = ir.RankedTensorType.get([length], shaped.element_type)
+    if shaped.rank == 0:
+        return im.expand_shape(source, flat, _one_group(0))
+    return im.build("tensor.collapse_shape", flat, source, reassociation=_one_group(shaped.rank))
+
+
+def _unflatten(flat: ir.Value, result: ir.RankedTensorType, sizes: list[ir.Value]) -> ir.Value:
+    if result.rank == 0:
+        return im.build("tensor.collapse_shape", result, flat, reassociation=_one_group(0))
+    return im.expand_shape(flat, result, _one_group(result.rank), sizes)

@@ -1,0 +1,161 @@
+"""Has the work on weights that never change done once."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+
+from mlir import ir
+
+from mublaslt_dialect.ops import MatmulOp
+from mublaslt_dialect.ops.matmul_op import OUTPUTS
+from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir.functions import FROZEN, argument_attributes, entry_block
+from mublaslt_passes.ir.lifetimes import Lifetime, lifetimes
+from mublaslt_passes.ir.traversal import (
+    ancestor_in,
+    children,
+    defining_op,
+    symbol_name,
+    users,
+    walk,
+)
+from mublaslt_passes.target import abi
+from mublaslt_passes.target.runtime_calls import arrays
+from mublaslt_passes.target.runtime_calls.support import Body, Support
+from mublaslt_passes.transforms.memory.layouts import VIEWS
+
+# What is kept may be padded, but not widened: weights are narrow so that they fit.
+_MOST_GROWTH = 1.25
+
+
+class FrozenWeights:
+    """Constants, and the arguments that the user has declared frozen."""
+
+    def __init__(self, module: ir.Operation, support: Support, on_device: bool) -> None:
+        self._support, self._on_device = support, on_device
+        self._numbers = itertools.count()
+        self._constants = {
+            symbol_name(op)
+            for op in children(module)
+            if op.name == "memref.global" and "constant" in op.attributes
+        }
+        # The source's own promise is about the caller's array. A device may be given a copy of
+        # that, at an address which the next array's copy gets too.
+        for matmul in walk(module, {MatmulOp.OPERATION_NAME}) if on_device else ():
+            if "frozen_b" in matmul.attributes:
+                del matmul.attributes["frozen_b"]
+
+    def prepare(self, function: ir.Operation, written: tuple[int, ...]) -> None:
+        """Marks each matmul whose B is frozen. On a device, a kernel that makes one runs once."""
+        attributes, block = argument_attributes(function), entry_block(function)
+        frozen = {
+            argument
+            for index, argument in enumerate(block.arguments)
+            if FROZEN in attributes[index] and index not in written
+        }
+
+        def is_frozen(memref: ir.Value) -> bool:
+            while (op := defining_op(memref)) and op.name in VIEWS and len(op.operands) == 1:
+                memref = op.operands[0]
+            if op is not None and op.name == "memref.get_global":
+                return op.attributes["name"].value in self._constants
+            return memref in frozen
+
+        for buffer in lifetimes(block) if self._on_device else ():
+            if launch := _only_writer(buffer.alloc.result, is_frozen):
+                frozen.add(self._fill_once(buffer, launch))
+        for matmul in walk(function, {MatmulOp.OPERATION_NAME}):
+            if is_frozen(matmul.opview.b):
+                matmul.attributes["frozen_b"] = ir.UnitAttr.get()
+
+    def _fill_once(self, buffer: Lifetime, launch: ir.Operation) -> ir.Value:
+        """Replaces the buffer by one that the runtime keeps, and says whether to fill."""
+        sources, of_type = launch.opview.inputs, buffer.alloc.result.type
+        packed_types = [source.type for source in sources]
+        # Otherwise the entry would pack an argument that has other strides, in every call.
+        for source in sources:
+            is_its_own = defining_op(source) is None and users(source) == [launch]
+            if is_its_own and source.type == arrays.packed_type(source.type):
+                source.set_type(arrays.strided_type(source.type))
+
+        def write(body: Body, names: list[str]) -> list[str]:
+            number, items, *memrefs = names
+            pairs = zip(memrefs, sources, strict=True)
+            views = [arrays.view_of_memref(body, name, source.type) for name, source in pairs]
+            given, answer = arrays.store_arrays(body, views), body.slots("i32")
+            size = abi.static_bytes(of_type)
+            data = body.runtime("prepared", body.call, number, given, len(views), size, answer)
+            needs_filling = body.value(f"llvm.load {answer} : {abi.PTR} -> i32")
+            times = body.value(f"arith.index_cast {needs_filling} : i32 to index")
+            view = arrays.packed_view(body, data, of_type.element_type, of_type.shape)
+            blocks = body.value(f"arith.muli {items}, {times} : index")
+            inputs = [
+                name if source.type == wanted else _packed_if(body, needs_filling, each, wanted)
+                for name, source, each, wanted in zip(
+                    memrefs, sources, views, packed_types, strict=True
+                )
+            ]
+            return [arrays.memref_of_view(body, view, of_type), blocks, *inputs]
+
+        with ir.InsertionPoint(launch), launch.location:
+            number = im.constant(next(self._numbers), ir.IntegerType.get_signless(32))
+            items = launch.opview.items
+            kept, launch.operands[0], *inputs = self._support.call(
+                "prepared", [number, items, *sources], [of_type, items.type, *packed_types], write
+            )
+        for position, source in enumerate(inputs, start=2):
+            launch.operands[position] = source
+        with ir.InsertionPoint.after(buffer.last_user), launch.location:
+            ir.Operation.create("memref.dealloc", [], [kept])
+        buffer.alloc.result.replace_all_uses_with(kept)
+        buffer.alloc.erase()
+        return kept
+
+
+def _packed_if(body: Body, flag: str, view: arrays.View, of_type: ir.MemRefType) -> str:
+    """The view as a packed memref, which may be read only if `flag` is not 0."""
+    given = arrays.store_arrays(body, [view])
+    condition = body.value(f"arith.cmpi ne, {flag}, {body.constant(0, 'i32')} : i32")
+    data = body.value(f"scf.if {condition} -> {abi.PTR} {{")
+    packed = body.runtime("packed", body.call, given, min(abi.element_bytes(view.element), 8))
+    body.do(f"scf.yield {packed} : {abi.PTR} }} else {{ scf.yield {view.data} : {abi.PTR} }}")
+    return arrays.memref_of_view(
+        body, arrays.packed_view(body, data, view.element, view.sizes), of_type
+    )
+
+
+def _only_writer(buffer: ir.Value, is_frozen: Callable[[ir.Value], bool]) -> ir.Operation | None:
+    """The kernel that fills `buffer` from frozen data alone, if only matmuls then read it."""
+    launches = [op for op in users(buffer) if op.name == "mublaslt.launch"]
+    if len(launches) != 1 or not _is_static(buffer):
+        return None
+    (launch,) = launches
+    inputs, readers = launch.opview.inputs, [op for op in users(buffer) if op != launch]
+    is_simple = (
+        launch.block == buffer.owner.operation.block
+        and launch.opview.outputs == [buffer]
+        and not (launch.opview.reads_outs or launch.opview.strided)
+        and all(_is_static(source) and is_frozen(source) for source in inputs)
+        and _grows_little(inputs, buffer)
+        and all(launch.is_before_in_block(ancestor_in(launch.block, op)) for op in readers)
+        and all(_only_multiplies(op, buffer) for op in readers)
+    )
+    return launch if is_simple and readers else None
+
+
+def _is_static(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.MemRefType) and value.type.has_static_shape
+
+
+def _grows_little(inputs: Sequence[ir.Value], buffer: ir.Value) -> bool:
+    given = sum(abi.static_bytes(each.type) for each in inputs)
+    return 0 < abi.static_bytes(buffer.type) <= _MOST_GROWTH * given
+
+
+def _only_multiplies(op: ir.Operation, memref: ir.Value) -> bool:
+    if op.name in VIEWS:
+        return all(_only_multiplies(user, op.result) for user in users(op.result))
+    return op.name == MatmulOp.OPERATION_NAME and not any(
+        name in OUTPUTS and value == memref for name, value in op.opview.named_operands.items()
+    )

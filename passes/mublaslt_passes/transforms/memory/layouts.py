@@ -1,0 +1,72 @@
+"""Lets an argument that only matmuls read arrive with any strides.
+
+Kernels need packed data, so an entry packs the other arguments if they are not packed already.
+"""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir.functions import entry_block, function_type
+from mublaslt_passes.ir.traversal import users
+from mublaslt_passes.target.runtime_calls import arrays
+from mublaslt_passes.target.runtime_calls.support import Body, Support
+
+_RESHAPES = {"memref.collapse_shape", "memref.expand_shape"}
+VIEWS = {*_RESHAPES, "memref.cast", "memref.subview"}
+
+
+def relax_layouts(function: ir.Operation, written: tuple[int, ...], support: Support) -> None:
+    arguments = list(entry_block(function).arguments)
+    for index, argument in enumerate(arguments):
+        if index not in written and _is_packed(argument) and _only_matmuls_read(argument):
+            _relax(argument, support)
+    relaxed = ir.FunctionType.get([a.type for a in arguments], function_type(function).results)
+    function.attributes["function_type"] = ir.TypeAttr.get(relaxed)
+
+
+def _is_packed(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.MemRefType) and value.type == arrays.packed_type(value.type)
+
+
+def _only_matmuls_read(memref: ir.Value) -> bool:
+    return isinstance(memref.type, ir.MemRefType) and all(
+        _only_matmuls_read(op.result)
+        if op.name in VIEWS
+        else op.name in ("mublaslt.matmul", "memref.dim")
+        for op in users(memref)
+    )
+
+
+def _relax(memref: ir.Value, support: Support) -> None:
+    memref.set_type(arrays.strided_type(memref.type))
+    for op in users(memref):
+        if op.name in _RESHAPES:
+            _relax(_reshape_at_run_time(op, support), support)
+        elif op.name in VIEWS:
+            _relax(op.result, support)
+
+
+def _reshape_at_run_time(op: ir.Operation, support: Support) -> ir.Value:
+    """Only the call's strides can tell whether the reshape is a view or needs a copy."""
+    source, result = op.operands[0], arrays.strided_type(op.result.type)
+
+    def write(body: Body, names: list[str]) -> list[str]:
+        given = arrays.store_arrays(body, [arrays.view_of_memref(body, names[0], source.type)])
+        sizes = arrays.fill_sizes(body, result, names[1:])
+        wanted = arrays.store_arrays(
+            body, [arrays.View(body.null(), result.element_type, sizes, sizes)]
+        )
+        body.runtime("reshape", body.call, given, wanted)
+        view = arrays.load_array(body, wanted, result.element_type, result.rank)
+        return [arrays.memref_of_view(body, view, result)]
+
+    with ir.InsertionPoint(op), op.location:
+        dynamic = list(op.operands)[1:]
+        if op.name == "memref.collapse_shape":
+            dynamic = im.collapsed_dynamic_sizes(op)
+        [reshaped] = support.call("reshape", [source, *dynamic], [result], write)
+    op.result.replace_all_uses_with(reshaped)
+    op.erase()
+    return reshaped

@@ -1,0 +1,1 @@
+"""The passes that make one call of several products."""

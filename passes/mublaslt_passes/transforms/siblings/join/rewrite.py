@@ -1,0 +1,99 @@
+"""Replaces a group of products by one on their concatenated weights."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from mlir import ir
+
+from mublaslt_dialect import ops
+from mublaslt_dialect.attributes import Epilogue
+from mublaslt_dialect.ops import MatmulOp
+from mublaslt_passes.ir import builder as im
+from mublaslt_passes.report.amendments import answer_for, records_of
+from mublaslt_passes.transforms.siblings.join.sources import ops_to_hoist
+
+KEPT = ("alpha", "transpose_a", "transpose_b", "permute_a", "compute", "fast_accum")
+
+
+def width_of(op: MatmulOp) -> int:
+    return int(op.b.type.shape[0 if op.transpose_b else 1])
+
+
+def join(group: Sequence[MatmulOp], once: bool) -> None:
+    first = group[0]
+    for op in group[1:]:
+        for source in ops_to_hoist(op, first) or ():
+            source.move_before(first)
+    with ir.InsertionPoint(first):
+        b, bias = _joined_weights(group, once)
+        rows = im.sizes_of(first.d)[:-1]
+        widths = [width_of(op) for op in group]
+        dynamic = [size for size in rows if not isinstance(size, int)]
+        out = im.build("tensor.empty", _with_columns(first.d.type, sum(widths)), *dynamic)
+        epilogue = Epilogue(bias=bias is not None, activation=first.epilogue.activation)
+        keywords = {name: getattr(first, name) for name in KEPT}
+        joined = ops.matmul(first.a, b, out, bias=bias, epilogue=epilogue, **keywords)
+        answer_for(joined, [record for op in group for record in records_of(op)])
+        starts = itertools.accumulate(widths, initial=0)
+        parts = [
+            _columns_of(joined.result, rows, *each) for each in zip(starts, widths, strict=False)
+        ]
+    for op, part in zip(group, parts, strict=True):
+        op.result.replace_all_uses_with(part)
+    for op in group:
+        op.erase()
+
+
+def _joined_weights(group: Sequence[MatmulOp], once: bool) -> tuple[ir.Value, ir.Value | None]:
+    weights, axis = [op.b for op in group], 0 if group[0].transpose_b else 1
+    given = [op.bias for op in group if op.bias is not None]
+    if not given:
+        return _concat(weights, axis), None
+    element = given[0].type.element_type
+    biases = [_zeros(width_of(op), element) if op.bias is None else op.bias for op in group]
+    if once or element != weights[0].type.element_type:
+        return _concat(weights, axis), _concat(biases, 0)
+    # In one buffer the two take one kernel. The region keeps its slices from being fused into it.
+    count = sum(math.prod(each.type.shape) for each in weights)
+    columns, groups = sum(map(width_of, group)), ir.Attribute.parse("[[0, 1]]")
+    both_type = ir.RankedTensorType.get([count + columns], element)
+    both = ir.Operation.create("scf.execute_region", [both_type], regions=1)
+    with ir.InsertionPoint(both.regions[0].blocks.append()):
+        b = _concat(weights, axis)
+        flat_type = _with_columns(both_type, count)
+        flat = im.build("tensor.collapse_shape", flat_type, b, reassociation=groups)
+        ir.Operation.create("scf.yield", [], [_concat([flat, *biases], 0)])
+    b = im.expand_shape(_columns_of(both.result, [], 0, count), b.type, groups)
+    return b, _columns_of(both.result, [], count, columns)
+
+
+def _concat(pieces: Sequence[ir.Value], axis: int) -> ir.Value:
+    shape = list(pieces[0].type.shape)
+    shape[axis] = sum(piece.type.shape[axis] for piece in pieces)
+    return im.build(
+        "tensor.concat",
+        ir.RankedTensorType.get(shape, pieces[0].type.element_type),
+        *pieces,
+        dim=ir.IntegerAttr.get(ir.IntegerType.get_signless(64), axis),
+    )
+
+
+def _zeros(count: int, element: ir.Type) -> ir.Value:
+    of_type = ir.RankedTensorType.get([count], element)
+    zero = "0.0" if isinstance(element, ir.FloatType) else "0"
+    return im.build(
+        "arith.constant", of_type, value=ir.Attribute.parse(f"dense<{zero}> : {of_type}")
+    )
+
+
+def _with_columns(of_type: ir.RankedTensorType, columns: int) -> ir.RankedTensorType:
+    return ir.RankedTensorType.get([*of_type.shape[:-1], columns], of_type.element_type)
+
+
+def _columns_of(source: ir.Value, rows: Sequence[im.Size], start: int, count: int) -> ir.Value:
+    """A slice along the last axis. `rows` are the sizes of the others."""
+    shape = [*source.type.shape[:-1], count]
+    return im.extract_slice(source, [*[0] * len(rows), start], [*rows, count], shape)

@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from mublaslt_passes.bridge import describe_options
+from mublaslt_passes.ir.discardable import DECLARED
+from mublaslt_passes.pipeline import Pipeline
 from mublaslt_passes.registry import PASSES
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -20,14 +22,43 @@ INCLUDE = ROOT / "dialect" / "include"
 NOTICE = "<!-- Written by scripts/generate_docs.py from {}. Do not edit. -->"
 
 PASSES_INTRODUCTION = """\
-Each pass runs on a `builtin.module`, and can be mixed with upstream's in any order.
+Each pass runs on a `builtin.module`, and can be mixed with upstream's.
 
 ```sh
 mublaslt-opt model.mlir --canonicalize --convert-linalg-to-mublaslt='target=musa remarks'
 mublaslt-opt model.mlir --pass-pipeline='builtin.module(mublaslt-pipeline{target=musa})'
 ```
 
-[Opt tools](opt-tools.md) shows how to run them in a stock `mlir-opt` and from Python."""
+[Opt tools](opt-tools.md) shows how to run them in a stock `mlir-opt` and from Python.
+
+## The order of the passes
+
+`--mublaslt-pipeline` runs these, and gives each its own value of every option that they share.
+Running them one by one gives the same result. `--mlir-print-ir-after-all`, `--mlir-print-ir-after=NAME`
+and `--mlir-timing` show them.
+
+{steps}
+
+A pipeline of your own can leave passes out, but must keep the order of those that it has:
+
+- Sizes are guarded before anything is rewritten, since rewrites assume that they agree.
+- The passes that change a `mublaslt.matmul` follow the conversion. The legalization is the last of
+  them, since the others may make calls that the target lacks.
+- Kernels fuse only on tensors, so they are outlined before bufferization. The second run takes the
+  linalg ops that were on memrefs from the start.
+- Weights are frozen and results are placed before memory is planned, since both take buffers out of
+  the plan.
+- From `--mublaslt-freeze-weights` on, passes add calls that refer to `mublaslt_module`, which
+  `--convert-mublaslt-to-runtime` defines. `--mublaslt-return-on-failure` must see all of them.
+
+The shortest useful pipeline is `--convert-linalg-to-mublaslt --convert-mublaslt-to-runtime`, which
+leaves all other ops to you.
+
+## Attributes between passes
+
+A temporary attribute is gone once the module has been lowered.
+
+{attributes}"""
 
 
 def ods_records() -> dict[str, Any]:
@@ -80,7 +111,14 @@ def option_table(options: list[dict[str, str]]) -> str:
 
 
 def passes_page() -> list[str]:
-    parts = ["# Passes", NOTICE.format("the pass classes"), PASSES_INTRODUCTION]
+    steps = [f"{n}. [`--{x.name}`](#--{x.name})" for n, x in enumerate(Pipeline().steps(), 1)]
+    rows = ["| Attribute | On | Temporary | Meaning |", "|---|---|---|---|"]
+    for each in DECLARED:
+        temporary = "yes" if each.is_temporary else "no"
+        rows.append(f"| `{each.name}` | {each.owner} | {temporary} | {each.meaning} |")
+    introduction = PASSES_INTRODUCTION.replace("{steps}", "\n".join(steps))
+    introduction = introduction.replace("{attributes}", "\n".join(rows))
+    parts = ["# Passes", NOTICE.format("the pass classes"), introduction]
     for name, kind in PASSES.items():
         parts += [f"## `--{name}`", inspect.getdoc(kind) or ""]
         if options := describe_options(kind):

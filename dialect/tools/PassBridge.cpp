@@ -3,11 +3,12 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/Parser/Parser.h"
-#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassManager.h"
 #include "mublaslt/Dialect.h"
 #include "llvm/Support/JSON.h"
 
 #include <deque>
+#include <map>
 
 using namespace mlir;
 using namespace mlir::mublaslt;
@@ -17,7 +18,7 @@ namespace json = llvm::json;
 namespace {
 
 /// `list` is asked with this, so that halves of two releases notice.
-constexpr const char *protocolVersion = "1";
+constexpr const char *protocolVersion = "2";
 
 struct OptionDescription {
   std::string name, help, defaultValue;
@@ -29,6 +30,20 @@ struct PassDescription {
   Transport transport = nullptr;
   TypeID id;
 };
+
+struct Step {
+  std::string name;
+  std::map<std::string, std::string> options;
+};
+
+// MLIR's registry keeps references to these for the life of the process.
+auto &passes = *new std::vector<PassDescription>;
+
+bool fromJSON(const json::Value &value, Step &step, json::Path path) {
+  json::ObjectMapper object(value, path);
+  return object && object.map("name", step.name) &&
+         object.map("options", step.options);
+}
 
 bool fromJSON(const json::Value &value, OptionDescription &option,
               json::Path path) {
@@ -85,6 +100,15 @@ bool emitDiagnostic(DictionaryAttr record) {
   return severity == "error";
 }
 
+/// Whether the command line asks to see each pass: its IR, or its time.
+bool passesAreWatched() {
+  return llvm::any_of(llvm::cl::getRegisteredOptions(), [](const auto &entry) {
+    StringRef flag = entry.second->ArgStr;
+    return entry.second->getNumOccurrences() &&
+           (flag.starts_with("mlir-print-ir-") || flag == "mlir-timing");
+  });
+}
+
 class BridgedPass : public OperationPass<ModuleOp> {
 public:
   explicit BridgedPass(const PassDescription &description)
@@ -110,8 +134,39 @@ public:
     return std::make_unique<BridgedPass>(description);
   }
 
+  /// A module crosses to Python as text, so a pass that consists of others is
+  /// taken apart only if someone wants to see them.
   void runOnOperation() final {
-    OwningOpRef<ModuleOp> reply = askPython();
+    OpPassManager steps(ModuleOp::getOperationName());
+    if (passesAreWatched() && failed(addSteps(steps)))
+      return signalPassFailure();
+    if (steps.empty())
+      return runInPython();
+    if (failed(runPipeline(steps, getOperation())))
+      signalPassFailure();
+  }
+
+private:
+  LogicalResult addSteps(OpPassManager &manager) {
+    std::optional<std::string> reply = askPython("steps", "");
+    if (!reply)
+      return failure();
+    for (Step &step : cantFail(json::parse<std::vector<Step>>(*reply))) {
+      auto pass = std::make_unique<BridgedPass>(*llvm::find_if(
+          passes, [&](const auto &each) { return each.name == step.name; }));
+      for (Option<std::string> &option : pass->options)
+        option = step.options[option.getArgStr().str()];
+      manager.addPass(std::move(pass));
+    }
+    return success();
+  }
+
+  void runInPython() {
+    std::optional<std::string> bytecode =
+        askPython("run", printInFull(getOperation()));
+    ParserConfig config(&getContext(), /*verifyAfterParse=*/false);
+    OwningOpRef<ModuleOp> reply =
+        bytecode ? parseSourceString<ModuleOp>(*bytecode, config) : nullptr;
     if (!reply)
       return signalPassFailure();
     bool hasError = false;
@@ -126,20 +181,16 @@ public:
         (*reply)->getDiscardableAttrDictionary());
   }
 
-private:
-  OwningOpRef<ModuleOp> askPython() {
-    std::vector<std::string> command = {"run", description.name};
+  std::optional<std::string> askPython(const char *verb, StringRef data) {
+    std::vector<std::string> command = {verb, description.name};
     for (const Option<std::string> &option : options)
       command.push_back(option.getArgStr().str() + "=" + option.getValue());
-    Expected<std::string> reply =
-        description.transport(command, printInFull(getOperation()));
-    if (!reply) {
-      emitError(getOperation().getLoc())
-          << description.name << ": " << toString(reply.takeError());
-      return {};
-    }
-    ParserConfig config(&getContext(), /*verifyAfterParse=*/false);
-    return parseSourceString<ModuleOp>(*reply, config);
+    Expected<std::string> reply = description.transport(command, data);
+    if (reply)
+      return std::move(*reply);
+    emitError(getOperation().getLoc())
+        << description.name << ": " << toString(reply.takeError());
+    return std::nullopt;
   }
 
   const PassDescription &description;
@@ -149,8 +200,6 @@ private:
 } // namespace
 
 llvm::Error mublaslt::registerPasses(Transport transport) {
-  // MLIR's registry keeps references to both for the life of the process.
-  static auto &passes = *new std::vector<PassDescription>;
   static auto &ids = *new TypeIDAllocator;
   if (!passes.empty())
     return llvm::Error::success();

@@ -2,6 +2,7 @@
 
 `list VERSION` describes the passes, in JSON. `run PASS KEY=VALUE...` takes a module as text and
 returns it as bytecode, with what the pass had to say in the attribute `mublaslt.diagnostics`.
+`steps PASS KEY=VALUE...` lists the passes that one consists of, with their options, in JSON.
 """
 
 from __future__ import annotations
@@ -24,21 +25,17 @@ from mublaslt_dialect.errors import Error, explain
 from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.registry import PASSES
 
-PROTOCOL_VERSION = "1"
+PROTOCOL_VERSION = "2"
 
 _LEADING_LOCATION = re.compile(r"((?:(?!: ).)+):(\d+):(\d+): ")
 
 
 def describe_options(kind: type[ModulePass]) -> list[dict[str, str]]:
     """A pass's options as a command line spells them."""
+    defaults = kind().options()
     return [
-        {
-            "name": field.name.replace("_", "-"),
-            "help": field.metadata["description"],
-            "default": str(default).lower() if isinstance(default, bool) else str(default),
-        }
-        for field in dataclasses.fields(kind)
-        for default in [field.default]
+        {"name": name, "help": field.metadata["description"], "default": defaults[name]}
+        for name, field in zip(defaults, dataclasses.fields(kind), strict=True)
     ]
 
 
@@ -49,6 +46,9 @@ def serve(command: Sequence[str], data: bytes) -> bytes:
             return json.dumps([_describe(kind) for kind in PASSES.values()]).encode()
         case ["run", name, *options] if name in PASSES:
             return _run(PASSES[name].from_options(shlex.join(options)), data)
+        case ["steps", name, *options] if name in PASSES:
+            steps = PASSES[name].from_options(shlex.join(options)).steps()
+            return json.dumps([{"name": x.name, "options": x.options()} for x in steps]).encode()
     raise Error(
         f"cannot serve {shlex.join(command)!r}: "
         "the plugin and the Python packages must come from one release"

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import shlex
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from mlir import ir
 
 from mublaslt_dialect.context import nested_passes_allowed
 from mublaslt_dialect.errors import CompileError, Error
+from mublaslt_passes.ir.discardable import TARGET
 from mublaslt_passes.target import profiles
-from mublaslt_passes.target.targets import Capabilities
+from mublaslt_passes.target.targets import Capabilities, capabilities
 
 PassT = TypeVar("PassT", bound="ModulePass")
-ResultT = TypeVar("ResultT")
 
 _BOOLEANS = {"true": True, "1": True, "": True, "false": False, "0": False}
 
@@ -23,6 +24,28 @@ _BOOLEANS = {"true": True, "1": True, "": True, "false": False, "0": False}
 def option(default: str | int | bool, description: str) -> Any:
     """Declares an option. Its type is that of its default."""
     return dataclasses.field(default=default, metadata={"description": description})
+
+
+# The options that several passes have.
+target_option = functools.partial(option, "host", "host, musa-sim, cuda or musa.")
+profile_option = functools.partial(
+    option, "", "A device profile, which replaces the target's built-in entry."
+)
+numerics_option = functools.partial(option, "default", "strict, default or fast.")
+emulation_option = functools.partial(
+    option, "", "A #mublaslt.emulation attribute, for the ops whose types it fits."
+)
+remarks_option = functools.partial(option, False, "Emit each record of the report as a remark.")
+report_option = functools.partial(option, "", "A file to write the report to, as JSON.")
+require_option = functools.partial(
+    option, "", "Fail unless each holds: `lowered`, `NAME` or `NAME:COUNT`, by commas."
+)
+entry_option = functools.partial(
+    option, "", "The only function to export. By default every public one is."
+)
+frozen_option = functools.partial(
+    option, "", "The arguments whose data never changes: their indices, by commas."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +57,17 @@ class ModulePass(ABC):
     @abstractmethod
     def run(self, module: ir.Operation) -> object:
         """Transforms `module` in place, or raises a `CompileError`."""
+
+    def options(self) -> dict[str, str]:
+        """As a command line spells them."""
+        return {
+            name.replace("_", "-"): str(value).lower() if isinstance(value, bool) else str(value)
+            for name, value in dataclasses.asdict(self).items()
+        }
+
+    def steps(self) -> list[ModulePass]:
+        """The passes that this one consists of, if it only runs others."""
+        return []
 
     @property
     def __name__(self) -> str:
@@ -75,18 +109,28 @@ class ModulePass(ABC):
 
 
 @dataclasses.dataclass(frozen=True)
-class TargetPass(ModulePass, Generic[ResultT]):
+class TargetPass(ModulePass):
     """A pass that depends on what its target's library can do."""
 
-    target: str = option("host", "host, musa-sim, cuda or musa.")
-    profile: str = option("", "A device profile, which replaces the target's built-in entry.")
+    target: str = target_option()
+    profile: str = profile_option()
 
-    def run(self, module: ir.Operation) -> ResultT:
-        return self._run_for(module, profiles.resolve(self.target, self.profile))
+    def capabilities(self) -> Capabilities:
+        return profiles.resolve(self.target, self.profile)
 
-    @abstractmethod
-    def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> ResultT:
-        """The pass itself. One that runs others calls this, so that the profile is read once."""
+
+@dataclasses.dataclass(frozen=True)
+class LoweringPass(ModulePass):
+    """A pass after the conversion, which needs to know only where the target's memory is."""
+
+    target: str = option("", "By default, the one that the module was converted for.")
+
+    def target_of(self, module: ir.Operation) -> str:
+        converted_for = module.attributes[TARGET].value if TARGET in module.attributes else ""
+        return self.target or converted_for
+
+    def is_for_device(self, module: ir.Operation) -> bool:
+        return capabilities(self.target_of(module) or "host").device_memory
 
 
 def _parse(label: str, text: str, default: object) -> object:

@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder as im
-from mublaslt_passes.ir.traversal import children, describe_location, run_passes, symbol_name, walk
-from mublaslt_passes.target.runtime_calls.arrays import strided_type
+from mublaslt_passes.ir.functions import (
+    Entry,
+    drop_temporary_attributes,
+    entry_functions,
+)
+from mublaslt_passes.ir.traversal import (
+    children,
+    describe_location,
+    run_passes,
+    symbol_name,
+    verify,
+    walk,
+)
+from mublaslt_passes.ir.types import strided_type
+from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.target.runtime_calls.support import INTERNAL_LINKAGE
 
 _PASSES = (
@@ -32,16 +46,31 @@ _PASSES = (
 )
 
 
-def convert_to_llvm(module: ir.Operation) -> None:
-    rewrites = {"memref.expand_shape": _spell_out_strides, "math.expm1": _accurate_expm1}
-    rewrites |= dict.fromkeys(("arith.maximumf", "arith.minimumf"), _extreme_with_signed_zeros)
-    for op in walk(module, rewrites):
-        with ir.InsertionPoint(op), op.location:
-            replacement = rewrites[op.name](op)
-        if replacement is not None:
-            op.result.replace_all_uses_with(replacement)
-            op.erase()
-    run_passes(module, *_PASSES)
+@dataclasses.dataclass(frozen=True)
+class ConvertToLlvm(ModulePass):
+    """Runs upstream's conversions to the LLVM dialect, and names any op that they leave.
+
+    If the module has a sole entry, its other functions become internal.
+    """
+
+    name = "mublaslt-convert-to-llvm"
+
+    def run(self, module: ir.Operation) -> None:
+        exported = {symbol_name(each) for each in entry_functions(module) if Entry.of(each).sole}
+        drop_temporary_attributes(module)
+        rewrites = {"memref.expand_shape": _spell_out_strides, "math.expm1": _accurate_expm1}
+        rewrites |= dict.fromkeys(("arith.maximumf", "arith.minimumf"), _extreme_with_signed_zeros)
+        for op in walk(module, rewrites):
+            with ir.InsertionPoint(op), op.location:
+                replacement = rewrites[op.name](op)
+            if replacement is not None:
+                op.result.replace_all_uses_with(replacement)
+                op.erase()
+        run_passes(module, *_PASSES)
+        _check_all_converted(module)
+        if exported:
+            _hide_all_but(module, exported)
+        verify(module, "the lowered module is invalid")
 
 
 def _accurate_expm1(op: ir.Operation) -> ir.Value:
@@ -102,7 +131,7 @@ def _spell_out_strides(expand: ir.Operation) -> ir.Value | None:
     return im.build("memref.cast", result, view)
 
 
-def check_all_converted(module: ir.Operation) -> None:
+def _check_all_converted(module: ir.Operation) -> None:
     left = [op for op in walk(module)[1:] if not op.name.startswith("llvm.")]
     if not left:
         return
@@ -112,7 +141,7 @@ def check_all_converted(module: ir.Operation) -> None:
     raise CompileError(f"{describe_location(op.location)}: cannot compile {op.name} on {types}")
 
 
-def hide_all_but(module: ir.Operation, exported: set[str]) -> None:
+def _hide_all_but(module: ir.Operation, exported: set[str]) -> None:
     """Keeps the program's own names, such as `main`, from meeting those of what it is linked to."""
     for op in children(module):
         is_defined = op.name == "llvm.func" and len(op.regions[0].blocks) > 0

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
+from mublaslt_passes.ir import builder as im
 from mublaslt_passes.ir.functions import program_functions
 from mublaslt_passes.ir.traversal import describe_location, run_passes, walk
+from mublaslt_passes.module_pass import LoweringPass
 
 _TO_LOOPS = (
     "convert-bufferization-to-memref",
@@ -17,12 +21,20 @@ _TO_LOOPS = (
 )
 
 
-def lower_leftovers(module: ir.Operation, target: str, on_device: bool) -> None:
-    """Makes plain loops of it on the host. The CPU cannot loop over a device's memory."""
-    if on_device:
-        for function in program_functions(module):
-            _refuse_work_on_the_cpu(function, target)
-    run_passes(module, *_TO_LOOPS)
+@dataclasses.dataclass(frozen=True)
+class ConvertToLoops(LoweringPass):
+    """Makes plain loops of what became neither a library call nor a kernel.
+
+    On a device that is an error, since the CPU cannot loop over a device's memory.
+    """
+
+    name = "mublaslt-convert-to-loops"
+
+    def run(self, module: ir.Operation) -> None:
+        for function in program_functions(module) if self.is_for_device(module) else ():
+            _refuse_work_on_the_cpu(function, self.target_of(module))
+        run_passes(module, *_TO_LOOPS)
+        im.drop_needless_asserts(module)
 
 
 def _refuse_work_on_the_cpu(function: ir.Operation, target: str) -> None:

@@ -10,6 +10,8 @@ from typing import TypeAlias
 
 from mlir import ir
 
+from mublaslt_passes.ir.traversal import walk
+
 Size: TypeAlias = "int | ir.Value"
 
 _PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
@@ -165,3 +167,23 @@ def extract_slice(
         static_strides=ir.DenseI64ArrayAttr.get([1] * len(sizes)),
         operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0, len(dynamic), 0]),
     )
+
+
+def reshape_sizes(op: ir.Operation) -> list[ir.Value]:
+    """The sizes that a reshape to a ranked type asks for."""
+    shape, index = op.operands[1], ir.IndexType.get()
+    element = ir.ShapedType(shape.type).element_type
+    rank = ir.ShapedType(op.result.type).rank
+    read = "tensor.extract" if op.name == "tensor.reshape" else "memref.load"
+    sizes = [build(read, element, shape, constant(axis)) for axis in range(rank)]
+    return [size if element == index else build("arith.index_cast", index, size) for size in sizes]
+
+
+def drop_needless_asserts(module: ir.Operation) -> None:
+    """Erases each assert of `true`, and each that repeats an earlier one of its block."""
+    seen: set[tuple[ir.Block, ir.Value]] = set()
+    for op in walk(module, {"cf.assert"}):
+        key = (op.block, op.operands[0])
+        if key in seen or constant_value(op.operands[0]):
+            op.erase()
+        seen.add(key)

@@ -8,8 +8,10 @@ from mlir import ir
 
 from mublaslt_dialect.ops.matmul_op import OUTPUTS
 from mublaslt_passes.ir.functions import entry_block
-from mublaslt_passes.transforms.structured import STRUCTURED_OPS
 
+ACCESSES = {"memref.load": 0, "memref.store": 1}  # The position of the memref.
+VIEWS = {"memref.collapse_shape", "memref.expand_shape", "memref.cast", "memref.subview"}
+STRUCTURED_OPS = {"mublaslt.trsm", "mublaslt.symm", "mublaslt.dgmm"}
 _READERS = {
     *(f"memref.{name}" for name in ("load", "dim", "rank", "dealloc", "prefetch")),
     *(f"vector.{name}" for name in ("load", "maskedload", "gather", "transfer_read")),

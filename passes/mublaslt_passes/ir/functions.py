@@ -2,35 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from mlir import ir
 
-from mublaslt_passes.ir.traversal import children, walk
-
-KERNEL = "mublaslt.kernel"
-FROZEN = "mublaslt.frozen"
-_MEMREF_BOOKKEEPING = (
-    "alloc dealloc copy dim get_global cast subview view collapse_shape expand_shape "
-    "reinterpret_cast extract_strided_metadata"
-)
-_BOOKKEEPING = (
-    *("arith.", "index.", "mublaslt.", "cf.assert", "func.return"),
-    *(f"memref.{name}" for name in _MEMREF_BOOKKEEPING.split()),
-)
+from mublaslt_passes.ir.discardable import DECLARED, ENTRY, KERNEL, SUPPORT
+from mublaslt_passes.ir.traversal import children, symbol_name, walk
 
 
 def program_functions(module: ir.Operation) -> list[ir.Operation]:
     return [
         op
         for op in children(module)
-        if op.name == "func.func" and len(op.regions[0].blocks) > 0 and KERNEL not in op.attributes
+        if op.name == "func.func"
+        and len(op.regions[0].blocks) > 0
+        and not (KERNEL in op.attributes or SUPPORT in op.attributes)
     ]
-
-
-def only_dispatches(function: ir.Operation) -> bool:
-    """Whether it only works out sizes and views, and has the runtime do the rest in one line."""
-    return len(function.regions[0].blocks) == 1 and all(
-        op.name.startswith(_BOOKKEEPING) and not op.regions for op in children(function)
-    )
 
 
 def is_public(function: ir.Operation) -> bool:
@@ -46,10 +33,45 @@ def entry_block(function: ir.Operation) -> ir.Block:
     return function.regions[0].blocks[0]
 
 
-def referenced_functions(module: ir.Operation) -> set[str]:
-    """The functions that the program calls, or takes the address of."""
+@dataclass(frozen=True)
+class Entry:
+    """The attribute `mublaslt.entry`."""
+
+    written: tuple[int, ...] = ()
+    placed: tuple[int, ...] = ()
+    sole: bool = False
+
+    @staticmethod
+    def of(function: ir.Operation) -> Entry:
+        fields = function.attributes[ENTRY]
+        lists = (tuple(fields[name]) if name in fields else () for name in ("written", "placed"))
+        return Entry(next(lists), next(lists), "sole" in fields)
+
+    def store(self, function: ir.Operation) -> None:
+        lists = {"written": self.written, "placed": self.placed}
+        fields = {name: ir.DenseI64ArrayAttr.get(list(x)) for name, x in lists.items() if x}
+        flags = {"sole": ir.UnitAttr.get()} if self.sole else {}
+        function.attributes[ENTRY] = ir.DictAttr.get(fields | flags)
+
+
+def entry_functions(module: ir.Operation) -> list[ir.Operation]:
+    return [function for function in program_functions(module) if ENTRY in function.attributes]
+
+
+def uncalled_entries(module: ir.Operation) -> list[ir.Operation]:
+    """A function that the program also calls must keep the layouts and memory of its type."""
     references = {"func.call": "callee", "func.constant": "value"}
-    return {op.attributes[references[op.name]].value for op in walk(module, references)}
+    uses = (op for function in program_functions(module) for op in walk(function, references))
+    called = {op.attributes[references[op.name]].value for op in uses}
+    return [function for function in entry_functions(module) if symbol_name(function) not in called]
+
+
+def drop_temporary_attributes(module: ir.Operation) -> None:
+    calls = [op for function in program_functions(module) for op in walk(function, {"func.call"})]
+    temporary = {each.name for each in DECLARED if each.is_temporary}
+    for op in (module, *children(module), *calls):
+        for name in temporary.intersection(op.attributes):
+            del op.attributes[name]
 
 
 def argument_attributes(function: ir.Operation) -> list[dict[str, ir.Attribute]]:

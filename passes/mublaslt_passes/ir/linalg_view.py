@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from mlir import ir
 from mlir.dialects import linalg
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout, Run
 from mublaslt_passes.ir.builder import shape_of
 
 Index: TypeAlias = "tuple[int, ...] | None"
 """The loops that sweep a dimension exactly once, major first; None for any other index."""
+
+Axis = TypeVar("Axis")
+Run: TypeAlias = tuple[Axis, ...]
+"""Whatever a reader labels the parts of a dimension with, major first."""
 
 _SCALAR_DIALECTS = ("arith.", "math.", "complex.")
 _PURE = frozenset({"linalg.index", "tensor.extract", "tensor.dim", "affine.apply"})
@@ -67,11 +71,13 @@ class Structured:
             size == 1 or loop in loops for loop, size in enumerate(self.loop_sizes)
         )
 
-    def loops_from(self, indices: list[Index], layout: Layout) -> list[Run] | None:
+    def loops_from(
+        self, indices: list[Index], layout: Sequence[Run[Axis]]
+    ) -> list[Run[Axis]] | None:
         """The axes of each loop, given those of an operand that `sweeps_all`."""
         if not self.sweeps_all(indices):
             return None
-        loops: list[Run] = [()] * len(self.loop_sizes)
+        loops: list[Run[Axis]] = [()] * len(self.loop_sizes)
         for index, run in zip(indices, layout, strict=True):
             if index:
                 loops[index[0]] = run
@@ -80,7 +86,7 @@ class Structured:
         return loops
 
 
-def layout_from(indices: list[Index], loops: list[Run]) -> Layout | None:
+def layout_from(indices: list[Index], loops: list[Run[Axis]]) -> tuple[Run[Axis], ...] | None:
     """An operand's layout, or None if it is indexed by a window, an offset or a diagonal."""
     used = [loop for index in indices for loop in index or ()]
     if None in indices or len(set(used)) != len(used):
@@ -192,3 +198,14 @@ def _index(form: dict[int, int] | None, size: int | None, loop_sizes: list[int |
             return None
         span *= loop_size
     return tuple(reversed(moving)) if span == size else None
+
+
+def loops_in(index: ir.AffineMap) -> list[int]:
+    found, pending = [], list(index.results)[::-1]
+    while pending:
+        expr = pending.pop()
+        if isinstance(expr, ir.AffineDimExpr):
+            found.append(expr.position)
+        elif isinstance(expr, ir.AffineBinaryExpr):
+            pending += (expr.rhs, expr.lhs)
+    return list(dict.fromkeys(found))

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias
 from mlir import ir
 from mlir.dialects import linalg
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import loops_in
 from mublaslt_passes.ir.builder import shape_of
+from mublaslt_passes.ir.linalg_view import loops_in
 
 Shape: TypeAlias = "tuple[int | None, ...]"
 
@@ -121,3 +121,13 @@ def _tosa_shape(op: ir.Operation) -> Shape:
 def _count(sizes: Iterable[int | None]) -> int | None:
     sizes = list(sizes)
     return None if None in sizes else math.prod(size for size in sizes if size is not None)
+
+
+def may_contract(op: ir.Operation) -> bool:
+    """A quick test that fails for nearly every op that is not a contraction."""
+    if not op.name.startswith("linalg.") or len(op.operands) < 3:
+        return False
+    maps = linalg.get_indexing_maps(op)
+    if maps is None or len(op.results) > 1:
+        return False
+    return not ir.AffineMapAttr(maps[len(maps) - 1]).value.is_permutation

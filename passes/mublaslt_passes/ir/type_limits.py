@@ -8,13 +8,13 @@ from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir.traversal import describe_location, walk
-from mublaslt_passes.target import abi
+from mublaslt_passes.ir.types import MAX_BYTES, element_bytes
 
 
 def check_sizes(module: ir.Operation) -> None:
     """MLIR multiplies static sizes in 64 bits, and asserts if that overflows."""
     for of_type, op in _types_in(module).items():
-        if _span(of_type) > abi.MAX_BYTES:
+        if _span(of_type) > MAX_BYTES:
             raise CompileError(
                 f"{describe_location(op.location)}: {of_type} is too large to address"
             )
@@ -58,13 +58,13 @@ def _span(of_type: ir.Type) -> int:
         steps = zip([layout.offset, *layout.strides], [2, *sizes], strict=True)
         reach = sum(abs(stride) * (size - 1) for stride, size in steps if stride != unknown)
         elements = max(elements, reach)
-    return int(elements * abi.element_bytes(of_type.element_type))
+    return int(elements * element_bytes(of_type.element_type))
 
 
 def _can_be_stored(element: ir.Type) -> bool:
     if isinstance(element, ir.VectorType):
         part = element.element_type
-        is_packed = getattr(part, "width", 64) == 8 * abi.element_bytes(part)
+        is_packed = getattr(part, "width", 64) == 8 * element_bytes(part)
         return is_packed and not element.scalable and _can_be_stored(part)
     if isinstance(element, ir.ComplexType):
         return _can_be_stored(element.element_type)
@@ -72,4 +72,4 @@ def _can_be_stored(element: ir.Type) -> bool:
         return element.width in (8, 16, 32, 64)
     if isinstance(element, ir.IntegerType):
         return bool(element.width == 1 or 8 <= element.width <= 128)
-    return isinstance(element, ir.IndexType) or str(element) == abi.PTR
+    return isinstance(element, ir.IndexType) or str(element) == "!llvm.ptr"

@@ -9,6 +9,7 @@ from mlir import ir
 
 from mublaslt_dialect import ops
 from mublaslt_passes.ir import builder as index_math
+from mublaslt_passes.ir.discardable import MAY_OVERWRITE
 from mublaslt_passes.kernels.algebra import scalars
 from mublaslt_passes.kernels.algebra.nodes import ZERO, Node, ordered
 from mublaslt_passes.kernels.groups import Group
@@ -18,8 +19,6 @@ from mublaslt_passes.kernels.lowering import Lowering
 from mublaslt_passes.kernels.reading.reader import Reader
 from mublaslt_passes.kernels.reading.sizes import Requirement
 from mublaslt_passes.kernels.tensors import Tensor
-
-MAY_OVERWRITE = "mublaslt.may_overwrite"
 
 
 def rewrite_block(block: Reader, groups: Sequence[Group], library: Library) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mlir import ir
 
+from mublaslt_passes.ir.discardable import CHECKS, KERNEL, KERNEL_PRELUDE, SOURCE
 from mublaslt_passes.ir.traversal import symbols_of
 from mublaslt_passes.kernels.device.emitter import emit_device
 from mublaslt_passes.kernels.device.prelude import PRELUDE
@@ -12,7 +13,6 @@ from mublaslt_passes.kernels.kernel import Kernel
 from mublaslt_passes.kernels.writer import Code
 
 _HOST_SIGNATURE = "(%words: !llvm.ptr, %begin: i64, %end: i64) -> i32"
-_PRELUDE = "mublaslt.kernel_prelude"
 
 
 class Library:
@@ -40,18 +40,22 @@ class Library:
 
     def _add(self, name: str, code: Code) -> None:
         signature, body = ("()", "") if self._on_device else (_HOST_SIGNATURE, f"{{\n{code.text}}}")
-        text = f"func.func private @{name}{signature} attributes {{mublaslt.kernel}} {body}"
+        text = f"func.func private @{name}{signature} attributes {{{KERNEL}}} {body}"
         function = ir.Operation.parse(text, source_name=name).operation
         # The program's own words go in as attributes, and are never parsed.
         if code.checks:
             messages = [ir.StringAttr.get(message) for message in code.checks]
-            function.attributes["mublaslt.checks"] = ir.ArrayAttr.get(messages)
+            function.attributes[CHECKS] = ir.ArrayAttr.get(messages)
         if self._on_device:
-            function.attributes["mublaslt.source"] = ir.StringAttr.get(code.text)
+            function.attributes[SOURCE] = ir.StringAttr.get(code.text)
             attributes = self._module.attributes
-            prelude = ir.StringAttr(attributes[_PRELUDE]).value if _PRELUDE in attributes else ""
+            prelude = (
+                ir.StringAttr(attributes[KERNEL_PRELUDE]).value
+                if KERNEL_PRELUDE in attributes
+                else ""
+            )
             if PRELUDE not in prelude:
-                attributes[_PRELUDE] = ir.StringAttr.get(prelude + PRELUDE)
+                attributes[KERNEL_PRELUDE] = ir.StringAttr.get(prelude + PRELUDE)
         self._module.regions[0].blocks[0].append(function)
 
 

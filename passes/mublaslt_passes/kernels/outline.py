@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from mlir import ir
 
+from mublaslt_passes.ir.discardable import KERNEL
 from mublaslt_passes.ir.traversal import children
 from mublaslt_passes.kernels.algebra.nodes import expression_scope
 from mublaslt_passes.kernels.fusion import fuse
@@ -41,7 +42,7 @@ class OutlineKernels(ModulePass):
         with module.context, module.location, expression_scope():
             library = Library(module, on_device, strict)
             for op in children(module):
-                if op.name == "func.func" and "mublaslt.kernel" not in op.attributes:
+                if op.name == "func.func" and KERNEL not in op.attributes:
                     _outline(op, library, strict)
 
 

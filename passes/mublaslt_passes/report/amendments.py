@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
+from mublaslt_passes.ir.discardable import RECORDS
 from mublaslt_passes.ir.traversal import walk
+from mublaslt_passes.report.draft import load_draft, store_draft
 from mublaslt_passes.report.records import ABSORBABLE, Record
-
-RECORDS = "mublaslt.records"
-"""Until the report is final, the numbers of the records that a call answers for."""
 
 
 def records_of(op: ir.Operation | ir.OpView) -> tuple[int, ...]:
@@ -56,3 +55,12 @@ class Amendment:
             reason=self.reason,
             detail=self.note if self.kept is None else f"moved out of the call: {', '.join(lost)}",
         )
+
+
+def amend(module: ir.Operation, amendments: Sequence[Amendment]) -> None:
+    """Applies them to the module's draft of the report, if it has one."""
+    if amendments and (draft := load_draft(module)):
+        for amendment in amendments:
+            for number in amendment.records:
+                draft[number].record = amendment.apply(draft[number].record)
+        store_draft(module, draft)

@@ -7,12 +7,10 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import may_contract
-from mublaslt_passes.ir.products import read_product
+from mublaslt_passes.ir.discardable import ORIGIN
+from mublaslt_passes.ir.products import may_contract, read_product
 from mublaslt_passes.ir.traversal import walk
 from mublaslt_passes.report.records import Record
-
-_ORIGIN = "mublaslt.origin"
 
 
 def may_be_product(op: ir.Operation) -> bool:
@@ -23,15 +21,15 @@ def may_be_product(op: ir.Operation) -> bool:
 def mark_origins(module: ir.Operation) -> None:
     """Numbers the contractions, since locations need not tell them apart."""
     for number, op in enumerate(filter(may_be_product, walk(module))):
-        op.attributes[_ORIGIN] = ir.IntegerAttr.get(ir.IndexType.get(), number)
+        op.attributes[ORIGIN] = ir.IntegerAttr.get(ir.IndexType.get(), number)
 
 
 def take_origin(op: ir.Operation) -> int | None:
     """Removes the op's number, if it has one, and returns it."""
-    if _ORIGIN not in op.attributes:
+    if ORIGIN not in op.attributes:
         return None
-    number = ir.IntegerAttr(op.attributes[_ORIGIN]).value
-    del op.attributes[_ORIGIN]
+    number = ir.IntegerAttr(op.attributes[ORIGIN]).value
+    del op.attributes[ORIGIN]
     return int(number)
 
 

@@ -187,7 +187,7 @@ class Report(Sequence[Record]):
             data = json.loads(text)
             if data["version"] != FORMAT_VERSION:
                 raise Error(f"the report has version {data['version']}, not {FORMAT_VERSION}")
-            return Report(map(_record, data["records"]), map(_record, data["convolutions"]))
+            return Report(*(map(record_from_fields, data[x]) for x in ("records", "convolutions")))
         except (ValueError, KeyError, TypeError) as error:
             raise Error(f"this is not a report: {error!r}") from None
 
@@ -197,7 +197,7 @@ def _fields(record: Record) -> dict[str, Any]:
     return dataclasses.asdict(record) | extra
 
 
-def _record(fields: dict[str, Any]) -> Record:
+def record_from_fields(fields: dict[str, Any]) -> Record:
     known = {field.name: fields[field.name] for field in dataclasses.fields(Record)}
     known["absorbed"] = frozenset(known["absorbed"])
     known["workarounds"] = tuple(known["workarounds"])

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from enum import IntEnum
 
 from mlir import ir
 
+from mublaslt_passes.ir.types import element_bytes
+
 ABI_VERSION = 1
 MAX_RANK = 12
-MAX_BYTES = 1 << 62
 MODULE_REPLAYABLE = 1
 MODULE_READS_ARGUMENTS_ONLY = 2
 MODULE_SYMBOL = "mublaslt_module"
@@ -149,25 +149,6 @@ class Attr(IntEnum):
     FROZEN_B = 24
     ALPHA_VECTOR = 25
     BETA_VECTOR = 26
-
-
-def static_bytes(of_type: ir.ShapedType) -> int:
-    """The size of a packed array of static shape."""
-    return int(math.prod(of_type.shape)) * element_bytes(of_type.element_type)
-
-
-def element_bytes(element: ir.Type) -> int:
-    """The distance between elements in memory, as LLVM lays them out."""
-    if isinstance(element, ir.ComplexType):
-        return 2 * element_bytes(element.element_type)
-    if isinstance(element, ir.VectorType):
-        # Only the last axis is a vector there, which is padded. The others are arrays.
-        *rows, length = element.shape or [1]
-        row_bytes = 1 << (length * element_bytes(element.element_type) - 1).bit_length()
-        return int(math.prod(rows) * row_bytes)
-    if isinstance(element, ir.IntegerType | ir.FloatType):
-        return 1 << ((int(element.width) + 7) // 8 - 1).bit_length()
-    return 8
 
 
 def type_code(element: ir.Type) -> int | None:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +19,25 @@ FORMAT_VERSION = 1
 _LARGEST_FILE = 1 << 22
 
 
+_resolver: ContextVar[Callable[[str, str], Capabilities]] = ContextVar("resolver")
+
+
+@contextlib.contextmanager
+def read_once() -> Iterator[None]:
+    """Within this, passes share one reading of a profile, which may be a pipe or be replaced."""
+    token = _resolver.set(functools.cache(_read))
+    try:
+        yield
+    finally:
+        _resolver.reset(token)
+
+
 def resolve(target: str, profile: str) -> Capabilities:
     """The capabilities in the file `profile`, or without one the target's built-in entry."""
+    return _resolver.get(_read)(target, profile)
+
+
+def _read(target: str, profile: str) -> Capabilities:
     built_in = targets.capabilities(target)
     if not profile:
         return built_in

@@ -8,21 +8,19 @@ from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_dialect.remarks import emit_remark
+from mublaslt_passes.ir.discardable import CAPABILITIES
 from mublaslt_passes.ir.traversal import walk
 from mublaslt_passes.legalize.flatten import can_flatten, flatten
 from mublaslt_passes.module_pass import TargetPass, option
-from mublaslt_passes.report.amendments import Amendment, records_of
+from mublaslt_passes.report.amendments import Amendment, amend, records_of
 from mublaslt_passes.target.decomposition.formula import decompose
 from mublaslt_passes.target.needs import drop_hints, foreign_factors, gaps, relied_on, rounds_early
 from mublaslt_passes.target.numerics import Numerics
 from mublaslt_passes.target.targets import Capabilities
 
-RELIED_ON = "mublaslt.capabilities"
-"""The module's attribute that lists what its matmuls need of the library."""
-
 
 @dataclasses.dataclass(frozen=True)
-class Legalize(TargetPass[list[Amendment]]):
+class Legalize(TargetPass):
     """Rewrites each `mublaslt.matmul` that the target lacks into ones that it has, and linalg."""
 
     name = "mublaslt-legalize"
@@ -30,7 +28,8 @@ class Legalize(TargetPass[list[Amendment]]):
     remarks: bool = option(False, "Emit a remark for each rewrite.")
     numerics: str = option("default", "With strict, the library may not add roundings of its own.")
 
-    def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> list[Amendment]:
+    def run(self, module: ir.Operation) -> None:
+        capabilities = self.capabilities()
         strict = Numerics.named(self.numerics) == Numerics.named("strict")
         amendments = []
         for op in walk(module, {MatmulOp.OPERATION_NAME}):
@@ -44,14 +43,14 @@ class Legalize(TargetPass[list[Amendment]]):
             amendments += changes
         if not capabilities.unrestricted:
             _list_what_is_relied_on(module)
-        return amendments
+        amend(module, amendments)
 
 
 def _list_what_is_relied_on(module: ir.Operation) -> None:
     ops = walk(module, {MatmulOp.OPERATION_NAME})
     names = sorted({name for op in ops for name in relied_on(op.opview)})
     with module.context:
-        module.attributes[RELIED_ON] = ir.ArrayAttr.get([ir.StringAttr.get(x) for x in names])
+        module.attributes[CAPABILITIES] = ir.ArrayAttr.get([ir.StringAttr.get(x) for x in names])
 
 
 def _without_fp8(capabilities: Capabilities) -> Capabilities:

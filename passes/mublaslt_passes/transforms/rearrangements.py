@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Callable, Sequence
 
@@ -10,16 +11,23 @@ from mlir import ir
 from mublaslt_passes.ir import builder as im
 from mublaslt_passes.ir.builder import Size
 from mublaslt_passes.ir.traversal import walk
+from mublaslt_passes.module_pass import ModulePass
 
 _CAST = "builtin.unrealized_conversion_cast"
 
 
-def expand_rearrangements(module: ir.Operation) -> None:
-    for op in walk(module, _EXPANSIONS):
-        if _is_expandable(op):
-            with ir.InsertionPoint(op), op.location:
-                op.result.replace_all_uses_with(_EXPANSIONS[op.name](op))
-            op.erase()
+@dataclasses.dataclass(frozen=True)
+class ExpandRearrangements(ModulePass):
+    """Spells packs, gathers and casts of sign as ops that kernels take."""
+
+    name = "mublaslt-expand-rearrangements"
+
+    def run(self, module: ir.Operation) -> None:
+        for op in walk(module, _EXPANSIONS):
+            if _is_expandable(op):
+                with ir.InsertionPoint(op), op.location:
+                    op.result.replace_all_uses_with(_EXPANSIONS[op.name](op))
+                op.erase()
 
 
 def _is_expandable(op: ir.Operation) -> bool:

@@ -18,6 +18,7 @@ from mublaslt_mlir.compiling.options import Options
 from mublaslt_mlir.compiling.parser import parse
 from mublaslt_mlir.compiling.program import Program
 from mublaslt_mlir.compiling.source import Source
+from mublaslt_passes.ir.discardable import CAPABILITIES
 from mublaslt_passes.ir.traversal import children, verify, walk
 from mublaslt_passes.target import abi
 
@@ -33,7 +34,6 @@ CPUS: dict[str, tuple[str, ...]] = (
 """The levels that the runtime can check, from the lowest, with the features that show each."""
 
 _REQUIRE = "mublasltrt_require"
-_CAPABILITIES = "mublaslt.capabilities"
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def build_artefact(source: Source, options: Options, cpu: str, name: str) -> Art
     requirements = {"cpu": cpu} | _probed_on(options.profile)
     with module.context, module.location:
         attributes = {key: module.attributes[key] for key in module.attributes}
-        capabilities = tuple(each.value for each in attributes.get(_CAPABILITIES, ()))
+        capabilities = tuple(each.value for each in attributes.get(CAPABILITIES, ()))
         _check_at_load(module, requirements)
         _rename(module, abi.MODULE_SYMBOL, f"{name}_module")
         _rename(module, abi.ENTRY_PREFIX + signature.name, f"{name}_entry")

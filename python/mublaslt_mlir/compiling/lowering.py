@@ -9,12 +9,13 @@ from mlir import ir
 from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir.compiling.options import Options
 from mublaslt_mlir.value_types import ELEMENT_TYPES, Signature, ValueType
-from mublaslt_passes.ir.functions import FROZEN, argument_attributes, is_public, program_functions
-from mublaslt_passes.ir.signature import entry_signature
+from mublaslt_passes.ir.discardable import FROZEN
+from mublaslt_passes.ir.functions import argument_attributes, is_public, program_functions
 from mublaslt_passes.ir.traversal import symbol_name
 from mublaslt_passes.pipeline import Pipeline
 from mublaslt_passes.report import Report
 from mublaslt_passes.target import abi
+from mublaslt_passes.target.signature import entry_signature
 
 
 def with_frozen_of_source(options: Options, module: ir.Operation) -> Options:

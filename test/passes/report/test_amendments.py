@@ -110,8 +110,8 @@ def test_require_and_the_file_see_the_final_calls(tmp_path):
 
 
 def test_a_compile_reads_its_profile_once(monkeypatch):
-    calls, resolve = [], profiles.resolve
-    monkeypatch.setattr(profiles, "resolve", lambda *words: calls.append(words) or resolve(*words))
+    calls, resolve = [], profiles._read
+    monkeypatch.setattr(profiles, "_read", lambda *words: calls.append(words) or resolve(*words))
     lower("linear", target="musa")
     assert calls == [("musa", "")]
 

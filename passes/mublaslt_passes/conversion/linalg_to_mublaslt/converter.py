@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable
+from collections import deque
+from collections.abc import Hashable
 
 from mlir import ir
 
@@ -13,17 +13,17 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Policy, Re
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.unread import out_of_reach, unreadable
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import (
     Contraction,
-    may_contract,
     read_contraction,
 )
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.apply import Rewriter
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sweep import identity
-from mublaslt_passes.ir.products import read_product
+from mublaslt_passes.ir.products import may_contract, read_product
 from mublaslt_passes.ir.traversal import describe_location, walk
-from mublaslt_passes.report.amendments import Amendment, answer_for, forget_records, records_of
-from mublaslt_passes.report.origins import may_be_product, merge, take_origin
-from mublaslt_passes.report.records import Record, Report
+from mublaslt_passes.report.amendments import answer_for, records_of
+from mublaslt_passes.report.draft import Draft, DraftRecord
+from mublaslt_passes.report.origins import may_be_product, take_origin
+from mublaslt_passes.report.records import Record
 
 
 class Converter:
@@ -51,28 +51,13 @@ class Converter:
             if not self._convert(op, may_wait and bool(queue)):
                 queue.append((op, False))
 
-    def finish(self, amendments: Iterable[Amendment] = ()) -> Report:
-        """The report, once the calls are final."""
-        forget_records(self.module)
-        for amendment in amendments:
-            for number in amendment.records:
-                record, location = self.records[number]
-                self.records[number] = amendment.apply(record), location
-        self._merge_copies()
-        return Report(
-            (record for n, (record, _) in self.records.items() if n not in self.convolutions),
-            (record for n, (record, _) in self.records.items() if n in self.convolutions),
-        )
-
-    def _merge_copies(self) -> None:
-        """Leaves one record per op of the source, in its order."""
-        copies = defaultdict(list)
-        for number in sorted(self.records):
-            origin = self.origins[number]
-            copies[(0, origin) if origin is not None else (1, number)].append(number)
-        self.records = {
-            numbers[0]: (merge([self.records[n][0] for n in numbers]), self.records[numbers[0]][1])
-            for _, numbers in sorted(copies.items())
+    def draft(self) -> Draft:
+        # An op that has no origin was made after the source was numbered, so it comes last.
+        first_new = 1 + max((origin for origin in self.origins if origin is not None), default=0)
+        origins = [first_new + n if x is None else x for n, x in enumerate(self.origins)]
+        return {
+            n: DraftRecord(record, location, origins[n], n in self.convolutions)
+            for n, (record, location) in self.records.items()
         }
 
     def _leave(self, op: ir.Operation, number: int, refusal: RefusalError | None = None) -> None:

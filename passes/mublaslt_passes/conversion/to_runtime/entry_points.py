@@ -2,35 +2,61 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from mlir import ir
 
-from mublaslt_passes.conversion.to_runtime import memory as memory_calls
-from mublaslt_passes.conversion.to_runtime.results import allocate_result
 from mublaslt_passes.ir import builder as im
-from mublaslt_passes.ir.functions import entry_block, function_type
-from mublaslt_passes.ir.signature import Signature
+from mublaslt_passes.ir.discardable import ENTRY, ONLY_DISPATCHES
+from mublaslt_passes.ir.functions import (
+    Entry,
+    entry_block,
+    entry_functions,
+    function_type,
+    uncalled_entries,
+)
 from mublaslt_passes.ir.traversal import children, symbol_name
+from mublaslt_passes.ir.types import element_bytes, packed_type, strided_type
+from mublaslt_passes.module_pass import LoweringPass
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.abi import ARRAY, PTR
 from mublaslt_passes.target.runtime_calls import arrays
+from mublaslt_passes.target.runtime_calls.memory import allocate, allocate_result, store
 from mublaslt_passes.target.runtime_calls.support import Body, Support
 
 
-def add_entry(
-    function: ir.Operation,
-    signature: Signature,
-    placed: set[int],
-    support: Support,
-    on_device: bool,
-    absorbs: bool,
+@dataclasses.dataclass(frozen=True)
+class AddEntryPoints(LoweringPass):
+    """Gives each marked function NAME a `mublaslt_entry_NAME`, for `mublasltrt_invoke`.
+
+    It checks and unpacks the arguments, and delivers the results. A sole entry takes the place
+    of its function.
+    """
+
+    name = "mublaslt-add-entry-points"
+
+    def run(self, module: ir.Operation) -> None:
+        uncalled = uncalled_entries(module)
+        with Support(module) as support:
+            for function in entry_functions(module):
+                _add_entry(function, function in uncalled, support, self.is_for_device(module))
+
+
+def _add_entry(
+    function: ir.Operation, is_uncalled: bool, support: Support, on_device: bool
 ) -> None:
-    """If it `absorbs` the function, which must be one block, the entry takes its place."""
+    signature = Entry.of(function)
+    absorbs = signature.sole and is_uncalled and len(function.regions[0].blocks) == 1
     name, declared = symbol_name(function), function_type(function)
     pointer, i32 = ir.Type.parse(PTR), ir.IntegerType.get_signless(32)
     attributes = {
         "sym_name": ir.StringAttr.get(abi.ENTRY_PREFIX + name),
         "function_type": ir.TypeAttr.get(ir.FunctionType.get([pointer, pointer, i32], [i32])),
     }
+    attributes |= {
+        x: function.attributes[x] for x in (ENTRY, ONLY_DISPATCHES) if x in function.attributes
+    }
+    del function.attributes[ENTRY]
     with ir.InsertionPoint.after(function), function.location:
         entry = ir.Operation.create("func.func", attributes=attributes, regions=1).operation
         block = entry.regions[0].blocks.append(pointer, pointer, i32)
@@ -45,7 +71,7 @@ def add_entry(
         ]
         returned = _absorb(function, arguments) if absorbs else _call(function, arguments)
         for index, result in enumerate(returned or [arguments[i] for i in signature.written]):
-            if index not in placed:
+            if index not in signature.placed:
                 _deliver(result, index, support, on_device)
         ir.Operation.create("func.return", [], [im.constant(0, i32)])
 
@@ -87,11 +113,11 @@ def _argument(
             good = body.value(f"arith.cmpi eq, {status}, {body.constant(0, 'i32')} : i32")
             address = body.value(f"llvm.select {good}, {view.data}, {expected} : i1, {PTR}")
             return [arrays.load_scalar(body, address, element)]
-        if memref == arrays.packed_type(memref) and not written:
-            data = body.runtime("packed", body.call, array, min(abi.element_bytes(element), 8))
+        if memref == packed_type(memref) and not written:
+            data = body.runtime("packed", body.call, array, min(element_bytes(element), 8))
             view = arrays.packed_view(body, data, element, view.sizes)
-        elif memref != arrays.strided_type(memref) or written:
-            original, view = view, memory_calls.allocate(body, memref, view.sizes)
+        elif memref != strided_type(memref) or written:
+            original, view = view, allocate(body, memref, view.sizes)
             arrays.copy(body, original, view)
         return [arrays.memref_of_view(body, view, memref)]
 
@@ -114,7 +140,7 @@ def _deliver(result: ir.Value, index: int, support: Support, on_device: bool) ->
             return
         allocated = body.value(f'llvm.icmp "ne" {data}, {body.null()} : {PTR}')
         body.do(f"scf.if {allocated} {{")
-        memory_calls.store(body, view, data, on_device)
+        store(body, view, data, on_device)
         body.do("}")
 
     support.call(

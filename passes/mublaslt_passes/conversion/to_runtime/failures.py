@@ -5,27 +5,46 @@ Works on unstructured control flow. The call owns all memory, so returning early
 
 from __future__ import annotations
 
+import dataclasses
+
 from mlir import ir
 
 from mublaslt_passes.ir import builder as im
-from mublaslt_passes.ir.functions import entry_block, function_type
-from mublaslt_passes.ir.traversal import assertion_message, symbol_name
+from mublaslt_passes.ir.discardable import FALLIBLE, ONLY_DISPATCHES
+from mublaslt_passes.ir.functions import (
+    entry_block,
+    function_type,
+    program_functions,
+)
+from mublaslt_passes.ir.traversal import assertion_message, run_passes, symbol_name
+from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.abi import PTR
 from mublaslt_passes.target.runtime_calls import arrays
-from mublaslt_passes.target.runtime_calls.support import FALLIBLE, Support
+from mublaslt_passes.target.runtime_calls.support import UNOPTIMIZED, Support
 
 
-def return_on_failure(
-    function: ir.Operation, fallible: set[str], support: Support, after_each_call: bool
-) -> None:
-    """Returns at a failed assert, and after a failed call that is marked or is in `fallible`.
+@dataclasses.dataclass(frozen=True)
+class ReturnOnFailure(ModulePass):
+    """Makes a function return at a failed `cf.assert`, and after a failed call.
 
-    The runtime does nothing once a call has failed. So a function that touches no memory itself
-    is tested only before it calls such a function, or returns.
+    The runtime does nothing once a call has failed. So a function that only dispatches is tested
+    only before it calls another of the program's functions, or returns.
     """
-    with function.location:
-        _Rewriter(function, fallible, support, after_each_call).run()
+
+    name = "mublaslt-return-on-failure"
+
+    def run(self, module: ir.Operation) -> None:
+        functions = program_functions(module)
+        names = {symbol_name(function) for function in functions}
+        with Support(module) as support:
+            for function in functions:
+                run_passes(function, "convert-scf-to-cf")
+                computes = ONLY_DISPATCHES not in function.attributes
+                with function.location:
+                    _Rewriter(function, names, support, after_each_call=computes).run()
+                if not computes:
+                    function.attributes["passthrough"] = ir.Attribute.parse(UNOPTIMIZED)
 
 
 class _Rewriter:

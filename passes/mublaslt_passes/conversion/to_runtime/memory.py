@@ -2,44 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Callable
 
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
+from mublaslt_passes.ir.effects import ACCESSES
+from mublaslt_passes.ir.functions import program_functions
 from mublaslt_passes.ir.traversal import describe_location, walk
-from mublaslt_passes.target import abi
+from mublaslt_passes.ir.types import element_bytes, static_bytes
+from mublaslt_passes.module_pass import LoweringPass
 from mublaslt_passes.target.runtime_calls import arrays
+from mublaslt_passes.target.runtime_calls.memory import allocate, store
 from mublaslt_passes.target.runtime_calls.support import Body, Builder, Support
-from mublaslt_passes.transforms.guards.scalars import ACCESSES
 
 
-def lower_memory(function: ir.Operation, support: Support, on_device: bool) -> None:
-    for op in walk(function, _LOWERINGS):
-        if on_device or not _works_as_it_is_on_the_host(op):
-            with ir.InsertionPoint(op), op.location:
-                _LOWERINGS[op.name](op, support, on_device)
+@dataclasses.dataclass(frozen=True)
+class LowerMemory(LoweringPass):
+    """Turns allocations and copies, and on a device loads and stores, into runtime calls."""
 
+    name = "mublaslt-lower-memory"
 
-def allocate(body: Body, of_type: ir.MemRefType, sizes: Sequence[arrays.Number]) -> arrays.View:
-    """Scratch memory laid out as `of_type` says. Strides that it leaves open nest inwards."""
-    element, unknown = of_type.element_type, ir.ShapedType.get_dynamic_stride_or_offset()
-    if of_type == arrays.packed_type(of_type):
-        data = body.runtime("scratch", body.call, arrays.checked_bytes(body, element, sizes))
-        return arrays.packed_view(body, data, element, sizes)
-    strides: list[arrays.Number] = list(of_type.get_strides_and_offset()[0])
-    if any(isinstance(stride, int) and unknown != stride < 0 for stride in strides):
-        raise CompileError(f"cannot allocate {of_type}, which has a negative stride")
-    span: arrays.Number = 1
-    for axis in sorted(range(of_type.rank), key=lambda axis: (strides[axis] == unknown, -axis)):
-        strides[axis] = span if strides[axis] == unknown else strides[axis]
-        reach = arrays.checked_product(body, [strides[axis], sizes[axis]])
-        # Two numbers below 2^63 cannot wrap past the sign, which is checked.
-        span = arrays.checked_product(
-            body, [body.value(f"arith.addi {body.i64(span)}, {reach} : i64")]
-        )
-    data = body.runtime("scratch", body.call, arrays.checked_bytes(body, element, [span]))
-    return arrays.View(data, element, sizes, strides)
+    def run(self, module: ir.Operation) -> None:
+        on_device = self.is_for_device(module)
+        ops = [op for function in program_functions(module) for op in walk(function, _LOWERINGS)]
+        with Support(module) as support:
+            for op in ops:
+                if on_device or not _works_as_it_is_on_the_host(op):
+                    with ir.InsertionPoint(op), op.location:
+                        _LOWERINGS[op.name](op, support, on_device)
 
 
 def _works_as_it_is_on_the_host(op: ir.Operation) -> bool:
@@ -90,7 +82,7 @@ def _get_global(op: ir.Operation, support: Support, _on_device: bool) -> None:
 
     def write(body: Body, names: list[str]) -> list[str]:
         on_host = arrays.view_of_memref(body, names[0], of_type)
-        size = abi.static_bytes(of_type)
+        size = static_bytes(of_type)
         data = body.runtime("constant", body.call, on_host.data, size)
         view = arrays.packed_view(body, data, of_type.element_type, of_type.shape)
         return [arrays.memref_of_view(body, view, of_type)]
@@ -116,21 +108,11 @@ def _access(op: ir.Operation, support: Support, on_device: bool) -> None:
             return []
         if on_device:
             on_host = body.slots(arrays.llvm_type(element))
-            body.runtime("read", body.call, address, on_host, abi.element_bytes(element))
+            body.runtime("read", body.call, address, on_host, element_bytes(element))
             address = on_host
         return [arrays.load_scalar(body, address, element)]
 
     _replace(op, support, write, fallible=on_device)
-
-
-def store(body: Body, scalar: arrays.View, address: str, on_device: bool) -> None:
-    """Writes a scalar that is on the stack to the target's memory."""
-    if on_device:
-        body.runtime("write", body.call, scalar.data, address, abi.element_bytes(scalar.element))
-        return
-    stored = arrays.llvm_type(scalar.element)
-    value = body.value(f"llvm.load {scalar.data} : {abi.PTR} -> {stored}")
-    body.do(f"llvm.store {value}, {address} : {stored}, {abi.PTR}")
 
 
 _LOWERINGS: dict[str, Callable[[ir.Operation, Support, bool], None]] = {

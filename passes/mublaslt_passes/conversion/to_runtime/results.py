@@ -2,29 +2,42 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from mlir import ir
 
 from mublaslt_passes.ir import builder as im
 from mublaslt_passes.ir.builder import Size
-from mublaslt_passes.ir.traversal import defining_op, users
+from mublaslt_passes.ir.functions import Entry, uncalled_entries
+from mublaslt_passes.ir.traversal import children, defining_op, users
+from mublaslt_passes.ir.types import packed_type
+from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.target.runtime_calls import arrays
+from mublaslt_passes.target.runtime_calls.memory import allocate_result
 from mublaslt_passes.target.runtime_calls.support import Body, Support
 
 _RESHAPES = {"memref.collapse_shape", "memref.expand_shape", "memref.cast"}
 
 
-def place_results(function: ir.Operation, support: Support) -> set[int]:
-    """Returns the results that it placed. The entry copies the others."""
-    blocks = list(function.regions[0].blocks)
-    if len(blocks) != 1:
-        return set()
-    terminator = blocks[0].operations[len(blocks[0].operations) - 1]
-    returned = range(len(terminator.operands))
-    return {index for index in returned if _place(terminator.operands[index], index, support)}
+@dataclasses.dataclass(frozen=True)
+class PlaceResults(ModulePass):
+    """Has an entry compute its results straight into the caller's memory.
 
+    The entry point copies those that it cannot place.
+    """
 
-def allocate_result(body: Body, index: str | int, view: arrays.View) -> str:
-    return body.runtime("result", body.call, index, arrays.store_arrays(body, [view]))
+    name = "mublaslt-place-results"
+
+    def run(self, module: ir.Operation) -> None:
+        with Support(module) as support:
+            for function in uncalled_entries(module):
+                if len(function.regions[0].blocks) == 1:
+                    *_, terminator = children(function)
+                    returned = range(len(terminator.operands))
+                    placed = tuple(
+                        i for i in returned if _place(terminator.operands[i], i, support)
+                    )
+                    dataclasses.replace(Entry.of(function), placed=placed).store(function)
 
 
 def _place(result: ir.Value, index: int, support: Support) -> bool:
@@ -35,7 +48,7 @@ def _place(result: ir.Value, index: int, support: Support) -> bool:
     if alloc is None or alloc.name != "memref.alloc" or not isinstance(result.type, ir.MemRefType):
         return False
     buffer, shape = alloc.result.type, result.type
-    if buffer != arrays.packed_type(buffer) or any(
+    if buffer != packed_type(buffer) or any(
         u.name == "memref.dealloc" for u in users(alloc.result)
     ):
         return False

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
+from mublaslt_passes.ir.types import element_bytes
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.abi import ARRAY, PTR
 from mublaslt_passes.target.runtime_calls.support import Body
@@ -29,31 +30,6 @@ class View:
     def permuted(self, axes: Sequence[int]) -> View:
         sizes = [self.sizes[axis] for axis in axes]
         return View(self.data, self.element, sizes, [self.strides[axis] for axis in axes])
-
-
-def strided_type(shaped: ir.Type) -> ir.MemRefType:
-    """The memref type with the shape and element of `shaped` that any strides fit."""
-    shaped = ir.ShapedType(shaped)
-    unknown = ir.ShapedType.get_dynamic_stride_or_offset()
-    layout = ir.StridedLayoutAttr.get(unknown, [unknown] * shaped.rank)
-    return ir.MemRefType.get(shaped.shape, shaped.element_type, layout)
-
-
-def packed_type(shaped: ir.Type) -> ir.MemRefType:
-    shaped = ir.ShapedType(shaped)
-    return ir.MemRefType.get(shaped.shape, shaped.element_type)
-
-
-def check_memref(of_type: ir.Type, what: str) -> None:
-    """Refuses a memref that the runtime's arrays cannot describe."""
-    if not isinstance(of_type, ir.MemRefType):
-        return
-    if of_type.memory_space is not None:
-        raise CompileError(f"{what} is {of_type}, but must be in the default memory space")
-    try:
-        of_type.get_strides_and_offset()
-    except RuntimeError:
-        raise CompileError(f"{what} is {of_type}, but its layout must be strided") from None
 
 
 def descriptor_type(rank: int) -> str:
@@ -94,7 +70,7 @@ def fill_sizes(body: Body, shaped: ir.ShapedType, dynamic: Sequence[str]) -> lis
 def advance(body: Body, data: str, element: ir.Type, elements: Number) -> str:
     if elements == 0:
         return data
-    offset = body.i64(multiply(body, elements, abi.element_bytes(element)))
+    offset = body.i64(multiply(body, elements, element_bytes(element)))
     return body.value(f"llvm.getelementptr {data}[{offset}] : ({PTR}, i64) -> {PTR}, i8")
 
 
@@ -214,7 +190,7 @@ def copy(body: Body, source: View, target: View) -> None:
 
 def checked_bytes(body: Body, element: ir.Type, sizes: Sequence[Number]) -> str:
     """The bytes of a packed array. Fails the call if a size is negative or they overflow."""
-    return checked_product(body, [abi.element_bytes(element), *sizes])
+    return checked_product(body, [element_bytes(element), *sizes])
 
 
 def checked_product(body: Body, sizes: Sequence[Number]) -> str:

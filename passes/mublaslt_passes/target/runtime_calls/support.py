@@ -7,16 +7,18 @@ text and parsed together, which is much faster than building them op by op.
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Hashable, Sequence
 
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_passes.ir.traversal import children, symbols_of
+from mublaslt_passes.ir.discardable import FALLIBLE, SUPPORT
+from mublaslt_passes.ir.traversal import children, symbol_name, symbols_of
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.abi import PTR
 
-FALLIBLE = "mublaslt.fallible"
+MODULE_DECLARATION = f"llvm.mlir.global external constant @{abi.MODULE_SYMBOL}() : {abi.MODULE}"
 INTERNAL_LINKAGE = "#llvm.linkage<internal>"
 # For code that only moves a few words between calls. Optimizing it would be most of a compile.
 UNOPTIMIZED = '["noinline", "optnone"]'
@@ -89,18 +91,35 @@ Builder = Callable[[Body, list[str]], Sequence[str] | None]
 
 
 class Support:
-    """Collects what a module's lowering needs, until `finish` adds it to the module."""
+    """Collects what one pass needs, and adds it to the module when its `with` block ends."""
 
     def __init__(self, module: ir.Operation) -> None:
         self.module = module
-        self._taken = set(symbols_of(module))
-        if abi.MODULE_SYMBOL in self._taken:
-            raise CompileError(
-                f"the module defines @{abi.MODULE_SYMBOL}, so it is already lowered to runtime "
-                "calls; lower all of its ops in one step"
-            )
+        symbols = symbols_of(module)
+        self._taken = set(symbols)
         self._names: dict[Hashable, str] = {}
         self._texts: list[str] = []
+        self._declarations: dict[str, str] = {}
+        descriptor = symbols.get(abi.MODULE_SYMBOL)
+        if descriptor is not None and descriptor.name != "llvm.mlir.global":
+            raise CompileError(f"the name @{abi.MODULE_SYMBOL} is reserved for the runtime")
+
+    def __enter__(self) -> Support:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure or not (self._texts or self._declarations):
+            return
+        self._declarations.setdefault(abi.MODULE_SYMBOL, MODULE_DECLARATION)
+        parsed = ir.Module.parse("\n".join([*self._declarations.values(), *self._texts]))
+        present = symbols_of(self.module)
+        for op in children(parsed.operation):
+            if symbol_name(op) not in present:
+                self.module.regions[0].blocks[0].append(op)
+
+    def declare_symbol(self, symbol: str, text: str) -> None:
+        """The parser needs it to verify the text. The module gains it only if it lacks it."""
+        self._declarations[symbol] = text
 
     def add(self, text: str) -> None:
         self._texts.append(text)
@@ -114,19 +133,17 @@ class Support:
 
     def declare(self, name: str) -> str:
         symbol = f"mublasltrt_{name}"
-        if symbol not in self._taken:
-            self._taken.add(symbol)
-            parameters, result = abi.FUNCTIONS[name]
-            self.add(f"func.func private @{symbol}({', '.join(parameters)}) -> {result or '()'}")
+        parameters, result = abi.FUNCTIONS[name]
+        signature = f"({', '.join(parameters)}) -> {result or '()'}"
+        self.declare_symbol(symbol, f"func.func private @{symbol}{signature}")
         return symbol
 
     def string(self, text: str) -> str:
-        key = ("string", text)
-        if key not in self._names:
-            self._names[key] = name = self.unique("text")
-            literal = ir.StringAttr.get(text.replace("\0", " ") + "\0")
-            self.add(f"llvm.mlir.global private constant @{name}({literal})")
-        return self._names[key]
+        """It is named after its contents, so that all passes share it."""
+        literal = str(ir.StringAttr.get(text.replace("\0", " ") + "\0"))
+        name = f"mublaslt_text_{int(hashlib.sha256(literal.encode()).hexdigest()[:16], 16)}"
+        self.declare_symbol(name, f"llvm.mlir.global private constant @{name}({literal})")
+        return name
 
     def call(
         self,
@@ -169,16 +186,6 @@ class Support:
         signature = ", ".join(f"{n}: {t}" for n, t in zip(names, parameters, strict=True))
         self.add(
             f"func.func private @{name}({signature}) -> ({result_types}) attributes {{"
-            f"llvm.linkage = {INTERNAL_LINKAGE}, passthrough = {UNOPTIMIZED}}} {body.text()}"
+            f"{SUPPORT}, llvm.linkage = {INTERNAL_LINKAGE}, "
+            f"passthrough = {UNOPTIMIZED}}} {body.text()}"
         )
-
-    def finish(self, outside_symbols: Sequence[str] = ()) -> None:
-        """Adds everything to the module.
-
-        `outside_symbols` declares the module's own symbols that the text refers to, which the
-        parser must see to verify it.
-        """
-        parsed = ir.Module.parse("\n".join(["module {", *outside_symbols, *self._texts, "}"]))
-        block = self.module.regions[0].blocks[0]
-        for op in list(children(parsed.operation))[len(outside_symbols) :]:
-            block.append(op)

@@ -17,7 +17,7 @@ from mublaslt_passes.ir.scalars import Scalar
 from mublaslt_passes.ir.snippet import Array, Loop
 from mublaslt_passes.ir.traversal import walk
 from mublaslt_passes.module_pass import TargetPass
-from mublaslt_passes.report.amendments import Amendment, records_of
+from mublaslt_passes.report.amendments import Amendment, amend, records_of
 from mublaslt_passes.target import needs
 from mublaslt_passes.target.decomposition.formula import Decomposition
 from mublaslt_passes.target.decomposition.product import Route
@@ -35,7 +35,7 @@ _LEAST_LIBRARY_GAIN = 1.1
 
 
 @dataclasses.dataclass(frozen=True)
-class ExpandEmulation(TargetPass[list[Amendment]]):
+class ExpandEmulation(TargetPass):
     """Expands `#mublaslt.emulation` into kernels around narrow products.
 
     It leaves an op to the library where that has the emulation and gains by it.
@@ -43,13 +43,14 @@ class ExpandEmulation(TargetPass[list[Amendment]]):
 
     name = "mublaslt-expand-emulation"
 
-    def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> list[Amendment]:
+    def run(self, module: ir.Operation) -> None:
+        capabilities = self.capabilities()
         amendments = []
         for op in walk(module, {MatmulOp.OPERATION_NAME}):
             if "emulation" in op.attributes:
                 with module.context, op.location:
                     amendments += _expand_if_it_serves(op.opview, capabilities)
-        return amendments
+        amend(module, amendments)
 
 
 def _expand_if_it_serves(op: MatmulOp, capabilities: Capabilities) -> list[Amendment]:

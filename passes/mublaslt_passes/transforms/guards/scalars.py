@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from mlir import ir
 
 from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir.effects import ACCESSES
+from mublaslt_passes.ir.functions import program_functions
 from mublaslt_passes.ir.traversal import describe_location, walk
+from mublaslt_passes.module_pass import ModulePass
 
 _DIVISIONS = ("div", "rem", "ceildiv", "floordiv")
 _SIGNED = {op for name in _DIVISIONS for op in (f"arith.{name}si", f"index.{name}s")}
 _UNSIGNED = {op for name in _DIVISIONS for op in (f"arith.{name}ui", f"index.{name}u")}
-ACCESSES = {"memref.load": 0, "memref.store": 1}  # The position of the memref.
 _VECTOR_ACCESSES = {"vector.load": 0, "vector.store": 1}
 
 
-def guard_scalars(function: ir.Operation) -> None:
-    guards = dict.fromkeys(ACCESSES, _access) | dict.fromkeys(_SIGNED | _UNSIGNED, _division)
-    guards |= dict.fromkeys(_VECTOR_ACCESSES, _vector_access) | {"memref.dim": _axis}
-    for op in walk(function, guards):
-        with ir.InsertionPoint(op), op.location:
-            guards[op.name](op, describe_location(op.location))
+@dataclasses.dataclass(frozen=True)
+class GuardScalars(ModulePass):
+    """Adds a `cf.assert` before each load, store or integer division that could crash."""
+
+    name = "mublaslt-guard-scalars"
+
+    def run(self, module: ir.Operation) -> None:
+        guards = dict.fromkeys(ACCESSES, _access) | dict.fromkeys(_SIGNED | _UNSIGNED, _division)
+        guards |= dict.fromkeys(_VECTOR_ACCESSES, _vector_access) | {"memref.dim": _axis}
+        for function in program_functions(module):
+            for op in walk(function, guards):
+                with ir.InsertionPoint(op), op.location:
+                    guards[op.name](op, describe_location(op.location))
 
 
 def _axis(op: ir.Operation, where: str) -> None:

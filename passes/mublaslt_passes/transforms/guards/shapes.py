@@ -6,49 +6,49 @@ before anything else.
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 
 from mlir import ir
 from mlir.dialects import linalg
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import may_contract
 from mublaslt_passes.ir import builder as im
 from mublaslt_passes.ir.builder import Size
+from mublaslt_passes.ir.products import may_contract
 from mublaslt_passes.ir.traversal import defining_op, describe_location, run_passes, walk
+from mublaslt_passes.module_pass import ModulePass
 
 
-def guard_shapes(module: ir.Operation) -> None:
-    guarded = False
-    for op in walk(module):
-        guard = _GUARDS.get(op.name) or (_structured if op.name.startswith("linalg.") else None)
-        if guard is None or not _is_dynamic(op):
-            continue
-        with ir.InsertionPoint(op), op.location:
-            guard(op, f"{describe_location(op.location)}: {op.name.partition('.')[2]}")
-        guarded = True
-    if guarded:
-        pins = [_pin(result) for op in walk(module) if may_contract(op) for result in op.results]
-        run_passes(module, "cse", "resolve-ranked-shaped-type-result-dims", "cse")
-        for pin in pins:
-            pin.erase()
-        drop_needless_asserts(module)
+@dataclasses.dataclass(frozen=True)
+class GuardShapes(ModulePass):
+    """Adds a `cf.assert` for each dynamic size that an op takes on trust."""
+
+    name = "mublaslt-guard-shapes"
+
+    def run(self, module: ir.Operation) -> None:
+        guarded = False
+        for op in walk(module):
+            guard = _GUARDS.get(op.name) or (_structured if op.name.startswith("linalg.") else None)
+            if guard is None or not _is_dynamic(op):
+                continue
+            with ir.InsertionPoint(op), op.location:
+                guard(op, f"{describe_location(op.location)}: {op.name.partition('.')[2]}")
+            guarded = True
+        if guarded:
+            pins = [
+                _pin(result) for op in walk(module) if may_contract(op) for result in op.results
+            ]
+            run_passes(module, "cse", "resolve-ranked-shaped-type-result-dims", "cse")
+            for pin in pins:
+                pin.erase()
+            im.drop_needless_asserts(module)
 
 
 def _pin(result: ir.Value) -> ir.Operation:
     """A user that no clean-up removes, so that a dead contraction still gets its record."""
     with ir.InsertionPoint.after(result.owner), result.location:
         return ir.Operation.create("bufferization.dealloc_tensor", [], [result]).operation
-
-
-def drop_needless_asserts(module: ir.Operation) -> None:
-    """Erases each assert of `true`, and each that repeats an earlier one of its block."""
-    seen: set[tuple[ir.Block, ir.Value]] = set()
-    for op in walk(module, {"cf.assert"}):
-        key = (op.block, op.operands[0])
-        if key in seen or im.constant_value(op.operands[0]):
-            op.erase()
-        seen.add(key)
 
 
 def _is_dynamic(op: ir.Operation) -> bool:
@@ -138,25 +138,13 @@ def _expand(op: ir.Operation, where: str) -> None:
         im.require_equal(im.size_of(source, axis), total, message)
 
 
-def reshape_sizes(op: ir.Operation) -> list[ir.Value]:
-    """The sizes that a reshape to a ranked type asks for."""
-    shape, index = op.operands[1], ir.IndexType.get()
-    element = ir.ShapedType(shape.type).element_type
-    rank = ir.ShapedType(op.result.type).rank
-    read = "tensor.extract" if op.name == "tensor.reshape" else "memref.load"
-    sizes = [im.build(read, element, shape, im.constant(axis)) for axis in range(rank)]
-    return [
-        size if element == index else im.build("arith.index_cast", index, size) for size in sizes
-    ]
-
-
 def _reshape(op: ir.Operation, where: str) -> None:
     source, result = op.operands[0], ir.ShapedType(op.result.type)
     if not (result.has_rank and ir.ShapedType(source.type).has_rank):
         return
     if result.has_static_shape and ir.ShapedType(source.type).has_static_shape:
         return
-    sizes = reshape_sizes(op)
+    sizes = im.reshape_sizes(op)
     for axis, size in enumerate(sizes):
         if result.is_dynamic_dim(axis):
             im.require(im.compare("sge", size, 0), f"{where}: axis {axis} has a negative size")

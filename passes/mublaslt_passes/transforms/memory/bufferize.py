@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder as im
-from mublaslt_passes.ir.functions import function_type, mark_arguments, program_functions
+from mublaslt_passes.ir.functions import (
+    function_type,
+    mark_arguments,
+    program_functions,
+)
 from mublaslt_passes.ir.linalg_view import read_structured
 from mublaslt_passes.ir.traversal import describe_location, run_passes, walk
-from mublaslt_passes.transforms.guards.shapes import reshape_sizes
+from mublaslt_passes.module_pass import ModulePass
 
 _ONE_SHOT = (
     "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops "
@@ -18,34 +24,43 @@ _ONE_SHOT = (
 )
 
 
-def bufferize(module: ir.Operation) -> None:
-    for op in walk(module, {"tensor.reshape"}):
-        _expand_reshape(op)
-    run_passes(
-        module,
-        "convert-elementwise-to-linalg",
-        "convert-tensor-to-linalg",
-        "resolve-ranked-shaped-type-result-dims",
-        "canonicalize",
-        "cse",
-    )
-    for op in walk(module, {"tensor.collapse_shape"}):
-        _replace_if_empty(op)
-    for op in walk(module, {"linalg.map", "linalg.generic", "linalg.reduce"}):
-        _copy_needed_destinations(op)
-    for op in walk(module, {"tensor.empty"}):
-        _give_each_user_its_own(op)
-    for function in program_functions(module):
-        inputs = function_type(function).inputs
-        tensors = [
-            i for i, of_type in enumerate(inputs) if isinstance(of_type, ir.RankedTensorType)
-        ]
-        mark_arguments(function, tensors, "bufferization.writable", ir.BoolAttr.get(False))
-    try:
-        run_passes(module, "empty-tensor-to-alloc-tensor", _ONE_SHOT)
-    except CompileError as error:
-        raise _naming_the_op(error, module) from None
-    run_passes(module, "resolve-ranked-shaped-type-result-dims", "canonicalize", "cse")
+@dataclasses.dataclass(frozen=True)
+class Bufferize(ModulePass):
+    """Runs one-shot bufferization, so that no tensor argument is written.
+
+    Each intermediate gets a buffer of its own, which `--mublaslt-plan-memory` then places.
+    """
+
+    name = "mublaslt-bufferize"
+
+    def run(self, module: ir.Operation) -> None:
+        for op in walk(module, {"tensor.reshape"}):
+            _expand_reshape(op)
+        run_passes(
+            module,
+            "convert-elementwise-to-linalg",
+            "convert-tensor-to-linalg",
+            "resolve-ranked-shaped-type-result-dims",
+            "canonicalize",
+            "cse",
+        )
+        for op in walk(module, {"tensor.collapse_shape"}):
+            _replace_if_empty(op)
+        for op in walk(module, {"linalg.map", "linalg.generic", "linalg.reduce"}):
+            _copy_needed_destinations(op)
+        for op in walk(module, {"tensor.empty"}):
+            _give_each_user_its_own(op)
+        for function in program_functions(module):
+            inputs = function_type(function).inputs
+            tensors = [
+                i for i, of_type in enumerate(inputs) if isinstance(of_type, ir.RankedTensorType)
+            ]
+            mark_arguments(function, tensors, "bufferization.writable", ir.BoolAttr.get(False))
+        try:
+            run_passes(module, "empty-tensor-to-alloc-tensor", _ONE_SHOT)
+        except CompileError as error:
+            raise _naming_the_op(error, module) from None
+        run_passes(module, "resolve-ranked-shaped-type-result-dims", "canonicalize", "cse")
 
 
 def _naming_the_op(error: CompileError, module: ir.Operation) -> CompileError:
@@ -110,7 +125,9 @@ def _expand_reshape(op: ir.Operation) -> None:
     ):
         return
     with ir.InsertionPoint(op), op.location:
-        sizes = [size for axis, size in enumerate(reshape_sizes(op)) if result.is_dynamic_dim(axis)]
+        sizes = [
+            size for axis, size in enumerate(im.reshape_sizes(op)) if result.is_dynamic_dim(axis)
+        ]
         flat = _flatten(source)
         length = ir.ShapedType.get_dynamic_size() if sizes else im.product(result.shape)
         flat = im.build("tensor.cast", ir.RankedTensorType.get([length], result.element_type), flat)

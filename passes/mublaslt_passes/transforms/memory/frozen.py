@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 
@@ -10,7 +11,14 @@ from mlir import ir
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_dialect.ops.matmul_op import OUTPUTS
 from mublaslt_passes.ir import builder as im
-from mublaslt_passes.ir.functions import FROZEN, argument_attributes, entry_block
+from mublaslt_passes.ir.discardable import FROZEN
+from mublaslt_passes.ir.effects import VIEWS
+from mublaslt_passes.ir.functions import (
+    Entry,
+    argument_attributes,
+    entry_block,
+    uncalled_entries,
+)
 from mublaslt_passes.ir.lifetimes import Lifetime, lifetimes
 from mublaslt_passes.ir.traversal import (
     ancestor_in,
@@ -20,16 +28,33 @@ from mublaslt_passes.ir.traversal import (
     users,
     walk,
 )
+from mublaslt_passes.ir.types import element_bytes, packed_type, static_bytes, strided_type
+from mublaslt_passes.module_pass import LoweringPass
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.runtime_calls import arrays
 from mublaslt_passes.target.runtime_calls.support import Body, Support
-from mublaslt_passes.transforms.memory.layouts import VIEWS
 
 # What is kept may be padded, but not widened: weights are narrow so that they fit.
 _MOST_GROWTH = 1.25
 
 
-class FrozenWeights:
+@dataclasses.dataclass(frozen=True)
+class FreezeWeights(LoweringPass):
+    """Marks each matmul whose B is constant or frozen, so that the runtime packs it once.
+
+    On a device, a kernel that makes a weight from frozen data alone runs only in the first call.
+    """
+
+    name = "mublaslt-freeze-weights"
+
+    def run(self, module: ir.Operation) -> None:
+        with Support(module) as support:
+            frozen = _FrozenWeights(module, support, self.is_for_device(module))
+            for function in uncalled_entries(module):
+                frozen.prepare(function, Entry.of(function).written)
+
+
+class _FrozenWeights:
     """Constants, and the arguments that the user has declared frozen."""
 
     def __init__(self, module: ir.Operation, support: Support, on_device: bool) -> None:
@@ -76,15 +101,15 @@ class FrozenWeights:
         # Otherwise the entry would pack an argument that has other strides, in every call.
         for source in sources:
             is_its_own = defining_op(source) is None and users(source) == [launch]
-            if is_its_own and source.type == arrays.packed_type(source.type):
-                source.set_type(arrays.strided_type(source.type))
+            if is_its_own and source.type == packed_type(source.type):
+                source.set_type(strided_type(source.type))
 
         def write(body: Body, names: list[str]) -> list[str]:
             number, items, *memrefs = names
             pairs = zip(memrefs, sources, strict=True)
             views = [arrays.view_of_memref(body, name, source.type) for name, source in pairs]
             given, answer = arrays.store_arrays(body, views), body.slots("i32")
-            size = abi.static_bytes(of_type)
+            size = static_bytes(of_type)
             data = body.runtime("prepared", body.call, number, given, len(views), size, answer)
             needs_filling = body.value(f"llvm.load {answer} : {abi.PTR} -> i32")
             times = body.value(f"arith.index_cast {needs_filling} : i32 to index")
@@ -118,7 +143,7 @@ def _packed_if(body: Body, flag: str, view: arrays.View, of_type: ir.MemRefType)
     given = arrays.store_arrays(body, [view])
     condition = body.value(f"arith.cmpi ne, {flag}, {body.constant(0, 'i32')} : i32")
     data = body.value(f"scf.if {condition} -> {abi.PTR} {{")
-    packed = body.runtime("packed", body.call, given, min(abi.element_bytes(view.element), 8))
+    packed = body.runtime("packed", body.call, given, min(element_bytes(view.element), 8))
     body.do(f"scf.yield {packed} : {abi.PTR} }} else {{ scf.yield {view.data} : {abi.PTR} }}")
     return arrays.memref_of_view(
         body, arrays.packed_view(body, data, view.element, view.sizes), of_type
@@ -149,8 +174,8 @@ def _is_static(value: ir.Value) -> bool:
 
 
 def _grows_little(inputs: Sequence[ir.Value], buffer: ir.Value) -> bool:
-    given = sum(abi.static_bytes(each.type) for each in inputs)
-    return 0 < abi.static_bytes(buffer.type) <= _MOST_GROWTH * given
+    given = sum(static_bytes(each.type) for each in inputs)
+    return 0 < static_bytes(buffer.type) <= _MOST_GROWTH * given
 
 
 def _only_multiplies(op: ir.Operation, memref: ir.Value) -> bool:

@@ -5,6 +5,7 @@ Upstream's bufferization takes a store for no read of its value, and lets a load
 
 from __future__ import annotations
 
+import dataclasses
 import re
 
 from mlir import ir
@@ -14,6 +15,7 @@ from mublaslt_passes.ir import builder as im
 from mublaslt_passes.ir.effects import may_be_written
 from mublaslt_passes.ir.functions import program_functions
 from mublaslt_passes.ir.traversal import describe_location, symbol_name, symbols_of, walk
+from mublaslt_passes.module_pass import ModulePass
 
 _STORE = "ml_program.global_store"
 _ACCESSES = {_STORE, "ml_program.global_load", "ml_program.global_load_const"}
@@ -26,25 +28,33 @@ _DATA = (
 )
 
 
-def lower_globals(module: ir.Operation) -> None:
-    symbols = symbols_of(module)
-    if any(op.name == "memref.global" for op in symbols.values()):
-        _unprotect_written_constants(module, symbols)
-    variables = {name: op for name, op in symbols.items() if op.name == "ml_program.global"}
-    if not variables:
-        return
-    accesses = [(op, op.attributes["global"].value) for op in walk(module, _ACCESSES)]
-    stored = {name for op, name in accesses if op.name == _STORE}
-    buffers = {name: _declare(op, name in stored) for name, op in variables.items()}
-    for op, name in accesses:
-        with ir.InsertionPoint(op), op.location:
-            symbol = {"name": ir.FlatSymbolRefAttr.get(name)}
-            buffer = ir.Operation.create("memref.get_global", [buffers[name]], [], symbol).result
-            if op.name == _STORE:
-                _store(op.operands[0], buffer)
-            else:
-                op.result.replace_all_uses_with(_load(buffer, op.result.type, name in stored))
-        op.erase()
+@dataclasses.dataclass(frozen=True)
+class BufferizeGlobals(ModulePass):
+    """Puts each `ml_program.global` in a buffer, which keeps its contents from call to call."""
+
+    name = "mublaslt-bufferize-globals"
+
+    def run(self, module: ir.Operation) -> None:
+        symbols = symbols_of(module)
+        if any(op.name == "memref.global" for op in symbols.values()):
+            _unprotect_written_constants(module, symbols)
+        variables = {name: op for name, op in symbols.items() if op.name == "ml_program.global"}
+        if not variables:
+            return
+        accesses = [(op, op.attributes["global"].value) for op in walk(module, _ACCESSES)]
+        stored = {name for op, name in accesses if op.name == _STORE}
+        buffers = {name: _declare(op, name in stored) for name, op in variables.items()}
+        for op, name in accesses:
+            with ir.InsertionPoint(op), op.location:
+                symbol = {"name": ir.FlatSymbolRefAttr.get(name)}
+                buffer = ir.Operation.create(
+                    "memref.get_global", [buffers[name]], [], symbol
+                ).result
+                if op.name == _STORE:
+                    _store(op.operands[0], buffer)
+                else:
+                    op.result.replace_all_uses_with(_load(buffer, op.result.type, name in stored))
+            op.erase()
 
 
 def _unprotect_written_constants(module: ir.Operation, symbols: dict[str, ir.Operation]) -> None:

@@ -5,19 +5,40 @@ Kernels need packed data, so an entry packs the other arguments if they are not 
 
 from __future__ import annotations
 
+import dataclasses
+
 from mlir import ir
 
 from mublaslt_passes.ir import builder as im
-from mublaslt_passes.ir.functions import entry_block, function_type
+from mublaslt_passes.ir.effects import VIEWS
+from mublaslt_passes.ir.functions import (
+    Entry,
+    entry_block,
+    function_type,
+    uncalled_entries,
+)
 from mublaslt_passes.ir.traversal import users
+from mublaslt_passes.ir.types import packed_type, strided_type
+from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.target.runtime_calls import arrays
 from mublaslt_passes.target.runtime_calls.support import Body, Support
 
 _RESHAPES = {"memref.collapse_shape", "memref.expand_shape"}
-VIEWS = {*_RESHAPES, "memref.cast", "memref.subview"}
 
 
-def relax_layouts(function: ir.Operation, written: tuple[int, ...], support: Support) -> None:
+@dataclasses.dataclass(frozen=True)
+class RelaxLayouts(ModulePass):
+    """Lets an argument that only matmuls read arrive with any strides, so that it is not copied."""
+
+    name = "mublaslt-relax-layouts"
+
+    def run(self, module: ir.Operation) -> None:
+        with Support(module) as support:
+            for function in uncalled_entries(module):
+                _relax_layouts(function, Entry.of(function).written, support)
+
+
+def _relax_layouts(function: ir.Operation, written: tuple[int, ...], support: Support) -> None:
     arguments = list(entry_block(function).arguments)
     for index, argument in enumerate(arguments):
         if index not in written and _is_packed(argument) and _only_matmuls_read(argument):
@@ -27,7 +48,7 @@ def relax_layouts(function: ir.Operation, written: tuple[int, ...], support: Sup
 
 
 def _is_packed(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.MemRefType) and value.type == arrays.packed_type(value.type)
+    return isinstance(value.type, ir.MemRefType) and value.type == packed_type(value.type)
 
 
 def _only_matmuls_read(memref: ir.Value) -> bool:
@@ -40,7 +61,7 @@ def _only_matmuls_read(memref: ir.Value) -> bool:
 
 
 def _relax(memref: ir.Value, support: Support) -> None:
-    memref.set_type(arrays.strided_type(memref.type))
+    memref.set_type(strided_type(memref.type))
     for op in users(memref):
         if op.name in _RESHAPES:
             _relax(_reshape_at_run_time(op, support), support)
@@ -50,7 +71,7 @@ def _relax(memref: ir.Value, support: Support) -> None:
 
 def _reshape_at_run_time(op: ir.Operation, support: Support) -> ir.Value:
     """Only the call's strides can tell whether the reshape is a view or needs a copy."""
-    source, result = op.operands[0], arrays.strided_type(op.result.type)
+    source, result = op.operands[0], strided_type(op.result.type)
 
     def write(body: Body, names: list[str]) -> list[str]:
         given = arrays.store_arrays(body, [arrays.view_of_memref(body, names[0], source.type)])

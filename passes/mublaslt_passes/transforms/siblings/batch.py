@@ -11,11 +11,11 @@ from mlir import ir
 from mublaslt_dialect import ops
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir.discardable import RECORDS
 from mublaslt_passes.ir.traversal import defining_op, walk
 from mublaslt_passes.module_pass import TargetPass
-from mublaslt_passes.report.amendments import RECORDS, answer_for, records_of
+from mublaslt_passes.report.amendments import answer_for, records_of
 from mublaslt_passes.target import needs
-from mublaslt_passes.target.targets import Capabilities
 
 _INPUTS = ("a", "b", "c", "bias")
 _KEPT = (
@@ -44,7 +44,7 @@ class _Slice:
 
 
 @dataclasses.dataclass(frozen=True)
-class BatchSiblings(TargetPass[None]):
+class BatchSiblings(TargetPass):
     """Joins small, equal `mublaslt.matmul`s on evenly spaced slices of the same tensors.
 
     They become one batched call, with no copy of an operand.
@@ -52,7 +52,8 @@ class BatchSiblings(TargetPass[None]):
 
     name = "mublaslt-batch-siblings"
 
-    def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> None:
+    def run(self, module: ir.Operation) -> None:
+        capabilities = self.capabilities()
         groups: dict[Hashable, list[MatmulOp]] = defaultdict(list)
         for op in walk(module, {MatmulOp.OPERATION_NAME}):
             wanted = (

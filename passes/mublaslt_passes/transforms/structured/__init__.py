@@ -20,7 +20,6 @@ _EXPANSIONS = {
     SymmOp.OPERATION_NAME: symmetric_multiply,
     DgmmOp.OPERATION_NAME: diagonal_multiply,
 }
-STRUCTURED_OPS = frozenset(_EXPANSIONS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +33,7 @@ class ExpandStructured(ModulePass):
     name = "mublaslt-expand-structured"
 
     def run(self, module: ir.Operation) -> None:
-        for found in walk(module, STRUCTURED_OPS):
+        for found in walk(module, _EXPANSIONS):
             op = found.opview
             with module.context, op.location:
                 with ir.InsertionPoint(op):

@@ -21,7 +21,7 @@ from mublaslt_passes.target import profiles
 from mublaslt_passes.target.targets import Capabilities, Signature, Support
 
 FOLDER = Path(__file__).parent
-PAGE = FOLDER.parents[2] / "docs" / "report.md"
+PAGE = FOLDER.parents[3] / "docs" / "report.md"
 EXPECTED = [
     line
     for path in FOLDER.glob("*.mlir")

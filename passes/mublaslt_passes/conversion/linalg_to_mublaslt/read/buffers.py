@@ -11,7 +11,6 @@ from mlir import ir
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout, resolved
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import (
     ALLOCATIONS,
-    VIEWS,
     is_local,
     may_overlap,
 )
@@ -21,10 +20,12 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import (
     Place,
     chained_operands,
 )
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Contraction, may_contract
+from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Contraction
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, loads_in
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
+from mublaslt_passes.ir.effects import VIEWS
 from mublaslt_passes.ir.linalg_view import Structured, is_irregular
+from mublaslt_passes.ir.products import may_contract
 from mublaslt_passes.ir.traversal import users
 
 _TOUCH_NO_ELEMENT = VIEWS | ALLOCATIONS | {"memref.dim", "memref.get_global", "cf.assert"}

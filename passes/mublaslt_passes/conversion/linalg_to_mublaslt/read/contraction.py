@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from mlir import ir
-from mlir.dialects import linalg
 
 from mublaslt_passes.conversion.linalg_to_mublaslt import elements
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import (
@@ -23,7 +22,8 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
     uncast,
 )
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
-from mublaslt_passes.ir.linalg_view import Structured, layout_from, plain_loops
+from mublaslt_passes.ir.linalg_view import Structured, layout_from, loops_in, plain_loops
+from mublaslt_passes.ir.products import may_contract
 
 
 class Gather(NamedTuple):
@@ -84,16 +84,6 @@ def axes_in(node: Node) -> set[Axis]:
     return {axis for load in loads_in(node) for run in load.layout for axis in leaves(run)}
 
 
-def may_contract(op: ir.Operation) -> bool:
-    """A quick test that fails for nearly every op that is not a contraction."""
-    if not op.name.startswith("linalg.") or len(op.operands) < 3:
-        return False
-    maps = linalg.get_indexing_maps(op)
-    if maps is None or len(op.results) > 1:
-        return False
-    return not ir.AffineMapAttr(maps[len(maps) - 1]).value.is_permutation
-
-
 def read_contraction(reader: Reader, op: ir.Operation) -> Contraction | None:
     structured = reader.structured(op) if may_contract(op) else None
     if structured is None or structured.output_count != 1:
@@ -128,17 +118,6 @@ def read_contraction(reader: Reader, op: ir.Operation) -> Contraction | None:
     k = tuple(axis for loop in summed for axis in loops[loop])
     contraction = Contraction(structured, a, b, factors, k, layout, total.type)
     return _without_zero_points(reader, contraction)
-
-
-def loops_in(index: ir.AffineMap) -> list[int]:
-    found, pending = [], list(index.results)[::-1]
-    while pending:
-        expr = pending.pop()
-        if isinstance(expr, ir.AffineDimExpr):
-            found.append(expr.position)
-        elif isinstance(expr, ir.AffineBinaryExpr):
-            pending += (expr.rhs, expr.lhs)
-    return list(dict.fromkeys(found))
 
 
 def _loop_axes(op: Structured) -> list[Run] | None:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import may_contract
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import RESHAPES, Reader
 from mublaslt_passes.ir.linalg_view import read_structured
+from mublaslt_passes.ir.products import may_contract
 
 
 def is_shape_use(user: ir.Operation, number: int) -> bool:

@@ -7,13 +7,13 @@ from collections.abc import Container, Hashable, Iterable
 from mlir import ir
 
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import is_local
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import may_contract
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import RESHAPES
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.uses import is_shape_use
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import dimension_size, shape_sizes
 from mublaslt_passes.ir import builder as index_math
 from mublaslt_passes.ir.builder import shape_of
 from mublaslt_passes.ir.linalg_view import read_structured
+from mublaslt_passes.ir.products import may_contract
 from mublaslt_passes.ir.traversal import defining_op, users
 
 _TRIVIAL = frozenset({"tensor.empty", "tensor.dim", "arith.constant", "tensor.from_elements"})

@@ -8,22 +8,25 @@ from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.conversion.to_runtime.ops.description import Description
-from mublaslt_passes.conversion.to_runtime.ops.launch import lower_launch, pack_operands
+from mublaslt_passes.conversion.to_runtime.ops.launch import lower_launch
 from mublaslt_passes.conversion.to_runtime.ops.matmul import lower_matmul
 from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir.discardable import MODULE_FLAGS, SOURCE
+from mublaslt_passes.ir.effects import STRUCTURED_OPS
+from mublaslt_passes.ir.functions import drop_temporary_attributes
+from mublaslt_passes.ir.launch_operands import pack_operands
 from mublaslt_passes.ir.traversal import children, describe_location, symbols_of, walk
-from mublaslt_passes.module_pass import ModulePass, option
-from mublaslt_passes.target.runtime_calls import arrays
+from mublaslt_passes.ir.types import packed_type, strided_type
+from mublaslt_passes.module_pass import LoweringPass, option
+from mublaslt_passes.target import abi
 from mublaslt_passes.target.runtime_calls.support import Support
 from mublaslt_passes.target.targets import capabilities
-from mublaslt_passes.transforms.structured import STRUCTURED_OPS, ExpandStructured
 
 _OPS = {"mublaslt.matmul", "mublaslt.launch"}
-_TARGET = "mublaslt.target"
 
 
 @dataclass(frozen=True)
-class ConvertMublasltToRuntime(ModulePass):
+class ConvertMublasltToRuntime(LoweringPass):
     """Turns each `mublaslt` op into a call of the runtime, and leaves all other ops alone.
 
     The module gains `mublaslt_module`, through which the runtime learns each call site's
@@ -44,42 +47,57 @@ class ConvertMublasltToRuntime(ModulePass):
         for op in walk(module, STRUCTURED_OPS):
             raise CompileError(
                 f"{describe_location(op.location)}: the runtime has no call for {op.name}; "
-                f"run --{ExpandStructured.name} first"
+                f"run --mublaslt-expand-structured first"
             )
-        converted_for = module.attributes[_TARGET].value if _TARGET in module.attributes else ""
-        target = self.target or converted_for
+        target = self.target_of(module)
         for child in children(module):
             if child.name == "builtin.module":
                 ConvertMublasltToRuntime(target).run(child)
         ops = walk(module, _OPS)
-        if not ops:
+        has_entry_points = MODULE_FLAGS in module.attributes
+        if not (ops or has_entry_points):
             return
-        for op in ops:
-            if len(op.results) > 0:
-                _move_to_memrefs(op)
-        for launch in walk(module, {"mublaslt.launch"}):
-            pack_operands(launch)
-        description = Description(Support(module))
-        lower_ops(module, description)
-        description.finish(target, flags=0)
+        with Support(module) as support:
+            _erase_declared_descriptor(module)
+            description = Description(support)
+            _lower_ops(
+                module, [_move_to_memrefs(x) if len(x.results) else x for x in ops], description
+            )
+            flags = module.attributes[MODULE_FLAGS].value if has_entry_points else 0
+            description.finish(target, flags)
+        if not has_entry_points:
+            drop_temporary_attributes(module)
 
 
-def lower_ops(module: ir.Operation, description: Description) -> None:
+def _erase_declared_descriptor(module: ir.Operation) -> None:
+    descriptor = symbols_of(module).get(abi.MODULE_SYMBOL)
+    if descriptor is None:
+        return
+    if len(descriptor.regions[0].blocks):
+        raise CompileError(
+            f"the module defines @{abi.MODULE_SYMBOL}, so it is already lowered to runtime "
+            "calls; lower all of its ops in one step"
+        )
+    descriptor.erase()
+
+
+def _lower_ops(module: ir.Operation, ops: list[ir.Operation], description: Description) -> None:
     """Replaces the ops, which must be on memrefs, by calls."""
     symbols = symbols_of(module)
     launched = set()
-    for op in walk(module, _OPS):
+    for op in ops:
         if op.name == "mublaslt.matmul":
             lower_matmul(op.opview, description)
         else:
+            pack_operands(op)
             launched.add(name := op.attributes["kernel"].value)
             lower_launch(op, symbols[name], description)
     for name in launched:
-        if "mublaslt.source" in symbols[name].attributes:
+        if SOURCE in symbols[name].attributes:
             symbols[name].erase()
 
 
-def _move_to_memrefs(op: ir.Operation) -> None:
+def _move_to_memrefs(op: ir.Operation) -> ir.Operation:
     """Rebuilds a tensor op on memrefs, in a form that one-shot bufferization can finish."""
     unit, operands = ir.UnitAttr.get(), list(op.operands)
     first_output = len(operands) - len(op.results)
@@ -87,17 +105,17 @@ def _move_to_memrefs(op: ir.Operation) -> None:
         for position, operand in enumerate(operands):
             if not isinstance(operand.type, ir.RankedTensorType):
                 continue
-            strided = arrays.strided_type(operand.type)
+            strided = strided_type(operand.type)
             buffer = im.build("bufferization.to_buffer", strided, operand, read_only=unit)
             if position >= first_output:
-                packed = arrays.packed_type(operand.type)
+                packed = packed_type(operand.type)
                 initial, buffer = buffer, im.allocate(packed, im.dynamic_sizes_of(operand))
                 if "reads_outs" in op.attributes or "fill_mode" in op.attributes:
                     ir.Operation.create("memref.copy", [], [initial, buffer])
                 else:
                     initial.owner.erase()
             operands[position] = buffer
-        ir.Operation.create(
+        moved = ir.Operation.create(
             op.name, [], operands, {name: op.attributes[name] for name in op.attributes}
         )
         for result, buffer in zip(op.results, operands[first_output:], strict=True):
@@ -106,3 +124,4 @@ def _move_to_memrefs(op: ir.Operation) -> None:
             )
             result.replace_all_uses_with(tensor)
     op.erase()
+    return moved.operation

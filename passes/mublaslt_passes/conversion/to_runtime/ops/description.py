@@ -7,17 +7,13 @@ from collections.abc import Mapping
 
 from mlir import ir
 
-from mublaslt_passes.ir.functions import KERNEL
-from mublaslt_passes.ir.traversal import symbol_name, walk
+from mublaslt_passes.ir.discardable import CHECKS, KERNEL_PRELUDE, SOURCE
+from mublaslt_passes.ir.traversal import symbol_name
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.abi import MODULE, PTR
-from mublaslt_passes.target.runtime_calls.support import FALLIBLE, Body, Support
+from mublaslt_passes.target.runtime_calls.support import MODULE_DECLARATION, Body, Support
 
 _INSTANCE = "%instance"
-_PRELUDE = "mublaslt.kernel_prelude"
-_SOURCE = "mublaslt.source"
-_CHECKS = "mublaslt.checks"
-_SPENT = {_PRELUDE, _CHECKS, KERNEL, FALLIBLE}
 _HOST_KERNEL = f"({PTR}, i64, i64) -> i32"
 
 
@@ -28,7 +24,6 @@ class Description:
         self._sites = 0
         self._kernels: dict[str, int] = {}
         self._sources: list[str] = []
-        self._host_kernels: list[str] = []
 
     def add_matmul(self, location: str, attributes: Mapping[abi.Attr, int | float]) -> int:
         body, site = self._body, self._sites
@@ -48,17 +43,17 @@ class Description:
         if name in self._kernels:
             return self._kernels[name]
         self._kernels[name] = kernel = len(self._kernels)
-        if _SOURCE in attributes:
-            self._sources.append(attributes[_SOURCE].value)
+        if SOURCE in attributes:
+            self._sources.append(attributes[SOURCE].value)
             address = body.null()
         else:
             symbol = f"@{ir.StringAttr.get(name)}"
-            self._host_kernels.append(f"func.func private {symbol}{_HOST_KERNEL}")
+            self.support.declare_symbol(name, f"func.func private {symbol}{_HOST_KERNEL}")
             address = body.value(f"func.constant {symbol} : {_HOST_KERNEL}")
             address = body.value(
                 f"builtin.unrealized_conversion_cast {address} : {_HOST_KERNEL} to {PTR}"
             )
-        checks = attributes[_CHECKS] if _CHECKS in attributes else []  # noqa: SIM401
+        checks = attributes[CHECKS] if CHECKS in attributes else []  # noqa: SIM401
         messages = "".join(check.value.replace("\n", " ") + "\n" for check in checks)
         body.runtime(
             "kernel_create", _INSTANCE, kernel, body.string(name), address, body.string(messages)
@@ -66,21 +61,17 @@ class Description:
         return kernel
 
     def finish(self, target: str, flags: int) -> None:
-        """Adds the description, and all the support that the lowering asked for, to the module."""
+        """Defines `mublaslt_module`."""
         body, attributes = self._body, self.support.module.attributes
         if self._sources:
-            prelude = attributes[_PRELUDE].value if _PRELUDE in attributes else ""
+            prelude = attributes[KERNEL_PRELUDE].value if KERNEL_PRELUDE in attributes else ""
             body.runtime(
                 "kernel_source", _INSTANCE, body.string("\n".join([prelude, *self._sources]))
             )
         body.do(f"llvm.return {body.constant(0, 'i32')} : i32")
         describe = self.support.unique("describe")
         self.support.add(f"llvm.func internal @{describe}({_INSTANCE}: {PTR}) -> i32 {body.text()}")
-        self.support.add(self._module_global(describe, target, flags))
-        for op in walk(self.support.module, {"builtin.module", "func.func", "func.call"}):
-            for name in [name for name in op.attributes if name in _SPENT]:
-                del op.attributes[name]
-        self.support.finish(self._host_kernels)
+        self.support.declare_symbol(abi.MODULE_SYMBOL, self._module_global(describe, target, flags))
 
     def _module_global(self, describe: str, target: str, flags: int) -> str:
         body = Body(self.support)
@@ -94,4 +85,4 @@ class Description:
         for position, field in enumerate(fields):
             value = body.value(f"llvm.insertvalue {field}, {value}[{position}] : {MODULE}")
         body.do(f"llvm.return {value} : {MODULE}")
-        return f"llvm.mlir.global external constant @{abi.MODULE_SYMBOL}() : {MODULE} {body.text()}"
+        return f"{MODULE_DECLARATION} {body.text()}"

@@ -6,40 +6,10 @@ from mlir import ir
 
 from mublaslt_passes.conversion.to_runtime.ops.description import Description
 from mublaslt_passes.ir import builder as im
-from mublaslt_passes.target import abi
+from mublaslt_passes.ir.types import element_bytes
 from mublaslt_passes.target.abi import PTR
 from mublaslt_passes.target.runtime_calls import arrays
 from mublaslt_passes.target.runtime_calls.support import Body
-
-
-def pack_operands(launch: ir.Operation) -> None:
-    """Gives the kernel a packed copy of each memref that may not be packed."""
-    if "strided" in launch.attributes:
-        return
-    first_output = len(launch.operands) - len(launch.opview.outputs)
-    for position, operand in enumerate(list(launch.operands)):
-        if not isinstance(operand.type, ir.MemRefType) or _is_contiguous(operand.type):
-            continue
-        with ir.InsertionPoint(launch), launch.location:
-            packed = im.allocate(arrays.packed_type(operand.type), im.dynamic_sizes_of(operand))
-            if position < first_output or "reads_outs" in launch.attributes:
-                ir.Operation.create("memref.copy", [], [operand, packed])
-        if position >= first_output:
-            with ir.InsertionPoint.after(launch), launch.location:
-                ir.Operation.create("memref.copy", [], [packed, operand])
-        launch.operands[position] = packed
-
-
-def _is_contiguous(of_type: ir.MemRefType) -> bool:
-    if of_type == arrays.packed_type(of_type):
-        return True
-    expected: int | None = 1
-    for axis, stride in reversed(list(enumerate(of_type.get_strides_and_offset()[0]))):
-        if of_type.shape[axis] != 1 and stride != expected:
-            return False
-        known = expected is not None and not of_type.is_dynamic_dim(axis)
-        expected = expected * of_type.shape[axis] if expected is not None and known else None
-    return True
 
 
 def lower_launch(launch: ir.Operation, kernel: ir.Operation, description: Description) -> None:
@@ -54,7 +24,7 @@ def lower_launch(launch: ir.Operation, kernel: ir.Operation, description: Descri
                 view = arrays.view_of_memref(body, name, of_type)
                 word = body.value(f"llvm.ptrtoint {view.data} : {PTR} to i64")
                 addresses |= 1 << position
-                size = arrays.element_count(body, [abi.element_bytes(view.element), *view.sizes])
+                size = arrays.element_count(body, [element_bytes(view.element), *view.sizes])
                 moved = body.value(f"arith.addi {moved}, {body.i64(size)} : i64")
             else:
                 word = _scalar_word(body, name, of_type)

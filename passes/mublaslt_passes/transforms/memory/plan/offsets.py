@@ -7,6 +7,7 @@ are needed, and go back after their last use.
 from __future__ import annotations
 
 import bisect
+import dataclasses
 
 from mlir import ir
 
@@ -14,19 +15,25 @@ from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder as im
 from mublaslt_passes.ir.functions import entry_block, program_functions
 from mublaslt_passes.ir.lifetimes import Lifetime, lifetimes
-from mublaslt_passes.ir.traversal import describe_location, run_passes, walk
+from mublaslt_passes.ir.traversal import describe_location, walk
+from mublaslt_passes.ir.types import MAX_BYTES, packed_type, static_bytes
+from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.target import abi
-from mublaslt_passes.target.runtime_calls import arrays
 from mublaslt_passes.transforms.memory.plan.overwrites import successors
 
-_TRACK_OWNERS = (
-    "ownership-based-buffer-deallocation",
-    "canonicalize",
-    "buffer-deallocation-simplification",
-)
+
+@dataclasses.dataclass(frozen=True)
+class PlanMemory(ModulePass):
+    """Places a function's static buffers in one block, and frees the others after their use."""
+
+    name = "mublaslt-plan-memory"
+
+    def run(self, module: ir.Operation) -> None:
+        for function in program_functions(module):
+            _plan_memory(function)
 
 
-def plan_memory(function: ir.Operation) -> None:
+def _plan_memory(function: ir.Operation) -> None:
     blocks = dict.fromkeys(op.block for op in walk(function, {"memref.alloc"}))
     for block in blocks:
         buffers = lifetimes(block)
@@ -36,25 +43,6 @@ def plan_memory(function: ir.Operation) -> None:
                 _release(buffer.alloc.result, buffer.last_user)
         if planned:
             _share_one_block(planned)
-
-
-def release_carried_buffers(module: ir.Operation) -> None:
-    """Has upstream track at run time who owns the buffers that loops hand on, or they pile up."""
-    tracked = [function for function in program_functions(module) if _carries_buffers(function)]
-    for function in tracked:
-        run_passes(function, "expand-realloc{emit-deallocs=false}", *_TRACK_OWNERS)
-    if tracked:
-        run_passes(module, "bufferization-lower-deallocations", "canonicalize", "cse")
-
-
-def _carries_buffers(function: ir.Operation) -> bool:
-    if len(function.regions[0].blocks) > 1 or walk(function, {"memref.dealloc"}):
-        return False  # Upstream refuses these; such a program manages its own memory.
-    return any(
-        any(isinstance(result.type, ir.MemRefType) for result in loop.results)
-        and walk(loop, {"memref.alloc", "bufferization.clone"})
-        for loop in walk(function, {"scf.for", "scf.while", "affine.for"})
-    )
 
 
 def assign_offsets(spans: list[tuple[int, int, int]]) -> list[int]:
@@ -73,11 +61,11 @@ def assign_offsets(spans: list[tuple[int, int, int]]) -> list[int]:
 
 def _is_static(buffer: Lifetime) -> bool:
     of_type = buffer.alloc.result.type
-    return bool(of_type.has_static_shape and of_type == arrays.packed_type(of_type))
+    return bool(of_type.has_static_shape and of_type == packed_type(of_type))
 
 
 def _aligned_bytes(alloc: ir.Operation) -> int:
-    size = abi.static_bytes(alloc.result.type)
+    size = static_bytes(alloc.result.type)
     return -(-size // abi.SCRATCH_ALIGNMENT) * abi.SCRATCH_ALIGNMENT
 
 
@@ -103,7 +91,7 @@ def _share_one_block(buffers: list[Lifetime]) -> None:
     sizes = [_aligned_bytes(buffer.alloc) for buffer in buffers]
     offsets = _offsets_of(buffers, sizes)
     total = max(offset + size for offset, size in zip(offsets, sizes, strict=True))
-    if total > abi.MAX_BYTES:
+    if total > MAX_BYTES:
         largest = buffers[sizes.index(max(sizes))].alloc
         raise CompileError(
             f"{describe_location(largest.location)}: {largest.result.type} and the arrays that "

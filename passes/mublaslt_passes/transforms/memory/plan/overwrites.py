@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 from mlir import ir
 
+from mublaslt_passes.ir.discardable import MAY_OVERWRITE
 from mublaslt_passes.ir.lifetimes import Lifetime
 from mublaslt_passes.ir.traversal import ancestor_in, defining_op, users
-from mublaslt_passes.kernels.launches import MAY_OVERWRITE
 
 _RESHAPES = ("memref.collapse_shape", "memref.expand_shape", "memref.cast")
 

@@ -12,11 +12,11 @@ from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir.discardable import RECORDS
 from mublaslt_passes.ir.traversal import walk
+from mublaslt_passes.ir.types import element_bytes, static_bytes
 from mublaslt_passes.module_pass import TargetPass
-from mublaslt_passes.report.amendments import RECORDS
 from mublaslt_passes.target import needs
-from mublaslt_passes.target.abi import element_bytes, static_bytes
 from mublaslt_passes.target.targets import Capabilities
 from mublaslt_passes.transforms.siblings.join.rewrite import KEPT, join, width_of
 from mublaslt_passes.transforms.siblings.join.sources import (
@@ -41,7 +41,7 @@ _COPIED_BYTES_PER_MICROSECOND = 2e6
 
 
 @dataclasses.dataclass(frozen=True)
-class JoinSiblings(TargetPass[None]):
+class JoinSiblings(TargetPass):
     """On a device, joins `mublaslt.matmul`s of the same A, such as those for Q, K and V.
 
     They become one call on their concatenated weights, where that is faster. Weights that are
@@ -50,7 +50,8 @@ class JoinSiblings(TargetPass[None]):
 
     name = "mublaslt-join-siblings"
 
-    def _run_for(self, module: ir.Operation, capabilities: Capabilities) -> None:
+    def run(self, module: ir.Operation) -> None:
+        capabilities = self.capabilities()
         if not capabilities.device_memory:
             return
         room = _MOST_KEPT_BYTES

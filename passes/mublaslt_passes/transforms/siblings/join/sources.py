@@ -5,7 +5,8 @@ from __future__ import annotations
 from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes.ir.functions import FROZEN, argument_attributes
+from mublaslt_passes.ir.discardable import FROZEN
+from mublaslt_passes.ir.functions import argument_attributes
 from mublaslt_passes.ir.traversal import children, defining_op, users
 
 _VIEWS = {"tensor.collapse_shape", "tensor.expand_shape", "tensor.cast", "tensor.extract_slice"}

@@ -10,8 +10,8 @@ from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir.effects import may_be_written
 from mublaslt_passes.ir.functions import entry_block, function_type, program_functions
 from mublaslt_passes.ir.traversal import symbol_name
+from mublaslt_passes.ir.types import check_memref
 from mublaslt_passes.target import abi
-from mublaslt_passes.target.runtime_calls import arrays
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def entry_signature(function: ir.Operation) -> Signature:
 def _check_passable(of_type: ir.Type, what: str) -> None:
     element = of_type
     if isinstance(of_type, ir.MemRefType):
-        arrays.check_memref(of_type, what)
+        check_memref(of_type, what)
     if isinstance(of_type, ir.RankedTensorType | ir.MemRefType):
         element = of_type.element_type
         if of_type.rank > abi.MAX_RANK:

@@ -1,0 +1,55 @@
+"""The attributes that our passes put on other dialects' ops, to tell later passes something."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Declaration(NamedTuple):
+    name: str
+    owner: str
+    meaning: str
+    is_temporary: bool
+    """Whether it is gone once the module has been lowered."""
+
+
+DECLARED: list[Declaration] = []
+
+
+def _declare(name: str, owner: str, meaning: str, is_temporary: bool = True) -> str:
+    DECLARED.append(Declaration(f"mublaslt.{name}", owner, meaning, is_temporary))
+    return DECLARED[-1].name
+
+
+TARGET = _declare("target", "module", "The target that the module was converted for.", False)
+CAPABILITIES = _declare(
+    "capabilities", "module", "The library's features that the matmuls rely on.", False
+)
+FROZEN = _declare("frozen", "argument", "The argument's data never changes.", False)
+ENTRY = _declare(
+    "entry",
+    "function",
+    "The function gets an entry point. `written` lists the memref arguments that it writes, "
+    "`placed` the results that it computes in the caller's memory, and `sole` says that nothing "
+    "else is exported.",
+)
+REPORT = _declare("report", "module", "The report's records, while passes can still amend them.")
+ORIGIN = _declare("origin", "product", "Its number in the source, which inlined copies share.")
+RECORDS = _declare(
+    "records", "`mublaslt.matmul`", "The numbers of the records that it answers for."
+)
+KERNEL = _declare("kernel", "function", "The function is a generated kernel.")
+SOURCE = _declare("source", "kernel", "Its C source, for a device.")
+CHECKS = _declare("checks", "kernel", "The message of each check that it can fail.")
+KERNEL_PRELUDE = _declare("kernel_prelude", "module", "C source that all device kernels share.")
+MAY_OVERWRITE = _declare(
+    "may_overwrite", "`mublaslt.launch`", "The inputs whose memory the result may take."
+)
+MODULE_FLAGS = _declare(
+    "module_flags", "module", "The flags of `mublasltrt_module`, for a module with entry points."
+)
+ONLY_DISPATCHES = _declare(
+    "only_dispatches", "function", "It only works out sizes and views, and calls the runtime."
+)
+SUPPORT = _declare("support", "function", "It fills in the runtime's structures for one call.")
+FALLIBLE = _declare("fallible", "`func.call`", "The call's status may be a failure afterwards.")

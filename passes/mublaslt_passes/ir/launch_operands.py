@@ -1,0 +1,38 @@
+"""Gives kernels the packed memory that they need."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir.types import packed_type
+
+
+def pack_operands(launch: ir.Operation) -> None:
+    """Gives the kernel a packed copy of each memref that may not be packed."""
+    if "strided" in launch.attributes:
+        return
+    first_output = len(launch.operands) - len(launch.opview.outputs)
+    for position, operand in enumerate(list(launch.operands)):
+        if not isinstance(operand.type, ir.MemRefType) or _is_contiguous(operand.type):
+            continue
+        with ir.InsertionPoint(launch), launch.location:
+            packed = im.allocate(packed_type(operand.type), im.dynamic_sizes_of(operand))
+            if position < first_output or "reads_outs" in launch.attributes:
+                ir.Operation.create("memref.copy", [], [operand, packed])
+        if position >= first_output:
+            with ir.InsertionPoint.after(launch), launch.location:
+                ir.Operation.create("memref.copy", [], [packed, operand])
+        launch.operands[position] = packed
+
+
+def _is_contiguous(of_type: ir.MemRefType) -> bool:
+    if of_type == packed_type(of_type):
+        return True
+    expected: int | None = 1
+    for axis, stride in reversed(list(enumerate(of_type.get_strides_and_offset()[0]))):
+        if of_type.shape[axis] != 1 and stride != expected:
+            return False
+        known = expected is not None and not of_type.is_dynamic_dim(axis)
+        expected = expected * of_type.shape[axis] if expected is not None and known else None
+    return True

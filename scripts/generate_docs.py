@@ -34,8 +34,8 @@ mublaslt-opt model.mlir --pass-pipeline='builtin.module(mublaslt-pipeline{target
 ## The order of the passes
 
 `--mublaslt-pipeline` runs these, and gives each its own value of every option that they share.
-Running them one by one gives the same result. `--mlir-print-ir-after-all`, `--mlir-print-ir-after=NAME`
-and `--mlir-timing` show them.
+Running them one by one gives the same result. `--mlir-print-ir-after-all`,
+`--mlir-print-ir-after=NAME` and `--mlir-timing` show them.
 
 {steps}
 

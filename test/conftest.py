@@ -7,8 +7,8 @@ import tempfile
 import pytest
 
 import mublaslt_mlir as ml
-from mublaslt_mlir.calling.runtime import require_target
-from mublaslt_mlir.compiling import worker
+from mublaslt_mlir.compiler import worker
+from mublaslt_mlir.execution.runtime import require_target
 
 
 def pytest_configure(config):

@@ -16,9 +16,7 @@ from mublaslt_dialect.errors import (
 from mublaslt_passes.report import Record, Report
 
 if TYPE_CHECKING:
-    from mublaslt_mlir.calling.function import Function
-    from mublaslt_mlir.calling.runtime import clear_plan_cache, plan_cache_info
-    from mublaslt_mlir.compiling.compiler import compile
+    from mublaslt_mlir.compiler.compiler import compile
     from mublaslt_mlir.direct import (
         Algorithm,
         Matmul,
@@ -27,21 +25,23 @@ if TYPE_CHECKING:
         symmetric_multiply,
         triangular_solve,
     )
+    from mublaslt_mlir.execution.function import Function
+    from mublaslt_mlir.execution.runtime import clear_plan_cache, plan_cache_info
     from mublaslt_mlir.frontends.explain import explain
     from mublaslt_mlir.frontends.jax_jit import jit
 
 # Imported on first use, so that mublaslt-opt starts without NumPy and the runtime.
 _MODULES = {
     "Algorithm": "direct",
-    "Function": "calling.function",
+    "Function": "execution.function",
     "Matmul": "direct",
-    "clear_plan_cache": "calling.runtime",
-    "compile": "compiling.compiler",
+    "clear_plan_cache": "execution.runtime",
+    "compile": "compiler.compiler",
     "diagonal_multiply": "direct",
     "explain": "frontends.explain",
     "jit": "frontends.jax_jit",
     "matmul": "direct",
-    "plan_cache_info": "calling.runtime",
+    "plan_cache_info": "execution.runtime",
     "symmetric_multiply": "direct",
     "triangular_solve": "direct",
 }

@@ -14,7 +14,7 @@ import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from mublaslt_mlir.compiling import codegen
+from mublaslt_mlir.compiler import codegen
 from mublaslt_mlir.probe import device_profile
 
 from .check import check

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch_checks import Compiled, assert_same
 
-from mublaslt_mlir.calling import runtime
+from mublaslt_mlir.execution import runtime
 
 
 class ThroughData(torch.optim.Optimizer):

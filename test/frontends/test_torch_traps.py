@@ -9,7 +9,7 @@ from torch import nn
 from torch_checks import Compiled, assert_same, check, check_gradients, results_and_gradients
 
 import mublaslt_mlir as ml
-from mublaslt_mlir.compiling import worker
+from mublaslt_mlir.compiler import worker
 from mublaslt_mlir.frontends.pytorch import lowering
 
 

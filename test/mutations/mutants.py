@@ -11,7 +11,7 @@ from mlir import ir
 
 from mublaslt_dialect import new_context
 from mublaslt_dialect.errors import CompileError
-from mublaslt_mlir.compiling import worker
+from mublaslt_mlir.compiler import worker
 
 ROOT = Path(__file__).parents[2]
 LONGEST = 6000

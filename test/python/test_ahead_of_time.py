@@ -12,8 +12,8 @@ from small_programs import linear, linear_inputs
 
 import mublaslt_mlir as ml
 from corpus_cases import CASES
-from mublaslt_mlir.ahead import artefact
-from mublaslt_mlir.calling import runtime
+from mublaslt_mlir.aot import artefact
+from mublaslt_mlir.execution import runtime
 from mublaslt_mlir.tools import compile as tool
 from mublaslt_mlir.value_types import ELEMENT_TYPES
 from mublaslt_passes.target import abi, profiles, targets

@@ -111,7 +111,7 @@ def test_emulation_reaches_the_library():
 
 
 def test_a_missing_target_compiles_and_then_says_what_is_missing():
-    from mublaslt_mlir.calling import runtime
+    from mublaslt_mlir.execution import runtime
 
     info = {name: runtime.query("target_info", name.encode(), 0) for name in ("musa", "cuda")}
     missing = [name for name in info if not info[name]["available"]]

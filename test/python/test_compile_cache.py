@@ -13,7 +13,8 @@ from small_programs import linear, linear_inputs
 
 import mublaslt_mlir as ml
 from mublaslt_mlir import cache
-from mublaslt_mlir.compiling import compiler, llvm
+from mublaslt_mlir.compiler import compiler
+from mublaslt_mlir.execution import llvm
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +55,7 @@ print(*sys.modules)"""
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     passes = "pipeline", "matching", "legalize", "kernels", "lowering.program"
     slow = "ml_dtypes", "mlir.dialects.linalg", "mublaslt_mlir.probe.explore"
-    assert "mublaslt_mlir.compiling.loader" in imported
+    assert "mublaslt_mlir.execution.loader" in imported
     assert not {*slow, *(f"mublaslt_passes.{name}" for name in passes)} & set(imported)
 
 

@@ -9,7 +9,7 @@ import pytest
 from small_programs import copy_of, linear, linear_inputs
 
 import mublaslt_mlir as ml
-from mublaslt_mlir.calling import frameworks
+from mublaslt_mlir.execution import frameworks
 
 
 @pytest.fixture(params=["exchange", "capsules"])

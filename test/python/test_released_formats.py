@@ -14,8 +14,8 @@ from test_ahead_of_time import build_program, needs_tools, only_result, run_prog
 
 import mublaslt_dialect
 import mublaslt_mlir as ml
-from mublaslt_mlir.compiling import llvm
-from mublaslt_mlir.compiling.codegen import emit_object
+from mublaslt_mlir.compiler.codegen import emit_object
+from mublaslt_mlir.execution import llvm
 from mublaslt_passes.target import profiles
 
 RELEASES = sorted((Path(__file__).parents[1] / "released").glob("[0-9]*"))

@@ -10,7 +10,7 @@ from small_programs import linear, linear_inputs
 
 import mublaslt_mlir as ml
 from corpus_cases import FOLDER
-from mublaslt_mlir.compiling import source
+from mublaslt_mlir.compiler import source
 
 TEXT = "// Größe\n" + linear()
 SAVED = {

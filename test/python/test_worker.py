@@ -16,7 +16,7 @@ from child_scripts import run_script, script_environment
 from small_programs import linear, linear_inputs
 
 import mublaslt_mlir as ml
-from mublaslt_mlir.compiling import compiler, worker
+from mublaslt_mlir.compiler import compiler, worker
 
 
 @pytest.fixture(autouse=True)
@@ -149,7 +149,7 @@ def test_a_busy_worker_ends_with_its_caller_though_a_forked_child_lives(tmp_path
     marker = tmp_path / "id"
     script = f"""
 import os, sys, worker_jobs
-from mublaslt_mlir.compiling import worker
+from mublaslt_mlir.compiler import worker
 worker.run("x", os.getpid)
 if os.fork() == 0:
     sys.stdin.read()

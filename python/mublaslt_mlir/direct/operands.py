@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from mublaslt_dialect.errors import ArgumentError
-from mublaslt_mlir.calling.arguments import Array, peek_array, read_array
-from mublaslt_mlir.calling.device_array import DEVICE_TYPES
-from mublaslt_mlir.calling.frameworks import framework_of
+from mublaslt_mlir.execution.arguments import Array, peek_array, read_array
+from mublaslt_mlir.execution.device_array import DEVICE_TYPES
+from mublaslt_mlir.execution.frameworks import framework_of
 from mublaslt_mlir.value_types import ELEMENT_TYPES, ElementType, ValueType
 
 Shape = tuple[int, ...]

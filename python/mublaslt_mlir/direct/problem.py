@@ -10,9 +10,9 @@ from typing import Any
 from mlir import ir
 
 from mublaslt_mlir import dialect
-from mublaslt_mlir.calling.function import Function
-from mublaslt_mlir.compiling.compiler import compile
+from mublaslt_mlir.compiler.compiler import compile
 from mublaslt_mlir.dialect import Emulation, Epilogue
+from mublaslt_mlir.execution.function import Function
 from mublaslt_mlir.probe import device_profile
 from mublaslt_mlir.value_types import ElementType, ValueType
 from mublaslt_passes.ir.traversal import verify

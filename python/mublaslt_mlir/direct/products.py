@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from mublaslt_dialect.attributes import Emulation, Epilogue
 from mublaslt_dialect.errors import ArgumentError
-from mublaslt_mlir.calling import runtime
-from mublaslt_mlir.calling.device_array import is_device
-from mublaslt_mlir.calling.function import Function
 from mublaslt_mlir.direct.operands import Operands, device_of, on_stream, read_operands, target_of
 from mublaslt_mlir.direct.problem import Problem, new_function, shared_function
+from mublaslt_mlir.execution import runtime
+from mublaslt_mlir.execution.device_array import is_device
+from mublaslt_mlir.execution.function import Function
 from mublaslt_mlir.probe import device_profile
 from mublaslt_mlir.value_types import ValueType
 

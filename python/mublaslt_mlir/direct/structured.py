@@ -11,10 +11,10 @@ from mlir import ir
 
 from mublaslt_dialect.errors import ArgumentError
 from mublaslt_mlir import dialect
-from mublaslt_mlir.calling.arguments import Array
-from mublaslt_mlir.calling.function import Function
 from mublaslt_mlir.direct.operands import device_of, read_in_place, target_of
 from mublaslt_mlir.direct.problem import compile_for, empty_like, one_op_module
+from mublaslt_mlir.execution.arguments import Array
+from mublaslt_mlir.execution.function import Function
 from mublaslt_mlir.value_types import ValueType
 
 _KEPT_FUNCTIONS = 256

@@ -6,7 +6,7 @@ import os
 import warnings
 
 from mublaslt_dialect.attributes import Emulation
-from mublaslt_mlir.compiling.options import Options
+from mublaslt_mlir.compiler.options import Options
 from mublaslt_passes.target import profiles
 
 

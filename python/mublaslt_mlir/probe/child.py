@@ -17,7 +17,7 @@ import numpy as np
 
 from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import Error
-from mublaslt_mlir.calling import runtime
+from mublaslt_mlir.execution import runtime
 from mublaslt_mlir.probe.formula import mismatch
 from mublaslt_mlir.probe.problem import DTYPES, SCALES, Array, Problem
 from mublaslt_passes.target import abi

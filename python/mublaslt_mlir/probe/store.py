@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from mublaslt_dialect.errors import Error
 from mublaslt_mlir.cache import cache_directory, installation_key
-from mublaslt_mlir.calling import runtime
+from mublaslt_mlir.execution import runtime
 from mublaslt_mlir.files import replacing
 from mublaslt_passes.target import profiles, targets
 

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_mlir.ahead.artefact import CPUS, build_artefact, native_cpu
-from mublaslt_mlir.ahead.header import header
-from mublaslt_mlir.ahead.linker import link_shared
-from mublaslt_mlir.calling import runtime
-from mublaslt_mlir.compiling import worker
-from mublaslt_mlir.compiling.options import Options
-from mublaslt_mlir.compiling.source import check_text, read_source
+from mublaslt_mlir.aot.artefact import CPUS, build_artefact, native_cpu
+from mublaslt_mlir.aot.header import header
+from mublaslt_mlir.aot.linker import link_shared
+from mublaslt_mlir.compiler import worker
+from mublaslt_mlir.compiler.options import Options
+from mublaslt_mlir.compiler.source import check_text, read_source
+from mublaslt_mlir.execution import runtime
 from mublaslt_mlir.files import replacing
 from mublaslt_mlir.tools import command_line
 

@@ -15,9 +15,9 @@ from mublaslt_mlir.files import replacing
 from mublaslt_mlir.probe import store
 from mublaslt_mlir.probe.explore import Findings, probe
 from mublaslt_mlir.probe.problem import Problem
-from mublaslt_mlir.probe.whole_program import check_whole_program
 from mublaslt_mlir.probe.worker import TIME_LIMIT
 from mublaslt_mlir.tools.command_line import run_tool, whole_number
+from mublaslt_mlir.tools.whole_program import check_whole_program
 from mublaslt_passes.target.needs import describe
 from mublaslt_passes.target.targets import FEATURES, TARGETS, Support
 

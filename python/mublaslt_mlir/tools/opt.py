@@ -11,7 +11,7 @@ from typing import Any
 
 from mublaslt_dialect import native
 from mublaslt_dialect.errors import Error
-from mublaslt_mlir.compiling.source import check_nesting, read_source
+from mublaslt_mlir.compiler.source import check_nesting, read_source
 from mublaslt_mlir.processes import STACK_OVERFLOW_STATUS, describe_exit, prepare_to_run_mlir
 from mublaslt_passes import bridge
 

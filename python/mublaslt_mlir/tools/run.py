@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import mublaslt_mlir as ml
-from mublaslt_mlir.calling.device_array import is_device
-from mublaslt_mlir.calling.runtime import Option
+from mublaslt_mlir.execution.device_array import is_device
+from mublaslt_mlir.execution.runtime import Option
 from mublaslt_mlir.files import replacing
 from mublaslt_mlir.tools import array_files, command_line, timeline
 

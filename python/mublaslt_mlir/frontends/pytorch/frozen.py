@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from mublaslt_mlir.calling.function import Function
+from mublaslt_mlir.execution.function import Function
 
 from .optimizer_steps import steps_on, watch_optimizers
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from mublaslt_mlir.cache import DiskCache
-from mublaslt_mlir.compiling import worker
+from mublaslt_mlir.compiler import worker
 
 from .. import torch_dialect
 from .builder import SITE_PREFIX

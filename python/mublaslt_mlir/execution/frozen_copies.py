@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mublaslt_mlir.calling import native_call
-from mublaslt_mlir.calling.arguments import Array
-from mublaslt_mlir.calling.device_array import HOST_DEVICE_TYPES, DeviceArray
-from mublaslt_mlir.calling.frameworks import Framework, framework_of
+from mublaslt_mlir.execution import native_call
+from mublaslt_mlir.execution.arguments import Array
+from mublaslt_mlir.execution.device_array import HOST_DEVICE_TYPES, DeviceArray
+from mublaslt_mlir.execution.frameworks import Framework, framework_of
 
 
 class _Original:

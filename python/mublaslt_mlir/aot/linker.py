@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_mlir.calling import runtime
+from mublaslt_mlir.execution import runtime
 
 
 def link_shared(code: bytes, file_name: str) -> bytes:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mublaslt_dialect.errors import ArgumentError
-from mublaslt_mlir.calling import native_call
-from mublaslt_mlir.calling.device_array import HOST_DEVICE_TYPES, device_types
-from mublaslt_mlir.calling.frameworks import Framework, framework_of
+from mublaslt_mlir.execution import native_call
+from mublaslt_mlir.execution.device_array import HOST_DEVICE_TYPES, device_types
+from mublaslt_mlir.execution.frameworks import Framework, framework_of
 from mublaslt_mlir.value_types import ELEMENT_TYPES, ElementType, ValueType
 
 _DEVICE_NAMES = {2: "cuda", 10: "rocm", 12: "musa", 13: "cuda"}

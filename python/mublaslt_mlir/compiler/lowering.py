@@ -7,7 +7,7 @@ import dataclasses
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_mlir.compiling.options import Options
+from mublaslt_mlir.compiler.options import Options
 from mublaslt_mlir.value_types import ELEMENT_TYPES, Signature, ValueType
 from mublaslt_passes.ir.discardable import FROZEN
 from mublaslt_passes.ir.functions import argument_attributes, is_public, program_functions

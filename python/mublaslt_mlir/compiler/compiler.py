@@ -12,11 +12,11 @@ from typing import Any
 from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir.cache import DiskCache, installation_key
-from mublaslt_mlir.calling.function import Function
-from mublaslt_mlir.compiling import jobs, worker
-from mublaslt_mlir.compiling.options import Options
-from mublaslt_mlir.compiling.program import Program
-from mublaslt_mlir.compiling.source import Source, check_text, read_source
+from mublaslt_mlir.compiler import jobs, worker
+from mublaslt_mlir.compiler.options import Options
+from mublaslt_mlir.compiler.source import Source, check_text, read_source
+from mublaslt_mlir.execution.function import Function
+from mublaslt_mlir.execution.program import Program
 
 _PROGRAMS = DiskCache("programs")
 

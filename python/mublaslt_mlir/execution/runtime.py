@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mublaslt_dialect.errors import ArgumentError, Error, ExecutionError, TargetError
-from mublaslt_mlir.calling import native_call
+from mublaslt_mlir.execution import native_call
 
 LIBRARY = Path(__file__).parents[1] / "_native" / "libmublasltrt.so"
 

@@ -7,7 +7,7 @@ import re
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_mlir.compiling.source import UNNAMED, Source
+from mublaslt_mlir.compiler.source import UNNAMED, Source
 from mublaslt_passes.ir.traversal import describe_location
 
 _LONGEST_MESSAGE = 600

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from mublaslt_mlir.ahead.artefact import Artefact
+from mublaslt_mlir.aot.artefact import Artefact
 from mublaslt_passes.target import abi
 
 _TEMPLATE = """\

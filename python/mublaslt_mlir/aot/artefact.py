@@ -11,13 +11,13 @@ from mlir import ir
 from mlir.dialects import llvm as dialect
 
 import mublaslt_dialect
-from mublaslt_mlir.compiling import llvm
-from mublaslt_mlir.compiling.codegen import emit_object
-from mublaslt_mlir.compiling.lowering import lower, with_frozen_of_source
-from mublaslt_mlir.compiling.options import Options
-from mublaslt_mlir.compiling.parser import parse
-from mublaslt_mlir.compiling.program import Program
-from mublaslt_mlir.compiling.source import Source
+from mublaslt_mlir.compiler.codegen import emit_object
+from mublaslt_mlir.compiler.lowering import lower, with_frozen_of_source
+from mublaslt_mlir.compiler.options import Options
+from mublaslt_mlir.compiler.parser import parse
+from mublaslt_mlir.compiler.source import Source
+from mublaslt_mlir.execution import llvm
+from mublaslt_mlir.execution.program import Program
 from mublaslt_passes.ir.discardable import CAPABILITIES
 from mublaslt_passes.ir.traversal import children, verify, walk
 from mublaslt_passes.target import abi

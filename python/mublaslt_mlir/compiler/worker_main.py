@@ -10,7 +10,7 @@ import sys
 import traceback
 
 from mublaslt_dialect.errors import CompileError, Error, explain
-from mublaslt_mlir.compiling.worker import Reply, Request
+from mublaslt_mlir.compiler.worker import Reply, Request
 from mublaslt_mlir.processes import prepare_to_run_mlir
 
 

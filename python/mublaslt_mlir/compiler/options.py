@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir import probe
-from mublaslt_mlir.compiling import llvm
+from mublaslt_mlir.execution import llvm
 from mublaslt_passes.target import targets
 from mublaslt_passes.target.numerics import Numerics
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mublaslt_mlir.calling import native_call, runtime
+from mublaslt_mlir.execution import native_call, runtime
 from mublaslt_mlir.value_types import ElementType
 
 HOST_DEVICE_TYPES = (1, 3)

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mublaslt_dialect.errors import ArgumentError
-from mublaslt_mlir.calling import runtime
-from mublaslt_mlir.calling.device_array import DeviceArray, is_device
+from mublaslt_mlir.execution import runtime
+from mublaslt_mlir.execution.device_array import DeviceArray, is_device
 from mublaslt_mlir.value_types import ELEMENT_TYPES
 
 Shape = tuple[int, ...]

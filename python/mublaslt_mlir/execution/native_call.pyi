@@ -1,6 +1,6 @@
 from typing import Any
 
-from mublaslt_mlir.calling.frameworks import Framework
+from mublaslt_mlir.execution.frameworks import Framework
 
 class Callable:
     """Calls a compiled entry without running Python for each argument.

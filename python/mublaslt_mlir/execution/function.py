@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from mublaslt_dialect.errors import ArgumentError, Error, ExecutionError
-from mublaslt_mlir.calling import frameworks, native_call, runtime
-from mublaslt_mlir.calling.arguments import Array, read_argument
-from mublaslt_mlir.calling.device_array import DeviceArray, device_types, is_device
-from mublaslt_mlir.calling.frameworks import Framework
-from mublaslt_mlir.calling.frozen_copies import FrozenCopies
-from mublaslt_mlir.compiling.loader import LoadedCode
-from mublaslt_mlir.compiling.program import Program
+from mublaslt_mlir.execution import frameworks, native_call, runtime
+from mublaslt_mlir.execution.arguments import Array, read_argument
+from mublaslt_mlir.execution.device_array import DeviceArray, device_types, is_device
+from mublaslt_mlir.execution.frameworks import Framework
+from mublaslt_mlir.execution.frozen_copies import FrozenCopies
+from mublaslt_mlir.execution.loader import LoadedCode
+from mublaslt_mlir.execution.program import Program
 from mublaslt_mlir.value_types import Signature, ValueType
 from mublaslt_passes.report import Report
 from mublaslt_passes.target import abi

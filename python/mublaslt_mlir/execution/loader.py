@@ -8,9 +8,8 @@ import weakref
 from ctypes import byref, c_uint64, c_void_p
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_mlir.calling import runtime
-from mublaslt_mlir.compiling import llvm
-from mublaslt_mlir.compiling.llvm import api
+from mublaslt_mlir.execution import llvm, runtime
+from mublaslt_mlir.execution.llvm import api
 
 _Reporter = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
 

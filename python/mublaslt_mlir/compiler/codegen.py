@@ -10,8 +10,9 @@ from mlir import ir
 
 from mublaslt_dialect import native
 from mublaslt_dialect.errors import CompileError
-from mublaslt_mlir.compiling import bf16_rounding, llvm
-from mublaslt_mlir.compiling.llvm import api
+from mublaslt_mlir.compiler import bf16_rounding
+from mublaslt_mlir.execution import llvm
+from mublaslt_mlir.execution.llvm import api
 
 _PASSES = b"default<O2>"
 _DEFAULT_LEVEL, _POSITION_INDEPENDENT, _DEFAULT_CODE_MODEL, _OBJECT_FILE = 2, 2, 0, 1

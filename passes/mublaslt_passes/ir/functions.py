@@ -29,6 +29,14 @@ def function_type(function: ir.Operation) -> ir.FunctionType:
     return ir.FunctionType(ir.TypeAttr(function.attributes["function_type"]).value)
 
 
+def update_function_type(function: ir.Operation) -> None:
+    """After a change to the type of an argument."""
+    updated = ir.FunctionType.get(
+        entry_block(function).arguments.types, function_type(function).results
+    )
+    function.attributes["function_type"] = ir.TypeAttr.get(updated)
+
+
 def entry_block(function: ir.Operation) -> ir.Block:
     return function.regions[0].blocks[0]
 

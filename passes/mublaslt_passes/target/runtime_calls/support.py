@@ -98,8 +98,7 @@ class Support:
         symbols = symbols_of(module)
         self._taken = set(symbols)
         self._names: dict[Hashable, str] = {}
-        self._texts: list[str] = []
-        self._declarations: dict[str, str] = {}
+        self._texts: dict[str, str] = {}
         descriptor = symbols.get(abi.MODULE_SYMBOL)
         if descriptor is not None and descriptor.name != "llvm.mlir.global":
             raise CompileError(f"the name @{abi.MODULE_SYMBOL} is reserved for the runtime")
@@ -108,21 +107,18 @@ class Support:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        if failure or not (self._texts or self._declarations):
+        if failure or not self._texts:
             return
-        self._declarations.setdefault(abi.MODULE_SYMBOL, MODULE_DECLARATION)
-        parsed = ir.Module.parse("\n".join([*self._declarations.values(), *self._texts]))
+        self._texts.setdefault(abi.MODULE_SYMBOL, MODULE_DECLARATION)
+        parsed = ir.Module.parse("\n".join(self._texts.values()))
         present = symbols_of(self.module)
         for op in children(parsed.operation):
             if symbol_name(op) not in present:
                 self.module.regions[0].blocks[0].append(op)
 
-    def declare_symbol(self, symbol: str, text: str) -> None:
-        """The parser needs it to verify the text. The module gains it only if it lacks it."""
-        self._declarations[symbol] = text
-
-    def add(self, text: str) -> None:
-        self._texts.append(text)
+    def add(self, symbol: str, text: str) -> None:
+        """If the module has the symbol already, the text serves only to verify what uses it."""
+        self._texts[symbol] = text
 
     def unique(self, stem: str) -> str:
         number = len(self._names)
@@ -135,14 +131,14 @@ class Support:
         symbol = f"mublasltrt_{name}"
         parameters, result = abi.FUNCTIONS[name]
         signature = f"({', '.join(parameters)}) -> {result or '()'}"
-        self.declare_symbol(symbol, f"func.func private @{symbol}{signature}")
+        self.add(symbol, f"func.func private @{symbol}{signature}")
         return symbol
 
     def string(self, text: str) -> str:
         """It is named after its contents, so that all passes share it."""
         literal = str(ir.StringAttr.get(text.replace("\0", " ") + "\0"))
         name = f"mublaslt_text_{int(hashlib.sha256(literal.encode()).hexdigest()[:16], 16)}"
-        self.declare_symbol(name, f"llvm.mlir.global private constant @{name}({literal})")
+        self.add(name, f"llvm.mlir.global private constant @{name}({literal})")
         return name
 
     def call(
@@ -185,7 +181,8 @@ class Support:
         body.do(f"return {', '.join(returned)} : {result_types}" if results else "return")
         signature = ", ".join(f"{n}: {t}" for n, t in zip(names, parameters, strict=True))
         self.add(
+            name,
             f"func.func private @{name}({signature}) -> ({result_types}) attributes {{"
             f"{SUPPORT}, llvm.linkage = {INTERNAL_LINKAGE}, "
-            f"passthrough = {UNOPTIMIZED}}} {body.text()}"
+            f"passthrough = {UNOPTIMIZED}}} {body.text()}",
         )

@@ -18,6 +18,7 @@ from mublaslt_passes.ir.functions import (
     argument_attributes,
     entry_block,
     uncalled_entries,
+    update_function_type,
 )
 from mublaslt_passes.ir.lifetimes import Lifetime, lifetimes
 from mublaslt_passes.ir.traversal import (
@@ -52,6 +53,7 @@ class FreezeWeights(LoweringPass):
             frozen = _FrozenWeights(module, support, self.is_for_device(module))
             for function in uncalled_entries(module):
                 frozen.prepare(function, Entry.of(function).written)
+                update_function_type(function)
 
 
 class _FrozenWeights:

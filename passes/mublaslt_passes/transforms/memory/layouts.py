@@ -14,8 +14,8 @@ from mublaslt_passes.ir.effects import VIEWS
 from mublaslt_passes.ir.functions import (
     Entry,
     entry_block,
-    function_type,
     uncalled_entries,
+    update_function_type,
 )
 from mublaslt_passes.ir.traversal import users
 from mublaslt_passes.ir.types import packed_type, strided_type
@@ -43,8 +43,7 @@ def _relax_layouts(function: ir.Operation, written: tuple[int, ...], support: Su
     for index, argument in enumerate(arguments):
         if index not in written and _is_packed(argument) and _only_matmuls_read(argument):
             _relax(argument, support)
-    relaxed = ir.FunctionType.get([a.type for a in arguments], function_type(function).results)
-    function.attributes["function_type"] = ir.TypeAttr.get(relaxed)
+    update_function_type(function)
 
 
 def _is_packed(value: ir.Value) -> bool:

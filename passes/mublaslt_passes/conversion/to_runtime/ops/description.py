@@ -48,7 +48,7 @@ class Description:
             address = body.null()
         else:
             symbol = f"@{ir.StringAttr.get(name)}"
-            self.support.declare_symbol(name, f"func.func private {symbol}{_HOST_KERNEL}")
+            self.support.add(name, f"func.func private {symbol}{_HOST_KERNEL}")
             address = body.value(f"func.constant {symbol} : {_HOST_KERNEL}")
             address = body.value(
                 f"builtin.unrealized_conversion_cast {address} : {_HOST_KERNEL} to {PTR}"
@@ -70,8 +70,10 @@ class Description:
             )
         body.do(f"llvm.return {body.constant(0, 'i32')} : i32")
         describe = self.support.unique("describe")
-        self.support.add(f"llvm.func internal @{describe}({_INSTANCE}: {PTR}) -> i32 {body.text()}")
-        self.support.declare_symbol(abi.MODULE_SYMBOL, self._module_global(describe, target, flags))
+        self.support.add(
+            describe, f"llvm.func internal @{describe}({_INSTANCE}: {PTR}) -> i32 {body.text()}"
+        )
+        self.support.add(abi.MODULE_SYMBOL, self._module_global(describe, target, flags))
 
     def _module_global(self, describe: str, target: str, flags: int) -> str:
         body = Body(self.support)

@@ -127,7 +127,7 @@ def _settings_reader(jax: Any) -> Callable[[], Hashable]:
     exactly when a function under `jax.jit` would be.
     """
 
-    @jax.tree_util.register_static  # type: ignore[untyped-decorator]
+    @jax.tree_util.register_static
     class Settings:
         pass
 

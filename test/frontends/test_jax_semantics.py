@@ -259,8 +259,12 @@ IN_XLA = {
     "ragged_dot_general": lambda x, w: lax.ragged_dot(x, jnp.stack([w, w]), jnp.array([1, 2])),
     "scaled_dot": _scaled,
     "conv_general_dilated": lambda x, w: lax.conv(x[..., None], w.T[..., None], (1,), "VALID"),
+}
+RESULT = jax.ShapeDtypeStruct((3, 5), jnp.float32)
+OPAQUE = {
     "call_exported": _exported,
-    "ffi_call": lambda x, w: jax.ffi.ffi_call("gemm", jax.ShapeDtypeStruct((3, 5), x.dtype))(x, w),
+    "ffi_call": lambda x, w: jax.ffi.ffi_call("mine", RESULT)(x, w),
+    "pure_callback": lambda x, w: jax.pure_callback(np.matmul, RESULT, x, w),
 }
 
 
@@ -271,6 +275,13 @@ def test_a_product_that_stays_in_jax_counts_as_not_lowered(name):
         (name, PRODUCT_FLOPS)
     ]
     assert (report.lowered_flops, report.total_flops) == (PRODUCT_FLOPS, 2 * PRODUCT_FLOPS)
+
+
+@pytest.mark.parametrize("name", OPAQUE)
+def test_a_custom_call_may_hold_a_product_so_not_all_counts_as_lowered(name):
+    report = ml.explain(ml.jit(lambda x, w: (x @ w, OPAQUE[name](x, w))), X, W)
+    assert [(op.operation, op.flops_known) for op in report.uncompiled] == [(name, False)]
+    assert report.lowered_flops == PRODUCT_FLOPS < report.total_flops
 
 
 def test_equal_products_are_all_lowered_or_all_not():

@@ -20,7 +20,7 @@ from ..checks import check_options, warn_of_fallback
 from ..explanation import Explanation, UncompiledOp
 from . import placement
 from .equations import as_function, flatten, is_ref, location, variables
-from .products import flops
+from .products import flops, flops_are_known
 from .stablehlo import to_linalg
 from .vetting import refusals
 
@@ -162,7 +162,10 @@ def _lowered_flops(work: list[int], report: Report) -> int:
 
 
 def _left_to_xla(reasons: list[tuple[Any, str]]) -> Explanation:
-    ops = [UncompiledOp(x.primitive.name, location(x), why, flops(x)) for x, why in reasons]
+    ops = [
+        UncompiledOp(x.primitive.name, location(x), why, flops(x), flops_are_known(x))
+        for x, why in reasons
+    ]
     return Explanation(uncompiled=ops, total_flops=sum(op.flops for op in ops))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from .equations import bodies
 
-_NAMES_A_PRODUCT = re.compile("gemm|matmul|(?<![a-z])(dot|conv)|attention", re.IGNORECASE)
+_CUSTOM_CALLS = {"ffi_call", "pure_callback", "io_callback"}
 _HOLDS_A_PRODUCT = re.compile(r"stablehlo\.(dot|convolution)|ragged_dot")
 
 
@@ -20,8 +20,25 @@ def flops(equation: Any) -> int:
         return int(_PRODUCTS[name](equation))
     if name.startswith("dot_product_attention"):
         return _attention(equation)
-    inner = (each for body in bodies(equation) for each in getattr(body, "jaxpr", body).eqns)
-    return int(sum(map(flops, inner)) * _repeats(equation))
+    if _may_hide_a_product(equation):
+        # The least that a product over its largest array would take.
+        atoms = (*equation.invars, *equation.outvars)
+        return 2 * max(getattr(atom.aval, "size", 1) for atom in atoms)
+    return int(sum(map(flops, _inner(equation))) * _repeats(equation))
+
+
+def flops_are_known(equation: Any) -> bool:
+    return not _may_hide_a_product(equation) and all(map(flops_are_known, _inner(equation)))
+
+
+def _inner(equation: Any) -> list[Any]:
+    return [each for body in bodies(equation) for each in getattr(body, "jaxpr", body).eqns]
+
+
+def _may_hide_a_product(equation: Any) -> bool:
+    if equation.primitive.name == "call_exported":
+        return bool(_HOLDS_A_PRODUCT.search(equation.params["exported"].mlir_module()))
+    return equation.primitive.name in _CUSTOM_CALLS and bool(equation.invars and equation.outvars)
 
 
 def _repeats(equation: Any) -> int:
@@ -54,9 +71,8 @@ def _ragged_dot(equation: Any) -> int:
     return 2 * math.prod(left) * math.prod(n for axis, n in enumerate(right) if axis not in others)
 
 
-def _along_last_axis(equation: Any) -> int:
-    shapes = [_shape(atom) for atom in equation.invars if _shape(atom)]
-    return _work(equation, shapes[0][-1] if shapes else 1)
+def _scaled_matmul(equation: Any) -> int:
+    return _work(equation, _shape(equation.invars[0])[-1])
 
 
 def _convolution(equation: Any) -> int:
@@ -72,24 +88,10 @@ def _attention(equation: Any) -> int:
     return 2 * products * math.prod(query) * key[2 if heads_come_first else 1]
 
 
-def _foreign_call(equation: Any) -> int:
-    """Only its name tells what it does, so the count is an estimate."""
-    is_product = _NAMES_A_PRODUCT.search(equation.params["target_name"])
-    return _along_last_axis(equation) if is_product and equation.outvars else 0
-
-
-def _exported_call(equation: Any) -> int:
-    """Its sizes may be symbolic, so the count is an estimate."""
-    is_product = _HOLDS_A_PRODUCT.search(equation.params["exported"].mlir_module())
-    return _along_last_axis(equation) if is_product and equation.outvars else 0
-
-
 _PRODUCTS: dict[str, Callable[[Any], int]] = {
     "dot_general": _dot,
     "scaled_dot": _dot,
     "ragged_dot_general": _ragged_dot,
-    "scaled_matmul": _along_last_axis,
+    "scaled_matmul": _scaled_matmul,
     "conv_general_dilated": _convolution,
-    "ffi_call": _foreign_call,
-    "call_exported": _exported_call,
 }

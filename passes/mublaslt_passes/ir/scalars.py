@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 # The largest values. The library saturates when it stores these types.
 _SATURATING = {"f8E4M3FN": (-448, 448), "f8E5M2": (-57344, 57344), "i8": (-128, 127)}
-_GELU_CUBIC = 0.044715
 
 
 class Body:
@@ -111,24 +110,3 @@ def _literal(value: float, of_type: str) -> str:
     if not math.isfinite(value):
         return f"0x{struct.pack('>d' if of_type == 'f64' else '>f', value).hex()} : {of_type}"
     return f"{value:.17e} : {of_type}"
-
-
-def _gelu_curve(x: Scalar, form: str) -> Scalar:
-    if form.endswith("erf"):
-        return (x * math.sqrt(0.5)).apply("math.erf")
-    return ((x + x * x * x * _GELU_CUBIC) * math.sqrt(2 / math.pi)).apply("math.tanh")
-
-
-def activate(x: Scalar, activation: str) -> Scalar:
-    if activation == "relu":
-        return x.apply("arith.maxsi" if x.type.startswith("i") else "arith.maximumf", 0)
-    return x * ((_gelu_curve(x, activation) + 1) * 0.5)
-
-
-def gelu_derivative(x: Scalar, form: str) -> Scalar:
-    curve = _gelu_curve(x, form)
-    if form.endswith("erf"):
-        slope = (x * x * -0.5).apply("math.exp") * math.sqrt(2 / math.pi)
-    else:
-        slope = (curve * curve * -1 + 1) * (x * x * (3 * _GELU_CUBIC) + 1) * math.sqrt(2 / math.pi)
-    return (curve + 1 + x * slope) * 0.5

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes.ir.scalars import Scalar, activate, gelu_derivative
+from mublaslt_passes.ir.scalars import Scalar
 from mublaslt_passes.ir.snippet import Array, Loop, Snippet
 from mublaslt_passes.ir.traversal import describe_location
 from mublaslt_passes.target import needs
+from mublaslt_passes.target.activations import activate, gelu_derivative
 from mublaslt_passes.target.decomposition.operands import MATRICES, Operands
 from mublaslt_passes.target.decomposition.product import Route, choose_route, layout_attributes
 from mublaslt_passes.target.targets import Capabilities

@@ -8,7 +8,7 @@ import math
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.functions import (
     Entry,
     drop_temporary_attributes,
@@ -79,11 +79,13 @@ def _accurate_expm1(op: ir.Operation) -> ir.Value:
 
     def number(value: float) -> ir.Value:
         text = f"dense<{value}>" if isinstance(of_type, ir.ShapedType) else value
-        return im.build("arith.constant", of_type, value=ir.Attribute.parse(f"{text} : {of_type}"))
+        return builder.build(
+            "arith.constant", of_type, value=ir.Attribute.parse(f"{text} : {of_type}")
+        )
 
-    tanh = im.build("math.tanh", of_type, im.build("arith.mulf", of_type, x, number(0.5)))
-    above = im.build("arith.addf", of_type, im.build("math.exp", of_type, x), number(1.0))
-    return im.build("arith.mulf", of_type, tanh, above)
+    tanh = builder.build("math.tanh", of_type, builder.build("arith.mulf", of_type, x, number(0.5)))
+    above = builder.build("arith.addf", of_type, builder.build("math.exp", of_type, x), number(1.0))
+    return builder.build("arith.mulf", of_type, tanh, above)
 
 
 def _extreme_with_signed_zeros(op: ir.Operation) -> ir.Value | None:
@@ -93,10 +95,10 @@ def _extreme_with_signed_zeros(op: ir.Operation) -> ir.Value | None:
     if element not in ("f16", "bf16", "f32", "f64") or getattr(of_type, "scalable", False):
         return None  # LLVM may lack the type, or the instruction for it.
     if not isinstance(of_type, ir.VectorType) or of_type.rank == 1:
-        return im.build(name, of_type, *op.operands)
+        return builder.build(name, of_type, *op.operands)
     flat = ir.VectorType.get([math.prod(of_type.shape)], of_type.element_type)
-    operands = (im.build("vector.shape_cast", flat, operand) for operand in op.operands)
-    return im.build("vector.shape_cast", of_type, im.build(name, flat, *operands))
+    operands = (builder.build("vector.shape_cast", flat, operand) for operand in op.operands)
+    return builder.build("vector.shape_cast", of_type, builder.build(name, flat, *operands))
 
 
 def _spell_out_strides(expand: ir.Operation) -> ir.Value | None:
@@ -109,26 +111,28 @@ def _spell_out_strides(expand: ir.Operation) -> ir.Value | None:
     base, offset, *extents = ir.Operation.create(
         "memref.extract_strided_metadata", types, [source]
     ).results
-    sizes = im.mixed_sizes(expand.attributes["static_output_shape"], dynamic)
+    sizes = builder.mixed_sizes(expand.attributes["static_output_shape"], dynamic)
     strides = [
-        im.product([stride, *(sizes[inner] for inner in group if inner > axis)])
-        for group, stride in zip(im.reassociation(expand), extents[source.type.rank :], strict=True)
+        builder.product([stride, *(sizes[inner] for inner in group if inner > axis)])
+        for group, stride in zip(
+            builder.reassociation(expand), extents[source.type.rank :], strict=True
+        )
         for axis in group
     ]
     unknown = ir.ShapedType.get_dynamic_size()
-    view = im.build(
+    view = builder.build(
         "memref.reinterpret_cast",
         strided_type(result),
         base,
         offset,
         *dynamic,
-        *map(im.as_value, strides),
+        *map(builder.as_value, strides),
         static_offsets=ir.DenseI64ArrayAttr.get([unknown]),
         static_sizes=expand.attributes["static_output_shape"],
         static_strides=ir.DenseI64ArrayAttr.get([unknown] * result.rank),
         operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 1, len(dynamic), result.rank]),
     )
-    return im.build("memref.cast", result, view)
+    return builder.build("memref.cast", result, view)
 
 
 def _check_all_converted(module: ir.Operation) -> None:

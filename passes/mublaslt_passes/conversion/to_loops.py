@@ -7,7 +7,7 @@ import dataclasses
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.functions import program_functions
 from mublaslt_passes.ir.traversal import describe_location, run_passes, walk
 from mublaslt_passes.module_pass import LoweringPass
@@ -34,7 +34,7 @@ class ConvertToLoops(LoweringPass):
         for function in program_functions(module) if self.is_for_device(module) else ():
             _refuse_work_on_the_cpu(function, self.target_of(module))
         run_passes(module, *_TO_LOOPS)
-        im.drop_needless_asserts(module)
+        builder.drop_needless_asserts(module)
 
 
 def _refuse_work_on_the_cpu(function: ir.Operation, target: str) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mlir import ir
 
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.types import packed_type
 
 
@@ -17,7 +17,7 @@ def pack_operands(launch: ir.Operation) -> None:
         if not isinstance(operand.type, ir.MemRefType) or _is_contiguous(operand.type):
             continue
         with ir.InsertionPoint(launch), launch.location:
-            packed = im.allocate(packed_type(operand.type), im.dynamic_sizes_of(operand))
+            packed = builder.allocate(packed_type(operand.type), builder.dynamic_sizes_of(operand))
             if position < first_output or "reads_outs" in launch.attributes:
                 ir.Operation.create("memref.copy", [], [operand, packed])
         if position >= first_output:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from mublaslt_dialect import ops
-from mublaslt_passes.ir import builder as index_math
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.discardable import MAY_OVERWRITE
 from mublaslt_passes.kernels.algebra import scalars
 from mublaslt_passes.kernels.algebra.nodes import ZERO, Node, ordered
@@ -32,7 +32,7 @@ def rewrite_block(block: Reader, groups: Sequence[Group], library: Library) -> N
     for _, op, step in sorted(steps, key=lambda step: step[0]):
         with ir.InsertionPoint(op), op.location:
             if isinstance(step, Requirement):
-                index_math.require(rewriter.value(step.condition), step.message)
+                builder.require(rewriter.value(step.condition), step.message)
             elif isinstance(step, Group):
                 rewriter.launch(step, op)
             else:
@@ -97,7 +97,7 @@ class _Rewriter:
             type = ir.RankedTensorType.get(shape, ir.Type.parse(tensor.element.name))
         dynamic = [size for size, fixed in zip(tensor.shape, type.shape, strict=True) if fixed < 0]
         sizes = [self.value(self._block.sizes.canonical(size, position)) for size in dynamic]
-        return index_math.build("tensor.empty", type, *sizes)
+        return builder.build("tensor.empty", type, *sizes)
 
     def _operand(self, operand: Node) -> ir.Value:
         if operand.op == "buffer":
@@ -107,7 +107,7 @@ class _Rewriter:
         value, part = operand.attr
         if not isinstance(value.type, ir.ComplexType):
             return value
-        return index_math.build(("complex.re", "complex.im")[part], value.type.element_type, value)
+        return builder.build(("complex.re", "complex.im")[part], value.type.element_type, value)
 
     def value(self, size: Node) -> ir.Value:
         """A size or a condition on sizes, computed in the function."""
@@ -127,14 +127,12 @@ def _build(value: Node, args: Sequence[ir.Value]) -> ir.Value:
     type = ir.IntegerType.get_signless(1) if value.type == "i1" else index
     match value.op:
         case "const":
-            return index_math.constant(value.attr, type)
+            return builder.constant(value.attr, type)
         case "size" if value.attr[1] is not None:
-            return index_math.as_value(index_math.size_of(*value.attr))
+            return builder.as_value(builder.size_of(*value.attr))
         case "size" | "scalar":
             given: ir.Value = value.attr[0]
-            return (
-                given if given.type == type else index_math.build("arith.index_cast", type, given)
-            )
+            return given if given.type == type else builder.build("arith.index_cast", type, given)
         case "stride":
             memref, axis = value.attr
             rank, space = memref.type.rank, memref.type.memory_space
@@ -145,5 +143,5 @@ def _build(value: Node, args: Sequence[ir.Value]) -> ir.Value:
         case "extsi":
             return args[0]
         case "cmpi":
-            return index_math.compare(value.attr, *args)
-    return index_math.build(f"arith.{value.op}", type, *args)
+            return builder.compare(value.attr, *args)
+    return builder.build(f"arith.{value.op}", type, *args)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes.ir import builder as index_math
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import shape_of
 from mublaslt_passes.target.needs import is_batched
 
@@ -35,8 +35,8 @@ def flatten(op: MatmulOp) -> MatmulOp:
         flat = dict(operands)
         for name in (name for name in _ALONG_M if name in operands):
             for axis in range(rank - 1) if name != "d" else ():
-                found, wanted = (index_math.size_of(x, axis) for x in (operands[name], op.d))
-                index_math.require_equal(found, wanted, f"{name} and d differ in axis {axis}")
+                found, wanted = (builder.size_of(x, axis) for x in (operands[name], op.d))
+                builder.require_equal(found, wanted, f"{name} and d differ in axis {axis}")
             flat[name] = _collapse(operands[name], groups)
         attributes = {name: op.attributes[name] for name in op.attributes}
         types = [flat[name].type for name in results]
@@ -52,10 +52,10 @@ def flatten(op: MatmulOp) -> MatmulOp:
 def _collapse(value: ir.Value, groups: ir.Attribute) -> ir.Value:
     *rows, columns = value.type.shape
     dynamic = ir.ShapedType.get_dynamic_size()
-    height = dynamic if dynamic in rows else index_math.product(rows)
+    height = dynamic if dynamic in rows else builder.product(rows)
     flat = ir.RankedTensorType.get([height, columns], value.type.element_type)
-    return index_math.build("tensor.collapse_shape", flat, value, reassociation=groups)
+    return builder.build("tensor.collapse_shape", flat, value, reassociation=groups)
 
 
 def _expand(value: ir.Value, like: ir.Value, groups: ir.Attribute) -> ir.Value:
-    return index_math.expand_shape(value, like.type, groups, index_math.dynamic_sizes_of(like))
+    return builder.expand_shape(value, like.type, groups, builder.dynamic_sizes_of(like))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from mlir import ir
 
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import Size
 from mublaslt_passes.ir.traversal import walk
 from mublaslt_passes.module_pass import ModulePass
@@ -41,14 +41,16 @@ def _is_expandable(op: ir.Operation) -> bool:
 
 def _change_of_sign(op: ir.Operation) -> ir.Value:
     """StableHLO's lowering leaves such a cast wherever a tensor is unsigned."""
-    return im.build("tensor.bitcast", op.result.type, op.operands[0])
+    return builder.build("tensor.bitcast", op.result.type, op.operands[0])
 
 
 def _generate(
     op: ir.Operation, sizes: Sequence[Size], element: Callable[[list[ir.Value]], ir.Value]
 ) -> ir.Value:
     result = op.result.type
-    dynamic = [im.as_value(size) for axis, size in enumerate(sizes) if result.is_dynamic_dim(axis)]
+    dynamic = [
+        builder.as_value(size) for axis, size in enumerate(sizes) if result.is_dynamic_dim(axis)
+    ]
     generate = ir.Operation.create("tensor.generate", [result], dynamic, regions=1)
     block = generate.regions[0].blocks.append(*[ir.IndexType.get()] * result.rank)
     with ir.InsertionPoint(block):
@@ -57,11 +59,15 @@ def _generate(
 
 
 def _extract(source: ir.Value, indices: Sequence[Size]) -> ir.Value:
-    return im.build("tensor.extract", source.type.element_type, source, *map(im.as_value, indices))
+    return builder.build(
+        "tensor.extract", source.type.element_type, source, *map(builder.as_value, indices)
+    )
 
 
 def _arith(name: str, left: Size, right: Size) -> ir.Value:
-    return im.build(f"arith.{name}", ir.IndexType.get(), im.as_value(left), im.as_value(right))
+    return builder.build(
+        f"arith.{name}", ir.IndexType.get(), builder.as_value(left), builder.as_value(right)
+    )
 
 
 def _tiling(op: ir.Operation, packed: ir.Value) -> tuple[list[int], dict[int, Size]]:
@@ -69,7 +75,9 @@ def _tiling(op: ir.Operation, packed: ir.Value) -> tuple[list[int], dict[int, Si
     tiled = list(op.attributes["inner_dims_pos"])
     rank = packed.type.rank - len(tiled)
     order = list(op.attributes["outer_dims_perm"]) if "outer_dims_perm" in op.attributes else []
-    return order or list(range(rank)), dict(zip(tiled, im.sizes_of(packed)[rank:], strict=True))
+    return order or list(range(rank)), dict(
+        zip(tiled, builder.sizes_of(packed)[rank:], strict=True)
+    )
 
 
 def _pack(op: ir.Operation) -> ir.Value:
@@ -77,25 +85,25 @@ def _pack(op: ir.Operation) -> ir.Value:
     padding = (
         op.operands[2] if ir.DenseI32ArrayAttr(op.attributes["operandSegmentSizes"])[2] else None
     )
-    (order, tiles), limits = _tiling(op, packed), im.sizes_of(source)
+    (order, tiles), limits = _tiling(op, packed), builder.sizes_of(source)
 
     def element(at: list[ir.Value]) -> ir.Value:
         indices: list[Size] = [at[order.index(axis)] for axis in range(len(order))]
         for (axis, tile), inner in zip(tiles.items(), at[len(order) :], strict=True):
-            indices[axis] = im.add(im.product([indices[axis], tile]), inner)
+            indices[axis] = builder.add(builder.product([indices[axis], tile]), inner)
         if padding is None:
             return _extract(source, indices)
         clamped = [
-            _arith("minsi", index, im.add(limits[axis], -1)) if axis in tiles else index
+            _arith("minsi", index, builder.add(limits[axis], -1)) if axis in tiles else index
             for axis, index in enumerate(indices)
         ]
         value = _extract(source, clamped)
         for axis in tiles:
-            inside = im.compare("slt", indices[axis], limits[axis])
-            value = im.build("arith.select", value.type, inside, value, padding)
+            inside = builder.compare("slt", indices[axis], limits[axis])
+            value = builder.build("arith.select", value.type, inside, value, padding)
         return value
 
-    return _generate(op, im.sizes_of(packed), element)
+    return _generate(op, builder.sizes_of(packed), element)
 
 
 def _unpack(op: ir.Operation) -> ir.Value:
@@ -107,7 +115,7 @@ def _unpack(op: ir.Operation) -> ir.Value:
         inner = [_arith("remui", at[axis], tile) for axis, tile in tiles.items()]
         return _extract(packed, [*outer, *inner])
 
-    return _generate(op, im.sizes_of(plain), element)
+    return _generate(op, builder.sizes_of(plain), element)
 
 
 def _gather(op: ir.Operation) -> ir.Value:
@@ -122,12 +130,12 @@ def _gather(op: ir.Operation) -> ir.Value:
             index = _extract(table, [*at[:leading], position])
             is_index = isinstance(index.type, ir.IndexType)
             indices[axis] = (
-                index if is_index else im.build("arith.index_cast", ir.IndexType.get(), index)
+                index if is_index else builder.build("arith.index_cast", ir.IndexType.get(), index)
             )
         return _extract(source, [indices[axis] for axis in range(source.type.rank)])
 
-    kept = [1 if axis in gathered else im.size_of(source, axis) for axis in axes]
-    return _generate(op, [*im.sizes_of(table)[:leading], *kept], element)
+    kept = [1 if axis in gathered else builder.size_of(source, axis) for axis in axes]
+    return _generate(op, [*builder.sizes_of(table)[:leading], *kept], element)
 
 
 _EXPANSIONS = {

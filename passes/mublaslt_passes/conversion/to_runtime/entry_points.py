@@ -6,7 +6,7 @@ import dataclasses
 
 from mlir import ir
 
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.discardable import ENTRY, ONLY_DISPATCHES
 from mublaslt_passes.ir.functions import (
     Entry,
@@ -64,7 +64,7 @@ def _add_entry(
         _, given, count = block.arguments
         wanted = len(declared.inputs)
         message = f"@{name} takes {wanted} argument{'s' * (wanted != 1)}"
-        im.require_equal(count, im.constant(wanted, i32), message)
+        builder.require_equal(count, builder.constant(wanted, i32), message)
         arguments = [
             _argument(given, index, of_type, index in signature.written, support)
             for index, of_type in enumerate(declared.inputs)
@@ -73,7 +73,7 @@ def _add_entry(
         for index, result in enumerate(returned or [arguments[i] for i in signature.written]):
             if index not in signature.placed:
                 _deliver(result, index, support, on_device)
-        ir.Operation.create("func.return", [], [im.constant(0, i32)])
+        ir.Operation.create("func.return", [], [builder.constant(0, i32)])
 
 
 def _call(function: ir.Operation, arguments: list[ir.Value]) -> list[ir.Value]:
@@ -121,7 +121,7 @@ def _argument(
             arrays.copy(body, original, view)
         return [arrays.memref_of_view(body, view, memref)]
 
-    number = im.constant(index, ir.IntegerType.get_signless(32))
+    number = builder.constant(index, ir.IntegerType.get_signless(32))
     return support.call("argument", [given, number], [of_type], write, key=written)[0]
 
 
@@ -144,5 +144,5 @@ def _deliver(result: ir.Value, index: int, support: Support, on_device: bool) ->
         body.do("}")
 
     support.call(
-        "deliver", [result, im.constant(index, ir.IntegerType.get_signless(32))], [], write
+        "deliver", [result, builder.constant(index, ir.IntegerType.get_signless(32))], [], write
     )

@@ -9,7 +9,7 @@ import dataclasses
 
 from mlir import ir
 
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.discardable import FALLIBLE, ONLY_DISPATCHES
 from mublaslt_passes.ir.functions import (
     entry_block,
@@ -80,7 +80,7 @@ class _Rewriter:
             if untested or is_call or op.name == "func.return":
                 with ir.InsertionPoint(op):
                     [status] = self.runtime("call_status", self.call)
-                    good = im.compare("eq", status, im.constant(0, status.type))
+                    good = builder.compare("eq", status, builder.constant(0, status.type))
                 block = self.branch_before(op, good, self.failed)
             untested = self.after_each_call and (is_call or FALLIBLE in op.attributes)
             if op.name == "cf.assert":
@@ -109,7 +109,7 @@ class _Rewriter:
 
     def address(self, symbol: str) -> ir.Value:
         name = ir.FlatSymbolRefAttr.get(symbol)
-        return im.build("llvm.mlir.addressof", self.pointer, global_name=name)
+        return builder.build("llvm.mlir.addressof", self.pointer, global_name=name)
 
     def runtime(self, name: str, *arguments: ir.Value) -> list[ir.Value]:
         _, result = abi.FUNCTIONS[name]
@@ -121,14 +121,14 @@ class _Rewriter:
 def _zero(of_type: ir.Type) -> ir.Value:
     """What a failed function returns: an empty memref, or a zero."""
     if isinstance(of_type, ir.ShapedType) and not isinstance(of_type, ir.MemRefType):
-        return im.build("ub.poison", of_type)
+        return builder.build("ub.poison", of_type)
     if isinstance(of_type, ir.MemRefType):
         lowered = arrays.descriptor_type(of_type.rank)
     else:
         lowered = "i1" if str(of_type) == "i1" else arrays.llvm_type(of_type)
-    zero = im.build("llvm.mlir.zero", ir.Type.parse(lowered))
+    zero = builder.build("llvm.mlir.zero", ir.Type.parse(lowered))
     return (
         zero
         if zero.type == of_type
-        else im.build("builtin.unrealized_conversion_cast", of_type, zero)
+        else builder.build("builtin.unrealized_conversion_cast", of_type, zero)
     )

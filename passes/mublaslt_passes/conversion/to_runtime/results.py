@@ -6,7 +6,7 @@ import dataclasses
 
 from mlir import ir
 
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import Size
 from mublaslt_passes.ir.functions import Entry, uncalled_entries
 from mublaslt_passes.ir.traversal import children, defining_op, users
@@ -53,14 +53,14 @@ def _place(result: ir.Value, index: int, support: Support) -> bool:
     ):
         return False
     with ir.InsertionPoint(alloc), alloc.location:
-        sizes = im.mixed_sizes(ir.DenseI64ArrayAttr.get(buffer.shape), alloc.operands)
+        sizes = builder.mixed_sizes(ir.DenseI64ArrayAttr.get(buffer.shape), alloc.operands)
         for op in reversed(reshapes):
             assert op is not None
             if not all(_hoist(size, alloc) for size in list(op.operands)[1:]):
                 return False
             sizes = _reshaped(op, sizes)
         dynamic = [
-            im.as_value(size) for axis, size in enumerate(sizes) if shape.is_dynamic_dim(axis)
+            builder.as_value(size) for axis, size in enumerate(sizes) if shape.is_dynamic_dim(axis)
         ]
         own = list(alloc.operands)
 
@@ -87,9 +87,11 @@ def _place(result: ir.Value, index: int, support: Support) -> bool:
 
 def _reshaped(op: ir.Operation, sizes: list[Size]) -> list[Size]:
     if op.name == "memref.collapse_shape":
-        return [im.product([sizes[axis] for axis in group]) for group in im.reassociation(op)]
+        return [
+            builder.product([sizes[axis] for axis in group]) for group in builder.reassociation(op)
+        ]
     if op.name == "memref.expand_shape":
-        return im.mixed_sizes(op.attributes["static_output_shape"], list(op.operands)[1:])
+        return builder.mixed_sizes(op.attributes["static_output_shape"], list(op.operands)[1:])
     return sizes
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from mlir import ir
 
-from mublaslt_passes.ir import builder as index_math
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.traversal import defining_op, users
 from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.nodes import ONE, TRUE, ZERO, Node, const
@@ -26,7 +26,7 @@ def _shape_from(block: Block, dynamic: Sequence[ir.Value]) -> list[Node]:
 
 def _mixed(block: Block, names: Sequence[str], dynamic: Sequence[ir.Value]) -> list[list[Node]]:
     given = iter(dynamic)
-    lists = [index_math.mixed_sizes(block.op.attributes[f"static_{n}"], given) for n in names]
+    lists = [builder.mixed_sizes(block.op.attributes[f"static_{n}"], given) for n in names]
     return [[block.size(size) for size in sizes] for sizes in lists]
 
 
@@ -75,7 +75,7 @@ def _reshaped(block: Block, source: Tensor, sizes: Sequence[Node]) -> Tensor:
 
 def _collapse(block: Block) -> Tensor:
     source = block.tensor(block.op.operands[0])
-    groups = index_math.reassociation(block.op)
+    groups = builder.reassociation(block.op)
     return _reshaped(block, source, [indices.product(source.shape[a] for a in g) for g in groups])
 
 
@@ -83,7 +83,7 @@ def _expand(block: Block) -> Tensor:
     value, *dynamic = block.op.operands
     source = block.tensor(value)
     (sizes,) = _mixed(block, ["output_shape"], dynamic)
-    for axis, group in enumerate(index_math.reassociation(block.op)):
+    for axis, group in enumerate(builder.reassociation(block.op)):
         whole = indices.product(sizes[inner] for inner in group)
         block.require_equal(source.shape[axis], whole, f"the parts of axis {axis} do not fit it")
     return _reshaped(block, source, sizes)

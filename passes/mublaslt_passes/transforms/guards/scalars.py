@@ -6,7 +6,7 @@ import dataclasses
 
 from mlir import ir
 
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.effects import ACCESSES
 from mublaslt_passes.ir.functions import program_functions
 from mublaslt_passes.ir.traversal import describe_location, walk
@@ -35,16 +35,18 @@ class GuardScalars(ModulePass):
 
 def _axis(op: ir.Operation, where: str) -> None:
     memref, axis = op.operands
-    if isinstance(memref.type, ir.MemRefType) and im.constant_value(axis) is None:
+    if isinstance(memref.type, ir.MemRefType) and builder.constant_value(axis) is None:
         rank = memref.type.rank
-        im.require(im.compare("ult", axis, rank), f"{where}: the axis must be below {rank}")
+        builder.require(
+            builder.compare("ult", axis, rank), f"{where}: the axis must be below {rank}"
+        )
 
 
 def _access(op: ir.Operation, where: str) -> None:
     memref, *indices = list(op.operands)[ACCESSES[op.name] :]
     for axis, index in enumerate(indices):
-        inside = im.compare("ult", index, im.size_of(memref, axis))
-        im.require(inside, f"{where}: an index is out of range on axis {axis}")
+        inside = builder.compare("ult", index, builder.size_of(memref, axis))
+        builder.require(inside, f"{where}: an index is out of range on axis {axis}")
 
 
 def _vector_access(op: ir.Operation, where: str) -> None:
@@ -54,23 +56,27 @@ def _vector_access(op: ir.Operation, where: str) -> None:
     lengths = [] if vector == memref.type.element_type else list(vector.shape)
     lengths = [1] * (len(indices) - len(lengths)) + lengths
     for axis, (index, length) in enumerate(zip(indices, lengths, strict=False)):
-        size, last = im.size_of(memref, axis), im.add(index, length - 1)
-        inside = im.both(im.compare("ult", index, size), im.compare("ult", last, size))
-        im.require(inside, f"{where}: an index is out of range on axis {axis}")
+        size, last = builder.size_of(memref, axis), builder.add(index, length - 1)
+        inside = builder.both(
+            builder.compare("ult", index, size), builder.compare("ult", last, size)
+        )
+        builder.require(inside, f"{where}: an index is out of range on axis {axis}")
 
 
 def _division(op: ir.Operation, where: str) -> None:
     dividend, divisor = op.operands
     of_type = divisor.type
-    if isinstance(of_type, ir.ShapedType) or im.constant_value(divisor) not in (None, 0, -1):
+    if isinstance(of_type, ir.ShapedType) or builder.constant_value(divisor) not in (None, 0, -1):
         return
-    im.require(im.compare("ne", divisor, im.constant(0, of_type)), f"{where}: division by zero")
+    builder.require(
+        builder.compare("ne", divisor, builder.constant(0, of_type)), f"{where}: division by zero"
+    )
     if op.name in _SIGNED:
         width = of_type.width if isinstance(of_type, ir.IntegerType) else 64
         # As text, since the bindings take no integer of more than 64 bits.
         least = ir.Attribute.parse(f"{-(1 << (width - 1))} : {of_type}")
-        fits = im.either(
-            im.compare("ne", dividend, im.build("arith.constant", of_type, value=least)),
-            im.compare("ne", divisor, im.constant(-1, of_type)),
+        fits = builder.either(
+            builder.compare("ne", dividend, builder.build("arith.constant", of_type, value=least)),
+            builder.compare("ne", divisor, builder.constant(-1, of_type)),
         )
-        im.require(fits, f"{where}: the quotient overflows")
+        builder.require(fits, f"{where}: the quotient overflows")

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 from mlir.dialects import linalg
 
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import Size
 from mublaslt_passes.ir.products import may_contract
 from mublaslt_passes.ir.traversal import defining_op, describe_location, run_passes, walk
@@ -42,7 +42,7 @@ class GuardShapes(ModulePass):
             run_passes(module, "cse", "resolve-ranked-shaped-type-result-dims", "cse")
             for pin in pins:
                 pin.erase()
-            im.drop_needless_asserts(module)
+            builder.drop_needless_asserts(module)
 
 
 def _pin(result: ir.Value) -> ir.Operation:
@@ -65,12 +65,12 @@ def _checked_product(sizes: Sequence[Size], where: str) -> Size:
     message = f"{where}: the sizes are negative, or too large for 64 bits"
     for size in sizes:
         if not isinstance(size, int):
-            im.require(im.compare("sge", size, 0), message)
+            builder.require(builder.compare("sge", size, 0), message)
             if isinstance(total, int) and total == 1:
                 total = size
                 continue
             total, fits = _multiply(total, size)
-            im.require(fits, message)
+            builder.require(fits, message)
     return total
 
 
@@ -78,10 +78,12 @@ def _multiply(left: Size, right: Size) -> tuple[ir.Value, ir.Value]:
     """The signed product, and whether it fits in 64 bits."""
     # Upstream's patterns for this op assert on indices.
     word = ir.IntegerType.get_signless(64)
-    operands = [im.build("arith.index_cast", word, im.as_value(size)) for size in (left, right)]
+    operands = [
+        builder.build("arith.index_cast", word, builder.as_value(size)) for size in (left, right)
+    ]
     low, high = ir.Operation.create("arith.mulsi_extended", [word, word], operands).results
-    sign = im.build("arith.shrsi", word, low, im.constant(63, word))
-    return im.as_value(im.product([left, right])), im.compare("eq", high, sign)
+    sign = builder.build("arith.shrsi", word, low, builder.constant(63, word))
+    return builder.as_value(builder.product([left, right])), builder.compare("eq", high, sign)
 
 
 def _new_tensor(op: ir.Operation, where: str) -> None:
@@ -89,7 +91,9 @@ def _new_tensor(op: ir.Operation, where: str) -> None:
     result = op.result.type
     dynamic = list(op.operands)[op.name == "tensor.splat" :]
     if isinstance(result, ir.RankedTensorType) and not all(map(_is_a_size, dynamic)):
-        _checked_product(im.mixed_sizes(ir.DenseI64ArrayAttr.get(result.shape), dynamic), where)
+        _checked_product(
+            builder.mixed_sizes(ir.DenseI64ArrayAttr.get(result.shape), dynamic), where
+        )
 
 
 def _is_a_size(value: ir.Value) -> bool:
@@ -98,21 +102,23 @@ def _is_a_size(value: ir.Value) -> bool:
 
 
 def _collapse(op: ir.Operation, where: str) -> None:
-    sizes = im.sizes_of(op.operands[0])
-    for group in im.reassociation(op):
+    sizes = builder.sizes_of(op.operands[0])
+    for group in builder.reassociation(op):
         if len(group) > 1:
             _checked_product([sizes[axis] for axis in group], where)
 
 
 def _pad(op: ir.Operation, where: str) -> None:
     dynamic = iter(list(op.operands)[1:])
-    lows, highs = (im.mixed_sizes(op.attributes[f"static_{x}"], dynamic) for x in ("low", "high"))
+    lows, highs = (
+        builder.mixed_sizes(op.attributes[f"static_{x}"], dynamic) for x in ("low", "high")
+    )
     for axis, (low, high) in enumerate(zip(lows, highs, strict=True)):
         for amount in (low, high):
             if not isinstance(amount, int):
                 # Within these bounds, the sum with a size cannot wrap to a positive number.
-                is_small = im.compare("ult", im.add(amount, 1 << 61), 1 << 62)
-                im.require(is_small, f"{where}: the padding of axis {axis} is too large")
+                is_small = builder.compare("ult", builder.add(amount, 1 << 61), 1 << 62)
+                builder.require(is_small, f"{where}: the padding of axis {axis} is too large")
 
 
 def _cast(op: ir.Operation, where: str) -> None:
@@ -121,21 +127,21 @@ def _cast(op: ir.Operation, where: str) -> None:
         return
     prefix = f"{where} does not hold"
     if not ir.ShapedType(source.type).has_rank:
-        rank = im.build(op.name.replace("cast", "rank"), ir.IndexType.get(), source)
-        im.require_equal(rank, result.rank, f"{prefix}: the rank must be {result.rank}")
+        rank = builder.build(op.name.replace("cast", "rank"), ir.IndexType.get(), source)
+        builder.require_equal(rank, result.rank, f"{prefix}: the rank must be {result.rank}")
     for axis, size in enumerate(result.shape):
         if not result.is_dynamic_dim(axis):
             message = f"{prefix}: axis {axis} must have size {size}"
-            im.require_equal(im.size_of(source, axis), size, message)
+            builder.require_equal(builder.size_of(source, axis), size, message)
 
 
 def _expand(op: ir.Operation, where: str) -> None:
     source, *dynamic = op.operands
-    sizes = im.mixed_sizes(op.attributes["static_output_shape"], dynamic)
-    for axis, group in enumerate(im.reassociation(op)):
+    sizes = builder.mixed_sizes(op.attributes["static_output_shape"], dynamic)
+    for axis, group in enumerate(builder.reassociation(op)):
         message = f"{where}: the new sizes do not multiply to the size of axis {axis}"
         total = _checked_product([sizes[i] for i in group], where)
-        im.require_equal(im.size_of(source, axis), total, message)
+        builder.require_equal(builder.size_of(source, axis), total, message)
 
 
 def _reshape(op: ir.Operation, where: str) -> None:
@@ -144,15 +150,19 @@ def _reshape(op: ir.Operation, where: str) -> None:
         return
     if result.has_static_shape and ir.ShapedType(source.type).has_static_shape:
         return
-    sizes = im.reshape_sizes(op)
+    sizes = builder.reshape_sizes(op)
     for axis, size in enumerate(sizes):
         if result.is_dynamic_dim(axis):
-            im.require(im.compare("sge", size, 0), f"{where}: axis {axis} has a negative size")
+            builder.require(
+                builder.compare("sge", size, 0), f"{where}: axis {axis} has a negative size"
+            )
         else:
             fixed = result.shape[axis]
-            im.require_equal(size, fixed, f"{where}: axis {axis} must have size {fixed}")
+            builder.require_equal(size, fixed, f"{where}: axis {axis} must have size {fixed}")
     message = f"{where}: the new shape holds another number of elements"
-    im.require_equal(im.product(im.sizes_of(source)), _checked_product(sizes, where), message)
+    builder.require_equal(
+        builder.product(builder.sizes_of(source)), _checked_product(sizes, where), message
+    )
 
 
 def _slice(op: ir.Operation, where: str) -> None:
@@ -160,31 +170,35 @@ def _slice(op: ir.Operation, where: str) -> None:
     whole = op.operands[1 if inserts else 0]
     dynamic = iter(list(op.operands)[2 if inserts else 1 :])
     offsets, sizes, strides = (
-        im.mixed_sizes(op.attributes[f"static_{part}"], dynamic)
+        builder.mixed_sizes(op.attributes[f"static_{part}"], dynamic)
         for part in ("offsets", "sizes", "strides")
     )
     for axis, (offset, size, stride) in enumerate(zip(offsets, sizes, strides, strict=True)):
-        limit = im.size_of(whole, axis)
-        steps = im.add(size, -1)
-        last = im.add(offset, im.product([steps, stride]))
-        inside = im.both(im.compare("ult", offset, limit), im.compare("ult", last, limit))
+        limit = builder.size_of(whole, axis)
+        steps = builder.add(size, -1)
+        last = builder.add(offset, builder.product([steps, stride]))
+        inside = builder.both(
+            builder.compare("ult", offset, limit), builder.compare("ult", last, limit)
+        )
         if not isinstance(stride, int) or (stride != 1 and not isinstance(steps, int)):
-            inside = im.both(inside, _multiply(steps, stride)[1])
-        fits = im.either(im.compare("eq", size, 0), im.both(im.compare("sgt", size, 0), inside))
-        im.require(fits, f"{where}: the slice is out of range on axis {axis}")
+            inside = builder.both(inside, _multiply(steps, stride)[1])
+        fits = builder.either(
+            builder.compare("eq", size, 0), builder.both(builder.compare("sgt", size, 0), inside)
+        )
+        builder.require(fits, f"{where}: the slice is out of range on axis {axis}")
     if inserts:
         wanted = [size for size in sizes if not isinstance(size, int)]
-        for found, size in zip(im.dynamic_sizes_of(op.operands[0]), wanted, strict=False):
-            im.require_equal(found, size, f"{where}: the source's sizes are not the slice's")
+        for found, size in zip(builder.dynamic_sizes_of(op.operands[0]), wanted, strict=False):
+            builder.require_equal(found, size, f"{where}: the source's sizes are not the slice's")
 
 
 def _concat(op: ir.Operation, where: str) -> None:
     joined = ir.IntegerAttr(op.attributes["dim"]).value
-    first, *others = [im.sizes_of(operand) for operand in op.operands]
+    first, *others = [builder.sizes_of(operand) for operand in op.operands]
     for sizes in others:
         for axis, size in enumerate(sizes):
             if axis != joined:
-                im.require_equal(first[axis], size, f"{where}: sizes disagree on axis {axis}")
+                builder.require_equal(first[axis], size, f"{where}: sizes disagree on axis {axis}")
 
 
 def _structured(op: ir.Operation, where: str) -> None:
@@ -198,14 +212,16 @@ def _structured(op: ir.Operation, where: str) -> None:
         if not isinstance(operand.type, ir.ShapedType):
             continue
         for axis, expression in enumerate(indexing.results):
-            size, name = im.size_of(operand, axis), f"axis {axis} of operand {number}"
+            size, name = builder.size_of(operand, axis), f"axis {axis} of operand {number}"
             if not isinstance(expression, ir.AffineDimExpr):
                 windows.append((indexing.get_submap([axis]), size, name))
                 continue
             first, first_name = extents.setdefault(
                 ir.AffineDimExpr(expression).position, (size, name)
             )
-            im.require_equal(first, size, f"{where}: the sizes of {first_name} and {name} disagree")
+            builder.require_equal(
+                first, size, f"{where}: the sizes of {first_name} and {name} disagree"
+            )
     loops = [extents[loop][0] for loop in sorted(extents)]
     for window, size, name in windows:
         if window.n_dims == len(loops):
@@ -213,12 +229,14 @@ def _structured(op: ir.Operation, where: str) -> None:
 
 
 def _require_window(window: ir.AffineMap, loops: list[Size], size: Size, message: str) -> None:
-    last = [im.as_value(im.add(extent, -1)) for extent in loops]
-    index = im.build("affine.apply", ir.IndexType.get(), *last, map=ir.AffineMapAttr.get(window))
-    fits = im.compare("ult", index, size)
+    last = [builder.as_value(builder.add(extent, -1)) for extent in loops]
+    index = builder.build(
+        "affine.apply", ir.IndexType.get(), *last, map=ir.AffineMapAttr.get(window)
+    )
+    fits = builder.compare("ult", index, size)
     for extent in loops:
-        fits = im.either(fits, im.compare("eq", extent, 0))
-    im.require(fits, message)
+        fits = builder.either(fits, builder.compare("eq", extent, 0))
+    builder.require(fits, message)
 
 
 _GUARDS: dict[str, Callable[[ir.Operation, str], None]] = {

@@ -7,7 +7,7 @@ import dataclasses
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.functions import (
     function_type,
     mark_arguments,
@@ -80,8 +80,8 @@ def _replace_if_empty(collapse: ir.Operation) -> None:
     if 0 not in source.type.shape:
         return
     with ir.InsertionPoint(collapse), collapse.location:
-        sizes = im.collapsed_dynamic_sizes(collapse)
-        collapse.result.replace_all_uses_with(im.build("tensor.empty", result, *sizes))
+        sizes = builder.collapsed_dynamic_sizes(collapse)
+        collapse.result.replace_all_uses_with(builder.build("tensor.empty", result, *sizes))
     collapse.erase()
 
 
@@ -102,7 +102,7 @@ def _copy_needed_destinations(op: ir.Operation) -> None:
         if is_lost:
             segments = ir.DenseI32ArrayAttr.get([0, 1, 0])
             with ir.InsertionPoint(op), op.location:
-                op.operands[number] = im.build(
+                op.operands[number] = builder.build(
                     "bufferization.alloc_tensor",
                     destination.type,
                     destination,
@@ -126,11 +126,15 @@ def _expand_reshape(op: ir.Operation) -> None:
         return
     with ir.InsertionPoint(op), op.location:
         sizes = [
-            size for axis, size in enumerate(im.reshape_sizes(op)) if result.is_dynamic_dim(axis)
+            size
+            for axis, size in enumerate(builder.reshape_sizes(op))
+            if result.is_dynamic_dim(axis)
         ]
         flat = _flatten(source)
-        length = ir.ShapedType.get_dynamic_size() if sizes else im.product(result.shape)
-        flat = im.build("tensor.cast", ir.RankedTensorType.get([length], result.element_type), flat)
+        length = ir.ShapedType.get_dynamic_size() if sizes else builder.product(result.shape)
+        flat = builder.build(
+            "tensor.cast", ir.RankedTensorType.get([length], result.element_type), flat
+        )
         op.result.replace_all_uses_with(_unflatten(flat, result, sizes))
     op.erase()
 
@@ -141,14 +145,16 @@ def _one_group(rank: int) -> ir.ArrayAttr:
 
 def _flatten(source: ir.Value) -> ir.Value:
     shaped = ir.RankedTensorType(source.type)
-    length = im.product(shaped.shape) if shaped.has_static_shape else shaped.get_dynamic_size()
+    length = builder.product(shaped.shape) if shaped.has_static_shape else shaped.get_dynamic_size()
     flat = ir.RankedTensorType.get([length], shaped.element_type)
     if shaped.rank == 0:
-        return im.expand_shape(source, flat, _one_group(0))
-    return im.build("tensor.collapse_shape", flat, source, reassociation=_one_group(shaped.rank))
+        return builder.expand_shape(source, flat, _one_group(0))
+    return builder.build(
+        "tensor.collapse_shape", flat, source, reassociation=_one_group(shaped.rank)
+    )
 
 
 def _unflatten(flat: ir.Value, result: ir.RankedTensorType, sizes: list[ir.Value]) -> ir.Value:
     if result.rank == 0:
-        return im.build("tensor.collapse_shape", result, flat, reassociation=_one_group(0))
-    return im.expand_shape(flat, result, _one_group(result.rank), sizes)
+        return builder.build("tensor.collapse_shape", result, flat, reassociation=_one_group(0))
+    return builder.expand_shape(flat, result, _one_group(result.rank), sizes)

@@ -10,7 +10,7 @@ from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_dialect.ops.matmul_op import OUTPUTS
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.discardable import FROZEN
 from mublaslt_passes.ir.effects import VIEWS
 from mublaslt_passes.ir.functions import (
@@ -126,7 +126,7 @@ class _FrozenWeights:
             return [arrays.memref_of_view(body, view, of_type), blocks, *inputs]
 
         with ir.InsertionPoint(launch), launch.location:
-            number = im.constant(next(self._numbers), ir.IntegerType.get_signless(32))
+            number = builder.constant(next(self._numbers), ir.IntegerType.get_signless(32))
             items = launch.opview.items
             kept, launch.operands[0], *inputs = self._support.call(
                 "prepared", [number, items, *sources], [of_type, items.type, *packed_types], write

@@ -11,7 +11,7 @@ import re
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.effects import may_be_written
 from mublaslt_passes.ir.functions import program_functions
 from mublaslt_passes.ir.traversal import describe_location, symbol_name, symbols_of, walk
@@ -122,13 +122,13 @@ def _with_complex_value(variable: ir.Operation, buffer: ir.MemRefType) -> ir.Ope
 
 def _load(buffer: ir.Value, of_type: ir.Type, may_change: bool) -> ir.Value:
     if not isinstance(of_type, ir.RankedTensorType):
-        return im.build("memref.load", of_type, buffer)
+        return builder.build("memref.load", of_type, buffer)
     unit = ir.UnitAttr.get()
     if not may_change:
-        return im.build("bufferization.to_tensor", of_type, buffer, restrict=unit)
-    copy = im.allocate(ir.MemRefType(buffer.type), [])
+        return builder.build("bufferization.to_tensor", of_type, buffer, restrict=unit)
+    copy = builder.allocate(ir.MemRefType(buffer.type), [])
     ir.Operation.create("memref.copy", [], [buffer, copy])
-    return im.build("bufferization.to_tensor", of_type, copy, restrict=unit, writable=unit)
+    return builder.build("bufferization.to_tensor", of_type, copy, restrict=unit, writable=unit)
 
 
 def _store(value: ir.Value, buffer: ir.Value) -> None:

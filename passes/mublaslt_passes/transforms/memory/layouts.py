@@ -9,7 +9,7 @@ import dataclasses
 
 from mlir import ir
 
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.effects import VIEWS
 from mublaslt_passes.ir.functions import (
     Entry,
@@ -85,7 +85,7 @@ def _reshape_at_run_time(op: ir.Operation, support: Support) -> ir.Value:
     with ir.InsertionPoint(op), op.location:
         dynamic = list(op.operands)[1:]
         if op.name == "memref.collapse_shape":
-            dynamic = im.collapsed_dynamic_sizes(op)
+            dynamic = builder.collapsed_dynamic_sizes(op)
         [reshaped] = support.call("reshape", [source, *dynamic], [result], write)
     op.result.replace_all_uses_with(reshaped)
     op.erase()

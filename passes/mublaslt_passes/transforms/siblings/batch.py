@@ -10,7 +10,7 @@ from mlir import ir
 
 from mublaslt_dialect import ops
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.discardable import RECORDS
 from mublaslt_passes.ir.traversal import defining_op, walk
 from mublaslt_passes.module_pass import TargetPass
@@ -148,11 +148,12 @@ def _join(group: list[MatmulOp]) -> None:
             )
             keywords |= {f"permute_{name}": order} if name != "bias" else {}
     shape, element = first.d.type.shape, first.d.type.element_type
-    out = im.build("tensor.empty", ir.RankedTensorType.get([len(group), *shape], element))
+    out = builder.build("tensor.empty", ir.RankedTensorType.get([len(group), *shape], element))
     batched = ops.matmul(d=out, **keywords)
     answer_for(batched, [number for op in group for number in records_of(op)])
     parts = [
-        im.extract_slice(batched.result, [i, 0, 0], [1, *shape], shape) for i in range(len(group))
+        builder.extract_slice(batched.result, [i, 0, 0], [1, *shape], shape)
+        for i in range(len(group))
     ]
     for op, part in zip(group, parts, strict=True):
         op.result.replace_all_uses_with(part)
@@ -168,8 +169,8 @@ def _stack(
     covering = [*before, count * step, *after]
     split = [*before, count, step, *after]
     groups = [[i + (i > axis)] if i != axis else [i, i + 1] for i in range(len(covering))]
-    expanded = im.expand_shape(
-        im.extract_slice(first.source, first.offsets, covering, covering),
+    expanded = builder.expand_shape(
+        builder.extract_slice(first.source, first.offsets, covering, covering),
         ir.RankedTensorType.get(split, part.element_type),
         ir.Attribute.parse(str(groups)),
     )
@@ -178,7 +179,7 @@ def _stack(
     shape = [*part.shape[:position], count, *part.shape[position:]]
     sizes = [*before, count, first.sizes[axis], *after]
     order = [position, *(each for each in range(len(shape)) if each != position)]
-    return im.extract_slice(expanded, [0] * len(sizes), sizes, shape), order
+    return builder.extract_slice(expanded, [0] * len(sizes), sizes, shape), order
 
 
 def _kept_axes(sizes: Sequence[int], shape: Sequence[int]) -> list[int]:

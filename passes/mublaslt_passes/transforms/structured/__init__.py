@@ -8,7 +8,7 @@ from mlir import ir
 
 from mublaslt_dialect.ops import DgmmOp, SymmOp, TrsmOp
 from mublaslt_dialect.ops.structured_ops import StructuredOp
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.snippet import Snippet
 from mublaslt_passes.ir.traversal import describe_location, walk
 from mublaslt_passes.module_pass import ModulePass
@@ -44,11 +44,11 @@ class ExpandStructured(ModulePass):
 
 def _guard_sizes(op: StructuredOp) -> None:
     where = f"{describe_location(op.location)}: {op.OPERATION_NAME.partition('.')[2]}"
-    sizes = im.sizes_of(op.b)
+    sizes = builder.sizes_of(op.b)
     for name, operand in op.named_operands.items():
         if name == "b" or not isinstance(operand.type, ir.ShapedType):
             continue
-        for axis, size in enumerate(im.sizes_of(operand)):
+        for axis, size in enumerate(builder.sizes_of(operand)):
             match = int(op.right) if name == "a" else axis
             message = f"{where}: the sizes of axis {axis} of {name} and axis {match} of b disagree"
-            im.require_equal(size, sizes[match], message)
+            builder.require_equal(size, sizes[match], message)

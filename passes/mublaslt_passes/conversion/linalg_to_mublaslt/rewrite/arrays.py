@@ -19,7 +19,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.scalars import (
 )
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import run_size
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.views import array_type, regroup
-from mublaslt_passes.ir import builder as index_math
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import Size
 
 
@@ -40,11 +40,11 @@ class ArrayBuilder:
         return self.sized([axes.static_size(run) for run in layout], sizes, ir.Type.parse(of_type))
 
     def sized(self, shape: axes.Shape, sizes: Sequence[Size], element: ir.Type) -> ir.Value:
-        dynamic = [index_math.as_value(s) for s, n in zip(sizes, shape, strict=True) if n is None]
+        dynamic = [builder.as_value(s) for s, n in zip(sizes, shape, strict=True) if n is None]
         of_type = array_type(shape, element, self.on_tensors)
         if self.on_tensors:
-            return index_math.build("tensor.empty", of_type, *dynamic)
-        self._temporaries.append(index_math.allocate(ir.MemRefType(of_type), dynamic))
+            return builder.build("tensor.empty", of_type, *dynamic)
+        self._temporaries.append(builder.allocate(ir.MemRefType(of_type), dynamic))
         return self._temporaries[-1]
 
     def supply(self, node: Node, layout: Layout, like: ir.Value | None = None) -> ir.Value:
@@ -138,7 +138,7 @@ def _splat(node: Node, shape: axes.Shape) -> ir.Value:
     element = ir.Type.parse(node.type)
     of_type = ir.ShapedType(array_type(shape, element, on_tensors=True))
     value = ir.DenseElementsAttr.get_splat(of_type, number_attribute(node.constant, element))
-    return index_math.build("arith.constant", of_type, value=value)
+    return builder.build("arith.constant", of_type, value=value)
 
 
 def _loops(runs: Layout, loads: list[Node]) -> Layout:

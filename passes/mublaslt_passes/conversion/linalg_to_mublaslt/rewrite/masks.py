@@ -11,7 +11,7 @@ from mublaslt_dialect import ops
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.arrays import ArrayBuilder
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.scalars import empty_generic
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import shape_sizes
-from mublaslt_passes.ir import builder as index_math
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import as_value, build, constant, shape_of
 
 _WORD_BITS, _WORD_BYTES = 128, 16
@@ -39,7 +39,7 @@ def packed_signs(values: ir.Value, passes_nan: bool, arrays: ArrayBuilder) -> ir
     # Where rows fill the mask exactly, index maps reach each bit's element with no bounds check.
     is_exact = shape[-1] is not None and shape[-1] % _WORD_BITS == 0
     maps = [ir.AffineMap.get(rank, 0, [*row, column * 8 + bit]) for bit in range(8 * is_exact)]
-    last = as_value(index_math.add(shape_sizes(values)[-1], -1))
+    last = as_value(builder.add(shape_sizes(values)[-1], -1))
     identity = ir.AffineMap.get_identity(rank)
     op = empty_generic([values] * len(maps), [mask], [*maps, identity], ["parallel"] * rank)
     block = op.regions[0].blocks[0]
@@ -50,7 +50,7 @@ def packed_signs(values: ir.Value, passes_nan: bool, arrays: ArrayBuilder) -> ir
         for bit, value in enumerate(list(block.arguments)[:-1] or _extracted(values, last)):
             is_set = build("arith.cmpf", boolean, value, zero, predicate=test)
             weight = constant(1 << bit if bit < 7 else -128, byte)
-            bits = index_math.either(bits, build("arith.select", byte, is_set, weight, clear))
+            bits = builder.either(bits, build("arith.select", byte, is_set, weight, clear))
         ir.Operation.create("linalg.yield", [], [bits])
     return op.result
 
@@ -62,8 +62,8 @@ def _extracted(values: ir.Value, last: ir.Value) -> list[ir.Value]:
         build("linalg.index", last.type, dim=ir.IntegerAttr.get(word, loop))
         for loop in range(of_type.rank)
     )
-    first = index_math.product([column, 8])
-    columns = (as_value(index_math.add(first, bit)) for bit in range(8))
+    first = builder.product([column, 8])
+    columns = (as_value(builder.add(first, bit)) for bit in range(8))
     clamped = (build("arith.minsi", last.type, column, last) for column in columns)
     return [build("tensor.extract", of_type.element_type, values, *row, at) for at in clamped]
 
@@ -72,9 +72,9 @@ def _empty_mask(like: ir.Value, arrays: ArrayBuilder) -> ir.Value:
     *shape, columns = shape_of(like)
     *sizes, width = shape_sizes(like)
     if columns is None:
-        padded = as_value(index_math.add(width, _WORD_BITS - 1))
+        padded = as_value(builder.add(width, _WORD_BITS - 1))
         words = build("arith.divui", padded.type, padded, constant(_WORD_BITS))
-        width = index_math.product([words, _WORD_BYTES])
+        width = builder.product([words, _WORD_BYTES])
     else:
         width = columns = -(-columns // _WORD_BITS) * _WORD_BYTES
     return arrays.sized([*shape, columns], [*sizes, width], ir.IntegerType.get_signless(8))

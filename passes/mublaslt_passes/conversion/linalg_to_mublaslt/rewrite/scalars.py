@@ -9,7 +9,7 @@ from mlir import ir
 
 from mublaslt_passes.conversion.linalg_to_mublaslt import elements
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, ancestry
-from mublaslt_passes.ir import builder as index_math
+from mublaslt_passes.ir import builder
 
 
 class Bound(NamedTuple):
@@ -42,15 +42,15 @@ def _emit_one(node: Node, args: list[ir.Value]) -> ir.Value:
     of_type = ir.Type.parse(node.type)
     if node.kind == "load":
         assert node.value is not None and not node.layout
-        return index_math.build("tensor.extract", of_type, node.value)
+        return builder.build("tensor.extract", of_type, node.value)
     if node.kind != "constant":
-        return index_math.build(node.name, of_type, *args, **node.attributes)
+        return builder.build(node.name, of_type, *args, **node.attributes)
     if not elements.is_complex(node.type):
         value = number_attribute(node.constant, of_type)
-        return index_math.build("arith.constant", of_type, value=value)
+        return builder.build("arith.constant", of_type, value=value)
     part = ir.ComplexType(of_type).element_type
     parts = [number_attribute(x, part) for x in (node.constant.real, node.constant.imag)]
-    return index_math.build("complex.constant", of_type, value=ir.ArrayAttr.get(parts))
+    return builder.build("complex.constant", of_type, value=ir.ArrayAttr.get(parts))
 
 
 def generic(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlir import ir
 
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, Run, leaves, static_size
-from mublaslt_passes.ir import builder as index_math
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import Size, shape_of
 from mublaslt_passes.ir.traversal import defining_op
 
@@ -22,7 +22,7 @@ def dimension_size(value: ir.Value, dimension: int) -> Size:
             return size
         else:
             break
-    return index_math.size_of(value, dimension) if static is None else static
+    return builder.size_of(value, dimension) if static is None else static
 
 
 def _same_shape(op: ir.Operation, result: ir.Value) -> ir.Value | None:
@@ -40,10 +40,10 @@ def _size_from(op: ir.Operation, dimension: int) -> Size | None:
         shape = shape_of(op.result)
         return operands[len(operands) - shape[dimension:].count(None)]
     if op.name == "tensor.expand_shape":
-        return index_math.mixed_sizes(op.attributes["static_output_shape"], operands[1:])[dimension]
+        return builder.mixed_sizes(op.attributes["static_output_shape"], operands[1:])[dimension]
     if op.name == "tensor.collapse_shape":
-        group = index_math.reassociation(op)[dimension]
-        return index_math.product([dimension_size(operands[0], index) for index in group])
+        group = builder.reassociation(op)[dimension]
+        return builder.product([dimension_size(operands[0], index) for index in group])
     if op.name != "tensor.reshape":
         return None
     shape_op = defining_op(operands[1])
@@ -51,11 +51,9 @@ def _size_from(op: ir.Operation, dimension: int) -> Size | None:
         size = shape_op.operands[dimension]
     else:
         of_type = ir.ShapedType(operands[1].type).element_type
-        size = index_math.build(
-            "tensor.extract", of_type, operands[1], index_math.constant(dimension)
-        )
+        size = builder.build("tensor.extract", of_type, operands[1], builder.constant(dimension))
     is_index = isinstance(size.type, ir.IndexType)
-    return size if is_index else index_math.build("arith.index_cast", ir.IndexType.get(), size)
+    return size if is_index else builder.build("arith.index_cast", ir.IndexType.get(), size)
 
 
 def shape_sizes(value: ir.Value) -> list[Size]:
@@ -74,7 +72,7 @@ def run_size(run: Run) -> Size:
             axis = axis.parent
         whole.append(axis)
         remaining = [other for other in remaining if other not in leaves([axis])]
-    return index_math.product([_axis_size(axis) for axis in whole])
+    return builder.product([_axis_size(axis) for axis in whole])
 
 
 def _axis_size(axis: Axis) -> Size:
@@ -84,5 +82,5 @@ def _axis_size(axis: Axis) -> Size:
         return dimension_size(*axis.origin)
     assert axis.parent is not None
     others = static_size(part for part in axis.parent.parts if part is not axis)
-    operands = index_math.as_value(_axis_size(axis.parent)), index_math.constant(others or 1)
-    return index_math.build("arith.divui", ir.IndexType.get(), *operands)
+    operands = builder.as_value(_axis_size(axis.parent)), builder.constant(others or 1)
+    return builder.build("arith.divui", ir.IndexType.get(), *operands)

@@ -10,7 +10,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import is_local
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import RESHAPES
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.uses import is_shape_use
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import dimension_size, shape_sizes
-from mublaslt_passes.ir import builder as index_math
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import shape_of
 from mublaslt_passes.ir.linalg_view import read_structured
 from mublaslt_passes.ir.products import may_contract
@@ -57,10 +57,10 @@ def _redirect_shape_uses(value: ir.Value, pending: dict[Hashable, ir.Operation])
     for user, number in [(use.owner.operation, use.operand_number) for use in value.uses]:
         with ir.InsertionPoint(user), user.location:
             dimension = (
-                index_math.constant_value(user.operands[1]) if user.name == "tensor.dim" else None
+                builder.constant_value(user.operands[1]) if user.name == "tensor.dim" else None
             )
             if dimension is not None and 0 <= dimension < len(shape_of(value)):
-                size = index_math.as_value(dimension_size(value, dimension))
+                size = builder.as_value(dimension_size(value, dimension))
                 user.result.replace_all_uses_with(size)
             else:
                 user.operands[number] = _empty_like(value)
@@ -71,8 +71,8 @@ def _redirect_shape_uses(value: ir.Value, pending: dict[Hashable, ir.Operation])
 
 def _empty_like(value: ir.Value) -> ir.Value:
     sizes = zip(shape_sizes(value), shape_of(value), strict=True)
-    dynamic = [index_math.as_value(size) for size, static in sizes if static is None]
-    return index_math.build("tensor.empty", value.type, *dynamic)
+    dynamic = [builder.as_value(size) for size, static in sizes if static is None]
+    return builder.build("tensor.empty", value.type, *dynamic)
 
 
 def sweep_buffers(buffers: Iterable[ir.Value]) -> None:

@@ -12,7 +12,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt import axes
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout, Segment, Shape
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import is_strided
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import run_size, shape_sizes
-from mublaslt_passes.ir import builder as index_math
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import Size, shape_of
 
 _DYNAMIC = -(2**63)
@@ -88,7 +88,7 @@ def _dialect(value: ir.Value) -> str:
 def _cast(value: ir.Value, shape: Shape) -> ir.Value:
     if shape_of(value) == list(shape) or is_strided(value):
         return value
-    return index_math.build(f"{_dialect(value)}.cast", _retyped(value, shape), value)
+    return builder.build(f"{_dialect(value)}.cast", _retyped(value, shape), value)
 
 
 def _reassociation(groups: Sequence[Sequence[int]]) -> ir.Attribute:
@@ -102,7 +102,7 @@ def _collapse(value: ir.Value, layout: Layout, groups: list[_Group]) -> ir.Value
     result = _retyped(value, [_product(shape, group.source) for group in groups])
     association = _reassociation([group.source for group in groups])
     name = f"{_dialect(value)}.collapse_shape"
-    return index_math.build(name, result, _cast(value, shape), reassociation=association)
+    return builder.build(name, result, _cast(value, shape), reassociation=association)
 
 
 def _expand(
@@ -112,8 +112,8 @@ def _expand(
         return value
     value = _cast(value, [_product(shape, group.result) for group in groups])
     sizes = shape_sizes(like) if like is not None else [run_size(run) for run in layout]
-    dynamic = [index_math.as_value(s) for s, n in zip(sizes, shape, strict=True) if n is None]
-    return index_math.build(
+    dynamic = [builder.as_value(s) for s, n in zip(sizes, shape, strict=True) if n is None]
+    return builder.build(
         f"{_dialect(value)}.expand_shape",
         _retyped(value, shape),
         value,
@@ -139,18 +139,18 @@ def _reinterpret(value: ir.Value, groups: list[_Group], layout: Layout) -> ir.Va
         stride: Size = rest[source.rank + moving[-1]]
         for dimension in reversed(group.result):
             strides[dimension] = stride
-            stride = index_math.product([stride, sizes[dimension]])
+            stride = builder.product([stride, sizes[dimension]])
     static = [size if isinstance(size, int) else _DYNAMIC for size in sizes]
     dynamic = [size for size in sizes if not isinstance(size, int)]
     unknown = [_DYNAMIC] * len(layout)
     strided = ir.StridedLayoutAttr.get(_DYNAMIC, unknown)
-    return index_math.build(
+    return builder.build(
         "memref.reinterpret_cast",
         ir.MemRefType.get(static, source.element_type, strided, source.memory_space),
         base,
         offset,
         *dynamic,
-        *map(index_math.as_value, strides),
+        *map(builder.as_value, strides),
         static_offsets=ir.DenseI64ArrayAttr.get([_DYNAMIC]),
         static_sizes=ir.DenseI64ArrayAttr.get(static),
         static_strides=ir.DenseI64ArrayAttr.get(unknown),

@@ -10,7 +10,7 @@ from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.conversion.to_runtime.ops.description import Description
 from mublaslt_passes.conversion.to_runtime.ops.launch import lower_launch
 from mublaslt_passes.conversion.to_runtime.ops.matmul import lower_matmul
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.discardable import MODULE_FLAGS, SOURCE
 from mublaslt_passes.ir.effects import STRUCTURED_OPS
 from mublaslt_passes.ir.functions import drop_temporary_attributes
@@ -106,10 +106,13 @@ def _move_to_memrefs(op: ir.Operation) -> ir.Operation:
             if not isinstance(operand.type, ir.RankedTensorType):
                 continue
             strided = strided_type(operand.type)
-            buffer = im.build("bufferization.to_buffer", strided, operand, read_only=unit)
+            buffer = builder.build("bufferization.to_buffer", strided, operand, read_only=unit)
             if position >= first_output:
                 packed = packed_type(operand.type)
-                initial, buffer = buffer, im.allocate(packed, im.dynamic_sizes_of(operand))
+                initial, buffer = (
+                    buffer,
+                    builder.allocate(packed, builder.dynamic_sizes_of(operand)),
+                )
                 if "reads_outs" in op.attributes or "fill_mode" in op.attributes:
                     ir.Operation.create("memref.copy", [], [initial, buffer])
                 else:
@@ -119,7 +122,7 @@ def _move_to_memrefs(op: ir.Operation) -> ir.Operation:
             op.name, [], operands, {name: op.attributes[name] for name in op.attributes}
         )
         for result, buffer in zip(op.results, operands[first_output:], strict=True):
-            tensor = im.build(
+            tensor = builder.build(
                 "bufferization.to_tensor", result.type, buffer, restrict=unit, writable=unit
             )
             result.replace_all_uses_with(tensor)

@@ -7,7 +7,7 @@ from mlir import ir
 from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.conversion.to_runtime.ops.description import Description
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.traversal import describe_location
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.abi import Attr, Operand
@@ -43,7 +43,7 @@ def lower_matmul(op: MatmulOp, description: Description) -> None:
     with ir.InsertionPoint(op), op.location:
         site = description.add_matmul(describe_location(op.location), _attributes(op))
         operands = [
-            im.constant(site, ir.IntegerType.get_signless(32)),
+            builder.constant(site, ir.IntegerType.get_signless(32)),
             *map(by_role.__getitem__, roles),
         ]
         description.support.call(

@@ -12,7 +12,7 @@ import dataclasses
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.functions import entry_block, program_functions
 from mublaslt_passes.ir.lifetimes import Lifetime, lifetimes
 from mublaslt_passes.ir.traversal import describe_location, walk
@@ -98,10 +98,12 @@ def _share_one_block(buffers: list[Lifetime]) -> None:
             "live beside it are too large to address"
         )
     with ir.InsertionPoint(buffers[0].alloc), buffers[0].alloc.location:
-        arena = im.allocate(ir.MemRefType.get([total], ir.IntegerType.get_signless(8)), [])
+        arena = builder.allocate(ir.MemRefType.get([total], ir.IntegerType.get_signless(8)), [])
     _release(arena, max(buffers, key=lambda buffer: buffer.last).last_user)
     for buffer, offset in zip(buffers, offsets, strict=True):
         with ir.InsertionPoint(buffer.alloc), buffer.alloc.location:
-            view = im.build("memref.view", buffer.alloc.result.type, arena, im.constant(offset))
+            view = builder.build(
+                "memref.view", buffer.alloc.result.type, arena, builder.constant(offset)
+            )
         buffer.alloc.result.replace_all_uses_with(view)
         buffer.alloc.erase()

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Sequence
 from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.discardable import RECORDS
 from mublaslt_passes.ir.traversal import walk
 from mublaslt_passes.ir.types import element_bytes, static_bytes
@@ -89,7 +89,7 @@ def _is_candidate(op: MatmulOp) -> bool:
         return False
     elements = [value.type.element_type for value in (op.b, op.d)]
     return (
-        im.shape_of(op.d)[-1] == width_of(op)
+        builder.shape_of(op.d)[-1] == width_of(op)
         and static_bytes(op.b.type) > 0
         and (op.bias is None or op.bias.type.shape == [width_of(op)])
         and not isinstance(elements[0], ir.ComplexType)
@@ -105,14 +105,14 @@ def _likeness(op: MatmulOp) -> Hashable:
         identity(op.a),
         *(value.type.element_type for value in (op.b, op.d)),
         (op.d if op.bias is None else op.bias).type.element_type,
-        *im.shape_of(op.d)[:-1],
+        *builder.shape_of(op.d)[:-1],
         op.epilogue.activation,
         *(getattr(op, name) for name in KEPT),
     )
 
 
 def _rows(op: MatmulOp) -> int:
-    sizes = im.shape_of(op.d)[:-1]
+    sizes = builder.shape_of(op.d)[:-1]
     known = math.prod(size for size in sizes if size is not None)
     return known * _TYPICAL_ROWS if None in sizes else known
 

@@ -11,7 +11,7 @@ from mlir import ir
 from mublaslt_dialect import ops
 from mublaslt_dialect.attributes import Epilogue
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes.ir import builder as im
+from mublaslt_passes.ir import builder
 from mublaslt_passes.report.amendments import answer_for, records_of
 from mublaslt_passes.transforms.siblings.join.sources import ops_to_hoist
 
@@ -29,10 +29,10 @@ def join(group: Sequence[MatmulOp], once: bool) -> None:
             source.move_before(first)
     with ir.InsertionPoint(first):
         b, bias = _joined_weights(group, once)
-        rows = im.sizes_of(first.d)[:-1]
+        rows = builder.sizes_of(first.d)[:-1]
         widths = [width_of(op) for op in group]
         dynamic = [size for size in rows if not isinstance(size, int)]
-        out = im.build("tensor.empty", _with_columns(first.d.type, sum(widths)), *dynamic)
+        out = builder.build("tensor.empty", _with_columns(first.d.type, sum(widths)), *dynamic)
         epilogue = Epilogue(bias=bias is not None, activation=first.epilogue.activation)
         keywords = {name: getattr(first, name) for name in KEPT}
         joined = ops.matmul(first.a, b, out, bias=bias, epilogue=epilogue, **keywords)
@@ -64,16 +64,16 @@ def _joined_weights(group: Sequence[MatmulOp], once: bool) -> tuple[ir.Value, ir
     with ir.InsertionPoint(both.regions[0].blocks.append()):
         b = _concat(weights, axis)
         flat_type = _with_columns(both_type, count)
-        flat = im.build("tensor.collapse_shape", flat_type, b, reassociation=groups)
+        flat = builder.build("tensor.collapse_shape", flat_type, b, reassociation=groups)
         ir.Operation.create("scf.yield", [], [_concat([flat, *biases], 0)])
-    b = im.expand_shape(_columns_of(both.result, [], 0, count), b.type, groups)
+    b = builder.expand_shape(_columns_of(both.result, [], 0, count), b.type, groups)
     return b, _columns_of(both.result, [], count, columns)
 
 
 def _concat(pieces: Sequence[ir.Value], axis: int) -> ir.Value:
     shape = list(pieces[0].type.shape)
     shape[axis] = sum(piece.type.shape[axis] for piece in pieces)
-    return im.build(
+    return builder.build(
         "tensor.concat",
         ir.RankedTensorType.get(shape, pieces[0].type.element_type),
         *pieces,
@@ -84,7 +84,7 @@ def _concat(pieces: Sequence[ir.Value], axis: int) -> ir.Value:
 def _zeros(count: int, element: ir.Type) -> ir.Value:
     of_type = ir.RankedTensorType.get([count], element)
     zero = "0.0" if isinstance(element, ir.FloatType) else "0"
-    return im.build(
+    return builder.build(
         "arith.constant", of_type, value=ir.Attribute.parse(f"dense<{zero}> : {of_type}")
     )
 
@@ -93,7 +93,7 @@ def _with_columns(of_type: ir.RankedTensorType, columns: int) -> ir.RankedTensor
     return ir.RankedTensorType.get([*of_type.shape[:-1], columns], of_type.element_type)
 
 
-def _columns_of(source: ir.Value, rows: Sequence[im.Size], start: int, count: int) -> ir.Value:
+def _columns_of(source: ir.Value, rows: Sequence[builder.Size], start: int, count: int) -> ir.Value:
     """A slice along the last axis. `rows` are the sizes of the others."""
     shape = [*source.type.shape[:-1], count]
-    return im.extract_slice(source, [*[0] * len(rows), start], [*rows, count], shape)
+    return builder.extract_slice(source, [*[0] * len(rows), start], [*rows, count], shape)

@@ -23,7 +23,10 @@ REACHED_THROUGH = {
     "to_copy": ["bfloat16", "bool", "float", "long"],
 }
 # PyTorch has no OpInfo for these. test_torch_rules.py covers them.
-WITHOUT_OPINFO = {"alias", "copy", "detach", "int_mm", "lift_fresh_copy"}
+WITHOUT_OPINFO = {
+    *("_int_mm", "_unsafe_view", "alias", "copy", "detach", "lift_fresh_copy"),
+    "unsafe_split_with_sizes",
+}
 
 
 def family(name):
@@ -33,9 +36,9 @@ def family(name):
     return re.sub(f"{prefix}|{suffix}", "", plain)
 
 
-RULE_NAMES = {name.partition(".")[0] for name in RULES}
+RULE_NAMES = {name.partition(".")[0] for name in RULES} - WITHOUT_OPINFO
 CLAIMED = RULE_NAMES | set(DECOMPOSED) | {"scaled_dot_product_attention"}
-FAMILIES = sorted(set(map(family, CLAIMED)) - WITHOUT_OPINFO)
+FAMILIES = sorted(set(map(family, CLAIMED)))
 DIFFERENTIATED = {family(name) for name in CLAIMED if "_backward" in name}
 
 

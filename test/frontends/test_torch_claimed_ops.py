@@ -67,7 +67,9 @@ def differentiable(sample):
     for x in sample.tensors:
         try:
             x.requires_grad_()
-            sample()
+            for y in copies(sample()):
+                if y.requires_grad:
+                    torch.autograd.grad(y.sum(), x, retain_graph=True, allow_unused=True)
         except RuntimeError:
             x.requires_grad_(False)
     return sample
@@ -108,14 +110,17 @@ class Trial:
             try:
                 sample()
             except Exception as error:
-                # A refused sample needs a graph of its own, so one stands for each message.
-                refused.setdefault((sample.op, str(error)), sample)
+                # A refusal needs its own graph, so one sample stands for those that are like it.
+                kind = (
+                    sample.label if "error" in sample.label else [x.dtype for x in sample.tensors]
+                )
+                refused.setdefault((sample.op, str(kind), str(error)), sample)
                 self.counts["refused by eager"] += 1
             else:
                 accepted.append(differentiable(sample) if gradients else sample)
         for start in range(0, len(accepted), SAMPLES_IN_A_GRAPH):
             self.compare_or_split(accepted[start : start + SAMPLES_IN_A_GRAPH], gradients)
-        for (_, message), sample in refused.items():
+        for (*_, message), sample in refused.items():
             self.expect_refusal(sample, message)
 
     def compare_or_split(self, samples, gradients):
@@ -167,8 +172,12 @@ class Trial:
 
     def expect_refusal(self, sample, message):
         self.counts["refusals compared"] += 1
-        with contextlib.suppress(Exception):
+        try:
             Compiled(together([sample]), dynamic=False, fullgraph=False)(torch.ones(2))
+        except Exception as error:
+            if "mublaslt leaves" in str(error):
+                self.faults.append(f"{sample}: {error}")
+        else:
             self.faults.append(f"{sample}: it ran, but eager says: {message}")
 
 

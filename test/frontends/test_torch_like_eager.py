@@ -71,6 +71,15 @@ def test_strides_that_tracing_guesses_wrong(size, dynamic):
     assert "aten.log_sigmoid_forward" not in compiled.uncompiled
 
 
+def test_dropping_everything_draws_nothing():
+    check_gradients(lambda x: F.dropout(x, 1) + F.dropout(x, 0.5), FLOATS.clone().requires_grad_())
+
+
+def test_a_mask_scales_integers_as_floats():
+    apply_mask = torch.ops.aten.native_dropout_backward
+    assert not check(lambda x: apply_mask(x, x > 1, 2.5) + 1, INTEGERS).uncompiled
+
+
 def test_a_transposed_result_may_be_written_to():
     def function(x):
         return (x.t() * 2).exp()

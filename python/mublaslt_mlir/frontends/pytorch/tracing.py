@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeGuard
 
 import torch
@@ -45,6 +45,8 @@ _UNREPEATABLE = {
     torch.Tag.dynamic_output_shape,
 }
 
+_MAY_BE_ZERO = "index", "indices", "mask", "target"
+
 _inside = threading.local()
 
 
@@ -72,7 +74,7 @@ def _may_be_rehearsed(op: object) -> TypeGuard[OpOverload]:
 
 def _trace(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
     claimed = op.__name__ in RULES
-    if getattr(_inside, "op", None) is op or not (claimed or _is_in_doubt(op, (args, kwargs))):
+    if getattr(_inside, "op", None) is op or not (claimed or _is_in_doubt(op, args, kwargs)):
         return NotImplemented
     _inside.op = op
     try:
@@ -82,16 +84,23 @@ def _trace(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
     return _conformed(result, eager_results(op, args, kwargs, result, shrink=claimed), _relabel)
 
 
-def _is_in_doubt(op: OpOverload, operands: Any) -> bool:
+def _is_in_doubt(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """Whether an op that stays in PyTorch is worth a run at full size, and safe on zeros."""
-    tensors = [leaf for leaf in tree_leaves(operands) if isinstance(leaf, torch.Tensor)]
+    names = (each.name for each in op._schema.arguments)
+    operands = {**dict(zip(names, args, strict=False)), **kwargs}
+    tensors = _tensors(operands)
     if any(x.layout != torch.strided or x.is_nested for x in tensors):
         return False
     # Some kernels trust their integers to be pivots, offsets or a workspace.
-    if torch.Tag.core not in op.tags and not all(x.is_floating_point() for x in tensors):
+    trusted = _tensors([value for name, value in operands.items() if name not in _MAY_BE_ZERO])
+    if torch.Tag.core not in op.tags and not all(x.is_floating_point() for x in trusted):
         return False
     narrow = any(x.is_floating_point() and x.element_size() < 4 for x in tensors)
     return narrow or not all(map(_is_row_major, tensors))
+
+
+def _tensors(values: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
 
 
 def _is_row_major(tensor: torch.Tensor) -> bool:

@@ -86,7 +86,7 @@ def _silu_backward(call: Call, grad: Value, x: Value) -> Value:
 
 @rule("native_dropout_backward")
 def _apply_mask(call: Call, x: Value, mask: Value, scale: Operand) -> Value:
-    return widen(x) * mask * scale
+    return call.widened(x) * mask * scale
 
 
 @rule("elu")

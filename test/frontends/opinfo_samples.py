@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from mublaslt_mlir.frontends.pytorch.rules import RULES
-from mublaslt_mlir.frontends.pytorch.tracing import DECOMPOSED
+from mublaslt_mlir.frontends.pytorch.tracing.decompositions import DECOMPOSED
 
 DTYPES = torch.float32, torch.bfloat16, torch.int64, torch.bool
 

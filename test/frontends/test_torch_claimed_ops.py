@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_leaves
 from torch_checks import Compiled, results_and_gradients
 
 from mublaslt_mlir.frontends.pytorch import graph_compiler
-from mublaslt_mlir.frontends.pytorch.nodes import aten_name
+from mublaslt_mlir.frontends.pytorch.graph.nodes import aten_name
 
 pytest.importorskip("expecttest", reason="PyTorch's OpInfo database imports it")
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

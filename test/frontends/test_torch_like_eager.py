@@ -11,7 +11,8 @@ from torch.autograd import forward_ad
 from torch_checks import Compiled, assert_same, check, check_gradients, results_and_gradients
 
 from mublaslt_mlir import probe
-from mublaslt_mlir.frontends.pytorch import graph_compiler, rehearsal
+from mublaslt_mlir.frontends.pytorch import graph_compiler
+from mublaslt_mlir.frontends.pytorch.graph import eager_semantics
 
 INTEGERS, FLOATS = torch.arange(6).reshape(2, 3), torch.linspace(-1, 1, 6).reshape(2, 3)
 REFUSED = {
@@ -43,10 +44,10 @@ def test_a_constant_scalar_tensor_that_fits_is_compiled():
 
 
 def test_large_operands_are_rehearsed_small(monkeypatch):
-    sizes, allocate = [], rehearsal.StandIn.allocate
-    monkeypatch.setattr(rehearsal, "_outcomes", {})
+    sizes, allocate = [], eager_semantics.StandIn.allocate
+    monkeypatch.setattr(eager_semantics, "_outcomes", {})
     monkeypatch.setattr(
-        rehearsal.StandIn, "allocate", lambda x: sizes.extend(x.shape) or allocate(x)
+        eager_semantics.StandIn, "allocate", lambda x: sizes.extend(x.shape) or allocate(x)
     )
     model = nn.Sequential(nn.Linear(300, 200), nn.LayerNorm(200), nn.GELU())
     check_gradients(model, torch.randn(8, 100, 300), tolerance=1e-3)

@@ -17,7 +17,8 @@ from op_groups import (
 from torch_checks import Compiled, assert_same, check, check_gradients, results_and_gradients
 
 import mublaslt_mlir as ml
-from mublaslt_mlir.frontends.pytorch import graph_compiler, nodes
+from mublaslt_mlir.frontends.pytorch import graph_compiler
+from mublaslt_mlir.frontends.pytorch.graph import nodes
 from mublaslt_mlir.frontends.pytorch.rules import RULES
 
 DIFFERENTIATED = arithmetic, activations, losses, reductions

@@ -10,7 +10,7 @@ from torch_checks import Compiled, assert_same, check, check_gradients, results_
 
 import mublaslt_mlir as ml
 from mublaslt_mlir.compiler import worker
-from mublaslt_mlir.frontends.pytorch import lowering
+from mublaslt_mlir.frontends.pytorch.emit import to_linalg
 
 
 @torch.no_grad()
@@ -253,7 +253,7 @@ def test_a_dialect_that_mlir_lacks_is_refused():
       return %y : {tensor}
     }}"""
     with pytest.raises(ml.CompileError, match="tm_tensor"):
-        lowering.to_linalg(text, [])
+        to_linalg.to_linalg(text, [])
 
 
 def test_an_imported_graph_needs_no_torch_mlir(monkeypatch, tmp_path):

@@ -12,11 +12,12 @@ from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch.fx import GraphModule, Node
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from .fused_ops import expand_fused_ops
+from mublaslt_mlir.frontends.pytorch.graph.nodes import tensors_of
+from mublaslt_mlir.frontends.pytorch.tracing.decompositions import decompositions
+from mublaslt_mlir.frontends.pytorch.tracing.fused_ops import expand_fused_ops
+
 from .graph_compiler import GraphCompiler
-from .nodes import tensors_of
 from .options import Options
-from .tracing import decompositions
 from .untraced import unwatched
 
 

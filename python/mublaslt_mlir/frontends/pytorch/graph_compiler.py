@@ -11,22 +11,28 @@ from torch.fx import GraphModule, Node
 import mublaslt_mlir
 from mublaslt_dialect.errors import TargetError
 from mublaslt_mlir import probe
+from mublaslt_mlir.frontends.pytorch.emit.specs import is_dense
+from mublaslt_mlir.frontends.pytorch.emit.to_linalg import to_linalg
+from mublaslt_mlir.frontends.pytorch.graph import locations
+from mublaslt_mlir.frontends.pytorch.graph.assembly import CompiledRegion, assemble
+from mublaslt_mlir.frontends.pytorch.graph.nodes import (
+    is_getitem,
+    kind_of,
+    producer,
+    tensors_of,
+    traced_value,
+)
+from mublaslt_mlir.frontends.pytorch.graph.partition import Plan, Region, partition
+from mublaslt_mlir.frontends.pytorch.graph.rewrites import prepare
+from mublaslt_mlir.frontends.pytorch.graph.support import TARGETS, refusals
+from mublaslt_mlir.frontends.pytorch.graph.translate import Program, translate, translate_alone
+from mublaslt_mlir.frontends.pytorch.weights.frozen import FrozenWeights
 
 from ..checks import check_options, warn_of_fallback
 from ..extras import MissingExtraError
-from . import locations
-from .assembly import CompiledRegion, assemble
-from .frozen import FrozenWeights
-from .lowering import to_linalg
-from .nodes import is_getitem, kind_of, producer, tensors_of, traced_value
 from .options import Options
-from .partition import Plan, Region, partition
 from .reporting import describe_graph
-from .rewrites import prepare
 from .rules import Kind
-from .specs import is_dense
-from .translate import Program, translate, translate_alone
-from .vetting import TARGETS, refusals
 
 
 class GraphCompiler:

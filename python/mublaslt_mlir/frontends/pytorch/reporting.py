@@ -6,12 +6,18 @@ from collections.abc import Mapping
 
 from torch.fx import Node
 
+from mublaslt_mlir.frontends.pytorch.graph.assembly import CompiledRegion
+from mublaslt_mlir.frontends.pytorch.graph.flops import flops_of_node
+from mublaslt_mlir.frontends.pytorch.graph.locations import describe
+from mublaslt_mlir.frontends.pytorch.graph.nodes import (
+    display_name,
+    is_getitem,
+    kind_of,
+    tensors_of,
+)
+from mublaslt_mlir.frontends.pytorch.graph.partition import Region
+
 from ..explanation import Explanation, UncompiledOp
-from .assembly import CompiledRegion
-from .flops import flops_of_node
-from .locations import describe
-from .nodes import display_name, is_getitem, kind_of, tensors_of
-from .partition import Region
 from .rules import Kind
 
 

@@ -9,10 +9,11 @@ from typing import Any
 
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from mublaslt_mlir.frontends.pytorch.graph.flops import flops_of
+from mublaslt_mlir.frontends.pytorch.graph.locations import describe_stack
+from mublaslt_mlir.frontends.pytorch.graph.nodes import op_name
+
 from ..explanation import UncompiledOp
-from .flops import flops_of
-from .locations import describe_stack
-from .nodes import op_name
 
 _watches: list[_Watch] = []
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..builder import Operand, Value
+from mublaslt_mlir.frontends.pytorch.emit.builder import Operand, Value
+
 from .table import Call, rule, scaled, widen
 
 _GELU_TANH_SCALE = math.sqrt(2 / math.pi)

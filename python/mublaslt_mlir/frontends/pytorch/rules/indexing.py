@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
-from ..builder import Value
-from ..layout import expand, permute, reshape
-from ..specs import UnsupportedError, broadcast_shape, product
+from mublaslt_mlir.frontends.pytorch.emit.builder import Value
+from mublaslt_mlir.frontends.pytorch.emit.layout import expand, permute, reshape
+from mublaslt_mlir.frontends.pytorch.emit.specs import UnsupportedError, broadcast_shape, product
+
 from .table import Call, axis_of, rule
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from ..builder import Operand, Value
-from ..layout import positions, reshape
-from ..specs import UnsupportedError, product
+from mublaslt_mlir.frontends.pytorch.emit.builder import Operand, Value
+from mublaslt_mlir.frontends.pytorch.emit.layout import positions, reshape
+from mublaslt_mlir.frontends.pytorch.emit.specs import UnsupportedError, product
+
 from .activations import log_logistic
 from .reductions import axes_of, mean, total
 from .table import Call, is_integral, rule, widen

@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from ..builder import Operand, Value
-from ..layout import permute, reshape, resized
-from ..specs import UnsupportedError, product, wide
+from mublaslt_mlir.frontends.pytorch.emit.builder import Operand, Value
+from mublaslt_mlir.frontends.pytorch.emit.layout import permute, reshape, resized
+from mublaslt_mlir.frontends.pytorch.emit.specs import UnsupportedError, product, wide
+
 from .table import Call, Kind, is_integral, is_number, rule, scaled
 
 

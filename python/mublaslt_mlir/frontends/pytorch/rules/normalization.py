@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
-from ..builder import Operand, Value
-from ..layout import reshape, resized
-from ..specs import Size, UnsupportedError
+from mublaslt_mlir.frontends.pytorch.emit.builder import Operand, Value
+from mublaslt_mlir.frontends.pytorch.emit.layout import reshape, resized
+from mublaslt_mlir.frontends.pytorch.emit.specs import Size, UnsupportedError
+
 from .reductions import axes_of, extreme, mean, moments, total
 from .table import Call, rule, widen
 

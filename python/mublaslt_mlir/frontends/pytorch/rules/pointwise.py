@@ -8,9 +8,10 @@ from collections.abc import Callable
 
 import torch
 
-from ..builder import Operand, RuntimeFloat, Value
-from ..layout import full
-from ..specs import UnsupportedError, wide
+from mublaslt_mlir.frontends.pytorch.emit.builder import Operand, RuntimeFloat, Value
+from mublaslt_mlir.frontends.pytorch.emit.layout import full
+from mublaslt_mlir.frontends.pytorch.emit.specs import UnsupportedError, wide
+
 from .table import Call, is_integral, is_number, rule, scaled, widen
 
 _UNARY = (

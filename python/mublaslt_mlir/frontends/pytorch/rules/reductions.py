@@ -9,9 +9,17 @@ from typing import Any
 
 import torch
 
-from ..builder import Value
-from ..layout import positions, reshape, resized
-from ..specs import Shape, Size, Spec, UnsupportedError, product, wide
+from mublaslt_mlir.frontends.pytorch.emit.builder import Value
+from mublaslt_mlir.frontends.pytorch.emit.layout import positions, reshape, resized
+from mublaslt_mlir.frontends.pytorch.emit.specs import (
+    Shape,
+    Size,
+    Spec,
+    UnsupportedError,
+    product,
+    wide,
+)
+
 from .table import Call, axis_of, rule, widen
 
 

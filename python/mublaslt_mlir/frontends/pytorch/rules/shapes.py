@@ -7,9 +7,25 @@ from typing import Any
 import sympy  # type: ignore[import-untyped]
 import torch
 
-from ..builder import Operand, Value
-from ..layout import expand, full, iota, narrow, permute, positions, reshape, resized
-from ..specs import Size, Spec, UnsupportedError, product, simplified
+from mublaslt_mlir.frontends.pytorch.emit.builder import Operand, Value
+from mublaslt_mlir.frontends.pytorch.emit.layout import (
+    expand,
+    full,
+    iota,
+    narrow,
+    permute,
+    positions,
+    reshape,
+    resized,
+)
+from mublaslt_mlir.frontends.pytorch.emit.specs import (
+    Size,
+    Spec,
+    UnsupportedError,
+    product,
+    simplified,
+)
+
 from .table import Call, Kind, axis_of, is_number, rule, scaled
 
 

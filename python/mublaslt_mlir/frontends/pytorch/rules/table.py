@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import torch
 
-from ..builder import Builder, Operand, Value
-from ..specs import Shape, Spec, wide
+from mublaslt_mlir.frontends.pytorch.emit.builder import Builder, Operand, Value
+from mublaslt_mlir.frontends.pytorch.emit.specs import Shape, Spec, wide
 
 
 class Kind(enum.Enum):

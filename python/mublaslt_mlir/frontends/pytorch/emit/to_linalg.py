@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 from mublaslt_mlir.cache import DiskCache
 from mublaslt_mlir.compiler import worker
-
-from .. import torch_dialect
-from .builder import SITE_PREFIX
+from mublaslt_mlir.frontends import torch_dialect
+from mublaslt_mlir.frontends.pytorch.emit.builder import SITE_PREFIX
 
 # Nothing in a key depends on the machine, so the folder can be copied to one without torch-mlir.
 _IMPORTS = DiskCache("imports")

@@ -11,8 +11,8 @@ from torch.fx import GraphModule, Node
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
 
-from .attention import attention, scaled_scores
-from .specs import memory_order
+from mublaslt_mlir.frontends.pytorch.emit.specs import memory_order
+from mublaslt_mlir.frontends.pytorch.tracing.attention import attention, scaled_scores
 
 _PADDING_MASK = 1
 

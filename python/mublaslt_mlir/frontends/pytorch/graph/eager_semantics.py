@@ -18,7 +18,7 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from .specs import MAX_RANK, stride_order
+from mublaslt_mlir.frontends.pytorch.emit.specs import MAX_RANK, stride_order
 
 _SYMBOLS: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
 _LARGE_FLOAT = 1e38

@@ -9,11 +9,25 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from .builder import Builder, RuntimeFloat, Value
-from .layout import conform, permute
-from .nodes import aten_name, is_getitem, rule_of, schema_arguments, tensors_of, traced_value
-from .rules import Call
-from .specs import Size, Spec, UnsupportedError, memory_order, size_of, spec_of
+from mublaslt_mlir.frontends.pytorch.emit.builder import Builder, RuntimeFloat, Value
+from mublaslt_mlir.frontends.pytorch.emit.layout import conform, permute
+from mublaslt_mlir.frontends.pytorch.emit.specs import (
+    Size,
+    Spec,
+    UnsupportedError,
+    memory_order,
+    size_of,
+    spec_of,
+)
+from mublaslt_mlir.frontends.pytorch.graph.nodes import (
+    aten_name,
+    is_getitem,
+    rule_of,
+    schema_arguments,
+    tensors_of,
+    traced_value,
+)
+from mublaslt_mlir.frontends.pytorch.rules import Call
 
 
 @dataclasses.dataclass(frozen=True)

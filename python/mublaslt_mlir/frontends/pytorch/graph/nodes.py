@@ -9,7 +9,7 @@ import torch
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
-from .rules import RULES, Kind, Rule
+from mublaslt_mlir.frontends.pytorch.rules import RULES, Kind, Rule
 
 
 def is_getitem(node: Node) -> bool:

@@ -10,13 +10,18 @@ from typing import Any
 from torch import Tensor
 from torch.fx import Graph, GraphModule, Node
 
+from mublaslt_mlir.frontends.pytorch.emit.specs import (
+    inverse,
+    memory_order,
+    packed_strides,
+    stride_order,
+    traced,
+)
+from mublaslt_mlir.frontends.pytorch.graph.nodes import traced_value
+from mublaslt_mlir.frontends.pytorch.graph.partition import Plan, Region
+from mublaslt_mlir.frontends.pytorch.graph.sizes import InputSizes
+from mublaslt_mlir.frontends.pytorch.graph.translate import Program
 from mublaslt_passes.report import Report
-
-from .nodes import traced_value
-from .partition import Plan, Region
-from .sizes import InputSizes
-from .specs import inverse, memory_order, packed_strides, stride_order, traced
-from .translate import Program
 
 
 @dataclasses.dataclass(frozen=True)

@@ -18,9 +18,13 @@ from torch._ops import OpOverload
 from torch.fx.experimental import proxy_tensor
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from .rehearsal import StandIn, eager_refusal, eager_results
-from .rules import RULES, Kind
-from .specs import inverse, is_dense, packed_strides, traced
+from mublaslt_mlir.frontends.pytorch.emit.specs import inverse, is_dense, packed_strides, traced
+from mublaslt_mlir.frontends.pytorch.graph.eager_semantics import (
+    StandIn,
+    eager_refusal,
+    eager_results,
+)
+from mublaslt_mlir.frontends.pytorch.rules import RULES, Kind
 
 DECOMPOSED = (
     "_fused_rms_norm",

@@ -16,8 +16,14 @@ import sympy  # type: ignore[import-untyped]
 import torch
 
 from mublaslt_mlir import value_types
-
-from .specs import ELEMENT_TYPES, Shape, Size, Spec, UnsupportedError, broadcast_shape
+from mublaslt_mlir.frontends.pytorch.emit.specs import (
+    ELEMENT_TYPES,
+    Shape,
+    Size,
+    Spec,
+    UnsupportedError,
+    broadcast_shape,
+)
 
 _DTYPE_CODES = {
     torch.int8: 1,

@@ -8,8 +8,16 @@ from collections.abc import Sequence
 
 import torch
 
-from .builder import Builder, Operand, Value
-from .specs import Shape, Size, Spec, UnsupportedError, broadcast_shape, product, simplified
+from mublaslt_mlir.frontends.pytorch.emit.builder import Builder, Operand, Value
+from mublaslt_mlir.frontends.pytorch.emit.specs import (
+    Shape,
+    Size,
+    Spec,
+    UnsupportedError,
+    broadcast_shape,
+    product,
+    simplified,
+)
 
 Groups = list[list[int]]
 

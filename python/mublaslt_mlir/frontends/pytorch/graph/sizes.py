@@ -11,8 +11,8 @@ from torch.fx import Graph, Node
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
-from .nodes import traced_value
-from .specs import Size, UnsupportedError, simplified
+from mublaslt_mlir.frontends.pytorch.emit.specs import Size, UnsupportedError, simplified
+from mublaslt_mlir.frontends.pytorch.graph.nodes import traced_value
 
 
 class InputSizes:

@@ -13,8 +13,14 @@ from collections.abc import Collection
 import torch
 from torch.fx import Graph, Node
 
-from .nodes import is_getitem, keeps_order, kind_of, producer, tensors_of
-from .rules import Kind
+from mublaslt_mlir.frontends.pytorch.graph.nodes import (
+    is_getitem,
+    keeps_order,
+    kind_of,
+    producer,
+    tensors_of,
+)
+from mublaslt_mlir.frontends.pytorch.rules import Kind
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,8 +9,7 @@ from typing import Any
 import torch
 
 from mublaslt_mlir.execution.function import Function
-
-from .optimizer_steps import steps_on, watch_optimizers
+from mublaslt_mlir.frontends.pytorch.weights.optimizer_steps import steps_on, watch_optimizers
 
 
 def _stamp(weight: torch.Tensor) -> object:

@@ -9,10 +9,16 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 from torch.utils._python_dispatch import _disable_current_modes
 
-from .nodes import aten_name, is_getitem, kind_of, schema_arguments, traced_value
-from .rules import Kind
-from .sizes import InputSizes
-from .specs import simplified
+from mublaslt_mlir.frontends.pytorch.emit.specs import simplified
+from mublaslt_mlir.frontends.pytorch.graph.nodes import (
+    aten_name,
+    is_getitem,
+    kind_of,
+    schema_arguments,
+    traced_value,
+)
+from mublaslt_mlir.frontends.pytorch.graph.sizes import InputSizes
+from mublaslt_mlir.frontends.pytorch.rules import Kind
 
 
 def prepare(module: GraphModule) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from .specs import inverse, wide
+from mublaslt_mlir.frontends.pytorch.emit.specs import inverse, wide
 
 
 def attention(

@@ -15,8 +15,8 @@ from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.flop_counter import flop_registry
 
-from .nodes import traced_value
-from .specs import traced
+from mublaslt_mlir.frontends.pytorch.emit.specs import traced
+from mublaslt_mlir.frontends.pytorch.graph.nodes import traced_value
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,13 +8,21 @@ import torch
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
-from ..checks import warn_of_fallback
-from .nodes import aten_name, display_name, is_getitem, kind_of, mutates, tensors_of, traced_value
-from .rehearsal import StandIn, eager_refusal
-from .rules import Kind
-from .sizes import InputSizes
-from .specs import UnsupportedError, memory_order
-from .translate import translate_alone
+from mublaslt_mlir.frontends.checks import warn_of_fallback
+from mublaslt_mlir.frontends.pytorch.emit.specs import UnsupportedError, memory_order
+from mublaslt_mlir.frontends.pytorch.graph.eager_semantics import StandIn, eager_refusal
+from mublaslt_mlir.frontends.pytorch.graph.nodes import (
+    aten_name,
+    display_name,
+    is_getitem,
+    kind_of,
+    mutates,
+    tensors_of,
+    traced_value,
+)
+from mublaslt_mlir.frontends.pytorch.graph.sizes import InputSizes
+from mublaslt_mlir.frontends.pytorch.graph.translate import translate_alone
+from mublaslt_mlir.frontends.pytorch.rules import Kind
 
 TARGETS = {"cpu": "host", "cuda": "cuda", "musa": "musa"}
 """The target for each type of device."""

@@ -1,0 +1,1 @@
+"""Writes the `torch` dialect, and has torch-mlir lower it to linalg."""

@@ -1,0 +1,1 @@
+"""Reads an ATen graph, and cuts it into regions."""

@@ -1,0 +1,1 @@
+"""What changes while PyTorch traces a graph."""

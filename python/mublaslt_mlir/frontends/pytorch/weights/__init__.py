@@ -1,0 +1,1 @@
+"""Keeps the packed copies of frozen weights up to date."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from traceback import FrameSummary
 
 import torch
@@ -13,7 +14,7 @@ from torch.fx import Node
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 _LIBRARY_FOLDERS = (
     os.path.dirname(torch.__file__) + os.sep,
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    str(Path(__file__).parents[2]) + os.sep,
 )
 
 

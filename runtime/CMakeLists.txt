@@ -40,47 +40,51 @@ mublasltrt_settings(mublasltrt_support)
 
 add_library(
   mublasltrt SHARED
-  core/arena.cpp
-  core/built_in_kernels.cpp
-  core/call.cpp
-  core/copy.cpp
-  core/direct_call.cpp
-  core/gpu_copy.cpp
-  core/host_copy.cpp
-  core/inspection.cpp
-  core/instance.cpp
-  core/kernel_cache.cpp
-  core/kernel_checks.cpp
-  core/launch.cpp
-  core/lock.cpp
-  core/prepared.cpp
-  core/profile.cpp
-  core/queued_work.cpp
-  core/replay.cpp
-  core/requirements.cpp
-  core/results.cpp
-  core/running.cpp
-  core/status.cpp
-  core/target.cpp
-  core/user_captures.cpp
-  matmul/batching.cpp
+  api/direct_call.cpp
+  api/inspection.cpp
+  api/instances.cpp
+  api/invoke.cpp
+  api/operations.cpp
+  api/requirements.cpp
+  api/targets.cpp
+  device/arena.cpp
+  device/built_in_kernels.cpp
+  device/call_context.cpp
+  device/copy.cpp
+  device/gpu_copy.cpp
+  device/host_copy.cpp
+  device/kernel_cache.cpp
+  device/prepared.cpp
+  device/profile.cpp
+  device/queued_work.cpp
+  device/target.cpp
+  instance/call.cpp
+  instance/instance.cpp
+  instance/kernel_checks.cpp
+  instance/launch.cpp
+  instance/replay.cpp
+  instance/results.cpp
+  instance/user_captures.cpp
   matmul/execute.cpp
-  matmul/factors.cpp
-  matmul/late_epilogue.cpp
-  matmul/one_row.cpp
-  matmul/padding.cpp
-  matmul/plan.cpp
+  matmul/kernels/late_epilogue.cpp
+  matmul/kernels/one_row.cpp
+  matmul/kernels/pointer_tables.cpp
+  matmul/plan/plan.cpp
+  matmul/plan/problem.cpp
+  matmul/plan/site.cpp
   matmul/plan_cache.cpp
-  matmul/planner.cpp
-  matmul/pointer_tables.cpp
-  matmul/problem.cpp
+  matmul/planner/batching.cpp
+  matmul/planner/factors.cpp
+  matmul/planner/padding.cpp
+  matmul/planner/planner.cpp
+  matmul/planner/staging.cpp
   matmul/run_plan.cpp
-  matmul/site.cpp
-  matmul/staging.cpp
+  matmul/tuning/trials.cpp
+  matmul/tuning/tuner.cpp
+  matmul/tuning/tuning_file.cpp
   support/json.cpp
-  tuning/trials.cpp
-  tuning/tuner.cpp
-  tuning/tuning_file.cpp)
+  support/lock.cpp
+  support/status.cpp)
 add_library(mublaslt::runtime ALIAS mublasltrt)
 mublasltrt_settings(mublasltrt)
 target_include_directories(mublasltrt PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated

@@ -2,7 +2,7 @@
 #ifndef MUBLASLTRT_BACKENDS_DEVICE_H
 #define MUBLASLTRT_BACKENDS_DEVICE_H
 
-#include "backends/gemm.h"
+#include "driver/gemm.h"
 
 #include <memory>
 

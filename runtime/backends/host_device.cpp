@@ -1,4 +1,5 @@
 // The `host` and `musa-sim` back ends: our own library, on the CPU.
+#include "backends/device.h"
 #include "driver/library.h"
 #include "support/array.h"
 

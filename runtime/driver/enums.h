@@ -5,7 +5,7 @@
 #ifndef MUBLASLTRT_DRIVER_ENUMS_H
 #define MUBLASLTRT_DRIVER_ENUMS_H
 
-#include "backends/gemm.h"
+#include "driver/gemm.h"
 #include "driver/names.h"
 
 namespace mublasltrt {

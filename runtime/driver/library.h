@@ -2,7 +2,7 @@
 #ifndef MUBLASLTRT_DRIVER_LIBRARY_H
 #define MUBLASLTRT_DRIVER_LIBRARY_H
 
-#include "backends/device.h"
+#include "driver/gemm.h"
 #include "driver/names.h"
 
 #include <map>

@@ -1,12 +1,11 @@
 #include "matmul/execute.h"
 
-#include "core/call.h"
-#include "core/lock.h"
-#include "matmul/one_row.h"
+#include "matmul/kernels/one_row.h"
 #include "matmul/plan_cache.h"
-#include "matmul/planner.h"
+#include "matmul/planner/planner.h"
 #include "matmul/run_plan.h"
-#include "tuning/tuning_file.h"
+#include "matmul/tuning/tuning_file.h"
+#include "support/lock.h"
 
 namespace mublasltrt {
 namespace {
@@ -57,7 +56,7 @@ void findAlgorithms(Target &target, Plan &plan) {
 }
 
 // Tries the routes in turn. `refused` is a kept plan that has just failed.
-std::shared_ptr<const Plan> planAndRun(mublasltrt_call &call, const Site &site,
+std::shared_ptr<const Plan> planAndRun(MatmulContext &call, const Site &site,
                                        const OperandArrays &arrays,
                                        const Plan *refused,
                                        std::string firstRefusal) {
@@ -85,15 +84,15 @@ std::shared_ptr<const Plan> planAndRun(mublasltrt_call &call, const Site &site,
        ". Also refused: every other candidate; no algorithm", routeNames);
 }
 
-void keep(mublasltrt_call &call, int32_t index,
+void keep(MatmulContext &call, int32_t index,
           std::shared_ptr<const Plan> plan) {
   call.lastPlans[index] = plan;
   const auto lock = lockState();
-  call.instance.sites[index].lastPlan.swap(plan);
+  call.sites[index].lastPlan.swap(plan);
 }
 
-void run(mublasltrt_call &call, int32_t index, const OperandArrays &arrays) {
-  const Site &site = call.instance.sites[index];
+void run(MatmulContext &call, int32_t index, const OperandArrays &arrays) {
+  const Site &site = call.sites[index];
   PlanCache &cache = PlanCache::get();
   const auto key = [&] {
     return PlanCache::Key(&call.device, site.attributes, call.layoutKey);
@@ -116,7 +115,7 @@ void run(mublasltrt_call &call, int32_t index, const OperandArrays &arrays) {
   keep(call, index, std::move(made));
 }
 
-std::string contextOf(const mublasltrt_call &call, const Site &site,
+std::string contextOf(const MatmulContext &call, const Site &site,
                       const OperandArrays &arrays) {
   std::string operands;
   for (int which = 0; which < operandCount; ++which)
@@ -129,7 +128,7 @@ std::string contextOf(const mublasltrt_call &call, const Site &site,
 
 } // namespace
 
-void executeMatmul(mublasltrt_call &call, int32_t site, int64_t present,
+void executeMatmul(MatmulContext &call, int32_t site, int64_t present,
                    const mublasltrt_array *operands) {
   require(size_t(site) < call.lastPlans.size(), "there is no matmul site ",
           site);
@@ -147,8 +146,7 @@ void executeMatmul(mublasltrt_call &call, int32_t site, int64_t present,
     writeLayoutKey(arrays, present, call.device, call.layoutKey);
     run(call, site, arrays);
   } catch (const Error &error) {
-    fail(error.status, contextOf(call, call.instance.sites[site], arrays),
-         error.what());
+    fail(error.status, contextOf(call, call.sites[site], arrays), error.what());
   }
 }
 

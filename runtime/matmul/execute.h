@@ -2,11 +2,11 @@
 #ifndef MUBLASLTRT_MATMUL_EXECUTE_H
 #define MUBLASLTRT_MATMUL_EXECUTE_H
 
-#include "mublasltrt.h"
+#include "matmul/context.h"
 
 namespace mublasltrt {
 
-void executeMatmul(mublasltrt_call &call, int32_t site, int64_t present,
+void executeMatmul(MatmulContext &call, int32_t site, int64_t present,
                    const mublasltrt_array *operands);
 
 } // namespace mublasltrt

@@ -1,7 +1,7 @@
 #include "matmul/plan_cache.h"
 
-#include "core/lock.h"
 #include "support/json.h"
+#include "support/lock.h"
 
 namespace mublasltrt {
 namespace {

@@ -2,7 +2,7 @@
 #ifndef MUBLASLTRT_MATMUL_PLAN_CACHE_H
 #define MUBLASLTRT_MATMUL_PLAN_CACHE_H
 
-#include "matmul/plan.h"
+#include "matmul/plan/plan.h"
 
 #include <list>
 #include <map>

@@ -1,10 +1,9 @@
 #include "matmul/run_plan.h"
 
-#include "core/call.h"
-#include "matmul/late_epilogue.h"
-#include "matmul/planner.h"
-#include "matmul/pointer_tables.h"
-#include "tuning/tuner.h"
+#include "matmul/kernels/late_epilogue.h"
+#include "matmul/kernels/pointer_tables.h"
+#include "matmul/planner/planner.h"
+#include "matmul/tuning/tuner.h"
 
 #include <utility>
 
@@ -13,7 +12,7 @@ namespace {
 
 class PlanRunner {
 public:
-  PlanRunner(mublasltrt_call &call, const Site &site, const Plan &plan,
+  PlanRunner(MatmulContext &call, const Site &site, const Plan &plan,
              const OperandArrays &arrays)
       : call(call), site(site), plan(plan), arrays(arrays),
         scratch(call, plan.scratchBytes), alpha(plan.alpha), beta(plan.beta) {}
@@ -32,8 +31,7 @@ public:
       arguments.inUse = &call.inUse;
       for (const auto &[which, place] : planned.places)
         arguments.pointers[which] = at(place);
-      if (call.instance.autotune && !planned.algorithms->tuned &&
-          !call.capturing())
+      if (call.autotune && !planned.algorithms->tuned && !call.capturing())
         tune(call, planned, arguments);
       const ScopedScratch tables(planned.spec.pointerTables
                                      ? provideTables(call, planned, arguments)
@@ -70,8 +68,8 @@ private:
     for (const CopyAxis *axis = shape.axes; axis <= &shape.run(); ++axis)
       recipe.insert(recipe.end(), {axis->size, axis->valid, axis->fromStride,
                                    axis->toStride});
-    const Prepared found = call.instance.prepared.find(
-        call, recipe, plan.preparedBytes, !call.isScratch(weights));
+    const Prepared found = call.prepared.find(call, recipe, plan.preparedBytes,
+                                              !call.isScratch(weights));
     prepared.emplace(found.data, call);
     const Copy copy{weights, found.data, &shape};
     runCopies(call, &copy, found.needsFilling);
@@ -192,7 +190,7 @@ private:
     return entry;
   }
 
-  mublasltrt_call &call;
+  MatmulContext &call;
   const Site &site;
   const Plan &plan;
   const OperandArrays &arrays;
@@ -205,7 +203,7 @@ private:
 
 } // namespace
 
-std::optional<std::string> runPlan(mublasltrt_call &call, const Site &site,
+std::optional<std::string> runPlan(MatmulContext &call, const Site &site,
                                    const Plan &plan,
                                    const OperandArrays &arrays) {
   return PlanRunner(call, site, plan, arrays).run();

@@ -2,7 +2,8 @@
 #ifndef MUBLASLTRT_MATMUL_RUN_PLAN_H
 #define MUBLASLTRT_MATMUL_RUN_PLAN_H
 
-#include "matmul/plan.h"
+#include "matmul/context.h"
+#include "matmul/plan/plan.h"
 
 #include <optional>
 
@@ -10,7 +11,7 @@ namespace mublasltrt {
 
 // Returns what the library said if it refused every candidate of a GEMM, in
 // which case another plan may still be run.
-std::optional<std::string> runPlan(mublasltrt_call &call, const Site &site,
+std::optional<std::string> runPlan(MatmulContext &call, const Site &site,
                                    const Plan &plan,
                                    const OperandArrays &arrays);
 

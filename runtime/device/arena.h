@@ -1,0 +1,72 @@
+// The scratch memory of one call at a time.
+#ifndef MUBLASLTRT_DEVICE_ARENA_H
+#define MUBLASLTRT_DEVICE_ARENA_H
+
+#include "backends/device.h"
+
+namespace mublasltrt {
+
+// Blocks get first-fit offsets in one buffer. A block that lies past its end is
+// allocated apart, and the buffer grows when the call ends, so that the same
+// call then allocates nothing.
+class Arena {
+public:
+  Arena(Device &device, uint64_t streamId)
+      : streamId(streamId), device(device) {}
+  Arena(const Arena &) = delete;
+  Arena &operator=(const Arena &) = delete;
+  ~Arena();
+
+  void *allocate(int64_t bytes);
+  // Ignores what is not a live block.
+  void release(void *data) noexcept;
+
+  // Makes the buffer hold `bytes`, and counts them as needed by this call.
+  // No block may be live.
+  void reserve(int64_t bytes);
+
+  // Releases every block, and fits the buffer to what calls need.
+  void endCall() noexcept;
+  // Releases every block, but frees nothing.
+  void releaseAll() noexcept;
+
+  char *buffer() const { return base; }
+  bool holds(const void *start, int64_t bytes) const {
+    return bytes == 0 || (start == base && bytes <= capacity);
+  }
+  // Whether the address is in this arena's memory.
+  bool contains(const void *data) const;
+  int64_t needed() const { return peak; }
+  bool overflowed() const { return !spills.empty(); }
+
+  const uint64_t streamId;
+  void *stream = nullptr; // Of the call that it is lent to.
+  int64_t allocations = 0;
+
+private:
+  struct Block {
+    int64_t offset, bytes;
+    void *data;
+  };
+  struct Spill {
+    void *data;
+    int64_t bytes;
+    bool live;
+  };
+
+  void *spill(int64_t bytes);
+  void freeAll() noexcept;
+  void resize(int64_t bytes);
+
+  Device &device;
+  char *base = nullptr;
+  int64_t capacity = 0;
+  std::vector<Block> blocks; // By offset.
+  std::vector<Spill> spills;
+  int64_t liveBytes = 0, peak = 0;
+  int64_t smallCalls = 0, peakOfSmallCalls = 0;
+};
+
+} // namespace mublasltrt
+
+#endif

@@ -1,0 +1,51 @@
+// Buffers that are made from frozen data once, and kept with the instance.
+#ifndef MUBLASLTRT_DEVICE_PREPARED_H
+#define MUBLASLTRT_DEVICE_PREPARED_H
+
+#include "backends/device.h"
+#include "support/status.h"
+
+#include <map>
+
+namespace mublasltrt {
+
+struct CallContext;
+
+// Says what a buffer is made of, and how. It starts with its kind, and the
+// number of the place in the module that asks for it.
+using Recipe = std::vector<int64_t>;
+enum RecipeKind : int64_t { madeByKernel, madeByCopy };
+
+struct Prepared {
+  void *data;
+  bool needsFilling;
+};
+
+// One call fills a buffer. The others can have it once that call has succeeded
+// and the device has finished.
+class PreparedBuffers {
+public:
+  // Where nothing can be kept this gives scratch memory, so the caller always
+  // releases `data`. `lasting` says that the recipe's addresses are the user's.
+  Prepared find(CallContext &call, const Recipe &recipe, int64_t bytes,
+                bool lasting);
+  // Comes at the end of a call that was given a buffer to fill.
+  void settle(CallContext &call, Failure &failure);
+
+private:
+  struct Buffer {
+    Handle memory;
+    const CallContext *filler = nullptr;
+    bool ready = false;
+  };
+
+  Buffer *claim(CallContext &call, const Recipe &recipe, int64_t bytes);
+
+  // Under the state lock. Graphs hold the addresses, so none is ever dropped.
+  std::map<Recipe, Buffer> buffers;
+  int64_t totalBytes = 0;
+};
+
+} // namespace mublasltrt
+
+#endif

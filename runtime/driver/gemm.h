@@ -1,0 +1,121 @@
+// One call of the library, as the core asks a back end for it.
+#ifndef MUBLASLTRT_DRIVER_GEMM_H
+#define MUBLASLTRT_DRIVER_GEMM_H
+
+#include "mublasltrt.h"
+
+#include <array>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace mublasltrt {
+
+// A handle that frees itself.
+using Handle = std::shared_ptr<void>;
+
+// Short names for MUBLASLTRT_OPERAND_*.
+namespace role {
+enum : int {
+  a,
+  b,
+  c,
+  d,
+  bias,
+  aux,
+  biasGrad,
+  alpha,
+  beta,
+  hostAlpha,
+  hostBeta,
+  scaleA,
+  scaleB,
+  scaleC,
+  scaleD,
+  scaleAux,
+  scaleDOut,
+  amaxD,
+  amaxAux,
+  mantissaBits
+};
+static_assert(int(mantissaBits) == MUBLASLTRT_OPERAND_MANTISSA_BITS);
+} // namespace role
+
+constexpr int operandCount = MUBLASLTRT_OPERAND_MANTISSA_BITS + 1;
+constexpr int attributeCount = MUBLASLTRT_ATTR_BETA_VECTOR + 1;
+
+// Indexed by MUBLASLTRT_OPERAND_*.
+template <typename T> using PerOperand = std::array<T, operandCount>;
+// Indexed by MUBLASLTRT_ATTR_*. A real attribute is kept as its bits, and
+// FROZEN_B as a token that no other site has.
+using Attributes = std::array<int64_t, attributeCount>;
+
+enum class PointerMode {
+  Host,
+  Device,
+  DeviceVector,
+  AlphaVectorBetaZero,
+  AlphaVectorBetaHost
+};
+
+// In elements, but for the alignment.
+struct GemmOperand {
+  bool present = false;
+  int32_t type = 0;
+  int64_t alignment = 0;
+  int64_t leadingDimension = 0;
+  int64_t batchStride = 0;
+  int64_t span = 0;
+};
+
+// Row-major, with layouts that the library can describe. Alpha and beta are
+// each present once: in host memory or in the target's.
+struct GemmSpec {
+  int64_t m = 0, n = 0, k = 0, batch = 1;
+  int32_t scaleType = 0;
+  PointerMode pointerMode = PointerMode::Host;
+  Attributes attributes = {};
+  PerOperand<GemmOperand> operands;
+  // A, B, C and D are each given as a table of their entries' addresses.
+  bool pointerTables = false;
+
+  bool has(int operand) const { return operands[operand].present; }
+};
+
+struct GemmArguments {
+  PerOperand<void *> pointers = {};
+  void *workspace = nullptr;
+  int64_t workspaceBytes = 0;
+  void *stream = nullptr;
+  // Receives what must stay alive until the queued work has finished.
+  std::vector<Handle> *inUse = nullptr;
+};
+
+// Any number of threads may run it at once.
+class Gemm {
+public:
+  virtual ~Gemm() = default;
+
+  // Returns 0, or the status with which the library refused. Throws if it ran
+  // out of memory or the execution failed. The candidate after the last stands
+  // for no algorithm, which lets the library choose.
+  virtual int run(int candidate, const GemmArguments &arguments) = 0;
+
+  // Names the function that returned a status of `run`, and the status.
+  virtual std::string explain(int status) const = 0;
+
+  int candidateCount() const { return int(workspaceBytes.size()) - 1; }
+
+  // For each of the heuristic's candidates, and then for no algorithm.
+  std::vector<int64_t> workspaceBytes;
+  // The candidate to use until one is chosen.
+  int preferred = 0;
+  // How many of the last candidates are the runtime's additions to that list.
+  int additions = 0;
+  // What the heuristic said, if it gave no candidate.
+  std::string heuristicFailure;
+};
+
+} // namespace mublasltrt
+
+#endif

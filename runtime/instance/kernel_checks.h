@@ -1,0 +1,40 @@
+// Brings the verdicts of device kernels' checks back to the host.
+#ifndef MUBLASLTRT_INSTANCE_KERNEL_CHECKS_H
+#define MUBLASLTRT_INSTANCE_KERNEL_CHECKS_H
+
+#include "instance/instance.h"
+
+namespace mublasltrt {
+
+[[noreturn]] void failCheck(const Kernel &kernel, int32_t verdict);
+
+// Kernels write their verdicts straight into host memory. The host waits for
+// an event after the last kernel that has checks, not for the whole stream.
+class KernelChecks {
+public:
+  // Allocates, so it comes before any capture of the runtime's own.
+  void prepare(Gpu &gpu, size_t kernelCount);
+
+  // Where the kernel stores its verdict, as the device addresses it.
+  void *slot(int32_t kernel) const {
+    return static_cast<int32_t *>(onDevice) + kernel;
+  }
+
+  // Notes that a kernel with checks has been queued.
+  void launched(int32_t kernel);
+  void *event() const { return done.get(); }
+
+  // Waits for the event, if there are such kernels, and fails if a check did.
+  void collect(Gpu &gpu, const std::vector<Kernel> &kernels);
+
+  // In the order of their first launch in this call.
+  std::vector<int32_t> pending;
+
+private:
+  Handle verdicts, done;
+  void *onDevice = nullptr;
+};
+
+} // namespace mublasltrt
+
+#endif

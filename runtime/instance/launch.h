@@ -1,0 +1,21 @@
+// Runs a module's kernels.
+#ifndef MUBLASLTRT_INSTANCE_LAUNCH_H
+#define MUBLASLTRT_INSTANCE_LAUNCH_H
+
+#include "mublasltrt.h"
+
+namespace mublasltrt {
+
+struct Launch {
+  int32_t kernel;
+  int64_t items, group;
+  const int64_t *words;
+  int32_t wordCount;
+  int64_t bytes;
+};
+
+void launchKernel(mublasltrt_call &call, const Launch &launch);
+
+} // namespace mublasltrt
+
+#endif

@@ -1,0 +1,44 @@
+// The calls that users have captured in graphs of their own. A graph holds the
+// addresses of its calls' scratch memory, and of their instances' kernels,
+// constants and prepared buffers, so all of those last as long as it does.
+#ifndef MUBLASLTRT_INSTANCE_USER_CAPTURES_H
+#define MUBLASLTRT_INSTANCE_USER_CAPTURES_H
+
+#include "device/target.h"
+
+#include <atomic>
+#include <list>
+
+namespace mublasltrt {
+
+class UserCaptures {
+public:
+  static UserCaptures &of(const Target &target);
+
+  // Calls captured in a row on one stream share an arena, and nothing else may.
+  mublasltrt_call &callFor(mublasltrt_instance &instance, uint64_t captureId,
+                           void *stream);
+
+  // Whether a graph that still exists has a call of the instance.
+  bool needs(const mublasltrt_instance &instance) const noexcept;
+
+  // Frees what only destroyed graphs used. The device must be active.
+  void dropDestroyed() noexcept;
+
+private:
+  struct Capture {
+    uint64_t id;
+    void *stream;
+    std::weak_ptr<void> graph;
+    std::shared_ptr<mublasltrt_instance> instance;
+    std::shared_ptr<mublasltrt_call> call;
+  };
+
+  std::list<Capture> captures; // Under the state lock.
+  // The driver's thread that destroys a graph may not free anything itself.
+  std::atomic<bool> anyDestroyed{false};
+};
+
+} // namespace mublasltrt
+
+#endif

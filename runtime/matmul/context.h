@@ -1,0 +1,29 @@
+// The part of a call that runs matmuls: the instance's sites, and their plans.
+#ifndef MUBLASLTRT_MATMUL_CONTEXT_H
+#define MUBLASLTRT_MATMUL_CONTEXT_H
+
+#include "device/call_context.h"
+#include "matmul/plan/site.h"
+
+#include <deque>
+
+namespace mublasltrt {
+
+struct MatmulContext : CallContext {
+  MatmulContext(CallContext context, std::deque<Site> &sites,
+                const std::atomic<bool> &autotune)
+      : CallContext(std::move(context)), sites(sites), autotune(autotune),
+        lastPlans(sites.size()) {}
+
+  std::deque<Site> &sites;
+  const std::atomic<bool> &autotune;
+  int64_t planHits = 0; // Of the execution in progress.
+
+  // Kept between executions.
+  std::vector<std::shared_ptr<const Plan>> lastPlans; // By site.
+  std::vector<int64_t> layoutKey;
+};
+
+} // namespace mublasltrt
+
+#endif

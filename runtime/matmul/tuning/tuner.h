@@ -1,0 +1,15 @@
+// Times a GEMM's candidates, and keeps the best.
+#ifndef MUBLASLTRT_MATMUL_TUNING_TUNER_H
+#define MUBLASLTRT_MATMUL_TUNING_TUNER_H
+
+#include "matmul/plan/plan.h"
+
+namespace mublasltrt {
+
+// Reads the real inputs, and writes only to memory of its own.
+void tune(CallContext &call, const PlannedGemm &planned,
+          const GemmArguments &arguments);
+
+} // namespace mublasltrt
+
+#endif

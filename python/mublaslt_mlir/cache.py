@@ -11,16 +11,17 @@ import functools
 import hashlib
 import importlib.util
 import os
-import tempfile
 import time
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
+from mublaslt_mlir.files import PARTIAL, renamed_to
+
 _VERSION_LINE = b"mublaslt-mlir cache entry 1\n"
 _DIGEST_BYTES = 32
 _DEFAULT_MEGABYTES = 1024
-_ENTRY, _PARTIAL = ".entry", ".partial"
+_ENTRY = ".entry"
 _ABANDONED_AFTER_SECONDS = 3600
 
 
@@ -88,7 +89,10 @@ class DiskCache:
         try:
             # Entries may hold code, so others must not be able to plant them.
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            _replace(path, contents)
+            with renamed_to(path) as temporary:
+                temporary.touch(mode=0o600, exist_ok=False)
+                with temporary.open("wb") as file:
+                    file.writelines([_head(contents), contents])
             _trim(path, capacity)
         except OSError as error:
             warnings.warn(
@@ -117,18 +121,6 @@ def _capacity() -> int:
     return int(text) << 20
 
 
-def _replace(path: Path, contents: bytes) -> None:
-    handle, temporary = tempfile.mkstemp(suffix=_PARTIAL, dir=path.parent)
-    try:
-        with open(handle, "wb") as file:
-            file.write(_head(contents))
-            file.write(contents)
-        os.replace(temporary, path)
-    except BaseException:
-        Path(temporary).unlink(missing_ok=True)
-        raise
-
-
 def _trim(newest: Path, capacity: int) -> None:
     """Removes the entries that were used longest ago, and what killed writers left."""
     entries = []
@@ -139,7 +131,7 @@ def _trim(newest: Path, capacity: int) -> None:
                 age = time.time() - status.st_mtime
                 if file.name.endswith(_ENTRY):
                     entries.append((file.name != newest.name, age, status.st_size, file.path))
-                elif file.name.endswith(_PARTIAL) and age > _ABANDONED_AFTER_SECONDS:
+                elif file.name.endswith(PARTIAL) and age > _ABANDONED_AFTER_SECONDS:
                     os.unlink(file.path)
     for _, _, size, path in sorted(entries):
         capacity -= size

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from mublaslt_dialect.errors import Error
 
+PARTIAL = ".partial"
+
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -17,12 +19,18 @@ def replacing(path: Path) -> Iterator[Path]:
         if path.exists() and not path.is_file():
             yield path  # A pipe or a device cannot be replaced.
             return
-        final = path.resolve()
-        temporary = final.with_name(f".{secrets.token_hex(8)}.partial")
-        try:
+        with renamed_to(path.resolve()) as temporary:
             yield temporary
-            temporary.replace(final)
-        finally:
-            temporary.unlink(missing_ok=True)
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def renamed_to(path: Path) -> Iterator[Path]:
+    """As `replacing`, but it follows no link and lets an `OSError` through."""
+    temporary = path.with_name(f".{secrets.token_hex(8)}{PARTIAL}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from mublaslt_passes.ir import elements
+
 
 @dataclass(frozen=True)
-class ElementType:
-    code: int
+class ElementType(elements.Element):
+    code: int = 0
     """The runtime's number."""
-    name: str
-    """As MLIR spells it."""
-    dtype_name: str
-    """As NumPy and PyTorch do."""
-    itemsize: int
-    dlpack_code: int
+
+    @property
+    def itemsize(self) -> int:
+        return self.bits // 8
 
     @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
@@ -43,30 +43,9 @@ class ElementType:
 
 
 ELEMENT_TYPES = tuple(
-    ElementType(code, *row)
-    for code, row in enumerate(
-        [
-            ("f32", "float32", 4, 2),
-            ("f64", "float64", 8, 2),
-            ("f16", "float16", 2, 2),
-            ("bf16", "bfloat16", 2, 4),
-            ("f8E4M3FN", "float8_e4m3fn", 1, 10),
-            ("f8E5M2", "float8_e5m2", 1, 12),
-            ("f8E8M0FNU", "float8_e8m0fnu", 1, 14),
-            ("complex<f32>", "complex64", 8, 5),
-            ("complex<f64>", "complex128", 16, 5),
-            ("i1", "bool", 1, 6),
-            ("i8", "int8", 1, 0),
-            ("i16", "int16", 2, 0),
-            ("i32", "int32", 4, 0),
-            ("i64", "int64", 8, 0),
-            ("ui8", "uint8", 1, 1),
-            ("ui16", "uint16", 2, 1),
-            ("ui32", "uint32", 4, 1),
-            ("ui64", "uint64", 8, 1),
-        ]
-    )
+    ElementType(**vars(element), code=code) for code, element in enumerate(elements.PASSED)
 )
+ELEMENTS = {element.name: element for element in ELEMENT_TYPES}
 
 
 @dataclass(frozen=True)
@@ -86,7 +65,7 @@ class ValueType:
     def accepts(self, given: ValueType) -> bool:
         """Integers of one width match whatever their sign, since MLIR's have none."""
         mine, theirs = self.element, given.element
-        same_bits = mine.itemsize == theirs.itemsize
+        same_bits = mine.bits == theirs.bits
         if mine != theirs and not (mine.is_integer and theirs.is_integer and same_bits):
             return False
         return len(self.shape) == len(given.shape) and all(

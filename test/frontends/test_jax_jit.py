@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mublaslt_mlir as ml
-from mublaslt_mlir.frontends.jaxprs import vetting
+from mublaslt_mlir.frontends.jaxprs import legality
 
 
 @pytest.fixture(autouse=True, params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -84,7 +84,7 @@ def test_every_imported_op():
 
     inputs = random(5, 7), random(7, 4) / 3
     assert check(function, *inputs).uncompiled == ()
-    assert vetting.stablehlo_ops(jax.jit(function).lower(*inputs).as_text()) >= vetting.IMPORTED
+    assert legality.stablehlo_ops(jax.jit(function).lower(*inputs).as_text()) >= legality.IMPORTED
 
 
 def test_ops_without_a_linalg_form_go_to_xla():

@@ -6,6 +6,7 @@ from enum import IntEnum
 
 from mlir import ir
 
+from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.types import element_bytes
 
 ABI_VERSION = 1
@@ -46,31 +47,8 @@ FUNCTIONS: dict[str, tuple[tuple[str, ...], str | None]] = {
     "launch": ((PTR, "i32", "i64", "i64", PTR, "i32", "i64", "i64"), "i32"),
 }
 
-TYPE_CODES = {
-    "f32": 0,
-    "f64": 1,
-    "f16": 2,
-    "bf16": 3,
-    "f8E4M3FN": 4,
-    "f8E5M2": 5,
-    "f8E8M0FNU": 6,
-    "complex<f32>": 7,
-    "complex<f64>": 8,
-    "i1": 9,
-    "i8": 10,
-    "i16": 11,
-    "i32": 12,
-    "i64": 13,
-    "ui8": 14,
-    "ui16": 15,
-    "ui32": 16,
-    "ui64": 17,
-    "si8": 10,
-    "si16": 11,
-    "si32": 12,
-    "si64": 13,
-    "index": 13,
-}
+TYPE_CODES = {element.name: code for code, element in enumerate(elements.PASSED)}
+TYPE_CODES |= {alias: TYPE_CODES[name] for alias, name in elements.ALIASES.items()}
 
 _CODES_BY_SIZE = {1: "ui8", 2: "ui16", 4: "ui32", 8: "ui64", 16: "complex<f64>"}
 

@@ -13,12 +13,9 @@ from mublaslt_dialect.errors import ArgumentError
 from mublaslt_mlir.execution.arguments import Array, peek_array, read_array
 from mublaslt_mlir.execution.device_array import DEVICE_TYPES
 from mublaslt_mlir.execution.frameworks import framework_of
-from mublaslt_mlir.value_types import ELEMENT_TYPES, ElementType, ValueType
+from mublaslt_mlir.value_types import ELEMENT_TYPES, ELEMENTS, ElementType, ValueType
 
 Shape = tuple[int, ...]
-ELEMENTS = {element.name: element for element in ELEMENT_TYPES}
-
-_FACTOR_TYPES = {"f64": "f64", "complex<f32>": "complex<f32>", "complex<f64>": "complex<f64>"}
 
 
 @dataclass(frozen=True)
@@ -153,5 +150,6 @@ def _number_type(name: str, operand: ElementType, result: ElementType) -> ValueT
         return ValueType(ELEMENTS["f32"])
     if name not in ("alpha", "beta"):
         raise ArgumentError(f"{name} is a number, but must be an array")
-    element = "i32" if result.is_integer else _FACTOR_TYPES.get(operand.name, "f32")
+    is_wide = operand.name == "f64" or operand.is_complex
+    element = "i32" if result.is_integer else operand.name if is_wide else "f32"
     return ValueType(ELEMENTS[element], is_scalar=True)

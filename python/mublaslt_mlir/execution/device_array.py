@@ -55,7 +55,7 @@ class DeviceArray:
         return array
 
     def export(self) -> object:
-        bits = 8 * self.element.itemsize
+        bits = self.element.bits
         device_type = device_types(self.target)[0]
         return native_call.borrow_tensor(
             self._address, self.shape, self.element.dlpack_code, bits, device_type, self.device

@@ -6,25 +6,14 @@ import dataclasses
 import math
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
+from mublaslt_mlir.value_types import ELEMENTS
+
 Array: TypeAlias = npt.NDArray[Any]
 
-DTYPES: dict[str, Any] = {
-    "f32": np.float32,
-    "f64": np.float64,
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-    "f8E5M2": ml_dtypes.float8_e5m2,
-    "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
-    "complex<f32>": np.complex64,
-    "complex<f64>": np.complex128,
-    "i8": np.int8,
-    "i32": np.int32,
-}
+DTYPES: dict[str, Any] = {name: element.dtype.type for name, element in ELEMENTS.items()}
 BLOCKS = {"block16": (1, 16), "block32": (1, 32), "block128": (1, 128), "block128x128": (128, 128)}
 SCALES = ("scale_a", "scale_b", "scale_c", "scale_d", "scale_aux", "scale_d_out")
 _SCALE_TYPES = {"block16": "f8E4M3FN", "block32": "f8E8M0FNU"}

@@ -8,8 +8,8 @@ from __future__ import annotations
 import dataclasses
 import math
 
+from mublaslt_passes.ir import elements
 from mublaslt_passes.kernels.algebra import scalars
-from mublaslt_passes.kernels.algebra.narrow_floats import FORMATS
 from mublaslt_passes.kernels.algebra.nodes import BITS, Node, const, float_value, node
 
 
@@ -22,7 +22,7 @@ class Element:
 
     @property
     def is_narrow(self) -> bool:
-        return self.name in FORMATS
+        return self.computed == "f32" and self.stored != "f32"
 
     @property
     def bytes(self) -> int:
@@ -43,19 +43,20 @@ class Element:
         if not self.is_narrow:
             return value
         if value.op == "const":
-            nearest = FORMATS[self.name].nearest_normal(float_value(value))
+            nearest = elements.FORMATS[self.name].nearest_normal(float_value(value))
             if not math.isnan(nearest):
                 return const("f32", nearest)
         return self.from_stored(self.to_stored(value))
 
 
-def _elements() -> list[Element]:
-    found = [Element("i1", "i1", "i8"), Element("index", "i64", "i64")]
-    for type in ("i8", "i16", "i32", "i64"):
-        found += [Element(sign + type, type, type) for sign in ("", "s", "u")]
-    for type in ("f32", "f64"):
-        found += [Element(type, type, type), Element(f"complex<{type}>", type, type, 2)]
-    return found + [Element(name, "f32", f"i{format.bits}") for name, format in FORMATS.items()]
+def _element(name: str) -> Element:
+    listed = elements.ELEMENTS[elements.ALIASES.get(name, name)]
+    if elements.is_complex(name):
+        return Element(name, f"f{listed.bits // 2}", f"f{listed.bits // 2}", parts=2)
+    if listed.format and listed.bits >= 32:
+        return Element(name, name, name)
+    word = f"i{listed.bits}"
+    return Element(name, "f32" if listed.format else "i1" if name == "i1" else word, word)
 
 
-ELEMENTS = {element.name: element for element in _elements()}
+ELEMENTS = {name: _element(name) for name in (*elements.ELEMENTS, *elements.ALIASES)}

@@ -2,45 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 
+from mublaslt_passes.ir.elements import FORMATS, Format
 from mublaslt_passes.kernels.algebra.nodes import Node, const
 from mublaslt_passes.kernels.algebra.scalars import binary, call, cast, compare, either, select
-
-
-@dataclasses.dataclass(frozen=True)
-class Format:
-    bits: int
-    mantissa: int
-    bias: int
-    largest: int  # The code of the largest finite value.
-    nan: int
-    has_infinity: bool = False
-
-    @property
-    def sign(self) -> int:
-        return 1 << (self.bits - 1)
-
-    def nearest_normal(self, value: float) -> float:
-        """Rounds a value well inside the normal range. Gives NaN for any other."""
-        if not self.mantissa or not 2.0 ** (1 - self.bias) <= abs(value) <= 2.0 ** (self.bias - 1):
-            return math.nan
-        fraction, exponent = math.frexp(value)
-        return math.ldexp(round(fraction * (2 << self.mantissa)), exponent - self.mantissa - 1)
-
-
-FORMATS = {
-    "f16": Format(16, 10, 15, 0x7BFF, 0x7E00, has_infinity=True),
-    "bf16": Format(16, 7, 127, 0x7F7F, 0x7FC0, has_infinity=True),
-    "f8E5M2": Format(8, 2, 15, 0x7B, 0x7E, has_infinity=True),
-    "f8E4M3": Format(8, 3, 7, 0x77, 0x7C, has_infinity=True),
-    "f8E3M4": Format(8, 4, 3, 0x6F, 0x78, has_infinity=True),
-    "f8E4M3FN": Format(8, 3, 7, 0x7E, 0x7F),
-    "f8E4M3FNUZ": Format(8, 3, 8, 0x7F, 0x80),
-    "f8E5M2FNUZ": Format(8, 2, 16, 0x7F, 0x80),
-    "f8E8M0FNU": Format(8, 0, 127, 0xFE, 0xFF),
-}
 
 
 def _bits(value: Node) -> Node:
@@ -82,7 +48,7 @@ def _encode(format: Format, value: Node) -> Node:
     code = select(compare("olt", size, 2.0 ** (1 - format.bias)), subnormal, normal)
     overflow = const("i32", format.largest + 1) if format.has_infinity else nan
     code = select(is_nan, nan, select(compare("ugt", code, format.largest), overflow, code))
-    sign = binary("andi", binary("shrui", _bits(value), 32 - format.bits), format.sign)
+    sign = binary("andi", binary("shrui", _bits(value), 32 - format.sign.bit_length()), format.sign)
     signed = binary("ori", code, sign)
     return select(compare("eq", code, 0), code, signed) if format.nan == format.sign else signed
 
@@ -105,7 +71,7 @@ def _decode(format: Format, code: Node) -> Node:
         value = select(compare("ugt", size, format.largest), nan, value)
     if format.has_infinity:
         value = select(compare("eq", size, format.largest + 1), const("f32", math.inf), value)
-    sign = binary("shli", binary("andi", code, format.sign), 32 - format.bits)
+    sign = binary("shli", binary("andi", code, format.sign), 32 - format.sign.bit_length())
     return _float(binary("ori", _bits(value), sign))
 
 

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 from mlir import ir
 
+from mublaslt_passes.ir.elements import FORMATS
 from mublaslt_passes.kernels.algebra import indices
 from mublaslt_passes.kernels.algebra.elements import Element
-from mublaslt_passes.kernels.algebra.narrow_floats import FORMATS, to_f32_for_rounding
+from mublaslt_passes.kernels.algebra.narrow_floats import to_f32_for_rounding
 from mublaslt_passes.kernels.algebra.nodes import BITS, Node, const, float_value, is_float
 from mublaslt_passes.kernels.algebra.scalars import (
     binary,
@@ -170,8 +171,7 @@ def _float_op(name: str, args: Sequence[Node], element: Element) -> Node:
         case "isinf" | "isfinite":
             return compare("oeq" if name == "isinf" else "olt", call("absf", x), math.inf)
         case "isnormal":
-            wide_bias = 127 if x.type == "f32" else 1023
-            bias = FORMATS[element.name].bias if element.is_narrow else wide_bias
+            bias = FORMATS[element.name].bias
             size = call("absf", x)
             return both(compare("oge", size, 2.0 ** (1 - bias)), compare("olt", size, math.inf))
     raise Unsupported

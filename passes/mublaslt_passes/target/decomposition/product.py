@@ -6,20 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mublaslt_dialect.ops import MatmulOp
+from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.snippet import Array
 from mublaslt_passes.target import needs
 from mublaslt_passes.target.targets import Capabilities, Signature, Support
 
-# The types that hold each value of a type exactly, the cheapest first.
-_WIDER = {
-    "f8E4M3FN": ("f16", "bf16", "f32", "f64"),
-    "f8E5M2": ("f16", "bf16", "f32", "f64"),
-    "i8": ("f16", "bf16", "f32", "f64"),
-    "f16": ("f32", "f64"),
-    "bf16": ("f32", "f64"),
-    "f32": ("f64",),
-    "complex<f32>": ("complex<f64>",),
-}
+# The types that an operand may be widened to, the cheapest first.
+_WIDER = ("f16", "bf16", "f32", "f64", "complex<f64>")
 # f32 sums of this many int8 products stay within 2^24, and so are exact.
 _EXACT_INT8_TERMS = 1024
 
@@ -34,7 +27,7 @@ def choose_route(
     op: MatmulOp, a: str, b: str, sum_type: str, capabilities: Capabilities
 ) -> Route | None:
     """A signature for operands of types `a` and `b`, whose sums are as good as `sum_type`."""
-    shared = [each for each in (a, *_WIDER.get(a, ())) if each in (b, *_WIDER.get(b, ()))]
+    shared = [x for x in dict.fromkeys((a, *_WIDER)) if _holds(x, a) and _holds(x, b)]
     candidates = [Signature(a, b, sum_type)]
     candidates += [Signature(x, x, x if x == "f64" or "complex" in x else "f32") for x in shared]
     for signature in candidates:
@@ -46,6 +39,10 @@ def choose_route(
         if _sums_well(signature.d, sum_type, needs.static_k(op)):
             return Route(signature, support)
     return None
+
+
+def _holds(wide: str, narrow: str) -> bool:
+    return elements.holds(wide, narrow) or (wide, narrow) == ("complex<f64>", "complex<f32>")
 
 
 def _sums_well(result: str, sum_type: str, terms: int | None) -> bool:

@@ -20,9 +20,9 @@ from ..checks import check_options, warn_of_fallback
 from ..explanation import Explanation, UncompiledOp
 from . import placement
 from .equations import as_function, flatten, is_ref, location, variables
+from .legality import refusals
 from .products import flops, flops_are_known
 from .stablehlo import to_linalg
-from .vetting import refusals
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from mublaslt_passes.conversion.linalg_to_mublaslt import elements
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, Layout
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.factors import product_of
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Geometry, Storage
@@ -15,6 +14,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, 
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
 from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import Term, is_ordinary
 from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.stages import stages
+from mublaslt_passes.ir import elements
 
 
 class Spelling(NamedTuple):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt import elements
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import flatten
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.factors import nan_if_infinite
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.operands import OperandChoices
@@ -27,6 +26,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import (
     recognise,
     term_of,
 )
+from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.linalg_view import is_irregular
 from mublaslt_passes.ir.traversal import defining_op
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 
-from mublaslt_passes.conversion.linalg_to_mublaslt import elements
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Geometry
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Input, Plan, RefusalError
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, loads_in
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
 from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import Term, is_ordinary
+from mublaslt_passes.ir import elements
 from mublaslt_passes.target.targets import FEATURES
 
 

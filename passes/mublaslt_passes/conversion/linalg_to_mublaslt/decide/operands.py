@@ -6,7 +6,6 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from mublaslt_passes.conversion.linalg_to_mublaslt import elements
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, leaves, static_size
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.exactness import must_stay
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Storage, find_geometry
@@ -18,6 +17,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
 from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import ONE, Term
 from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.stages import Stage, stages
+from mublaslt_passes.ir import elements
 
 _WIDER = ("f16", "bf16", "f32", "f64")
 _LONGEST_K = 2**31

@@ -6,7 +6,6 @@ import math
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt import elements
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout, Run, flatten, static_size
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Geometry
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Output, Plan, RefusalError
@@ -26,6 +25,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
 )
 from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.activations import ORDERINGS
 from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import Formula
+from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.traversal import defining_op, users
 
 _MOVABLE = ("linalg.", "tensor.", "arith.", "math.", "affine.apply", "mublaslt.matmul")

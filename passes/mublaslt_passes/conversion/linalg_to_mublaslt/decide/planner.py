@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes.conversion.linalg_to_mublaslt import elements
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import (
     Layout,
     flatten,
@@ -43,6 +42,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Contr
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.decisions import Decisions
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, loads_in
 from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import ONE, Formula
+from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.traversal import defining_op
 from mublaslt_passes.target.targets import Signature
 

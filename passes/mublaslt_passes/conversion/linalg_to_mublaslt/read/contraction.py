@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt import elements
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import (
     Axis,
     Layout,
@@ -22,6 +21,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
     uncast,
 )
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
+from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.linalg_view import Structured, layout_from, loops_in, plain_loops
 from mublaslt_passes.ir.products import may_contract
 

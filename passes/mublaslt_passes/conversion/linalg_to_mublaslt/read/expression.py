@@ -10,8 +10,8 @@ from typing import Any
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt import elements
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout, resolved
+from mublaslt_passes.ir import elements
 
 # What an op means, for the ops that the matcher reasons about. Any other op's kind is its name.
 _KINDS = {

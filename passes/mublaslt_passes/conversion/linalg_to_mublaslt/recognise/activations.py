@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mublaslt_passes.conversion.linalg_to_mublaslt import elements
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
     Node,
     ancestry,
@@ -21,6 +20,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.polynomial import (
     NoNormalFormError,
     Polynomial,
 )
+from mublaslt_passes.ir import elements
 
 # How far a coefficient may be from the true one, by the coarsest type that the function is
 # computed in: a product of two constants rounded to that type, or written with six digits.

@@ -7,7 +7,6 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from mublaslt_passes.conversion.linalg_to_mublaslt import elements
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import Chain
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Graph, Node, uncast
 from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.activations import (
@@ -15,6 +14,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.activations import 
     ORDERINGS,
     find_activation,
 )
+from mublaslt_passes.ir import elements
 
 
 class Term(NamedTuple):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from mublaslt_passes.conversion.linalg_to_mublaslt import elements
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import is_memref
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
@@ -24,6 +23,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import (
     is_power_of_two,
     term_of,
 )
+from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.traversal import users
 
 _MOST_STEPS = 64

@@ -7,7 +7,6 @@ from collections.abc import Container, Hashable
 from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes.conversion.linalg_to_mublaslt import elements
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import flatten
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Storage
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Plan
@@ -23,6 +22,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.scalars import Bound,
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import shape_sizes
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sweep import sweep, sweep_buffers
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.views import regroup
+from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.builder import shape_of
 from mublaslt_passes.ir.traversal import defining_op
 

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt import elements
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, ancestry
-from mublaslt_passes.ir import builder
+from mublaslt_passes.ir import builder, elements
 
 
 class Bound(NamedTuple):

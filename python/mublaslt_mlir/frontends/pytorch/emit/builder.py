@@ -15,7 +15,6 @@ import numpy as np
 import sympy  # type: ignore[import-untyped]
 import torch
 
-from mublaslt_mlir import value_types
 from mublaslt_mlir.frontends.pytorch.emit.specs import (
     ELEMENT_TYPES,
     Shape,
@@ -24,6 +23,7 @@ from mublaslt_mlir.frontends.pytorch.emit.specs import (
     UnsupportedError,
     broadcast_shape,
 )
+from mublaslt_mlir.value_types import ELEMENTS
 
 _DTYPE_CODES = {
     torch.int8: 1,
@@ -37,7 +37,6 @@ _DTYPE_CODES = {
     torch.bfloat16: 15,
 }
 
-_ELEMENTS = {element.name: element for element in value_types.ELEMENT_TYPES}
 
 SITE_PREFIX = "mublaslt.site."
 
@@ -236,7 +235,7 @@ def _literal(number: float, dtype: torch.dtype) -> str:
         return "true" if number else "false"
     if dtype.is_floating_point:
         with np.errstate(over="ignore"):
-            rounded = np.array(float(number)).astype(_ELEMENTS[ELEMENT_TYPES[dtype]].dtype)
+            rounded = np.array(float(number)).astype(ELEMENTS[ELEMENT_TYPES[dtype]].dtype)
         return f"0x{int(rounded.view(f'u{rounded.itemsize}')):X}"
     if not torch.iinfo(dtype).min <= number <= torch.iinfo(dtype).max:
         raise UnsupportedError(f"{number} does not fit {dtype}")

@@ -10,21 +10,17 @@ from typing import Any
 import sympy  # type: ignore[import-untyped]
 import torch
 
+from mublaslt_passes.ir.elements import ELEMENTS
+
 Size = Any
 """An int, or a sympy expression for a dynamic size."""
 
 Shape = tuple[Size, ...]
 
+# torch-mlir's integers have a sign.
 ELEMENT_TYPES = {
-    torch.float64: "f64",
-    torch.float32: "f32",
-    torch.float16: "f16",
-    torch.bfloat16: "bf16",
-    torch.int64: "si64",
-    torch.int32: "si32",
-    torch.int16: "si16",
-    torch.int8: "si8",
-    torch.bool: "i1",
+    getattr(torch, ELEMENTS[name.removeprefix("s")].dtype_name): name
+    for name in ("f64", "f32", "f16", "bf16", "si64", "si32", "si16", "si8", "i1")
 }
 
 MAX_RANK = 8

@@ -1,89 +1,99 @@
-"""Whether a function may write to a memref that it is given."""
+"""What ops do to memory, and which memrefs are views of which.
+
+Ops answer through MLIR's interfaces, so no analysis needs to know a new one. The names here are
+those of upstream ops of which the interfaces tell too little.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from mlir import ir
 
-from mublaslt_dialect.ops.matmul_op import OUTPUTS
+from mublaslt_dialect.interfaces import Effect, declared_effects, destinations, view_source
 from mublaslt_passes.ir.functions import entry_block
+from mublaslt_passes.ir.traversal import defining_op, final_uses
 
 ACCESSES = {"memref.load": 0, "memref.store": 1}  # The position of the memref.
-VIEWS = {"memref.collapse_shape", "memref.expand_shape", "memref.cast", "memref.subview"}
-STRUCTURED_OPS = {"mublaslt.trsm", "mublaslt.symm", "mublaslt.dgmm"}
-_READERS = {
-    *(f"memref.{name}" for name in ("load", "dim", "rank", "dealloc", "prefetch")),
-    *(f"vector.{name}" for name in ("load", "maskedload", "gather", "transfer_read")),
-    "affine.load",
-    "affine.vector_load",
-}
-_WRITE_THEIR_LAST = {
-    "memref.copy",
-    *(f"linalg.{name}" for name in ("map", "transpose", "broadcast", "softmax")),
-    *STRUCTURED_OPS,
-}
+ALLOCATIONS = frozenset({"memref.alloc", "memref.alloca"})
+# The views that keep every element in its order, and those that mean the same for any strides.
+WHOLE_VIEWS = frozenset({"memref.collapse_shape", "memref.expand_shape", "memref.cast"})
+PLAIN_VIEWS = WHOLE_VIEWS | {"memref.subview"}
+ANY_EFFECT = Effect.READ | Effect.WRITE | Effect.FREE
+
+_HARMLESS = {"memref.dim", "memref.rank", "memref.prefetch", "func.return"}
 _CARRIERS = {"scf.for", "scf.while", "affine.for"}
 _YIELDS = {"scf.yield", "scf.condition", "affine.yield"}
 
 
+def is_memref(value: ir.Value | None) -> bool:
+    return value is not None and isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
+
+
+def effects_on(op: ir.Operation, number: int) -> Effect:
+    """What `op` may do to the memref that is operand `number`.
+
+    That is anything, if the op declares nothing or may hand the memory on to others.
+    """
+    if op.name in _HARMLESS:
+        return Effect.NONE
+    is_writable_tensor = op.name == "bufferization.to_tensor" and "writable" in op.attributes
+    if is_writable_tensor or any(map(is_memref, op.results)):
+        return ANY_EFFECT
+    return declared_effects(op, number) or ANY_EFFECT
+
+
+def is_library_call(op: ir.Operation) -> bool:
+    """Whether it is an op of ours that takes any strides, which is any but a kernel's launch."""
+    is_ours = op.name.startswith("mublaslt.") and op.name != "mublaslt.launch"
+    return bool(is_ours and destinations(op))
+
+
+def _viewed(op: ir.Operation) -> ir.Value | None:
+    source = op.operands[0] if op.name == "memref.transpose" else view_source(op)
+    return source if is_memref(source) else None
+
+
+def base_of(memref: ir.Value, views: Container[str] | None = None) -> ir.Value:
+    """The buffer that `memref` is a view of. With `views`, it looks through only those ops."""
+    while (op := defining_op(memref)) and (views is None or op.name in views):
+        if (source := _viewed(op)) is None:
+            break
+        memref = source
+    return memref
+
+
+def _views_of(op: ir.Operation, number: int) -> list[ir.Value] | None:
+    views = [result for result in op.results if is_memref(result)]
+    return views if views and _viewed(op) == op.operands[number] else None
+
+
+def accesses(
+    memref: ir.Value, views: Container[str] | None = None
+) -> Iterator[tuple[ir.Operation, Effect]]:
+    """The ops that use `memref` or a view of it. With `views`, it looks through only those."""
+    uses = final_uses(
+        memref, lambda op, number: _views_of(op, number) if not views or op.name in views else None
+    )
+    return ((op, effects_on(op, number)) for op, number in uses)
+
+
 def may_be_written(memref: ir.Value, functions: Mapping[str, ir.Operation]) -> bool:
     """Follows it through views, control flow, and calls of `functions`."""
-    pending, seen = [memref], {memref}
-    while pending:
-        for use in pending.pop().uses:
-            op = use.owner.operation
-            aliases = _handed_on(op, use.operand_number, functions)
-            if aliases is None and not _only_reads(op, use.operand_number):
-                return True
-            fresh = {value for value in aliases or () if _is_memref(value)} - seen
-            pending += fresh
-            seen |= fresh
-    return False
+
+    def handed_on(op: ir.Operation, number: int) -> list[ir.Value] | None:
+        if op.name == "func.call" and (callee := functions.get(op.attributes["callee"].value)):
+            return [entry_block(callee).arguments[number], *filter(is_memref, op.results)]
+        if op.name in _CARRIERS or op.name in _YIELDS:
+            return list(filter(is_memref, _carried(op, number)))
+        return list(op.results) if op.name == "arith.select" else _views_of(op, number)
+
+    return any(Effect.WRITE in effects_on(*use) for use in final_uses(memref, handed_on))
 
 
-def _is_memref(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
-
-
-def _handed_on(
-    op: ir.Operation, position: int, functions: Mapping[str, ir.Operation]
-) -> list[ir.Value] | None:
-    """The values that the operand may turn up as, or None if the op itself uses its data."""
-    if op.name == "func.return":
-        return []
-    if op.name == "func.call" and (callee := functions.get(op.attributes["callee"].value)):
-        return [entry_block(callee).arguments[position], *op.results]
-    if op.name in _CARRIERS or op.name in _YIELDS:
-        return _carried(op, position)
-    if op.name == "arith.select" or op.name.startswith("memref."):
-        return list(op.results) if any(map(_is_memref, op.results)) else None
-    return None
-
-
-def _carried(op: ir.Operation, position: int) -> list[ir.Value]:
+def _carried(op: ir.Operation, number: int) -> list[ir.Value]:
     """Carried values come last among operands, block arguments and results alike."""
     owner = op if op.name in _CARRIERS else op.parent
     lists = [region.blocks[0].arguments for region in owner.regions if len(region.blocks)]
-    from_end = len(op.operands) - position
-    return [
-        values[len(values) - from_end]
-        for values in (*lists, owner.results)
-        if len(values) >= from_end
-    ]
-
-
-def _only_reads(op: ir.Operation, position: int) -> bool:
-    if op.name in _READERS:
-        return True
-    if op.name == "bufferization.to_tensor":
-        return "writable" not in op.attributes
-    if op.name == "mublaslt.matmul":
-        return list(op.opview.named_operands)[position] not in OUTPUTS
-    if op.name == "mublaslt.launch":
-        return position < len(op.operands) - len(op.opview.outputs)
-    if op.name.startswith("linalg.") and "operandSegmentSizes" in op.attributes:
-        return bool(position < ir.DenseI32ArrayAttr(op.attributes["operandSegmentSizes"])[0])
-    if op.name == "linalg.reduce":
-        return position < len(op.operands) // 2
-    return op.name in _WRITE_THEIR_LAST and position < len(op.operands) - 1
+    from_end = len(op.operands) - number
+    return [values[-from_end] for values in (*lists, owner.results) if len(values) >= from_end]

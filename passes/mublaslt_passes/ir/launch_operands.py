@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mlir import ir
 
+from mublaslt_dialect.interfaces import Effect, declared_effects
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.types import packed_type
 
@@ -12,15 +13,15 @@ def pack_operands(launch: ir.Operation) -> None:
     """Gives the kernel a packed copy of each memref that may not be packed."""
     if "strided" in launch.attributes:
         return
-    first_output = len(launch.operands) - len(launch.opview.outputs)
     for position, operand in enumerate(list(launch.operands)):
         if not isinstance(operand.type, ir.MemRefType) or _is_contiguous(operand.type):
             continue
+        effects = declared_effects(launch, position)
         with ir.InsertionPoint(launch), launch.location:
             packed = builder.allocate(packed_type(operand.type), builder.dynamic_sizes_of(operand))
-            if position < first_output or "reads_outs" in launch.attributes:
+            if Effect.READ in effects:
                 ir.Operation.create("memref.copy", [], [operand, packed])
-        if position >= first_output:
+        if Effect.WRITE in effects:
             with ir.InsertionPoint.after(launch), launch.location:
                 ir.Operation.create("memref.copy", [], [packed, operand])
         launch.operands[position] = packed

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from mublaslt_passes.ir.effects import is_memref
+
 _LEAVE_FUNCTION = {"func.return", "cf.br", "cf.cond_br", "cf.switch"}
 _LEAVE_REGION = {"scf.yield", "scf.condition", "affine.yield", "memref.alloca_scope.return"}
 _LOSE_TRACK = {"memref.dealloc", "memref.extract_aligned_pointer_as_index", "memref.realloc"}
@@ -54,11 +56,7 @@ def _follow_uses(
                 return None
             last = max(last, positions[outer])
             # Whatever memrefs the op gives, from whatever depth, may be views of this buffer.
-            aliases = {
-                r
-                for r in outer.results
-                if isinstance(r.type, ir.MemRefType | ir.UnrankedMemRefType)
-            }
+            aliases = set(filter(is_memref, outer.results))
             pending += aliases - seen
             seen |= aliases
     return last, seen

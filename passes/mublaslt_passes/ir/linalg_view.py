@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias, TypeVar
 
 from mlir import ir
 from mlir.dialects import linalg
 
+from mublaslt_dialect.interfaces import destinations
 from mublaslt_passes.ir.builder import shape_of
+from mublaslt_passes.ir.traversal import children, yielded_in
 
 Index: TypeAlias = "tuple[int, ...] | None"
 """The loops that sweep a dimension exactly once, major first; None for any other index."""
@@ -22,26 +24,60 @@ _SCALAR_DIALECTS = ("arith.", "math.", "complex.")
 _PURE = frozenset({"linalg.index", "tensor.extract", "tensor.dim", "affine.apply"})
 
 
-@dataclass(frozen=True)
 class Structured:
-    """A linalg op, or an arith or math op on tensors."""
+    """A linalg op, or an arith or math op on tensors. Each part is read when it is first needed."""
 
-    op: ir.Operation
-    operands: list[ir.Value]
-    """Inputs, then outputs."""
-    output_count: int
-    maps: list[ir.AffineMap]
-    indices: list[list[Index]]
-    """For each operand, how each of its dimensions is indexed."""
-    loop_sizes: list[int | None]
-    arguments: list[ir.Value]
-    """What stands for each operand in `body`."""
-    body: list[ir.Operation]
-    yielded: list[ir.Value]
+    def __init__(self, op: ir.Operation, maps: list[ir.AffineMap]) -> None:
+        self.op, self.maps = op, maps
+        self.operands: list[ir.Value] = list(op.operands)
+        self.input_count = len(maps) - len(destinations(op))
+        self.inputs = self.operands[: self.input_count]
+        self.outputs = self.operands[self.input_count :]
 
-    @property
-    def input_count(self) -> int:
-        return len(self.operands) - self.output_count
+    @cached_property
+    def arguments(self) -> list[ir.Value]:
+        """What stands for each operand in `body`."""
+        return (
+            list(self.op.regions[0].blocks[0].arguments) if len(self.op.regions) else self.operands
+        )
+
+    @cached_property
+    def body(self) -> list[ir.Operation]:
+        return list(children(self.op))[:-1] if len(self.op.regions) else [self.op]
+
+    @cached_property
+    def yielded(self) -> list[ir.Value]:
+        return yielded_in(self.op) if len(self.op.regions) else [self.op.result]
+
+    @cached_property
+    def dimensions(self) -> list[tuple[int, int, int | None]]:
+        """Each operand's number and axis, and the loop that is its index, if just one is."""
+        return [
+            (number, axis, expr.position if isinstance(expr, ir.AffineDimExpr) else None)
+            for number, index in enumerate(self.maps)
+            for axis, expr in enumerate(index.results)
+        ]
+
+    @cached_property
+    def loop_sizes(self) -> list[int | None]:
+        sizes: list[int | None] = [None] * self.maps[0].n_dims
+        shapes = [shape_of(value) for value in self.operands]
+        for number, axis, loop in self.dimensions:
+            if loop is not None and shapes[number][axis] is not None:
+                sizes[loop] = shapes[number][axis]
+        return sizes
+
+    @cached_property
+    def indices(self) -> list[list[Index]]:
+        """For each operand, how each of its dimensions is indexed."""
+        rows: list[list[Index]] = [[] for _ in self.maps]
+        for number, axis, loop in self.dimensions:
+            if loop is None:
+                expr, size = self.maps[number].results[axis], shape_of(self.operands[number])[axis]
+                rows[number].append(_index(_linear_form(expr), size, self.loop_sizes))
+            else:
+                rows[number].append(() if self.loop_sizes[loop] == 1 else (loop,))
+        return rows
 
     @property
     def output_indices(self) -> list[list[Index]]:
@@ -59,6 +95,17 @@ class Structured:
     def is_elementwise(self) -> bool:
         """Whether each iteration writes an element of its own, and every element is written."""
         return all(self.sweeps_all(indices) for indices in self.output_indices)
+
+    @property
+    def reduces(self) -> bool:
+        """Whether it has a loop, not of one step, that indexes no dimension of its last result."""
+        kept = {loop for number, _, loop in self.dimensions if number == len(self.maps) - 1}
+        return any(size != 1 and loop not in kept for loop, size in enumerate(self.loop_sizes))
+
+    @property
+    def has_window(self) -> bool:
+        """Whether an operand is indexed by a sum of loops, as in a convolution."""
+        return any(isinstance(x, ir.AffineAddExpr) for index in self.maps for x in index.results)
 
     def reads(self, number: int) -> bool:
         """Whether the body uses the elements of operand `number`."""
@@ -121,41 +168,30 @@ def is_irregular(value: ir.Value) -> bool:
     return False
 
 
-def read_structured(op: ir.Operation) -> Structured | None:
-    if op.name.startswith(_SCALAR_DIALECTS):
-        return _read_mappable(op)
+def indexing_maps(op: ir.Operation) -> list[ir.AffineMap]:
+    """One for each operand of a structured linalg op or a `vector.contract`; else none."""
+    if op.name == "vector.contract":
+        return [item.value for item in op.attributes["indexing_maps"]]
     attribute = linalg.get_indexing_maps(op) if op.name.startswith("linalg.") else None
-    if attribute is None or not len(op.regions):
-        return None
-    operands = list(op.operands)
-    if any(isinstance(value.type, ir.ShapedType) and not is_array(value) for value in operands):
-        return None
-    maps = [ir.AffineMapAttr(item).value for item in ir.ArrayAttr(attribute)]
-    shapes = [shape_of(value) if is_array(value) else [] for value in operands]
-    forms = [[_linear_form(expr) for expr in item.results] for item in maps]
-    sizes = _loop_sizes(maps[0].n_dims, forms, shapes)
-    indices = [
-        [_index(form, size, sizes) for form, size in zip(row, shape, strict=True)]
-        for row, shape in zip(forms, shapes, strict=True)
-    ]
-    block = op.regions[0].blocks[0]
-    *body, terminator = [inner.operation for inner in block.operations]
-    yielded = list(terminator.operands)
-    arguments: list[ir.Value] = list(block.arguments)
-    return Structured(op, operands, len(yielded), maps, indices, sizes, arguments, body, yielded)
+    return [item.value for item in attribute or ()]
 
 
-def _read_mappable(op: ir.Operation) -> Structured | None:
+def read_linalg(op: ir.Operation) -> Structured | None:
+    """The view of a structured linalg op, whatever the types of its operands."""
+    maps = indexing_maps(op) if op.name.startswith("linalg.") else None
+    return Structured(op, maps) if maps else None
+
+
+def read_structured(op: ir.Operation) -> Structured | None:
+    """The view of a linalg op on dense arrays, or of a scalar op that is mapped over them."""
+    if not op.name.startswith(_SCALAR_DIALECTS):
+        view = read_linalg(op)
+        shaped = (v for v in view.operands if isinstance(v.type, ir.ShapedType)) if view else ()
+        return view if all(map(is_array, shaped)) else None
     operands = list(op.operands)
     if not operands or len(op.results) != 1 or not all(map(is_array, [*operands, op.result])):
         return None
-    shape = shape_of(op.result)
-    identity = ir.AffineMap.get_identity(len(shape))
-    indices: list[Index] = [() if size == 1 else (loop,) for loop, size in enumerate(shape)]
-    count = len(operands)
-    return Structured(
-        op, operands, 0, [identity] * count, [indices] * count, shape, operands, [op], [op.result]
-    )
+    return Structured(op, [ir.AffineMap.get_identity(op.result.type.rank)] * len(operands))
 
 
 def _linear_form(expr: ir.AffineExpr) -> dict[int, int] | None:
@@ -173,25 +209,11 @@ def _linear_form(expr: ir.AffineExpr) -> dict[int, int] | None:
     return None
 
 
-def _loop_sizes(
-    count: int, forms: list[list[dict[int, int] | None]], shapes: list[list[int | None]]
-) -> list[int | None]:
-    sizes: list[int | None] = [None] * count
-    for row, shape in zip(forms, shapes, strict=True):
-        for form, size in zip(row, shape, strict=True):
-            if size is not None and form and list(form.values()) == [1]:
-                sizes[next(iter(form))] = size
-    return sizes
-
-
 def _index(form: dict[int, int] | None, size: int | None, loop_sizes: list[int | None]) -> Index:
     if form is None:
         return None
-    moving = [loop for loop in form if loop_sizes[loop] != 1]
-    if list(form.values()) == [1]:
-        return tuple(moving)
+    moving = sorted((loop for loop in form if loop_sizes[loop] != 1), key=form.__getitem__)
     span = 1
-    moving.sort(key=form.__getitem__)
     for loop in moving:
         loop_size = loop_sizes[loop]
         if form[loop] != span or not loop_size:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 from mlir import ir
-from mlir.dialects import linalg
 
 from mublaslt_passes.ir.builder import shape_of
-from mublaslt_passes.ir.linalg_view import loops_in
+from mublaslt_passes.ir.linalg_view import Structured, indexing_maps, loops_in
 
 Shape: TypeAlias = "tuple[int | None, ...]"
 
@@ -38,41 +37,28 @@ def read_product(op: ir.Operation) -> Product | None:
     """What can be told of `op`, if it is a matrix product or a convolution of any dialect."""
     name = op.name
     if name == "linalg.generic":
-        return _generic(op)
+        return _generic(Structured(op, indexing_maps(op)))
     if name.startswith(("arith.", "math.", "mublaslt.", "tensor.", "transform.")):
         return None
     is_convolution = bool(_CONVOLUTION.search(name))
     if not (is_convolution or _MATMUL.search(name)) or _MOVES_DATA.search(name):
         return None
-    if name.startswith("linalg."):
-        maps = _maps(linalg.get_indexing_maps(op))
-    elif name == "vector.contract":
-        maps = _maps(op.attributes["indexing_maps"])
-    else:
+    if not (maps := indexing_maps(op)):
         return Product(_tosa_shape(op) if name.startswith("tosa.") else _UNKNOWN, is_convolution)
     a, b, result = (set(loops_in(maps[number])) for number in (0, 1, -1))
-    return Product(_shape(op, maps, a, b, result), is_convolution)
+    return Product(_shape(Structured(op, maps), a, b, result), is_convolution)
 
 
-def _maps(attribute: ir.Attribute) -> list[ir.AffineMap]:
-    return [ir.AffineMapAttr(item).value for item in ir.ArrayAttr(attribute)]
-
-
-def _generic(op: ir.Operation) -> Product | None:
+def _generic(op: Structured) -> Product | None:
     """A sum of products of two arrays, which uses an element of one for several results."""
-    if "reduction" not in str(op.attributes["iterator_types"]):
+    if not op.outputs or len(kept := set(loops_in(op.maps[-1]))) == op.maps[-1].n_dims:
         return None
-    maps, block = _maps(op.attributes["indexing_maps"]), op.regions[0].blocks[0]
-    inputs = ir.DenseI32ArrayAttr(op.attributes["operandSegmentSizes"])[0]
-    if not any(inner.operation.name in _ADDITIONS for inner in block.operations):
+    if not any(inner.name in _ADDITIONS for inner in op.body):
         return None
-    kept = set(loops_in(maps[-1]))
-    varies: dict[ir.Value, set[int]] = {
-        block.arguments[number]: set(loops_in(maps[number])) for number in range(inputs)
-    }
+    varies = {op.arguments[n]: set(loops_in(op.maps[n])) for n in range(op.input_count)}
     # A product of several factors may start with any two of them.
     factors: dict[ir.Value, list[set[int]]] = {}
-    for inner in (each.operation for each in block.operations):
+    for inner in op.body:
         loops: set[int] = set().union(*(varies.get(value, ()) for value in inner.operands))
         if inner.name == "linalg.index":
             loops = {inner.attributes["dim"].value}
@@ -82,23 +68,14 @@ def _generic(op: ir.Operation) -> Product | None:
         left, right = (factors.get(v, [varies.get(v, set())]) for v in list(inner.operands)[:2])
         for a, b in ((a, b) for a in left for b in right):
             if (a & b) - kept and (a ^ b) & kept:
-                indices = (expr for index in maps for expr in index.results)
-                has_window = any(isinstance(expr, ir.AffineAddExpr) for expr in indices)
-                return Product(_shape(op, maps, a, b, kept), has_window)
+                return Product(_shape(op, a, b, kept), op.has_window)
         factors[inner.result] = [*left, *(each for each in right if each not in left)]
     return None
 
 
-def _shape(
-    op: ir.Operation, maps: Sequence[ir.AffineMap], a: set[int], b: set[int], kept: set[int]
-) -> Shape:
-    sizes: dict[int, int | None] = {}
-    for value, index in zip(op.operands, maps, strict=True):
-        for size, expr in zip(shape_of(value), index.results, strict=True):
-            if isinstance(expr, ir.AffineDimExpr) and size is not None:
-                sizes[expr.position] = size
+def _shape(op: Structured, a: set[int], b: set[int], kept: set[int]) -> Shape:
     groups = (a & b & kept, (a - b) & kept, (b - a) & kept, (a | b) - kept)
-    return tuple(_count(sizes.get(loop) for loop in group) for group in groups)
+    return tuple(_count(op.loop_sizes[loop] for loop in group) for group in groups)
 
 
 def _tosa_shape(op: ir.Operation) -> Shape:
@@ -125,9 +102,7 @@ def _count(sizes: Iterable[int | None]) -> int | None:
 
 def may_contract(op: ir.Operation) -> bool:
     """A quick test that fails for nearly every op that is not a contraction."""
-    if not op.name.startswith("linalg.") or len(op.operands) < 3:
+    if not op.name.startswith("linalg.") or len(op.operands) < 3 or len(op.results) > 1:
         return False
-    maps = linalg.get_indexing_maps(op)
-    if maps is None or len(op.results) > 1:
-        return False
-    return not ir.AffineMapAttr(maps[len(maps) - 1]).value.is_permutation
+    maps = indexing_maps(op)
+    return bool(maps) and not maps[-1].is_permutation

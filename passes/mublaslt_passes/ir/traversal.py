@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 
 from mlir import ir
 from mlir.passmanager import PassManager
@@ -18,6 +18,12 @@ def children(op: ir.Operation) -> Iterator[ir.Operation]:
     for region in op.regions:
         for block in region.blocks:
             yield from [child.operation for child in block.operations]
+
+
+def yielded_in(op: ir.Operation) -> list[ir.Value]:
+    """The operands of the last op of each of its blocks."""
+    blocks = (block.operations for region in op.regions for block in region.blocks)
+    return [value for ops in blocks if len(ops) for value in ops[-1].operands]
 
 
 def walk(root: ir.Operation, names: Container[str] | None = None) -> list[ir.Operation]:
@@ -47,6 +53,24 @@ def defining_op(value: ir.Value) -> ir.Operation | None:
 
 def users(value: ir.Value) -> list[ir.Operation]:
     return [use.owner.operation for use in value.uses]
+
+
+def final_uses(
+    value: ir.Value, handed_on: Callable[[ir.Operation, int], Iterable[ir.Value] | None]
+) -> Iterator[tuple[ir.Operation, int]]:
+    """Follows `value` forwards, and gives each op and operand number at which it ends.
+
+    `handed_on` gives the values that an operand turns up as, or None if it ends there.
+    """
+    pending, seen = [value], {value}
+    while pending:
+        for use in pending.pop().uses:
+            op, number = use.owner.operation, use.operand_number
+            if (following := handed_on(op, number)) is None:
+                yield op, number
+            fresh = [each for each in following or () if each not in seen]
+            pending += fresh
+            seen.update(fresh)
 
 
 def ancestor_in(block: ir.Block, op: ir.Operation) -> ir.Operation:

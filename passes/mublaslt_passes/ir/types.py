@@ -11,6 +11,12 @@ from mublaslt_dialect.errors import CompileError
 MAX_BYTES = 1 << 62
 
 
+def element_type(value: ir.Value) -> ir.Type:
+    """The type of a scalar, or of the elements of an array."""
+    of_type = value.type
+    return of_type.element_type if isinstance(of_type, ir.ShapedType) else of_type
+
+
 def static_bytes(of_type: ir.ShapedType) -> int:
     """The size of a packed array of static shape."""
     return int(math.prod(of_type.shape)) * element_bytes(of_type.element_type)

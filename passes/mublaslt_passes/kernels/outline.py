@@ -7,13 +7,13 @@ from typing import ClassVar
 
 from mlir import ir
 
+from mublaslt_passes.ir.decisions import decisive_values
 from mublaslt_passes.ir.discardable import KERNEL
 from mublaslt_passes.ir.traversal import children
 from mublaslt_passes.kernels.algebra.nodes import expression_scope
 from mublaslt_passes.kernels.fusion import fuse
 from mublaslt_passes.kernels.launches import rewrite_block
 from mublaslt_passes.kernels.library import Library
-from mublaslt_passes.kernels.reading.decisions import decisive_values
 from mublaslt_passes.kernels.reading.reader import Reader
 from mublaslt_passes.module_pass import ModulePass, option
 from mublaslt_passes.target.numerics import Numerics

@@ -8,6 +8,7 @@ from mlir import ir
 
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import Size
+from mublaslt_passes.ir.effects import WHOLE_VIEWS
 from mublaslt_passes.ir.functions import Entry, uncalled_entries
 from mublaslt_passes.ir.traversal import children, defining_op, users
 from mublaslt_passes.ir.types import packed_type
@@ -15,8 +16,6 @@ from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.target.runtime_calls import arrays
 from mublaslt_passes.target.runtime_calls.memory import allocate_result
 from mublaslt_passes.target.runtime_calls.support import Body, Support
-
-_RESHAPES = {"memref.collapse_shape", "memref.expand_shape", "memref.cast"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +41,7 @@ class PlaceResults(ModulePass):
 
 def _place(result: ir.Value, index: int, support: Support) -> bool:
     chain = [defining_op(result)]
-    while chain[-1] is not None and chain[-1].name in _RESHAPES:
+    while chain[-1] is not None and chain[-1].name in WHOLE_VIEWS:
         chain.append(defining_op(chain[-1].operands[0]))
     *reshapes, alloc = chain
     if alloc is None or alloc.name != "memref.alloc" or not isinstance(result.type, ir.MemRefType):

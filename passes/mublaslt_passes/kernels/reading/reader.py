@@ -7,6 +7,7 @@ from collections.abc import Sequence, Set
 
 from mlir import ir
 
+from mublaslt_dialect.interfaces import destinations
 from mublaslt_passes.ir.traversal import defining_op
 from mublaslt_passes.kernels.algebra import indices
 from mublaslt_passes.kernels.algebra.nodes import Node
@@ -62,8 +63,8 @@ class Reader(Block):
         elif on_tensors and dialect in ("arith", "math") and len(types) == 1:
             self._bind([read_elementwise(self)])
         elif on_tensors and dialect == "mublaslt":
-            for result, out in zip(op.results, list(op.operands)[-len(types) :], strict=True):
-                self.tensor(result).shape = self.tensor(out).shape
+            for result, out in zip(op.results, destinations(op), strict=True):
+                self.tensor(result).shape = self.tensor(op.operands[out]).shape
         elif name in ("tensor.dim", "memref.dim"):
             self._dim(op)
         elif name == "cf.assert":

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mlir import ir
-from mlir.dialects import linalg
 
+from mublaslt_passes.ir.linalg_view import Structured, read_linalg
 from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.elements import ELEMENTS
 from mublaslt_passes.kernels.algebra.nodes import AXIS, COLUMN, STEP, ZERO, Node, ordered
@@ -38,29 +38,19 @@ def read_structured(block: Block) -> list[Tensor]:
     return []
 
 
-def _output_count(op: ir.Operation) -> int:
-    if "operandSegmentSizes" in op.attributes:
-        return int(ir.DenseI32ArrayAttr(op.attributes["operandSegmentSizes"])[1])
-    return len(op.operands) // 2 if op.name == "linalg.reduce" else 1
-
-
 class _LoopNest:
     def __init__(self, block: Block) -> None:
         self.block, op = block, block.op
-        attributes = linalg.get_indexing_maps(op) if len(op.regions) == 1 else None
-        if not attributes:
+        if (view := read_linalg(op)) is None or not view.outputs:
             raise Unsupported
-        maps = [ir.AffineMapAttr(attribute).value for attribute in attributes]
-        values = list(op.operands)
+        values = view.operands
         tensors = [block.tensor(v) if isinstance(v.type, ir.ShapedType) else None for v in values]
         self.on_memrefs = not len(op.results)
         if any(t and (t.strides is not None) != self.on_memrefs for t in tensors):
             raise Unsupported
-        expressions = [list(map.results) for map in maps]
-        self.loops = self._loops(maps[0].n_dims, tensors, expressions)
+        self.loops = self._loops(view)
         self.body = Body(block, self.loops, self.on_memrefs)
-        places = [tuple(affine(e, self.loops) for e in results) for results in expressions]
-        first_out = len(values) - _output_count(op)
+        places = [tuple(affine(e, self.loops) for e in index.results) for index in view.maps]
 
         self.ins: list[Scalar] = []
         self.outs: list[tuple[Tensor, tuple[Node, ...]]] = []
@@ -73,7 +63,7 @@ class _LoopNest:
             is_whole = _is_whole(where, block.shape(tensor))
             if is_whole:
                 covered.add(tensor)
-            if number < first_out:
+            if number < view.input_count:
                 parts = tensor.at(where) if is_whole else checked_read(block, tensor, where)
                 self.ins.append(Scalar(tensor.element, parts))
                 self.read_at.append([position for position in where if position is not ZERO])
@@ -86,23 +76,19 @@ class _LoopNest:
             raise Unsupported
         self.reduced = [n for n in self.loops if n is not ZERO and n not in self.outs[0][1]]
 
-    def _loops(
-        self, count: int, tensors: Sequence[Tensor | None], maps: Sequence[Sequence[ir.AffineExpr]]
-    ) -> list[Node]:
+    def _loops(self, view: Structured) -> list[Node]:
         extents: dict[int, Node] = {}
-        for number, (tensor, expressions) in enumerate(zip(tensors, maps, strict=True)):
-            for axis, expression in enumerate(expressions):
-                if tensor and isinstance(expression, ir.AffineDimExpr):
-                    size = tensor.shape[axis]
-                    first = extents.setdefault(expression.position, size)
-                    problem = f"axis {axis} of operand {number} disagrees with another in size"
-                    self.block.require_equal(first, size, problem)
-                    if size.op == "const":
-                        extents[expression.position] = size
-        if len(extents) != count:
+        for number, axis, loop in view.dimensions:
+            if loop is not None:
+                size = self.block.tensor(view.operands[number]).shape[axis]
+                problem = f"axis {axis} of operand {number} disagrees with another in size"
+                self.block.require_equal(extents.setdefault(loop, size), size, problem)
+                if size.op == "const":
+                    extents[loop] = size
+        if len(extents) != view.maps[0].n_dims:
             raise Unsupported
         canonical, position = self.block.sizes.canonical, self.block.position
-        return [indices.variable(AXIS, canonical(extents[n], position), n) for n in range(count)]
+        return [indices.variable(AXIS, canonical(extents[n], position), n) for n in sorted(extents)]
 
     def _run(self, outs: Sequence[Sequence[Node]]) -> list[Scalar]:
         pairs = zip(self.outs, outs, strict=True)

@@ -11,10 +11,10 @@ import math
 from collections.abc import Callable, Sequence
 
 from mlir import ir
-from mlir.dialects import linalg
 
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import Size
+from mublaslt_passes.ir.linalg_view import read_linalg
 from mublaslt_passes.ir.products import may_contract
 from mublaslt_passes.ir.traversal import defining_op, describe_location, run_passes, walk
 from mublaslt_passes.module_pass import ModulePass
@@ -202,26 +202,22 @@ def _concat(op: ir.Operation, where: str) -> None:
 
 
 def _structured(op: ir.Operation, where: str) -> None:
-    maps = linalg.get_indexing_maps(op)
-    if maps is None:
+    if (view := read_linalg(op)) is None:
         return
     extents: dict[int, tuple[Size, str]] = {}
     windows: list[tuple[ir.AffineMap, Size, str]] = []
-    for number, (operand, attribute) in enumerate(zip(op.operands, maps, strict=True)):
-        indexing = ir.AffineMapAttr(attribute).value
-        if not isinstance(operand.type, ir.ShapedType):
+    for number, axis, loop in view.dimensions:
+        size, name = (
+            builder.size_of(view.operands[number], axis),
+            f"axis {axis} of operand {number}",
+        )
+        if loop is None:
+            windows.append((view.maps[number].get_submap([axis]), size, name))
             continue
-        for axis, expression in enumerate(indexing.results):
-            size, name = builder.size_of(operand, axis), f"axis {axis} of operand {number}"
-            if not isinstance(expression, ir.AffineDimExpr):
-                windows.append((indexing.get_submap([axis]), size, name))
-                continue
-            first, first_name = extents.setdefault(
-                ir.AffineDimExpr(expression).position, (size, name)
-            )
-            builder.require_equal(
-                first, size, f"{where}: the sizes of {first_name} and {name} disagree"
-            )
+        first, first_name = extents.setdefault(loop, (size, name))
+        builder.require_equal(
+            first, size, f"{where}: the sizes of {first_name} and {name} disagree"
+        )
     loops = [extents[loop][0] for loop in sorted(extents)]
     for window, size, name in windows:
         if window.n_dims == len(loops):

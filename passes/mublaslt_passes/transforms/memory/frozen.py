@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 
 from mlir import ir
 
+from mublaslt_dialect.interfaces import Effect
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_dialect.ops.matmul_op import OUTPUTS
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.discardable import FROZEN
-from mublaslt_passes.ir.effects import VIEWS
+from mublaslt_passes.ir.effects import PLAIN_VIEWS, accesses, is_library_call
 from mublaslt_passes.ir.functions import (
     Entry,
     argument_attributes,
@@ -83,7 +83,7 @@ class _FrozenWeights:
         }
 
         def is_frozen(memref: ir.Value) -> bool:
-            while (op := defining_op(memref)) and op.name in VIEWS and len(op.operands) == 1:
+            while (op := defining_op(memref)) and op.name in PLAIN_VIEWS and len(op.operands) == 1:
                 memref = op.operands[0]
             if op is not None and op.name == "memref.get_global":
                 return op.attributes["name"].value in self._constants
@@ -153,7 +153,7 @@ def _packed_if(body: Body, flag: str, view: arrays.View, of_type: ir.MemRefType)
 
 
 def _only_writer(buffer: ir.Value, is_frozen: Callable[[ir.Value], bool]) -> ir.Operation | None:
-    """The kernel that fills `buffer` from frozen data alone, if only matmuls then read it."""
+    """The kernel that fills `buffer` from frozen data alone, if only the library then reads it."""
     launches = [op for op in users(buffer) if op.name == "mublaslt.launch"]
     if len(launches) != 1 or not _is_static(buffer):
         return None
@@ -166,7 +166,10 @@ def _only_writer(buffer: ir.Value, is_frozen: Callable[[ir.Value], bool]) -> ir.
         and all(_is_static(source) and is_frozen(source) for source in inputs)
         and _grows_little(inputs, buffer)
         and all(launch.is_before_in_block(ancestor_in(launch.block, op)) for op in readers)
-        and all(_only_multiplies(op, buffer) for op in readers)
+        and all(
+            op == launch or (is_library_call(op) and effects == Effect.READ)
+            for op, effects in accesses(buffer, PLAIN_VIEWS)
+        )
     )
     return launch if is_simple and readers else None
 
@@ -178,11 +181,3 @@ def _is_static(value: ir.Value) -> bool:
 def _grows_little(inputs: Sequence[ir.Value], buffer: ir.Value) -> bool:
     given = sum(static_bytes(each.type) for each in inputs)
     return 0 < static_bytes(buffer.type) <= _MOST_GROWTH * given
-
-
-def _only_multiplies(op: ir.Operation, memref: ir.Value) -> bool:
-    if op.name in VIEWS:
-        return all(_only_multiplies(user, op.result) for user in users(op.result))
-    return op.name == MatmulOp.OPERATION_NAME and not any(
-        name in OUTPUTS and value == memref for name, value in op.opview.named_operands.items()
-    )

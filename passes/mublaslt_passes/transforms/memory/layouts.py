@@ -1,4 +1,4 @@
-"""Lets an argument that only matmuls read arrive with any strides.
+"""Lets an argument that only library calls use arrive with any strides.
 
 Kernels need packed data, so an entry packs the other arguments if they are not packed already.
 """
@@ -10,7 +10,7 @@ import dataclasses
 from mlir import ir
 
 from mublaslt_passes.ir import builder
-from mublaslt_passes.ir.effects import VIEWS
+from mublaslt_passes.ir.effects import PLAIN_VIEWS, is_library_call
 from mublaslt_passes.ir.functions import (
     Entry,
     entry_block,
@@ -22,8 +22,6 @@ from mublaslt_passes.ir.types import packed_type, strided_type
 from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.target.runtime_calls import arrays
 from mublaslt_passes.target.runtime_calls.support import Body, Support
-
-_RESHAPES = {"memref.collapse_shape", "memref.expand_shape"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +39,7 @@ class RelaxLayouts(ModulePass):
 def _relax_layouts(function: ir.Operation, written: tuple[int, ...], support: Support) -> None:
     arguments = list(entry_block(function).arguments)
     for index, argument in enumerate(arguments):
-        if index not in written and _is_packed(argument) and _only_matmuls_read(argument):
+        if index not in written and _is_packed(argument) and _takes_any_strides(argument):
             _relax(argument, support)
     update_function_type(function)
 
@@ -50,11 +48,11 @@ def _is_packed(value: ir.Value) -> bool:
     return isinstance(value.type, ir.MemRefType) and value.type == packed_type(value.type)
 
 
-def _only_matmuls_read(memref: ir.Value) -> bool:
+def _takes_any_strides(memref: ir.Value) -> bool:
     return isinstance(memref.type, ir.MemRefType) and all(
-        _only_matmuls_read(op.result)
-        if op.name in VIEWS
-        else op.name in ("mublaslt.matmul", "memref.dim")
+        _takes_any_strides(op.result)
+        if op.name in PLAIN_VIEWS
+        else is_library_call(op) or op.name == "memref.dim"
         for op in users(memref)
     )
 
@@ -62,9 +60,9 @@ def _only_matmuls_read(memref: ir.Value) -> bool:
 def _relax(memref: ir.Value, support: Support) -> None:
     memref.set_type(strided_type(memref.type))
     for op in users(memref):
-        if op.name in _RESHAPES:
+        if op.name in ("memref.collapse_shape", "memref.expand_shape"):
             _relax(_reshape_at_run_time(op, support), support)
-        elif op.name in VIEWS:
+        elif op.name in PLAIN_VIEWS:
             _relax(op.result, support)
 
 

@@ -6,34 +6,15 @@ from collections.abc import Iterable
 
 from mlir import ir
 
-from mublaslt_dialect.ops.matmul_op import INPUTS, MatmulOp
+from mublaslt_dialect.interfaces import Effect
+from mublaslt_passes.ir.effects import ALLOCATIONS, ANY_EFFECT, accesses, base_of, is_memref
 from mublaslt_passes.ir.linalg_view import Structured, read_structured
 from mublaslt_passes.ir.traversal import defining_op
-
-VIEWS = frozenset(
-    f"memref.{name}"
-    for name in (
-        *("subview", "cast", "transpose", "expand_shape", "collapse_shape"),
-        *("reinterpret_cast", "reshape", "view", "assume_alignment", "extract_strided_metadata"),
-    )
-)
-ALLOCATIONS = frozenset({"memref.alloc", "memref.alloca"})
-
-
-def is_memref(value: ir.Value | None) -> bool:
-    return value is not None and isinstance(value.type, ir.MemRefType)
 
 
 def is_local(value: ir.Value) -> bool:
     op = defining_op(value)
     return op is not None and op.name in ALLOCATIONS
-
-
-def allocation_of(value: ir.Value) -> ir.Value:
-    """The buffer that `value` is a view of."""
-    while (op := defining_op(value)) is not None and op.name in VIEWS:
-        value = op.operands[0]
-    return value
 
 
 def may_overlap(first: Iterable[ir.Value | None], second: Iterable[ir.Value | None]) -> bool:
@@ -44,7 +25,7 @@ def may_overlap(first: Iterable[ir.Value | None], second: Iterable[ir.Value | No
 
 def _owner(value: ir.Value) -> object:
     """Equal for two buffers that may overlap; None for one that may be any."""
-    value = allocation_of(value)
+    value = base_of(value)
     op = defining_op(value)
     if op is None:
         return value if value.owner.owner.operation.name == "func.func" else None
@@ -59,12 +40,12 @@ def sole_writer(value: ir.Value, now: ir.Operation) -> Structured | None:
     if writers is None or len(writers) != 1:
         return None
     op = read_structured(writers[0])
-    if op is None or op.output_count != 1 or op.operands[-1] != value or op.reads(op.input_count):
+    if op is None or op.outputs != [value] or op.reads(op.input_count):
         return None
     if op.op.block != value.owner.operation.block or not _precedes_readers(op.op, value):
         return None
     for source in filter(is_memref, op.operands[:-1]):
-        others = None if _owner(source) is None else _writers(allocation_of(source), now)
+        others = None if _owner(source) is None else _writers(base_of(source), now)
         if others is None or not all(_precedes(other, op.op) for other in others):
             return None
     return op
@@ -80,25 +61,9 @@ def _precedes_readers(writer: ir.Operation, value: ir.Value) -> bool:
 
 
 def _writers(buffer: ir.Value, now: ir.Operation) -> list[ir.Operation] | None:
-    """The linalg ops that write `buffer`; None if another op may, or it is freed before `now`."""
-    found, pending = [], [buffer]
-    while pending:
-        for use in pending.pop().uses:
-            op = use.owner.operation
-            if op.name in VIEWS:
-                pending.append(op.results[0])
-            elif op.name.startswith("linalg.") or op.name == "mublaslt.matmul":
-                found += [op] if use.operand_number >= _input_count(op) else []
-            elif op.name == "memref.dealloc":
-                if not _precedes(now, op):
-                    return None
-            elif op.name not in ("memref.dim", "memref.load", "func.return"):
-                return None
-    return found
-
-
-def _input_count(op: ir.Operation) -> int:
-    if op.name == "mublaslt.matmul":
-        return sum(name in INPUTS for name in MatmulOp(op).named_operands)
-    structured = read_structured(op)
-    return structured.input_count if structured else 0
+    """The ops that write `buffer`; None if that cannot be told, or it is freed before `now`."""
+    found = list(accesses(buffer))
+    for op, effects in found:
+        if effects == ANY_EFFECT or (Effect.FREE in effects and not _precedes(now, op)):
+            return None
+    return [op for op, effects in found if Effect.WRITE in effects]

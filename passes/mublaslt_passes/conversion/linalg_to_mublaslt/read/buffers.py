@@ -9,11 +9,7 @@ from collections.abc import Iterable, Iterator
 from mlir import ir
 
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout, resolved
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import (
-    ALLOCATIONS,
-    is_local,
-    may_overlap,
-)
+from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import is_local, may_overlap
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import (
     Blocker,
     Chain,
@@ -23,12 +19,12 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import (
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Contraction
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, loads_in
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
-from mublaslt_passes.ir.effects import VIEWS
+from mublaslt_passes.ir.effects import ALLOCATIONS, PLAIN_VIEWS
 from mublaslt_passes.ir.linalg_view import Structured, is_irregular
 from mublaslt_passes.ir.products import may_contract
 from mublaslt_passes.ir.traversal import users
 
-_TOUCH_NO_ELEMENT = VIEWS | ALLOCATIONS | {"memref.dim", "memref.get_global", "cf.assert"}
+_TOUCH_NO_ELEMENT = PLAIN_VIEWS | ALLOCATIONS | {"memref.dim", "memref.get_global", "cf.assert"}
 _SCALAR = ("arith.", "math.", "complex.", "affine.apply")
 _FURTHEST = 1024
 
@@ -60,7 +56,7 @@ class BufferChain(Chain):
         self.initialiser: ir.Operation | None = None
         self.init = reader.graph.load(root.value, root.layout)
         self._find_initialiser(root, _neighbours(op, -1))
-        self._operands = contraction.op.operands[:-1]
+        self._operands = contraction.op.inputs
         self._loads = loads_in(self.init)
         self._contents = {root.value: root}
         for later in _neighbours(op, 1):
@@ -73,7 +69,7 @@ class BufferChain(Chain):
             structured = self.reader.structured(op)
             if structured is None or len(op.results):
                 return
-            if structured.output_count == 1 and structured.operands[-1] == root.value:
+            if structured.outputs == [root.value]:
                 node = self._stored(structured, root.layout)
                 sources = [load.value for load in loads_in(node)] if node else []
                 if node and not may_overlap(sources, [root.value, *written]):
@@ -81,7 +77,7 @@ class BufferChain(Chain):
                 return
             if may_overlap(structured.operands, [root.value]) or not structured.is_pure:
                 return
-            written += structured.operands[structured.input_count :]
+            written += structured.outputs
 
     def _stored(self, op: Structured, layout: Layout) -> Node | None:
         """What `op` stores, if it is a fill, a copy or a broadcast."""
@@ -97,23 +93,21 @@ class BufferChain(Chain):
         structured = self.reader.structured(op)
         if structured is None or not structured.is_pure or not structured.is_elementwise:
             return False
-        outputs = structured.operands[structured.input_count :]
-        return not (
-            may_overlap(structured.operands, self._contents) or may_overlap(outputs, self._read())
-        )
+        touches_chain = may_overlap(structured.operands, self._contents)
+        return not (touches_chain or may_overlap(structured.outputs, self._read()))
 
     def _read(self) -> list[ir.Value | None]:
         return [*self._operands, *(load.value for load in self._loads)]
 
     def _visit(self, user: ir.Operation) -> bool:
         op = self.reader.structured(user)
-        if op is None or op.output_count != 1 or len(user.results) or is_irregular(op.operands[-1]):
+        if op is None or len(op.outputs) != 1 or len(user.results) or is_irregular(op.outputs[0]):
             return False
         # With a K of 1 it is elementwise, but it has a turn of its own and must last until then.
         if may_contract(user):
             return False
         chained = chained_operands(op, self._contents)
-        step = self._elementwise(op, chained, op.operands[-1:]) if chained else None
+        step = self._elementwise(op, chained, op.outputs) if chained else None
         if step is None or not step.results[0].node.portable:
             return False
         result = step.results[0]

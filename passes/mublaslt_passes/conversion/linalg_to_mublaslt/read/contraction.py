@@ -63,8 +63,7 @@ class Contraction:
     @property
     def is_convolution(self) -> bool:
         """Whether an operand is indexed by a sum of loops."""
-        indices = (expr for index in self.op.maps for expr in index.results)
-        return any(isinstance(expr, ir.AffineAddExpr) for expr in indices)
+        return self.op.has_window
 
     @property
     def is_depthwise(self) -> bool:
@@ -86,7 +85,7 @@ def axes_in(node: Node) -> set[Axis]:
 
 def read_contraction(reader: Reader, op: ir.Operation) -> Contraction | None:
     structured = reader.structured(op) if may_contract(op) else None
-    if structured is None or structured.output_count != 1:
+    if structured is None or len(structured.outputs) != 1:
         return None
     loops = _loop_axes(structured)
     if loops is None:
@@ -122,11 +121,11 @@ def read_contraction(reader: Reader, op: ir.Operation) -> Contraction | None:
 
 def _loop_axes(op: Structured) -> list[Run] | None:
     loops: dict[int, Run] = {}
-    for value, index in reversed(list(zip(op.operands, op.maps, strict=True))):
-        for dimension, expr in enumerate(index.results):
-            if isinstance(expr, ir.AffineDimExpr) and expr.position not in loops:
-                size = op.loop_sizes[expr.position]
-                loops[expr.position] = () if size == 1 else (Axis(size, (value, dimension)),)
+    # An axis takes its size from the last operand that has it.
+    for number, axis, loop in sorted(op.dimensions, key=lambda dimension: -dimension[0]):
+        if loop is not None and loop not in loops:
+            size = op.loop_sizes[loop]
+            loops[loop] = () if size == 1 else (Axis(size, (op.operands[number], axis)),)
     return [loops[loop] for loop in sorted(loops)] if len(loops) == len(op.loop_sizes) else None
 
 

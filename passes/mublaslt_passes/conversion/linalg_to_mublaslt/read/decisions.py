@@ -10,22 +10,16 @@ from functools import cached_property
 from mlir import ir
 
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import allocation_of, is_memref
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.uses import is_shape_use
 from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.activations import ORDERINGS
 from mublaslt_passes.ir.builder import shape_of
+from mublaslt_passes.ir.decisions import EXTREMES, STEPS
+from mublaslt_passes.ir.effects import base_of, is_memref
 from mublaslt_passes.ir.linalg_view import is_array
-from mublaslt_passes.ir.traversal import defining_op, users, walk
+from mublaslt_passes.ir.traversal import defining_op, final_uses, users, walk
+from mublaslt_passes.ir.types import element_type
 
-_STEPS = frozenset(
-    {
-        *(f"arith.{name}" for name in ("fptosi", "fptoui", "remf", "bitcast")),
-        *(f"math.{name}" for name in ("floor", "ceil", "round", "roundeven", "trunc")),
-        *("complex.eq", "complex.neq", "tensor.bitcast"),
-    }
-)
-_EXTREMES = frozenset(f"arith.{name}f" for name in ("maximum", "minimum", "maxnum", "minnum"))
 # What these give is not exact, whatever they are given.
 _INEXACT = frozenset({"math.exp", "math.tanh", "math.erf", "math.erfc", "linalg.softmax"})
 _TERMINATORS = ("yield", "condition", "return", "parallel_insert_slice", "in_parallel", "reduce")
@@ -83,9 +77,9 @@ class Decisions:
             is_harmless = self._only_picks(op) or self._tests_for_special_values(op)
             is_extreme = counts_extremes and self._is_reduction(op.parent)
             return (is_extreme or not is_harmless) and _is_live(op.result)
-        if op.name in _EXTREMES:
+        if op.name in EXTREMES:
             return counts_extremes and self._is_reduction(op.parent)
-        return op.name in _STEPS or self._rounds_by_adding(op)
+        return op.name in STEPS or self._rounds_by_adding(op)
 
     def _only_picks(self, compare: ir.Operation) -> bool:
         """Whether it only chooses between its own operands, as ReLU and a clamp do."""
@@ -152,7 +146,9 @@ class Decisions:
             return self._loads_of_global(user)
         found = _written_by(user)
         # A terminator hands its operands to the op around it, or to other blocks.
-        while not len(user.results) and _is_terminator(user) and user.parent.name != "func.func":
+        while not len(user.results) and user.name.endswith(_TERMINATORS):
+            if user.parent.name == "func.func":
+                break
             user = user.parent
             found += _written_by(user)
         return found + [value for block in user.successors for value in block.arguments]
@@ -183,7 +179,7 @@ class Decisions:
         """What is written to a view can be read through any other."""
         if not is_memref(value):
             return
-        yield (buffer := allocation_of(value))
+        yield (buffer := base_of(value))
         op = defining_op(buffer)
         if op is None:
             name = buffer.owner.owner.operation.attributes
@@ -216,13 +212,7 @@ def _may_call(call: ir.Operation, name: ir.Attribute) -> bool:
 
 
 def _is_number(value: ir.Value) -> bool:
-    of_type = value.type
-    element = of_type.element_type if isinstance(of_type, ir.ShapedType) else of_type
-    return str(element) not in ("i1", "index")
-
-
-def _is_terminator(op: ir.Operation) -> bool:
-    return bool(op.name.endswith(_TERMINATORS))
+    return str(element_type(value)) not in ("i1", "index")
 
 
 def _arguments_in(op: ir.Operation) -> list[ir.Value]:
@@ -235,18 +225,10 @@ def _written_by(op: ir.Operation) -> list[ir.Value]:
 
 def _is_live(value: ir.Value) -> bool:
     """False if it ends in a result that nothing uses, as the argmax beside a softmax's maximum."""
-    pending, seen = [value], {value}
-    while pending:
-        for use in pending.pop().uses:
-            user = use.owner.operation
-            if user.name == "linalg.yield" and len(user.parent.results):
-                carried = user.block.arguments
-                position = len(carried) - len(user.operands) + use.operand_number
-                found = {user.parent.results[use.operand_number], carried[position]}
-            elif user.name.startswith(("arith.", "math.")):
-                found = set(user.results)
-            else:
-                return True
-            pending += found - seen
-            seen |= found
-    return False
+
+    def handed_on(op: ir.Operation, number: int) -> Sequence[ir.Value] | None:
+        if op.name == "linalg.yield" and len(op.parent.results):
+            return op.parent.results[number], op.block.arguments[number - len(op.operands)]
+        return list(op.results) if op.name.startswith(("arith.", "math.")) else None
+
+    return any(final_uses(value, handed_on))

@@ -12,6 +12,7 @@ from mlir import ir
 
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout, resolved
 from mublaslt_passes.ir import elements
+from mublaslt_passes.ir.types import element_type
 
 # What an op means, for the ops that the matcher reasons about. Any other op's kind is its name.
 _KINDS = {
@@ -98,8 +99,7 @@ class Graph:
     def element_type(self, value: ir.Value) -> str:
         of_type = value.type
         if of_type not in self._type_names:
-            element = of_type.element_type if isinstance(of_type, ir.ShapedType) else of_type
-            self._type_names[of_type] = str(element)
+            self._type_names[of_type] = str(element_type(value))
         return self._type_names[of_type]
 
     def root(self, of_type: str) -> Node:

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 
 from mlir import ir
 
+from mublaslt_dialect.interfaces import destinations
 from mublaslt_passes.conversion.linalg_to_mublaslt import axes
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, Layout, Run
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import is_memref, sole_writer
+from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import sole_writer
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
     Graph,
     Node,
@@ -16,6 +17,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
     widens,
 )
 from mublaslt_passes.ir.builder import reassociation, shape_of
+from mublaslt_passes.ir.effects import is_memref
 from mublaslt_passes.ir.linalg_view import (
     Structured,
     is_array,
@@ -180,9 +182,8 @@ class Reader:
             return True
         if op.name not in RESHAPES and not op.name.startswith(("linalg.", "arith.", "math.")):
             return False
-        inputs = list(op.operands)
-        if op.name.startswith("linalg."):
-            inputs = inputs[: -max(len(op.results), 1)]
+        outputs = destinations(op)
+        inputs = [value for number, value in enumerate(op.operands) if number not in outputs]
         return all(self._is_uniform(operand, depth - 1) for operand in inputs)
 
 

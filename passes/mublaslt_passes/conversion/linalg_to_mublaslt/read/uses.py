@@ -9,6 +9,7 @@ from mlir import ir
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import RESHAPES, Reader
 from mublaslt_passes.ir.linalg_view import read_structured
 from mublaslt_passes.ir.products import may_contract
+from mublaslt_passes.ir.traversal import final_uses
 
 
 def is_shape_use(user: ir.Operation, number: int) -> bool:
@@ -29,13 +30,13 @@ def readers(value: ir.Value) -> list[ir.Operation]:
 
 def consumers(reader: Reader, value: ir.Value) -> Iterator[ir.Operation]:
     """The readers of `value`, looking through reshapes, transposes and broadcasts."""
-    pending = [value]
-    while pending:
-        for user in readers(pending.pop()):
-            if _only_moves(reader, user):
-                pending.append(user.results[0])
-            else:
-                yield user
+
+    def handed_on(op: ir.Operation, number: int) -> list[ir.Value] | None:
+        if is_shape_use(op, number):
+            return []
+        return [op.results[0]] if _only_moves(reader, op) else None
+
+    return (op for op, _ in final_uses(value, handed_on))
 
 
 def is_matmul(op: ir.Operation) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import is_memref
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
     Node,
     loads_in,
@@ -24,6 +23,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import (
     term_of,
 )
 from mublaslt_passes.ir import elements
+from mublaslt_passes.ir.effects import is_memref
 from mublaslt_passes.ir.traversal import users
 
 _MOST_STEPS = 64

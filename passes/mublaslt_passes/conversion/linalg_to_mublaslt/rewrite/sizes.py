@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mlir import ir
 
+from mublaslt_dialect.interfaces import destinations
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, Run, leaves, static_size
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import Size, shape_of
@@ -27,7 +28,7 @@ def dimension_size(value: ir.Value, dimension: int) -> Size:
 
 def _same_shape(op: ir.Operation, result: ir.Value) -> ir.Value | None:
     if op.name.startswith(("linalg.", "mublaslt.")):
-        return op.operands[len(op.operands) - len(op.results) + ir.OpResult(result).result_number]
+        return op.operands[destinations(op)[ir.OpResult(result).result_number]]
     if op.name == "tensor.cast" or op.name.startswith(("arith.", "math.", "complex.")):
         ranked = [v for v in op.operands if isinstance(v.type, ir.RankedTensorType)]
         return ranked[0] if ranked else None

@@ -93,6 +93,4 @@ def _only_writes(op: ir.Operation, buffer: ir.Value) -> bool:
     structured = read_structured(op)
     if structured is None or not (structured.is_pure and structured.is_elementwise):
         return False
-    if may_contract(op):
-        return False
-    return structured.operands[structured.input_count :] == [buffer]
+    return structured.outputs == [buffer] and not may_contract(op)

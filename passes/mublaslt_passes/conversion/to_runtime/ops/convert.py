@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
+from mublaslt_dialect.interfaces import Effect, declared_effects, destinations
 from mublaslt_passes.conversion.to_runtime.ops.description import Description
 from mublaslt_passes.conversion.to_runtime.ops.launch import lower_launch
 from mublaslt_passes.conversion.to_runtime.ops.matmul import lower_matmul
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.discardable import MODULE_FLAGS, SOURCE
-from mublaslt_passes.ir.effects import STRUCTURED_OPS
 from mublaslt_passes.ir.functions import drop_temporary_attributes
 from mublaslt_passes.ir.launch_operands import pack_operands
 from mublaslt_passes.ir.traversal import children, describe_location, symbols_of, walk
@@ -22,6 +22,7 @@ from mublaslt_passes.target import abi
 from mublaslt_passes.target.runtime_calls.support import Support
 from mublaslt_passes.target.targets import capabilities
 
+_STRUCTURED_OPS = {"mublaslt.trsm", "mublaslt.symm", "mublaslt.dgmm"}
 _OPS = {"mublaslt.matmul", "mublaslt.launch"}
 
 
@@ -44,7 +45,7 @@ class ConvertMublasltToRuntime(LoweringPass):
     def run(self, module: ir.Operation) -> None:
         if self.target:
             capabilities(self.target)
-        for op in walk(module, STRUCTURED_OPS):
+        for op in walk(module, _STRUCTURED_OPS):
             raise CompileError(
                 f"{describe_location(op.location)}: the runtime has no call for {op.name}; "
                 f"run --mublaslt-expand-structured first"
@@ -61,7 +62,7 @@ class ConvertMublasltToRuntime(LoweringPass):
             _erase_declared_descriptor(module)
             description = Description(support)
             _lower_ops(
-                module, [_move_to_memrefs(x) if len(x.results) else x for x in ops], description
+                module, [move_to_memrefs(x) if len(x.results) else x for x in ops], description
             )
             flags = module.attributes[MODULE_FLAGS].value if has_entry_points else 0
             description.finish(target, flags)
@@ -97,34 +98,32 @@ def _lower_ops(module: ir.Operation, ops: list[ir.Operation], description: Descr
             symbols[name].erase()
 
 
-def _move_to_memrefs(op: ir.Operation) -> ir.Operation:
+def move_to_memrefs(op: ir.Operation) -> ir.Operation:
     """Rebuilds a tensor op on memrefs, in a form that one-shot bufferization can finish."""
-    unit, operands = ir.UnitAttr.get(), list(op.operands)
-    first_output = len(operands) - len(op.results)
+    unit, operands, outputs = ir.UnitAttr.get(), list(op.operands), destinations(op)
     with ir.InsertionPoint(op), op.location:
         for position, operand in enumerate(operands):
-            if not isinstance(operand.type, ir.RankedTensorType):
-                continue
-            strided = strided_type(operand.type)
-            buffer = builder.build("bufferization.to_buffer", strided, operand, read_only=unit)
-            if position >= first_output:
-                packed = packed_type(operand.type)
-                initial, buffer = (
-                    buffer,
-                    builder.allocate(packed, builder.dynamic_sizes_of(operand)),
-                )
-                if "reads_outs" in op.attributes or "fill_mode" in op.attributes:
+            if position in outputs:
+                sizes = builder.dynamic_sizes_of(operand)
+                operands[position] = builder.allocate(packed_type(operand.type), sizes)
+            elif isinstance(operand.type, ir.RankedTensorType):
+                operands[position] = _buffer_of(operand)
+        attributes = {name: op.attributes[name] for name in op.attributes}
+        moved = ir.Operation.create(op.name, [], operands, attributes).operation
+        for result, position in zip(op.results, outputs, strict=True):
+            buffer = operands[position]
+            if Effect.READ in declared_effects(moved, position):
+                with ir.InsertionPoint(moved):
+                    initial = _buffer_of(op.operands[position])
                     ir.Operation.create("memref.copy", [], [initial, buffer])
-                else:
-                    initial.owner.erase()
-            operands[position] = buffer
-        moved = ir.Operation.create(
-            op.name, [], operands, {name: op.attributes[name] for name in op.attributes}
-        )
-        for result, buffer in zip(op.results, operands[first_output:], strict=True):
             tensor = builder.build(
                 "bufferization.to_tensor", result.type, buffer, restrict=unit, writable=unit
             )
             result.replace_all_uses_with(tensor)
     op.erase()
-    return moved.operation
+    return moved
+
+
+def _buffer_of(tensor: ir.Value) -> ir.Value:
+    strided = strided_type(tensor.type)
+    return builder.build("bufferization.to_buffer", strided, tensor, read_only=ir.UnitAttr.get())

@@ -29,4 +29,6 @@ endif()
 
 if(MUBLASLT_BUILD_PYTHON)
   add_subdirectory(python/native)
+  # The kernels that the passes generate start with the runtime's conversions.
+  install(FILES runtime/device/kernels/conversions.cuh DESTINATION mublaslt_passes/_native)
 endif()

@@ -102,6 +102,9 @@ else()
   set(include_dir ${CMAKE_INSTALL_INCLUDEDIR})
 endif()
 
+include(cmake/KernelSources.cmake)
+mublasltrt_embed_kernels()
+
 include(cmake/Backends.cmake)
 foreach(backend host cuda musa)
   set(why_not "")

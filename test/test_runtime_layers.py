@@ -16,16 +16,17 @@ LAYERS = [
     "matmul/kernels",
     "matmul/plan",
     "device",
+    "device/kernels",
     "backends",
     "driver",
     "support",
 ]
-# The public header, and what is built apart from the layers.
-OUTSIDE = {"include", "host", "test", "test_sdk"}
+# The public header, the build, and what is built apart from the layers.
+OUTSIDE = {"include", "cmake", "CMakeLists.txt", "host", "test", "test_sdk"}
 
 
 def test_every_folder_is_a_layer():
-    sources = [path.relative_to(RUNTIME) for path in RUNTIME.rglob("*.cpp")]
+    sources = [path.relative_to(RUNTIME) for path in RUNTIME.rglob("*.*")]
     assert {str(path.parent) for path in sources if path.parts[0] not in OUTSIDE} == set(LAYERS)
 
 

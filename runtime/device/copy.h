@@ -2,17 +2,13 @@
 #ifndef MUBLASLTRT_DEVICE_COPY_H
 #define MUBLASLTRT_DEVICE_COPY_H
 
+#include "device/kernels/parameters.h"
 #include "support/array.h"
 
 namespace mublasltrt {
 
 class Device;
 struct CallContext;
-
-// In bytes. Positions from `valid` on are not read, and are filled with zeros.
-struct CopyAxis {
-  int64_t size, valid, fromStride, toStride;
-};
 
 // The axes of a copy, outermost first. The last is a run of adjacent bytes.
 class CopyShape {
@@ -40,9 +36,6 @@ struct Copy {
   void *to;
   const CopyShape *shape;
 };
-
-// This many can share one launch.
-constexpr int copiesPerLaunch = 4;
 
 // The copies must not depend on one another.
 void runCopies(CallContext &call, const Copy *copies, int count);

@@ -1,6 +1,7 @@
 // Strided copies on a device.
 #include "device/built_in_kernels.h"
 #include "device/call_context.h"
+#include "device/copy.h"
 
 #include <algorithm>
 #include <cstring>
@@ -51,8 +52,8 @@ public:
     if (count == 0)
       return;
     for (int index = count; index < copiesPerLaunch; ++index)
-      items[index].firstBlock = INT64_MAX;
-    void *parameters[] = {items};
+      items.at[index].firstBlock = INT64_MAX;
+    void *parameters[] = {&items};
     call.gpu->launch(kernel, blocks, copyKernelThreads, parameters,
                      call.stream);
     ++call.launches;
@@ -76,14 +77,14 @@ private:
   void append(DeviceCopy item) {
     item.firstBlock = blocks;
     blocks += divideUp(item.chunks << item.laneBits, copyKernelThreads);
-    items[count++] = item;
+    items.at[count++] = item;
     if (count == copiesPerLaunch)
       flush();
   }
 
   CallContext &call;
   void *kernel;
-  DeviceCopy items[copiesPerLaunch] = {};
+  DeviceCopies items = {};
   int count = 0;
   int64_t blocks = 0;
 };

@@ -2,6 +2,7 @@
 
 #include "device/built_in_kernels.h"
 #include "device/call_context.h"
+#include "kernel_sources.h"
 
 namespace mublasltrt {
 namespace {
@@ -10,33 +11,6 @@ namespace {
 constexpr double fewestTerms = 1 << 26;
 // With a shorter sum, a second pass over D costs more than a fused bias does.
 constexpr int64_t shortestSumForABias = 256;
-constexpr int64_t blockThreads = 256, rowsPerThread = 4;
-
-static_assert(blockThreads == 256 && rowsPerThread == 4,
-              "the source below spells these out");
-
-constexpr const char *source = R"(
-typedef long long i64;
-struct Shape { i64 entries, rows, columns, row_stride, entry_stride, bias_stride, relu; };
-
-extern "C" __global__ void mublasltrt_epilogue_kernel(double *d, const double *bias,
-                                                      const Shape shape) {
-  const i64 thread = blockIdx.x * 256ll + threadIdx.x, strips = (shape.rows + 3) / 4;
-  const i64 column = thread % shape.columns, strip = thread / shape.columns;
-  const i64 entry = strip / strips, first = strip % strips * 4;
-  if (entry >= shape.entries) return;
-  d += entry * shape.entry_stride + first * shape.row_stride + column;
-  const double addend = bias ? bias[entry * shape.bias_stride + column] : -0.0;
-  double x[4];
-#pragma unroll
-  for (int row = 0; row < 4; ++row)
-    if (first + row < shape.rows) x[row] = d[row * shape.row_stride] + addend;
-#pragma unroll
-  for (int row = 0; row < 4; ++row)
-    if (first + row < shape.rows)
-      d[row * shape.row_stride] = shape.relu && x[row] <= 0.0 ? 0.0 : x[row];
-}
-)";
 
 bool hasOnlyBiasAndRelu(const Problem &problem) {
   for (int which = role::aux; which < operandCount; ++which)
@@ -67,7 +41,8 @@ void postponeEpilogueIfFaster(Plan &plan, Problem &problem, Target &target) {
   if (!target.device.info.isSlowOnF64Epilogues || problem.batch.size() > 1 ||
       !hasOnlyBiasAndRelu(problem) || !isFasterOutside(problem))
     return;
-  void *kernel = extraKernel(target, source, "mublasltrt_epilogue_kernel");
+  void *kernel = extraKernel(target, kernel_sources::late_epilogue,
+                             "mublasltrt_epilogue_kernel");
   if (!kernel)
     return;
   const auto entryStride = [](const Operand &operand) {
@@ -89,14 +64,16 @@ void postponeEpilogueIfFaster(Plan &plan, Problem &problem, Target &target) {
 
 void runLateEpilogue(CallContext &call, const LateEpilogue &epilogue, void *d,
                      const void *bias) {
-  LateEpilogue::Shape shape = epilogue.shape;
-  const int64_t threads =
-      shape.entries * divideUp(shape.rows, rowsPerThread) * shape.columns;
+  DeviceEpilogue shape = epilogue.shape;
+  const int64_t threads = shape.entries *
+                          divideUp(shape.rows, epilogueKernelRowsPerThread) *
+                          shape.columns;
   void *parameters[] = {&d, &bias, &shape};
   call.timed(
       [&] {
-        call.gpu->launch(epilogue.kernel, divideUp(threads, blockThreads),
-                         blockThreads, parameters, call.stream);
+        call.gpu->launch(epilogue.kernel,
+                         divideUp(threads, epilogueKernelThreads),
+                         epilogueKernelThreads, parameters, call.stream);
       },
       [&] {
         const int64_t elements = shape.entries * shape.rows * shape.columns;

@@ -53,15 +53,10 @@ struct PlannedUpload {
 };
 
 struct LateEpilogue {
-  // The kernel's parameter. Strides count elements.
-  struct Shape {
-    int64_t entries, rows, columns, rowStride, entryStride, biasStride, relu;
-  };
-
   void *kernel;
   Place d;
   std::optional<Place> bias;
-  Shape shape;
+  DeviceEpilogue shape;
 };
 
 struct Plan {

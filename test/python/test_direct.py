@@ -184,7 +184,7 @@ def test_a_bad_request_is_named(options, message):
 def test_a_product_is_compiled_with_its_own_devices_profile(monkeypatch):
     asked = []
     monkeypatch.setattr(problem, "device_profile", lambda *place: asked.append(place) or "none")
-    planned = ml.Matmul(*integers((2, 3), (3, 4)), target="cuda")._problem
+    planned = ml.Matmul(*integers((2, 3), (3, 4)), target="cuda")._specialization
     with pytest.raises(ml.CompileError, match="cannot read the profile none"):
         problem.new_function(dataclasses.replace(planned, device=3))
     assert asked == [("cuda", 3)]

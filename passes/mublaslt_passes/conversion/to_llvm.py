@@ -9,6 +9,8 @@ from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder
+from mublaslt_passes.ir.builder import shaped
+from mublaslt_passes.ir.builder.scalars import Scalar
 from mublaslt_passes.ir.functions import (
     Entry,
     drop_temporary_attributes,
@@ -22,7 +24,6 @@ from mublaslt_passes.ir.traversal import (
     verify,
     walk,
 )
-from mublaslt_passes.ir.types import strided_type
 from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.target.runtime_calls.support import INTERNAL_LINKAGE
 
@@ -75,17 +76,8 @@ class ConvertToLlvm(ModulePass):
 
 def _accurate_expm1(op: ir.Operation) -> ir.Value:
     """As tanh(x / 2) * (exp(x) + 1). Upstream's exp(x) - 1 loses a small x."""
-    x, of_type = op.operands[0], op.result.type
-
-    def number(value: float) -> ir.Value:
-        text = f"dense<{value}>" if isinstance(of_type, ir.ShapedType) else value
-        return builder.build(
-            "arith.constant", of_type, value=ir.Attribute.parse(f"{text} : {of_type}")
-        )
-
-    tanh = builder.build("math.tanh", of_type, builder.build("arith.mulf", of_type, x, number(0.5)))
-    above = builder.build("arith.addf", of_type, builder.build("math.exp", of_type, x), number(1.0))
-    return builder.build("arith.mulf", of_type, tanh, above)
+    x = Scalar(op.operands[0])
+    return ((x * 0.5).apply("math.tanh") * (x.apply("math.exp") + 1)).value
 
 
 def _extreme_with_signed_zeros(op: ir.Operation) -> ir.Value | None:
@@ -106,33 +98,14 @@ def _spell_out_strides(expand: ir.Operation) -> ir.Value | None:
     source, *dynamic = expand.operands
     if len(dynamic) < 2:
         return None
-    result, index = expand.result.type, ir.IndexType.get()
-    types = [ir.MemRefType.get([], result.element_type), *[index] * (1 + 2 * source.type.rank)]
-    base, offset, *extents = ir.Operation.create(
-        "memref.extract_strided_metadata", types, [source]
-    ).results
+    base, offset, outer = shaped.strided_metadata(source)
     sizes = builder.mixed_sizes(expand.attributes["static_output_shape"], dynamic)
     strides = [
         builder.product([stride, *(sizes[inner] for inner in group if inner > axis)])
-        for group, stride in zip(
-            builder.reassociation(expand), extents[source.type.rank :], strict=True
-        )
+        for group, stride in zip(builder.reassociation(expand), outer, strict=True)
         for axis in group
     ]
-    unknown = ir.ShapedType.get_dynamic_size()
-    view = builder.build(
-        "memref.reinterpret_cast",
-        strided_type(result),
-        base,
-        offset,
-        *dynamic,
-        *map(builder.as_value, strides),
-        static_offsets=ir.DenseI64ArrayAttr.get([unknown]),
-        static_sizes=expand.attributes["static_output_shape"],
-        static_strides=ir.DenseI64ArrayAttr.get([unknown] * result.rank),
-        operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 1, len(dynamic), result.rank]),
-    )
-    return builder.build("memref.cast", result, view)
+    return shaped.cast(shaped.reinterpret(base, offset, sizes, strides), expand.result.type)
 
 
 def _check_all_converted(module: ir.Operation) -> None:

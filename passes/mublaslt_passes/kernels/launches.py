@@ -9,6 +9,7 @@ from mlir import ir
 
 from mublaslt_dialect import ops
 from mublaslt_passes.ir import builder
+from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.discardable import MAY_OVERWRITE
 from mublaslt_passes.kernels.algebra import scalars
 from mublaslt_passes.kernels.algebra.nodes import ZERO, Node, ordered
@@ -92,9 +93,8 @@ class _Rewriter:
         if tensor.value is not None:
             type = tensor.value.type
         else:
-            unknown = ir.ShapedType.get_dynamic_size()
-            shape = [size.attr if size.op == "const" else unknown for size in tensor.shape]
-            type = ir.RankedTensorType.get(shape, ir.Type.parse(tensor.element.name))
+            shape = [size.attr if size.op == "const" else None for size in tensor.shape]
+            type = shaped.array_type(shape, ir.Type.parse(tensor.element.name))
         dynamic = [size for size, fixed in zip(tensor.shape, type.shape, strict=True) if fixed < 0]
         sizes = [self.value(self._block.sizes.canonical(size, position)) for size in dynamic]
         return builder.build("tensor.empty", type, *sizes)
@@ -123,8 +123,7 @@ def _in_ir(tensor: Tensor) -> ir.Value:
 
 
 def _build(value: Node, args: Sequence[ir.Value]) -> ir.Value:
-    index = ir.IndexType.get()
-    type = ir.IntegerType.get_signless(1) if value.type == "i1" else index
+    type = ir.IntegerType.get_signless(1) if value.type == "i1" else ir.IndexType.get()
     match value.op:
         case "const":
             return builder.constant(value.attr, type)
@@ -135,11 +134,7 @@ def _build(value: Node, args: Sequence[ir.Value]) -> ir.Value:
             return given if given.type == type else builder.build("arith.index_cast", type, given)
         case "stride":
             memref, axis = value.attr
-            rank, space = memref.type.rank, memref.type.memory_space
-            base = ir.MemRefType.get([], memref.type.element_type, memory_space=space)
-            types = [base, *[index] * (1 + 2 * rank)]
-            metadata = ir.Operation.create("memref.extract_strided_metadata", types, [memref])
-            return metadata.results[2 + rank + axis]
+            return shaped.strided_metadata(memref)[2][axis]
         case "extsi":
             return args[0]
         case "cmpi":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from mublaslt_passes.ir.scalars import Scalar
+from mublaslt_passes.ir.builder.scalars import Scalar
 
 _GELU_CUBIC = 0.044715
 

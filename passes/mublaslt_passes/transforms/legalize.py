@@ -10,9 +10,9 @@ from mublaslt_dialect.ops import MatmulOp
 from mublaslt_dialect.remarks import emit_remark
 from mublaslt_passes.ir.discardable import CAPABILITIES
 from mublaslt_passes.ir.traversal import walk
-from mublaslt_passes.legalize.flatten import can_flatten, flatten
 from mublaslt_passes.module_pass import TargetPass, option
 from mublaslt_passes.report.amendments import Amendment, amend, records_of
+from mublaslt_passes.target.decomposition.flatten import can_flatten, flatten
 from mublaslt_passes.target.decomposition.formula import decompose
 from mublaslt_passes.target.needs import drop_hints, foreign_factors, gaps, relied_on, rounds_early
 from mublaslt_passes.target.numerics import Numerics

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 
 from mublaslt_passes.ir import builder
-from mublaslt_passes.ir.builder import Size
+from mublaslt_passes.ir.builder import Size, element_at
 from mublaslt_passes.ir.traversal import walk
 from mublaslt_passes.module_pass import ModulePass
 
@@ -48,26 +48,12 @@ def _generate(
     op: ir.Operation, sizes: Sequence[Size], element: Callable[[list[ir.Value]], ir.Value]
 ) -> ir.Value:
     result = op.result.type
-    dynamic = [
-        builder.as_value(size) for axis, size in enumerate(sizes) if result.is_dynamic_dim(axis)
-    ]
-    generate = ir.Operation.create("tensor.generate", [result], dynamic, regions=1)
+    dynamic = [size for axis, size in enumerate(sizes) if result.is_dynamic_dim(axis)]
+    generate = builder.create("tensor.generate", [result], *dynamic, regions=1)
     block = generate.regions[0].blocks.append(*[ir.IndexType.get()] * result.rank)
     with ir.InsertionPoint(block):
-        ir.Operation.create("tensor.yield", [], [element(list(block.arguments))])
+        builder.do("tensor.yield", element(list(block.arguments)))
     return generate.result
-
-
-def _extract(source: ir.Value, indices: Sequence[Size]) -> ir.Value:
-    return builder.build(
-        "tensor.extract", source.type.element_type, source, *map(builder.as_value, indices)
-    )
-
-
-def _arith(name: str, left: Size, right: Size) -> ir.Value:
-    return builder.build(
-        f"arith.{name}", ir.IndexType.get(), builder.as_value(left), builder.as_value(right)
-    )
 
 
 def _tiling(op: ir.Operation, packed: ir.Value) -> tuple[list[int], dict[int, Size]]:
@@ -75,16 +61,13 @@ def _tiling(op: ir.Operation, packed: ir.Value) -> tuple[list[int], dict[int, Si
     tiled = list(op.attributes["inner_dims_pos"])
     rank = packed.type.rank - len(tiled)
     order = list(op.attributes["outer_dims_perm"]) if "outer_dims_perm" in op.attributes else []
-    return order or list(range(rank)), dict(
-        zip(tiled, builder.sizes_of(packed)[rank:], strict=True)
-    )
+    tiles = dict(zip(tiled, builder.sizes_of(packed)[rank:], strict=True))
+    return order or list(range(rank)), tiles
 
 
 def _pack(op: ir.Operation) -> ir.Value:
     source, packed = op.operands[0], op.operands[1]
-    padding = (
-        op.operands[2] if ir.DenseI32ArrayAttr(op.attributes["operandSegmentSizes"])[2] else None
-    )
+    padding = op.operands[2] if op.attributes["operandSegmentSizes"][2] else None
     (order, tiles), limits = _tiling(op, packed), builder.sizes_of(source)
 
     def element(at: list[ir.Value]) -> ir.Value:
@@ -92,12 +75,12 @@ def _pack(op: ir.Operation) -> ir.Value:
         for (axis, tile), inner in zip(tiles.items(), at[len(order) :], strict=True):
             indices[axis] = builder.add(builder.product([indices[axis], tile]), inner)
         if padding is None:
-            return _extract(source, indices)
+            return element_at(source, *indices)
         clamped = [
-            _arith("minsi", index, builder.add(limits[axis], -1)) if axis in tiles else index
+            builder.arith("minsi", index, builder.add(limits[axis], -1)) if axis in tiles else index
             for axis, index in enumerate(indices)
         ]
-        value = _extract(source, clamped)
+        value = element_at(source, *clamped)
         for axis in tiles:
             inside = builder.compare("slt", indices[axis], limits[axis])
             value = builder.build("arith.select", value.type, inside, value, padding)
@@ -111,9 +94,9 @@ def _unpack(op: ir.Operation) -> ir.Value:
     order, tiles = _tiling(op, packed)
 
     def element(at: list[ir.Value]) -> ir.Value:
-        outer = [_arith("divui", at[a], tiles[a]) if a in tiles else at[a] for a in order]
-        inner = [_arith("remui", at[axis], tile) for axis, tile in tiles.items()]
-        return _extract(packed, [*outer, *inner])
+        outer = [builder.arith("divui", at[a], tiles[a]) if a in tiles else at[a] for a in order]
+        inner = [builder.arith("remui", at[axis], tile) for axis, tile in tiles.items()]
+        return element_at(packed, *outer, *inner)
 
     return _generate(op, builder.sizes_of(plain), element)
 
@@ -127,12 +110,8 @@ def _gather(op: ir.Operation) -> ir.Value:
     def element(at: list[ir.Value]) -> ir.Value:
         indices = dict(zip(axes, at[leading:], strict=True))
         for position, axis in enumerate(gathered):
-            index = _extract(table, [*at[:leading], position])
-            is_index = isinstance(index.type, ir.IndexType)
-            indices[axis] = (
-                index if is_index else builder.build("arith.index_cast", ir.IndexType.get(), index)
-            )
-        return _extract(source, [indices[axis] for axis in range(source.type.rank)])
+            indices[axis] = builder.as_index(element_at(table, *at[:leading], position))
+        return element_at(source, *(indices[axis] for axis in range(source.type.rank)))
 
     kept = [1 if axis in gathered else builder.size_of(source, axis) for axis in axes]
     return _generate(op, [*builder.sizes_of(table)[:leading], *kept], element)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from mublaslt_dialect.attributes import Emulation, Epilogue
 from mublaslt_dialect.errors import ArgumentError
 from mublaslt_mlir.direct.operands import Operands, device_of, on_stream, read_operands, target_of
-from mublaslt_mlir.direct.problem import Problem, new_function, shared_function
+from mublaslt_mlir.direct.specialization import Specialization, new_function, shared_function
 from mublaslt_mlir.execution import runtime
 from mublaslt_mlir.execution.device_array import is_device
 from mublaslt_mlir.execution.function import Function
@@ -106,7 +106,7 @@ class Matmul:
             "compute": compute,
             "fast_accum": fast_accum,
         }
-        self._problem = Problem(
+        self._specialization = Specialization(
             target or target_of(self._operands.first),
             device_of(self._operands.first),
             tuple(self._operands.types.items()),
@@ -141,7 +141,7 @@ class Matmul:
 
     def autotune(self) -> tuple[Algorithm, ...]:
         """Times the candidates, and selects and stores the fastest. A stored choice is reused."""
-        self._function = new_function(self._problem, tune=True)
+        self._function = new_function(self._specialization, tune=True)
         return self.plan()
 
     def execute(self, *, stream: Any = None, blocking: bool = False, **operands: Any) -> Any:
@@ -153,7 +153,7 @@ class Matmul:
             operands: Replacements of equal type and shape, such as `a=x`, for this call only.
         """
         if self._function is None:
-            self._function = new_function(self._problem)
+            self._function = new_function(self._specialization)
         if stream is None and not blocking and self._are_like_the_planned(operands):
             return self._function(*(self._given | operands).values())
         with on_stream(stream, self._given | operands):
@@ -170,12 +170,12 @@ class Matmul:
             known = ", ".join(self._given)
             raise ArgumentError(f"the product has no operand {unknown[0]}, only: {known}")
         operands = read_operands(self._given | replacements, *self._transposes, self._dtype)
-        for name, planned in self._problem.operands:
+        for name, planned in self._specialization.operands:
             if (found := operands.types[name]) != planned:
                 raise ArgumentError(f"{name} is {found}, but was planned as {planned}")
         target, first, device = (
-            self._problem.target,
-            self._problem.device,
+            self._specialization.target,
+            self._specialization.device,
             device_of(operands.first),
         )
         if device != first and device_profile(target, device) != device_profile(target, first):
@@ -219,7 +219,7 @@ def matmul(
         raise ArgumentError(f"matmul has no option {unknown[0]}")
     with on_stream(stream, {name: value for name, value in given.items() if name in _OPERANDS}):
         product = Matmul(**given)
-        function = shared_function(_for_any_size(product._problem))
+        function = shared_function(_for_any_size(product._specialization))
         results = _run(function, product._operands, blocking)
     if key and product._operands.are_as_given:
         if len(_shortcuts) >= _MOST_SHORTCUTS:
@@ -250,16 +250,16 @@ def _kind(name: str, value: Any) -> object:
         return type(value) if value is None or isinstance(value, numbers.Number) else object()
 
 
-def _for_any_size(problem: Problem) -> Problem:
+def _for_any_size(exact: Specialization) -> Specialization:
     """Makes sizes dynamic, so that a new one needs no compile. A size of 1 may broadcast."""
-    settings = dict(problem.settings)
+    settings = dict(exact.settings)
     has_blocks = "block" in settings["scale_a_mode"] + settings["scale_b_mode"]
-    if has_blocks or problem.epilogue.aux or "aux_in" in dict(problem.operands):
-        return problem
+    if has_blocks or exact.epilogue.aux or "aux_in" in dict(exact.operands):
+        return exact
 
     def relax(name: str, of_type: ValueType) -> ValueType:
         shape = [size if size == 1 else None for size in of_type.shape]
-        if is_device(problem.target):
+        if is_device(exact.target):
             # A device's features depend on N and K, so only A's rows and batch are left open.
             depth = -2 if settings["transpose_a"] else -1
             if name != "a":
@@ -267,5 +267,5 @@ def _for_any_size(problem: Problem) -> Problem:
             shape[depth] = of_type.shape[depth]
         return dataclasses.replace(of_type, shape=tuple(shape))
 
-    operands = tuple((name, relax(name, of_type)) for name, of_type in problem.operands)
-    return dataclasses.replace(problem, operands=operands)
+    operands = tuple((name, relax(name, of_type)) for name, of_type in exact.operands)
+    return dataclasses.replace(exact, operands=operands)

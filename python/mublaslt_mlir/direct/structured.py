@@ -12,10 +12,11 @@ from mlir import ir
 from mublaslt_dialect.errors import ArgumentError
 from mublaslt_mlir import dialect
 from mublaslt_mlir.direct.operands import device_of, read_in_place, target_of
-from mublaslt_mlir.direct.problem import compile_for, empty_like, one_op_module
+from mublaslt_mlir.direct.specialization import compile_for, one_op_module
 from mublaslt_mlir.execution.arguments import Array
 from mublaslt_mlir.execution.function import Function
 from mublaslt_mlir.value_types import ValueType
+from mublaslt_passes.ir.builder import shaped, sizes_of
 
 _KEPT_FUNCTIONS = 256
 
@@ -123,7 +124,8 @@ def _function(
     device: int,
 ) -> Function:
     def product(inputs: dict[str, ir.Value]) -> ir.OpView:
-        return build(**inputs, d=empty_like(inputs["b"]), **dict.fromkeys(flags, True))
+        d = shaped.empty_of(inputs["b"].type, sizes_of(inputs["b"]))
+        return build(**inputs, d=d, **dict.fromkeys(flags, True))
 
     with dialect.new_context(), ir.Location.name(build.__name__):
         return compile_for(one_op_module(build.__name__, operands, product), target, device)

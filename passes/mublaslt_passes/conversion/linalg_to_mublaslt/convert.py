@@ -23,7 +23,6 @@ from mublaslt_passes.target import profiles
 from mublaslt_passes.target.numerics import Numerics
 
 # What a rewrite can introduce, whether or not the source has it.
-_DIALECTS = ("arith", "complex", "linalg", "memref", "tensor")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,8 +51,6 @@ class ConvertLinalgToMublaslt(ModulePass):
             raise CompileError("the module is already converted; run --mublaslt-report first")
         mublaslt_dialect.register(module.context)
         with module.context, module.location:
-            for name in _DIALECTS:
-                module.context.get_dialect_descriptor(name)
             module.attributes[TARGET] = ir.StringAttr.get(self.target)
             converter = Converter(module, policy)
             converter.run()

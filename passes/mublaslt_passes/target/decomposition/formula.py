@@ -6,15 +6,17 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from mlir import ir
+
 from mublaslt_dialect.errors import CompileError
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes.ir.scalars import Scalar
-from mublaslt_passes.ir.snippet import Array, Loop, Snippet
+from mublaslt_passes.ir.builder.scalars import Scalar, literal
+from mublaslt_passes.ir.builder.snippet import Array, Loop, Snippet, matmul
 from mublaslt_passes.ir.traversal import describe_location
 from mublaslt_passes.target import needs
 from mublaslt_passes.target.activations import activate, gelu_derivative
 from mublaslt_passes.target.decomposition.operands import MATRICES, Operands
-from mublaslt_passes.target.decomposition.product import Route, choose_route, layout_attributes
+from mublaslt_passes.target.decomposition.product import Route, choose_route, layouts
 from mublaslt_passes.target.targets import Capabilities
 
 # With only these, the bias and the activation can stay in a call with a wider result.
@@ -39,7 +41,8 @@ def decompose(op: MatmulOp, capabilities: Capabilities) -> Outcome:
         lacking = ", ".join(needs.gaps(op, capabilities))
         place = describe_location(op.location)
         raise CompileError(f"{place}: {capabilities.target} lacks {lacking}, and {obstacle}")
-    return Decomposition(op, capabilities).run()
+    with ir.InsertionPoint(op):
+        return Decomposition(op, capabilities).run()
 
 
 class Decomposition:
@@ -65,7 +68,11 @@ class Decomposition:
         product, fused = self.product()
         d, kept = self.operands.d, self._kept(self.route, fused) if self.route else None
         is_bare = len(self.op.named_operands) == 3 and not self._has_steps()
-        if is_bare and self.op.results and (product.type, product.axes) == (d.type, d.axes):
+        if (
+            is_bare
+            and self.op.results
+            and (product.value.type, product.axes) == (d.value.type, d.axes)
+        ):
             self.code.replace(self.op, [product])
         else:
             self.code.replace(self.op, self._outputs(product, fused))
@@ -102,7 +109,7 @@ class Decomposition:
         return self.code.compute(out, lambda loop: loop.read(product))
 
     def mantissa_bits(self, loop: Loop) -> Scalar:
-        return loop.number(-1, "i32")
+        return literal(-1, "i32")
 
     def _has_steps(self) -> bool:
         return bool(self.epilogue) or self.op.alpha is not None or self.op.fill_mode != "full"
@@ -162,21 +169,14 @@ class Decomposition:
     def _library_product(self, route: Route, fused: bool, out: Array | None = None) -> Array:
         a = self._prepared("a", route.signature.a, route.support.k_innermost)
         b = self._prepared("b", route.signature.b, route.support.k_innermost)
-        attributes = layout_attributes("a", a, MATRICES["a"], self.operands.batch)
-        attributes += layout_attributes("b", b, MATRICES["b"], self.operands.batch)
-        kept = ["sm_count_target", *(("alpha", "alpha_imag", "epilogue") if fused else ())]
+        kept = ["sm_count_target", *(("alpha", "epilogue") if fused else ())]
         if route.signature.a == needs.element_of(self.op.a) and self.op.mantissa_bits is None:
             kept.append("emulation")
-        attributes += [
-            f"{key} = {self.op.attributes[key]}" for key in kept if key in self.op.attributes
-        ]
-        bias = f"bias({self._wide_bias()})" if fused and self.epilogue.bias else ""
+        keywords = {name: getattr(self.op, name) for name in kept}
+        bias = self._wide_bias().value if fused and self.epilogue.bias else None
         if out is None or out.element != route.signature.d:
             out = self.code.empty(route.signature.d, self.axes)
-        inputs = f"ins({a.name}, {b.name} : {a.type}, {b.type}) {bias}"
-        return self.code.into(
-            out, f"mublaslt.matmul {inputs} outs({out}) {{{', '.join(attributes)}}}"
-        )
+        return matmul(a, b, out, bias=bias, **layouts(a, b, self.operands.batch), **keywords)
 
     def _wide_bias(self) -> Array:
         bias = self.operands.input("bias", "n")
@@ -187,9 +187,8 @@ class Decomposition:
 
     def _loop_product(self) -> Array:
         def step(loop: Loop, total: Scalar) -> Scalar:
-            return total + self._element(loop, "a", total.type) * self._element(
-                loop, "b", total.type
-            )
+            a, b = (self._element(loop, name, self.sum_type) for name in "ab")
+            return total + a * b
 
         return self.code.generic(self.code.zeros(self.sum_type, self.axes), step, ["k"])
 
@@ -213,13 +212,8 @@ class Decomposition:
         if activation == "drelu":
             n = loop.index("n")
             mask = self.operands.input("aux_in", "m", "byte")
-            byte = loop.gather(mask, {"byte": n.apply("arith.divui", 8)}).to("i32")
-            shift = loop.emit(
-                f"arith.index_cast {n.apply('arith.remui', 8).name} : index to i32", "i32"
-            )
-            return x.where(
-                byte.apply("arith.shrui", shift).apply("arith.andi", 1).compare("ne", 0), 0
-            )
+            byte = loop.gather(mask, {"byte": n // 8}).to("i32")
+            return x.where((byte >> n % 8 & 1).compare("ne", 0), 0)
         if activation.startswith("dgelu"):
             saved = loop.read(self.operands.input("aux_in", "m", "n")).to(self.work)
             return x * gelu_derivative(saved, activation)
@@ -243,14 +237,13 @@ class Decomposition:
         )
 
     def _mask(self, loop: Loop, x: Array) -> Scalar:
-        size, byte = self.code.sizes["n"], loop.number(0, "i8")
-        width = Scalar(loop, size, "index") if isinstance(size, str) else loop.number(size, "index")
+        byte, width = literal(0, "i8"), self.code.size("n")
         for bit in range(8):
             n = loop.index("byte") * 8 + bit
             inside = n.compare("ult", width)
             positive = loop.gather(x, {"n": n.where(inside, 0)}).compare("ugt", 0)
-            set_ = positive.apply("arith.andi", inside)
-            byte = byte.apply("arith.ori", 1 << bit if bit < 7 else -128).where(set_, byte)
+            is_set = positive & inside
+            byte = (byte | (1 << bit if bit < 7 else -128)).where(is_set, byte)
         return byte
 
     def _bias_grad(self, y: Array) -> Array:
@@ -265,9 +258,6 @@ class Decomposition:
         return self.code.compute(out, lambda loop: loop.read(sums))
 
     def _amax(self, name: str, source: Array) -> Array:
-        def step(loop: Loop, largest: Scalar) -> Scalar:
-            return largest.apply("arith.maximumf", loop.read(source).apply("math.absf"))
-
         out = self.operands.output(name)
-        zero = self.code.compute(out, lambda loop: loop.number(0, out.element))
-        return self.code.generic(zero, step, self.axes)
+        zero = self.code.compute(out, lambda _: literal(0, out.element))
+        return self.code.maxima(zero, self.axes, lambda loop: abs(loop.read(source)))

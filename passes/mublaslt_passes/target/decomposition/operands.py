@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir.builder import shape_of
-from mublaslt_passes.ir.scalars import Scalar
-from mublaslt_passes.ir.snippet import Array, Loop, Snippet
+from mublaslt_passes.ir.builder.scalars import Scalar, literal
+from mublaslt_passes.ir.builder.snippet import Array, Loop, Snippet
 
 MATRICES = {"a": ("m", "k"), "b": ("k", "n"), "c": ("m", "n"), "d": ("m", "n")}
 # The rows of each scaled matrix, and the axis that its blocks run along.
@@ -47,9 +47,9 @@ class Operands:
         if factor is None:
             return None
         if name not in self:
-            return loop.number(factor, of_type)
+            return literal(factor, of_type)
         if not hasattr(factor.type, "shape"):
-            return Scalar(loop, f"%{name}", str(factor.type)).to(of_type)
+            return Scalar(factor).to(of_type)
         own = ("n",) if getattr(self._op, f"{name}_vector") else ()
         return loop.read(self.input(name, *own)).to(of_type)
 
@@ -64,7 +64,7 @@ class Operands:
         if mode not in _BLOCKS:
             return x * loop.read(self.input(name, *axes[: mode == "vector"]))
         blocks = {
-            f"{name}_{axis}": loop.index(axis).apply("arith.divui", size)
+            f"{name}_{axis}": loop.index(axis) // size
             for axis, size in zip(axes, _BLOCKS[mode], strict=True)
         }
         return x * loop.gather(self.input(name, *blocks), blocks)

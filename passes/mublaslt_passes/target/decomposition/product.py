@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir import elements
-from mublaslt_passes.ir.snippet import Array
+from mublaslt_passes.ir.builder.snippet import Array
 from mublaslt_passes.target import needs
 from mublaslt_passes.target.targets import Capabilities, Signature, Support
 
@@ -51,14 +52,13 @@ def _sums_well(result: str, sum_type: str, terms: int | None) -> bool:
     return result == sum_type or "f64" in result
 
 
-def layout_attributes(
-    name: str, array: Array, matrix: Sequence[str], batch: Sequence[str]
-) -> list[str]:
-    """The attributes that show `array` to the formula as [batch..., `matrix`]."""
-    transposed = array.axes.index(matrix[0]) > array.axes.index(matrix[1])
-    seen = [axis for axis in batch if axis in array.axes] + list(matrix)[:: -1 if transposed else 1]
-    order = [array.axes.index(axis) for axis in seen]
-    attributes = [f"transpose_{name}"] if transposed else []
-    if order != sorted(order):
-        attributes.append(f"permute_{name} = array<i64: {', '.join(map(str, order))}>")
-    return attributes
+def layouts(a: Array, b: Array, batch: Sequence[str], n: str = "n") -> dict[str, Any]:
+    """The keywords that show the arrays to the formula as [batch..., m, k] and [batch..., k, n]."""
+    keywords: dict[str, Any] = {}
+    for name, axes, matrix in (("a", a.axes, ["m", "k"]), ("b", b.axes, ["k", n])):
+        transposed = axes.index(matrix[0]) > axes.index(matrix[1])
+        seen = [axis for axis in batch if axis in axes] + matrix[:: -1 if transposed else 1]
+        order = [axes.index(axis) for axis in seen]
+        keywords[f"transpose_{name}"] = transposed
+        keywords[f"permute_{name}"] = None if order == sorted(order) else order
+    return keywords

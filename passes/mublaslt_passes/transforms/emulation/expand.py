@@ -12,9 +12,9 @@ from mlir import ir
 from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir.builder import shape_of
-from mublaslt_passes.ir.control import Control
-from mublaslt_passes.ir.scalars import Scalar
-from mublaslt_passes.ir.snippet import Array, Loop
+from mublaslt_passes.ir.builder.control import Branch, choose, shared_empty
+from mublaslt_passes.ir.builder.scalars import Scalar, literal
+from mublaslt_passes.ir.builder.snippet import Array, Loop
 from mublaslt_passes.ir.traversal import walk
 from mublaslt_passes.module_pass import TargetPass
 from mublaslt_passes.report.amendments import Amendment, amend, records_of
@@ -72,7 +72,8 @@ def _expand_if_it_serves(op: MatmulOp, capabilities: Capabilities) -> list[Amend
             return []
     del op.attributes["emulation"]
     records = records_of(op)
-    kept = _Expansion(op, capabilities, emulation, route, estimator, saving).run().kept
+    with ir.InsertionPoint(op):
+        kept = _Expansion(op, capabilities, emulation, route, estimator, saving).run().kept
     note = f"emulated by the compiler, with products of {needs.describe(route.signature)}"
     return [Amendment(records, note, "emulated", kept or frozenset())]
 
@@ -120,55 +121,46 @@ class _Expansion(Decomposition):
         saving: cost.Saving | None,
     ) -> None:
         super().__init__(op, capabilities)
-        self.emulation, self.narrow, self.estimator, self.saving = (
-            emulation,
-            narrow,
-            estimator,
-            saving,
-        )
-        self.control = Control(self.code)
+        self.emulation, self.saving = emulation, saving
+        self.narrow, self.estimator = narrow, estimator
         for name in "ab":
             self.operands.matrix(name)  # Measures K outside every branch.
-        self.out = self.control.shared_empty(self.work, self.axes)
-        self.bits = self.control.host.number(-1, "index")
+        self.out = shared_empty(self.code, self.work, self.axes)
+        self.bits = literal(-1)
 
     def product(self) -> tuple[Array, bool]:
         emulate = self._in_bf16 if self.emulation.kind == "bf16x9" else self._in_fixed_point
         if self.saving is None:
             product, self.bits = emulate()
         else:
-            product, self.bits = self.control.choose(self._pays(self.saving), emulate, self._native)
+            product, self.bits = self._or_native(self._pays(self.saving), emulate)
         return product, False
 
     def mantissa_bits(self, loop: Loop) -> Scalar:
-        return loop.emit(f"arith.index_cast {self.bits.name} : index to i32", "i32")
+        return self.bits.to("i32")
 
     def _pays(self, saving: cost.Saving) -> Scalar:
-        *batch, m, n, k = (
-            fixed_point.as_float(self.control.size(axis)) for axis in (*self.axes, "k")
-        )
+        *batch, m, n, k = (self.code.size(axis).to("f64") for axis in (*self.axes, "k"))
         each = m * n * (k * saving.per_product_term + saving.per_result_element)
         each += (m + n) * k * saving.per_operand_element
         return (functools.reduce(Scalar.__mul__, batch, each) + saving.fixed).compare("ogt", 0)
 
-    def _native(self) -> tuple[Array, Scalar]:
-        return self.native_product(self.out), self.bits
+    def _or_native(self, condition: Scalar, emulated: Branch) -> tuple[Array, Scalar]:
+        def native() -> tuple[Array, Scalar]:
+            return self.native_product(self.out), self.bits
+
+        return choose(self.code, condition, self.out, emulated, native)
 
     def _in_bf16(self) -> tuple[Array, Scalar]:
         def emulated() -> tuple[Array, Scalar]:
-            return bf16_slices.multiply(
-                self.control, self.operands, self.narrow, self.out
-            ), self.bits
+            return bf16_slices.multiply(self.code, self.operands, self.narrow, self.out), self.bits
 
-        return self.control.choose(
-            bf16_slices.is_safe(self.control, self.operands), emulated, self._native
-        )
+        return self._or_native(bf16_slices.is_safe(self.code, self.operands), emulated)
 
     def _in_fixed_point(self) -> tuple[Array, Scalar]:
-        scheme = fixed_point.FixedPoint(self.control, self.operands, self.emulation)
+        scheme = fixed_point.FixedPoint(self.code, self.operands, self.emulation)
         bits = scheme.needed_bits(self.estimator)
-        return self.control.choose(
+        return self._or_native(
             bits.compare("ule", fixed_point.bit_limit(self.emulation)),
             lambda: (scheme.multiply(self.narrow, fixed_point.slices_for(bits), self.out), bits),
-            self._native,
         )

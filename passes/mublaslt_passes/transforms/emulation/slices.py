@@ -7,33 +7,46 @@ of two contiguous ranges.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from mublaslt_passes.ir.control import Control
-from mublaslt_passes.ir.scalars import Scalar
-from mublaslt_passes.ir.snippet import Array, Loop
+from mublaslt_passes.ir.builder.control import repeat
+from mublaslt_passes.ir.builder.scalars import Scalar, literal
+from mublaslt_passes.ir.builder.snippet import Array, Loop, Snippet, matmul
 from mublaslt_passes.target.decomposition.operands import Operands
-from mublaslt_passes.target.decomposition.product import Route, layout_attributes
+from mublaslt_passes.target.decomposition.product import Route, layouts
 
 # Rows of this many elements start on 16 bytes in every type, which fast library kernels need.
 _ALIGNMENT = 16
 
-Cut = Callable[[Loop, str, Callable[[Array], Scalar], Scalar], Scalar]
+Cut = Callable[[str, Callable[[Array], Scalar], Scalar], Scalar]
 """One element of a slice, from the operand's name, a reader of arrays and the slice's number."""
+
+
+def largest(
+    code: Snippet, of_type: str, axes: Sequence[str], term: Callable[[Loop], Scalar]
+) -> Array:
+    """The largest of a term that is never negative, by rows first."""
+    rows = code.maxima(code.zeros(of_type, axes[:-1]), axes[-1:], term)
+    return code.maxima(code.zeros(of_type, ()), axes[:-1], lambda loop: loop.read(rows))
+
+
+def is_extreme(size: Scalar, least: float, most: float) -> Scalar:
+    """Whether a magnitude is NaN, or lies outside the range and is not zero."""
+    return size.compare("olt", least) & size.compare("one", 0) | size.compare("ugt", most)
 
 
 class Slices:
     def __init__(
-        self, control: Control, operands: Operands, route: Route, count: Scalar | int, cut: Cut
+        self, code: Snippet, operands: Operands, route: Route, count: Scalar | int, cut: Cut
     ) -> None:
-        self.control, self.code, self.operands, self.route = control, control.code, operands, route
-        self.code.sizes["slice"] = count if isinstance(count, int) else count.name
+        self.code, self.operands, self.route = code, operands, route
+        self.code.sizes["slice"] = count if isinstance(count, int) else count.value
         self._padded = {
             "k": self._pad("k", max(_ALIGNMENT, route.support.multiple)),
             "n": self._pad("n", route.support.multiple),
         }
         self.axes = (*operands.batch, "m", self._padded["n"])
-        self.count, self.width = control.size("slice"), control.size(self._padded["k"])
+        self.count, self.width = code.size("slice"), code.size(self._padded["k"])
         self._a, self._b = (self._cut(name, cut) for name in "ab")
 
     def _pad(self, axis: str, multiple: int) -> str:
@@ -44,8 +57,8 @@ class Slices:
         if isinstance(size, int):
             self.code.sizes[padded] = size + -size % multiple
         else:
-            blocks = (self.control.size(axis) + (multiple - 1)).apply("arith.divui", multiple)
-            self.code.sizes[padded] = (blocks * multiple).name
+            blocks = (self.code.size(axis) + (multiple - 1)) // multiple
+            self.code.sizes[padded] = (blocks * multiple).value
         return padded
 
     def _cut(self, name: str, cut: Cut) -> Array:
@@ -60,15 +73,15 @@ class Slices:
         def element(loop: Loop) -> Scalar:
             number = loop.index("slice")
             if name == "a":
-                number = self.control.size("slice", loop).apply("arith.subi", number + 1)
+                number = self.code.size("slice") - (number + 1)
             if not padded:
-                return cut(loop, name, loop.read, number)
+                return cut(name, loop.read, number)
             inside = {
-                axis: loop.index(to).compare("ult", self.control.size(axis, loop))
+                axis: loop.index(to).compare("ult", self.code.size(axis))
                 for axis, to in padded.items()
             }
             at = {axis: loop.index(to).where(inside[axis], 0) for axis, to in padded.items()}
-            value = cut(loop, name, lambda array: loop.gather(array, at), number)
+            value = cut(name, lambda array: loop.gather(array, at), number)
             for condition in inside.values():
                 value = value.where(condition, 0)
             return value
@@ -76,7 +89,7 @@ class Slices:
         out = self.code.empty(
             self.route.signature.a, [padded.get(a, a) for a in axes], source.broadcast
         )
-        return self.control.join(self.code.compute(out, element), "slice", "ks")
+        return self.code.compute(out, element).joined("slice", "ks")
 
     def length(self, group: Scalar) -> Scalar:
         return (group + 1) * self.width
@@ -85,15 +98,11 @@ class Slices:
         self, group: Scalar, start: Scalar, length: Scalar, out: Array, adds: bool
     ) -> Array:
         """Writes, or adds to `out`, the `length` terms of `group` that begin at `start`."""
-        skipped = self.count.apply("arith.subi", group + 1) * self.width
-        a = self.control.window(self._a, "ks", skipped + start, length, "k")
-        b = self.control.window(self._b, "ks", start, length, "k")
-        attributes = layout_attributes("a", a, ("m", "k"), self.operands.batch)
-        attributes += layout_attributes("b", b, ("k", self._padded["n"]), self.operands.batch)
-        inputs = f"ins({a.name}, {b.name} : {a.type}, {b.type})" + f" c({out})" * adds
-        return self.code.into(
-            out, f"mublaslt.matmul {inputs} outs({out}) {{{', '.join(attributes)}}}"
-        )
+        skipped = (self.count - (group + 1)) * self.width
+        a = self.code.window(self._a, "ks", skipped + start, length, "k")
+        b = self.code.window(self._b, "ks", start, length, "k")
+        keywords = layouts(a, b, self.operands.batch, self._padded["n"])
+        return matmul(a, b, out, c=out.value if adds else None, **keywords)
 
     def in_chunks(
         self, group: Scalar, chunk: int, total: Array, add: Callable[[Scalar, Scalar, Array], Array]
@@ -102,12 +111,12 @@ class Slices:
         end = self.length(group)
 
         def step(start: Scalar, carried: Array) -> Array:
-            return add(start, end.apply("arith.subi", start).apply("arith.minui", chunk), carried)
+            return add(start, (end - start).apply("arith.minui", chunk), carried)
 
-        return self.control.repeat(end, chunk, total, step)
+        return repeat(self.code, end, chunk, total, step)
 
     def cropped(self, product: Array) -> Array:
         if self._padded["n"] == "n":
             return product
-        zero = self.control.host.number(0, "index")
-        return self.control.window(product, self._padded["n"], zero, self.control.size("n"), "n")
+        zero = literal(0)
+        return self.code.window(product, self._padded["n"], zero, self.code.size("n"), "n")

@@ -8,6 +8,7 @@ from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder
+from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.functions import (
     function_type,
     mark_arguments,
@@ -125,36 +126,16 @@ def _expand_reshape(op: ir.Operation) -> None:
     ):
         return
     with ir.InsertionPoint(op), op.location:
-        sizes = [
-            size
-            for axis, size in enumerate(builder.reshape_sizes(op))
-            if result.is_dynamic_dim(axis)
-        ]
-        flat = _flatten(source)
-        length = ir.ShapedType.get_dynamic_size() if sizes else builder.product(result.shape)
-        flat = builder.build(
-            "tensor.cast", ir.RankedTensorType.get([length], result.element_type), flat
-        )
-        op.result.replace_all_uses_with(_unflatten(flat, result, sizes))
+        sizes = builder.reshape_sizes(op)
+        if source.type.rank:
+            flat = shaped.collapse_shape(source, [range(source.type.rank)])
+        else:
+            flat = shaped.expand_shape(source, [], shaped.retyped(source, [1]))
+        length = builder.product(result.shape) if result.has_static_shape else None
+        flat = shaped.cast(flat, shaped.retyped(flat, [length]))
+        if result.rank:
+            reshaped = shaped.expand_shape(flat, [range(result.rank)], result, sizes)
+        else:
+            reshaped = shaped.collapse_shape(flat, [])
+        op.result.replace_all_uses_with(reshaped)
     op.erase()
-
-
-def _one_group(rank: int) -> ir.ArrayAttr:
-    return ir.ArrayAttr(ir.Attribute.parse(f"[{list(range(rank))}]" if rank else "[]"))
-
-
-def _flatten(source: ir.Value) -> ir.Value:
-    shaped = ir.RankedTensorType(source.type)
-    length = builder.product(shaped.shape) if shaped.has_static_shape else shaped.get_dynamic_size()
-    flat = ir.RankedTensorType.get([length], shaped.element_type)
-    if shaped.rank == 0:
-        return builder.expand_shape(source, flat, _one_group(0))
-    return builder.build(
-        "tensor.collapse_shape", flat, source, reassociation=_one_group(shaped.rank)
-    )
-
-
-def _unflatten(flat: ir.Value, result: ir.RankedTensorType, sizes: list[ir.Value]) -> ir.Value:
-    if result.rank == 0:
-        return builder.build("tensor.collapse_shape", result, flat, reassociation=_one_group(0))
-    return builder.expand_shape(flat, result, _one_group(result.rank), sizes)

@@ -10,7 +10,7 @@ from mlir import ir
 
 from mublaslt_dialect import ops
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes.ir import builder
+from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.discardable import RECORDS
 from mublaslt_passes.ir.traversal import defining_op, walk
 from mublaslt_passes.module_pass import TargetPass
@@ -148,11 +148,11 @@ def _join(group: list[MatmulOp]) -> None:
             )
             keywords |= {f"permute_{name}": order} if name != "bias" else {}
     shape, element = first.d.type.shape, first.d.type.element_type
-    out = builder.build("tensor.empty", ir.RankedTensorType.get([len(group), *shape], element))
+    out = shaped.empty([len(group), *shape], element)
     batched = ops.matmul(d=out, **keywords)
     answer_for(batched, [number for op in group for number in records_of(op)])
     parts = [
-        builder.extract_slice(batched.result, [i, 0, 0], [1, *shape], shape)
+        shaped.extract_slice(batched.result, [i, 0, 0], [1, *shape], shape)
         for i in range(len(group))
     ]
     for op, part in zip(group, parts, strict=True):
@@ -169,17 +169,14 @@ def _stack(
     covering = [*before, count * step, *after]
     split = [*before, count, step, *after]
     groups = [[i + (i > axis)] if i != axis else [i, i + 1] for i in range(len(covering))]
-    expanded = builder.expand_shape(
-        builder.extract_slice(first.source, first.offsets, covering, covering),
-        ir.RankedTensorType.get(split, part.element_type),
-        ir.Attribute.parse(str(groups)),
-    )
+    covered = shaped.extract_slice(first.source, first.offsets, covering)
+    expanded = shaped.expand_shape(covered, groups, shaped.retyped(covered, split))
     kept = _kept_axes(first.sizes, part.shape)
     position = sum(each < axis for each in kept)
     shape = [*part.shape[:position], count, *part.shape[position:]]
     sizes = [*before, count, first.sizes[axis], *after]
     order = [position, *(each for each in range(len(shape)) if each != position)]
-    return builder.extract_slice(expanded, [0] * len(sizes), sizes, shape), order
+    return shaped.extract_slice(expanded, [0] * len(sizes), sizes, shape), order
 
 
 def _kept_axes(sizes: Sequence[int], shape: Sequence[int]) -> list[int]:

@@ -9,7 +9,7 @@ from mlir import ir
 from mublaslt_dialect.ops import DgmmOp, SymmOp, TrsmOp
 from mublaslt_dialect.ops.structured_ops import StructuredOp
 from mublaslt_passes.ir import builder
-from mublaslt_passes.ir.snippet import Snippet
+from mublaslt_passes.ir.builder.snippet import Snippet
 from mublaslt_passes.ir.traversal import describe_location, walk
 from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.transforms.structured.multiply import diagonal_multiply, symmetric_multiply
@@ -35,9 +35,8 @@ class ExpandStructured(ModulePass):
     def run(self, module: ir.Operation) -> None:
         for found in walk(module, _EXPANSIONS):
             op = found.opview
-            with module.context, op.location:
-                with ir.InsertionPoint(op):
-                    _guard_sizes(op)
+            with ir.InsertionPoint(op), op.location:
+                _guard_sizes(op)
                 code = Snippet(op.named_operands)
                 code.replace(op, [_EXPANSIONS[found.name](op, code)])
 

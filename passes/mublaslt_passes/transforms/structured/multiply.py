@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from mublaslt_dialect.ops import DgmmOp, SymmOp
-from mublaslt_passes.ir.scalars import Scalar
-from mublaslt_passes.ir.snippet import Array, Loop, Snippet
+from mublaslt_passes.ir.builder.scalars import Scalar
+from mublaslt_passes.ir.builder.snippet import Array, Loop, Snippet, matmul
 
 
 def diagonal_multiply(op: DgmmOp, code: Snippet) -> Array:
@@ -20,15 +20,9 @@ def symmetric_multiply(op: SymmOp, code: Snippet) -> Array:
 
     def mirror(loop: Loop) -> Scalar:
         i, j = loop.index("i"), loop.index("j")
-        low, high = i.apply("arith.minsi", j), i.apply("arith.maxsi", j)
+        low, high = i.at_most(j), i.at_least(j)
         return loop.gather(a, {"i": low, "j": high} if op.upper else {"i": high, "j": low})
 
     full = code.compute(code.empty(a.element, a.axes), mirror)
     left, right = (b, full) if op.right else (full, b)
-    optional = " ".join(
-        f"{name}(%{name} : {value.type})"
-        for name, value in op.named_operands.items()
-        if name in ("c", "alpha", "beta")
-    )
-    inputs = f"ins({left.name}, {right.name} : {left.type}, {right.type})"
-    return code.into(d, f"mublaslt.matmul {inputs} {optional} outs({d})")
+    return matmul(left, right, d, c=op.c, alpha=op.alpha, beta=op.beta)

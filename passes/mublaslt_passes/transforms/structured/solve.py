@@ -11,9 +11,11 @@ import copy
 from dataclasses import replace
 
 from mublaslt_dialect.ops import TrsmOp
-from mublaslt_passes.ir.control import Control
-from mublaslt_passes.ir.scalars import Scalar
-from mublaslt_passes.ir.snippet import Array, Loop, Snippet
+from mublaslt_passes.ir.builder import build, shaped
+from mublaslt_passes.ir.builder.control import repeat
+from mublaslt_passes.ir.builder.scalars import Scalar, literal
+from mublaslt_passes.ir.builder.snippet import Array, Loop, Snippet, matmul
+from mublaslt_passes.ir.types import packed_type
 
 # The kernel is unrolled over a block, so its code grows as the square of this.
 _BLOCK = 8
@@ -29,35 +31,29 @@ def triangular_solve(op: TrsmOp, code: Snippet) -> Array:
     backwards = op.upper != swapped
     d, b = (code.operand(name, ("r", "n") if op.right else ("n", "r")) for name in "db")
     a = code.operand("a", ("j", "i") if swapped else ("i", "j"))
-    control = Control(code)
-    blocks = (control.size("n") + (_BLOCK - 1)).apply("arith.divui", _BLOCK)
-    code.sizes |= {"p": (blocks * _BLOCK).name, "r": control.size("r").name}
+    blocks = (code.size("n") + (_BLOCK - 1)) // _BLOCK
+    code.sizes |= {"p": (blocks * _BLOCK).value, "r": code.size("r").value}
     code.sizes["q"] = code.sizes["p"]
 
-    def last(loop: Loop) -> Scalar:
-        return control.size("n", loop) + -1
-
-    def stored(loop: Loop, index: Scalar) -> Scalar:
-        return last(loop).apply("arith.subi", index) if backwards else index
+    def stored(index: Scalar) -> Scalar:
+        return code.size("n") + -1 - index if backwards else index
 
     def row(loop: Loop) -> Scalar:
         """The last row is repeated to fill its block. No real row depends on those after it."""
-        return loop.index("p").apply("arith.minsi", last(loop))
+        return loop.index("p").at_most(code.size("n") + -1)
 
     def lower(loop: Loop) -> Scalar:
         i = row(loop)
-        j = loop.index("q").apply("arith.minsi", i)
-        return loop.gather(a, {"i": stored(loop, i), "j": stored(loop, j)})
+        j = loop.index("q").at_most(i)
+        return loop.gather(a, {"i": stored(i), "j": stored(j)})
 
     def right_hand_side(loop: Loop) -> Scalar:
-        y = loop.gather(b, {"n": stored(loop, row(loop))})
-        return y if op.alpha is None else y * Scalar(loop, "%alpha", y.type)
+        y = loop.gather(b, {"n": stored(row(loop))})
+        return y if op.alpha is None else y * Scalar(op.alpha)
 
     def result(loop: Loop) -> Scalar:
-        x = loop.gather(solution, {"p": stored(loop, loop.index("n"))})
-        if op.alpha is None:
-            return x
-        return x.where(Scalar(loop, "%alpha", x.type).compare("une", 0), 0)
+        x = loop.gather(solution, {"p": stored(loop.index("n"))})
+        return x if op.alpha is None else x.where(Scalar(op.alpha).compare("une", 0), 0)
 
     solution = _Substitution(code, op.unit_diagonal).solve(
         code.compute(code.empty(d.element, ("p", "q")), lower),
@@ -70,57 +66,55 @@ class _Substitution:
     """Works on memrefs even for an op on tensors, so that each step writes its rows in place."""
 
     def __init__(self, code: Snippet, unit_diagonal: bool) -> None:
-        self._on_tensors = code.kind == "tensor"
+        self._on_tensors = code.on_tensors
         self._unit_diagonal = unit_diagonal
         self._code = copy.copy(code)
-        self._code.kind = "memref"
-        self._control = Control(self._code)
+        self._code.on_tensors = False
 
     def solve(self, lower: Array, y: Array) -> Array:
-        code, control, given = self._code, self._control, y
+        code, given = self._code, y
         lower, y = self._buffer(lower), self._buffer(y)
-        rows, zero = control.size("p"), control.host.number(0, "index")
-        columns = (zero, control.size("r"))
-        code.sizes |= {"panel": rows.apply("arith.minsi", _PANEL).name, "block": _BLOCK}
+        rows, zero = code.size("p"), literal(0)
+        columns = (zero, code.size("r"))
+        code.sizes |= {"panel": rows.at_most(_PANEL).value, "block": _BLOCK}
         x, panel, block = (code.empty(y.element, (axis, "r")) for axis in ("p", "panel", "block"))
 
         def subtract(out: Array, source: Array, unsolved: _Range, solved: _Range) -> None:
-            left, right = self._view(lower, unsolved, solved), self._view(x, solved, columns)
-            inputs = f"ins({left.name}, {right.name} : {left.type}, {right.type}) c({source})"
-            code.into(out, f"mublaslt.matmul {inputs} outs({out}) {{alpha = -1.0}}")
+            left, right = _view(lower, unsolved, solved), _view(x, solved, columns)
+            matmul(left, right, out, c=source.value, alpha=-1.0)
 
         def solve_panel(top: Scalar, _: Array) -> Array:
-            height = rows.apply("arith.subi", top).apply("arith.minsi", _PANEL)
-            source = self._view(y, (top, height), columns)
-            subtract(self._view(panel, (zero, height), columns), source, (top, height), (zero, top))
+            height = (rows - top).at_most(_PANEL)
+            source = _view(y, (top, height), columns)
+            subtract(_view(panel, (zero, height), columns), source, (top, height), (zero, top))
 
             def solve_block(offset: Scalar, _: Array) -> Array:
                 here = (top + offset, _BLOCK)
-                subtract(block, self._view(panel, (offset, _BLOCK), columns), here, (top, offset))
-                out = replace(self._view(x, here, columns), axes=block.axes)
-                self._solve_block(self._view(lower, here, here), block, out)
+                subtract(block, _view(panel, (offset, _BLOCK), columns), here, (top, offset))
+                out = replace(_view(x, here, columns), axes=block.axes)
+                self._solve_block(_view(lower, here, here), block, out)
                 return x
 
-            return control.repeat(height, _BLOCK, x, solve_block)
+            return repeat(code, height, _BLOCK, x, solve_block)
 
-        control.repeat(rows, _PANEL, x, solve_panel)
+        repeat(code, rows, _PANEL, x, solve_panel)
         if not self._on_tensors:
             return x
-        name = code.emit(f"bufferization.to_tensor {x.name} restrict : {x.type} to {given.type}")
-        return replace(given, name=name)
+        tensor = build("bufferization.to_tensor", given.value.type, x.value, restrict=True)
+        return replace(given, value=tensor)
 
     def _solve_block(self, lower: Array, y: Array, out: Array) -> None:
         """Each element repeats its column's substitution, so that all are independent."""
 
         def element(loop: Loop) -> Scalar:
-            at = [loop.number(index, "index") for index in range(_BLOCK)]
+            at = [literal(index) for index in range(_BLOCK)]
             solved: list[Scalar] = []
             for i in at:
                 x = loop.gather(y, {"block": i})
                 for j, known in zip(at, solved, strict=False):
-                    x = x.apply("arith.subf", known * loop.gather(lower, {"p": i, "q": j}))
+                    x -= known * loop.gather(lower, {"p": i, "q": j})
                 if not self._unit_diagonal:
-                    x = x.apply("arith.divf", loop.gather(lower, {"p": i, "q": i}))
+                    x /= loop.gather(lower, {"p": i, "q": i})
                 solved.append(x)
             own, chosen = loop.index("block"), solved[0]
             for i, x in zip(at[1:], solved[1:], strict=True):
@@ -132,14 +126,12 @@ class _Substitution:
     def _buffer(self, array: Array) -> Array:
         if not self._on_tensors:
             return array
-        of_type = array.type.replace("tensor", "memref")
-        text = f"bufferization.to_buffer {array.name} read_only : {array.type} to {of_type}"
-        return replace(array, name=self._code.emit(text), type=of_type)
+        of_type = packed_type(array.value.type)
+        buffer = build("bufferization.to_buffer", of_type, array.value, read_only=True)
+        return replace(array, value=buffer)
 
-    def _view(self, array: Array, *ranges: _Range) -> Array:
-        starts = ", ".join(start.name for start, _ in ranges)
-        sizes = ", ".join(str(n) if isinstance(n, int) else n.name for _, n in ranges)
-        shape = "".join(f"{n}x" if isinstance(n, int) else "?x" for _, n in ranges)
-        of_type = f"memref<{shape}{array.element}, strided<[?, 1], offset: ?>>"
-        text = f"memref.subview {array.name}[{starts}] [{sizes}] [1, 1] : {array.type} to {of_type}"
-        return replace(array, name=self._code.emit(text), type=of_type)
+
+def _view(array: Array, *ranges: _Range) -> Array:
+    starts = [start.value for start, _ in ranges]
+    sizes = [count if isinstance(count, int) else count.value for _, count in ranges]
+    return replace(array, value=shaped.subview(array.value, starts, sizes, [None, 1]))

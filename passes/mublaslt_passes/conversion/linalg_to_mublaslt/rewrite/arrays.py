@@ -12,15 +12,11 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, Layout, Run
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Storage
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Gather, Sum
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Graph, Node, loads_in
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.scalars import (
-    Bound,
-    generic,
-    number_attribute,
-)
+from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.scalars import Bound, generic
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import run_size
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.views import array_type, regroup
+from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.views import regroup
 from mublaslt_passes.ir import builder
-from mublaslt_passes.ir.builder import Size
+from mublaslt_passes.ir.builder import Size, shaped
 
 
 class ArrayBuilder:
@@ -33,19 +29,16 @@ class ArrayBuilder:
     def release(self) -> None:
         """Frees the buffers that were made so far."""
         while self._temporaries:
-            ir.Operation.create("memref.dealloc", [], [self._temporaries.pop()])
+            builder.do("memref.dealloc", self._temporaries.pop())
 
     def empty(self, layout: Layout, of_type: str) -> ir.Value:
         sizes = [run_size(run) for run in layout]
         return self.sized([axes.static_size(run) for run in layout], sizes, ir.Type.parse(of_type))
 
     def sized(self, shape: axes.Shape, sizes: Sequence[Size], element: ir.Type) -> ir.Value:
-        dynamic = [builder.as_value(s) for s, n in zip(sizes, shape, strict=True) if n is None]
-        of_type = array_type(shape, element, self.on_tensors)
-        if self.on_tensors:
-            return builder.build("tensor.empty", of_type, *dynamic)
-        self._temporaries.append(builder.allocate(ir.MemRefType(of_type), dynamic))
-        return self._temporaries[-1]
+        array = shaped.empty_of(shaped.array_type(shape, element, self.on_tensors), sizes)
+        self._temporaries += [] if self.on_tensors else [array]
+        return array
 
     def supply(self, node: Node, layout: Layout, like: ir.Value | None = None) -> ir.Value:
         """`node` with the dimensions `layout`, and with the shape of `like` if that is given."""
@@ -60,7 +53,10 @@ class ArrayBuilder:
         shape = [axes.static_size(run) for run in runs]
         is_real = not node.type.startswith("complex")
         if node.kind == "constant" and self.on_tensors and None not in shape and is_real:
-            return regroup(_splat(node, shape), runs, layout, like)
+            splat = builder.constant(
+                node.constant, shaped.array_type(shape, ir.Type.parse(node.type))
+            )
+            return regroup(splat, runs, layout, like)
         loops = _loops(runs, loads_in(node))
         result = self._compute(node, loops, self.empty(loops, node.type), loops)
         return regroup(result, loops, layout, like)
@@ -90,8 +86,8 @@ class ArrayBuilder:
             order = axes.flatten(load.layout) or ()
             own = sorted((run for run in loops if run[0] in order), key=lambda r: order.index(r[0]))
             value = regroup(self._stored(load), load.layout, tuple(own))
-            inputs.append(Bound(load, value, _index(loops, own)))
-        return generic(inputs, [Bound(node, init, _index(loops, kept))], total)[0]
+            inputs.append(Bound(load, value, shaped.index_map(loops, own)))
+        return generic(inputs, [Bound(node, init, shaped.index_map(loops, kept))], total)[0]
 
     def _stored(self, load: Node) -> ir.Value:
         """The array of a load, which is made now if it has only a recipe."""
@@ -134,13 +130,6 @@ def _renamed(index: ir.AffineMap, old: int, new: int) -> ir.AffineMap:
     return index.replace(ir.AffineDimExpr.get(old), ir.AffineDimExpr.get(new), count, 0)
 
 
-def _splat(node: Node, shape: axes.Shape) -> ir.Value:
-    element = ir.Type.parse(node.type)
-    of_type = ir.ShapedType(array_type(shape, element, on_tensors=True))
-    value = ir.DenseElementsAttr.get_splat(of_type, number_attribute(node.constant, element))
-    return builder.build("arith.constant", of_type, value=value)
-
-
 def _loops(runs: Layout, loads: list[Node]) -> Layout:
     """`runs`, cut wherever one of `loads` has a boundary between dimensions."""
     storages = [Storage.of(load) for load in loads]
@@ -153,7 +142,3 @@ def _loops(runs: Layout, loads: list[Node]) -> Layout:
             else:
                 loops.append((minor,))
     return tuple(loops)
-
-
-def _index(loops: Layout, runs: Sequence[Run]) -> ir.AffineMap:
-    return ir.AffineMap.get(len(loops), 0, [ir.AffineDimExpr.get(loops.index(run)) for run in runs])

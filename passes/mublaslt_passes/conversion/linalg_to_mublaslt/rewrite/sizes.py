@@ -49,12 +49,8 @@ def _size_from(op: ir.Operation, dimension: int) -> Size | None:
         return None
     shape_op = defining_op(operands[1])
     if shape_op is not None and shape_op.name == "tensor.from_elements":
-        size = shape_op.operands[dimension]
-    else:
-        of_type = ir.ShapedType(operands[1].type).element_type
-        size = builder.build("tensor.extract", of_type, operands[1], builder.constant(dimension))
-    is_index = isinstance(size.type, ir.IndexType)
-    return size if is_index else builder.build("arith.index_cast", ir.IndexType.get(), size)
+        return builder.as_index(shape_op.operands[dimension])
+    return builder.as_index(builder.element_at(operands[1], dimension))
 
 
 def shape_sizes(value: ir.Value) -> list[Size]:
@@ -83,5 +79,4 @@ def _axis_size(axis: Axis) -> Size:
         return dimension_size(*axis.origin)
     assert axis.parent is not None
     others = static_size(part for part in axis.parent.parts if part is not axis)
-    operands = builder.as_value(_axis_size(axis.parent)), builder.constant(others or 1)
-    return builder.build("arith.divui", ir.IndexType.get(), *operands)
+    return builder.arith("divui", _axis_size(axis.parent), others or 1)

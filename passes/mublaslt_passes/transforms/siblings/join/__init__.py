@@ -63,7 +63,6 @@ class JoinSiblings(TargetPass):
                 if len(group) > 1 and _pays(group, 0 if once else size):
                     room -= size * once
                     with module.context, group[0].location:
-                        module.context.get_dialect_descriptor("scf")
                         join(group, once)
 
 

@@ -12,6 +12,7 @@ from mublaslt_dialect import ops
 from mublaslt_dialect.attributes import Epilogue
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir import builder
+from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.report.amendments import answer_for, records_of
 from mublaslt_passes.transforms.siblings.join.sources import ops_to_hoist
 
@@ -31,8 +32,7 @@ def join(group: Sequence[MatmulOp], once: bool) -> None:
         b, bias = _joined_weights(group, once)
         rows = builder.sizes_of(first.d)[:-1]
         widths = [width_of(op) for op in group]
-        dynamic = [size for size in rows if not isinstance(size, int)]
-        out = builder.build("tensor.empty", _with_columns(first.d.type, sum(widths)), *dynamic)
+        out = shaped.empty([*rows, sum(widths)], first.d.type.element_type)
         epilogue = Epilogue(bias=bias is not None, activation=first.epilogue.activation)
         keywords = {name: getattr(first, name) for name in KEPT}
         joined = ops.matmul(first.a, b, out, bias=bias, epilogue=epilogue, **keywords)
@@ -53,47 +53,29 @@ def _joined_weights(group: Sequence[MatmulOp], once: bool) -> tuple[ir.Value, ir
     if not given:
         return _concat(weights, axis), None
     element = given[0].type.element_type
-    biases = [_zeros(width_of(op), element) if op.bias is None else op.bias for op in group]
+    biases = [
+        op.bias or builder.constant(0, shaped.array_type([width_of(op)], element)) for op in group
+    ]
     if once or element != weights[0].type.element_type:
         return _concat(weights, axis), _concat(biases, 0)
     # In one buffer the two take one kernel. The region keeps its slices from being fused into it.
     count = sum(math.prod(each.type.shape) for each in weights)
-    columns, groups = sum(map(width_of, group)), ir.Attribute.parse("[[0, 1]]")
-    both_type = ir.RankedTensorType.get([count + columns], element)
-    both = ir.Operation.create("scf.execute_region", [both_type], regions=1)
+    columns = sum(map(width_of, group))
+    both_type = shaped.array_type([count + columns], element)
+    both = builder.create("scf.execute_region", [both_type], regions=1)
     with ir.InsertionPoint(both.regions[0].blocks.append()):
         b = _concat(weights, axis)
-        flat_type = _with_columns(both_type, count)
-        flat = builder.build("tensor.collapse_shape", flat_type, b, reassociation=groups)
-        ir.Operation.create("scf.yield", [], [_concat([flat, *biases], 0)])
-    b = builder.expand_shape(_columns_of(both.result, [], 0, count), b.type, groups)
+        builder.do("scf.yield", _concat([shaped.collapse_shape(b, [[0, 1]]), *biases], 0))
+    b = shaped.expand_shape(_columns_of(both.result, [], 0, count), [[0, 1]], b.type)
     return b, _columns_of(both.result, [], count, columns)
 
 
 def _concat(pieces: Sequence[ir.Value], axis: int) -> ir.Value:
     shape = list(pieces[0].type.shape)
     shape[axis] = sum(piece.type.shape[axis] for piece in pieces)
-    return builder.build(
-        "tensor.concat",
-        ir.RankedTensorType.get(shape, pieces[0].type.element_type),
-        *pieces,
-        dim=ir.IntegerAttr.get(ir.IntegerType.get_signless(64), axis),
-    )
-
-
-def _zeros(count: int, element: ir.Type) -> ir.Value:
-    of_type = ir.RankedTensorType.get([count], element)
-    zero = "0.0" if isinstance(element, ir.FloatType) else "0"
-    return builder.build(
-        "arith.constant", of_type, value=ir.Attribute.parse(f"dense<{zero}> : {of_type}")
-    )
-
-
-def _with_columns(of_type: ir.RankedTensorType, columns: int) -> ir.RankedTensorType:
-    return ir.RankedTensorType.get([*of_type.shape[:-1], columns], of_type.element_type)
+    return builder.build("tensor.concat", shaped.retyped(pieces[0], shape), *pieces, dim=axis)
 
 
 def _columns_of(source: ir.Value, rows: Sequence[builder.Size], start: int, count: int) -> ir.Value:
     """A slice along the last axis. `rows` are the sizes of the others."""
-    shape = [*source.type.shape[:-1], count]
-    return builder.extract_slice(source, [*[0] * len(rows), start], [*rows, count], shape)
+    return shaped.extract_slice(source, [*[0] * len(rows), start], [*rows, count])

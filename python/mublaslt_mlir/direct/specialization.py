@@ -15,13 +15,15 @@ from mublaslt_mlir.dialect import Emulation, Epilogue
 from mublaslt_mlir.execution.function import Function
 from mublaslt_mlir.probe import device_profile
 from mublaslt_mlir.value_types import ElementType, ValueType
+from mublaslt_passes.ir import builder
+from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.traversal import verify
 
 _KEPT_FUNCTIONS = 256
 
 
 @dataclass(frozen=True)
-class Problem:
+class Specialization:
     target: str
     device: int
     operands: tuple[tuple[str, ValueType], ...]
@@ -35,13 +37,13 @@ class Problem:
 
 
 @functools.lru_cache(_KEPT_FUNCTIONS)
-def shared_function(problem: Problem) -> Function:
-    return new_function(problem)
+def shared_function(wanted: Specialization) -> Function:
+    return new_function(wanted)
 
 
-def new_function(problem: Problem, tune: bool = False) -> Function:
+def new_function(wanted: Specialization, tune: bool = False) -> Function:
     with dialect.new_context(), ir.Location.name("matmul"):
-        return compile_for(_module(problem), problem.target, problem.device, tune)
+        return compile_for(_module(wanted), wanted.target, wanted.device, tune)
 
 
 def compile_for(module: ir.Module, target: str, device: int, tune: bool = False) -> Function:
@@ -50,17 +52,17 @@ def compile_for(module: ir.Module, target: str, device: int, tune: bool = False)
     return compile(module, target, profile=profile, tune=tune)
 
 
-def _module(problem: Problem) -> ir.Module:
+def _module(wanted: Specialization) -> ir.Module:
     def product(inputs: dict[str, ir.Value]) -> ir.OpView:
         return dialect.matmul(
             **inputs,
-            **_outputs(problem, inputs),
-            **dict(problem.settings),
-            epilogue=problem.epilogue,
-            emulation=problem.emulation,
+            **_outputs(wanted, inputs),
+            **dict(wanted.settings),
+            epilogue=wanted.epilogue,
+            emulation=wanted.emulation,
         )
 
-    return one_op_module("matmul", problem.operands, product)
+    return one_op_module("matmul", wanted.operands, product)
 
 
 def one_op_module(
@@ -71,25 +73,21 @@ def one_op_module(
     """A function that returns the results of the op that `build` makes from its arguments."""
     module = ir.Module.create()
     types = [ir.Type.parse(str(of_type)) for _, of_type in operands]
-    function = ir.Operation.create("func.func", regions=1, ip=ir.InsertionPoint(module.body))
-    block = function.regions[0].blocks.append(*types)
+    with ir.InsertionPoint(module.body):
+        function = builder.function(name, types, [])
+    block = function.regions[0].blocks[0]
     with ir.InsertionPoint(block):
         product = build(dict(zip(dict(operands), block.arguments, strict=True)))
-        ir.Operation.create("func.return", operands=list(product.results))
-    results = [result.type for result in product.results]
-    function.attributes["sym_name"] = ir.StringAttr.get(name)
+        builder.do("func.return", *product.results)
+    results = list(product.results.types)
     function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, results))
     verify(module.operation, "the operands do not fit")
     return module
 
 
-def empty_like(tensor: ir.Value) -> ir.Value:
-    return _empty(_sizes(tensor), str(ir.RankedTensorType(tensor.type).element_type))
-
-
-def _outputs(problem: Problem, inputs: dict[str, ir.Value]) -> dict[str, Any]:
-    settings, epilogue = dict(problem.settings), problem.epilogue
-    a, b = (_sizes(inputs[name]) for name in "ab")
+def _outputs(wanted: Specialization, inputs: dict[str, ir.Value]) -> dict[str, Any]:
+    settings, epilogue = dict(wanted.settings), wanted.epilogue
+    a, b = (builder.sizes_of(inputs[name]) for name in "ab")
     rows = a[-1 if settings["transpose_a"] else -2]
     columns = b[-2 if settings["transpose_b"] else -1]
     batch = a[:-2] or b[:-2]
@@ -97,8 +95,8 @@ def _outputs(problem: Problem, inputs: dict[str, ir.Value]) -> dict[str, Any]:
         batch = [y if isinstance(x, int) and x == 1 else x for x, y in zip(batch, b, strict=False)]
 
     # Sums and pre-activations would lose too much in 8 bits.
-    wide = "bf16" if problem.result.name.startswith("f8") else problem.result.name
-    outputs = {"d": _empty([*batch, rows, columns], problem.result.name)}
+    wide = "bf16" if wanted.result.name.startswith("f8") else wanted.result.name
+    outputs = {"d": _empty([*batch, rows, columns], wanted.result.name)}
     if epilogue.aux and epilogue.activation == "relu":
         assert isinstance(columns, int)
         outputs["aux"] = _empty([*batch, rows, 16 * -(-columns // 128)], "i8")
@@ -107,25 +105,10 @@ def _outputs(problem: Problem, inputs: dict[str, ir.Value]) -> dict[str, Any]:
     if epilogue.bias_grad:
         length = rows if epilogue.bias_grad == "bias_grad_a" else columns
         outputs["bias_grad"] = _empty([*batch, length], wide)
-    if problem.amax:
+    if wanted.amax:
         outputs["amax_d"] = _empty([], "f32")
     return outputs
 
 
-def _sizes(tensor: ir.Value) -> list[int | ir.Value]:
-    index = ir.IndexType.get()
-
-    def dynamic(axis: int) -> ir.Value:
-        value = {"value": ir.IntegerAttr.get(index, axis)}
-        constant = ir.Operation.create("arith.constant", [index], attributes=value).result
-        return ir.Operation.create("tensor.dim", [index], [tensor, constant]).result
-
-    shape = ir.RankedTensorType(tensor.type).shape
-    return [dynamic(axis) if size < 0 else size for axis, size in enumerate(shape)]
-
-
-def _empty(sizes: list[int | ir.Value], element: str) -> ir.Value:
-    shape = "".join(f"{size}x" if isinstance(size, int) else "?x" for size in sizes)
-    dynamic = [size for size in sizes if isinstance(size, ir.Value)]
-    of_type = ir.Type.parse(f"tensor<{shape}{element}>")
-    return ir.Operation.create("tensor.empty", [of_type], dynamic).result
+def _empty(sizes: list[builder.Size], element: str) -> ir.Value:
+    return shaped.empty(sizes, ir.Type.parse(element))

@@ -6,7 +6,7 @@ from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir import builder
-from mublaslt_passes.ir.builder import shape_of
+from mublaslt_passes.ir.builder import shape_of, shaped
 from mublaslt_passes.target.needs import is_batched
 
 _ALONG_M = ("a", "c", "aux_in", "d", "aux")
@@ -30,32 +30,22 @@ def flatten(op: MatmulOp) -> MatmulOp:
     """Replaces `op`, and returns the new one."""
     operands, results = op.named_operands, op.named_results
     rank = len(shape_of(op.d))
-    groups = ir.Attribute.parse(str([list(range(rank - 1)), [rank - 1]]))
+    groups = [range(rank - 1), [rank - 1]]
     with ir.InsertionPoint(op):
         flat = dict(operands)
         for name in (name for name in _ALONG_M if name in operands):
             for axis in range(rank - 1) if name != "d" else ():
                 found, wanted = (builder.size_of(x, axis) for x in (operands[name], op.d))
                 builder.require_equal(found, wanted, f"{name} and d differ in axis {axis}")
-            flat[name] = _collapse(operands[name], groups)
+            flat[name] = shaped.collapse_shape(operands[name], groups)
         attributes = {name: op.attributes[name] for name in op.attributes}
         types = [flat[name].type for name in results]
-        new = ir.Operation.create(op.name, types, list(flat.values()), attributes)
+        new = builder.create(op.name, types, *flat.values(), **attributes)
         for (name, old), result in zip(results.items(), new.results, strict=True):
-            restored = _expand(result, operands[name], groups) if name in _ALONG_M else result
-            old.replace_all_uses_with(restored)
+            if name in _ALONG_M:
+                like = operands[name]
+                result = shaped.expand_shape(result, groups, like.type, builder.sizes_of(like))
+            old.replace_all_uses_with(result)
     op.erase()
     view: MatmulOp = new.opview
     return view
-
-
-def _collapse(value: ir.Value, groups: ir.Attribute) -> ir.Value:
-    *rows, columns = value.type.shape
-    dynamic = ir.ShapedType.get_dynamic_size()
-    height = dynamic if dynamic in rows else builder.product(rows)
-    flat = ir.RankedTensorType.get([height, columns], value.type.element_type)
-    return builder.build("tensor.collapse_shape", flat, value, reassociation=groups)
-
-
-def _expand(value: ir.Value, like: ir.Value, groups: ir.Attribute) -> ir.Value:
-    return builder.expand_shape(value, like.type, groups, builder.dynamic_sizes_of(like))

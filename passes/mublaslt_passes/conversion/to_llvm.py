@@ -65,8 +65,7 @@ class ConvertToLlvm(ModulePass):
             with ir.InsertionPoint(op), op.location:
                 replacement = rewrites[op.name](op)
             if replacement is not None:
-                op.result.replace_all_uses_with(replacement)
-                op.erase()
+                builder.replace(op, replacement)
         run_passes(module, *_PASSES)
         _check_all_converted(module)
         if exported:
@@ -99,7 +98,7 @@ def _spell_out_strides(expand: ir.Operation) -> ir.Value | None:
     if len(dynamic) < 2:
         return None
     base, offset, outer = shaped.strided_metadata(source)
-    sizes = builder.mixed_sizes(expand.attributes["static_output_shape"], dynamic)
+    sizes = builder.expanded_sizes(expand)
     strides = [
         builder.product([stride, *(sizes[inner] for inner in group if inner > axis)])
         for group, stride in zip(builder.reassociation(expand), outer, strict=True)

@@ -6,6 +6,7 @@ from mlir import ir
 
 from mublaslt_dialect.interfaces import Effect, declared_effects
 from mublaslt_passes.ir import builder
+from mublaslt_passes.ir.builder.shaped import buffer_like
 from mublaslt_passes.ir.types import packed_type
 
 
@@ -18,12 +19,12 @@ def pack_operands(launch: ir.Operation) -> None:
             continue
         effects = declared_effects(launch, position)
         with ir.InsertionPoint(launch), launch.location:
-            packed = builder.allocate(packed_type(operand.type), builder.dynamic_sizes_of(operand))
+            packed = buffer_like(operand)
             if Effect.READ in effects:
-                ir.Operation.create("memref.copy", [], [operand, packed])
+                builder.do("memref.copy", operand, packed)
         if Effect.WRITE in effects:
             with ir.InsertionPoint.after(launch), launch.location:
-                ir.Operation.create("memref.copy", [], [packed, operand])
+                builder.do("memref.copy", packed, operand)
         launch.operands[position] = packed
 
 

@@ -26,8 +26,7 @@ class ExpandRearrangements(ModulePass):
         for op in walk(module, _EXPANSIONS):
             if _is_expandable(op):
                 with ir.InsertionPoint(op), op.location:
-                    op.result.replace_all_uses_with(_EXPANSIONS[op.name](op))
-                op.erase()
+                    builder.replace(op, _EXPANSIONS[op.name](op))
 
 
 def _is_expandable(op: ir.Operation) -> bool:
@@ -48,7 +47,7 @@ def _generate(
     op: ir.Operation, sizes: Sequence[Size], element: Callable[[list[ir.Value]], ir.Value]
 ) -> ir.Value:
     result = op.result.type
-    dynamic = [size for axis, size in enumerate(sizes) if result.is_dynamic_dim(axis)]
+    dynamic = builder.dynamic_part(result, sizes)
     generate = builder.create("tensor.generate", [result], *dynamic, regions=1)
     block = generate.regions[0].blocks.append(*[ir.IndexType.get()] * result.rank)
     with ir.InsertionPoint(block):

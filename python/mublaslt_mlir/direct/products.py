@@ -173,11 +173,8 @@ class Matmul:
         for name, planned in self._specialization.operands:
             if (found := operands.types[name]) != planned:
                 raise ArgumentError(f"{name} is {found}, but was planned as {planned}")
-        target, first, device = (
-            self._specialization.target,
-            self._specialization.device,
-            device_of(operands.first),
-        )
+        target, first = self._specialization.target, self._specialization.device
+        device = device_of(operands.first)
         if device != first and device_profile(target, device) != device_profile(target, first):
             raise ArgumentError(
                 f"the operands are on device {device}, which is of another kind than device "

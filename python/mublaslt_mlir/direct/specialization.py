@@ -19,15 +19,18 @@ from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.traversal import verify
 
-_KEPT_FUNCTIONS = 256
+KEPT_FUNCTIONS = 256
+
+Parameters = tuple[tuple[str, ValueType], ...]
+"""A function's arguments, under their names in the op."""
+Build = Callable[[dict[str, ir.Value]], ir.OpView]
 
 
 @dataclass(frozen=True)
 class Specialization:
     target: str
     device: int
-    operands: tuple[tuple[str, ValueType], ...]
-    """The function's arguments, under their names in the op."""
+    operands: Parameters
     result: ElementType
     epilogue: Epilogue
     amax: bool
@@ -36,41 +39,31 @@ class Specialization:
     """Further keywords of the op's builder."""
 
 
-@functools.lru_cache(_KEPT_FUNCTIONS)
+@functools.lru_cache(KEPT_FUNCTIONS)
 def shared_function(wanted: Specialization) -> Function:
     return new_function(wanted)
 
 
 def new_function(wanted: Specialization, tune: bool = False) -> Function:
-    with dialect.new_context(), ir.Location.name("matmul"):
-        return compile_for(_module(wanted), wanted.target, wanted.device, tune)
-
-
-def compile_for(module: ir.Module, target: str, device: int, tune: bool = False) -> Function:
-    # The first device is the default, and `compile` checks the target's name before it probes.
-    profile = device_profile(target, device) if device else None
-    return compile(module, target, profile=profile, tune=tune)
-
-
-def _module(wanted: Specialization) -> ir.Module:
     def product(inputs: dict[str, ir.Value]) -> ir.OpView:
-        return dialect.matmul(
-            **inputs,
-            **_outputs(wanted, inputs),
-            **dict(wanted.settings),
-            epilogue=wanted.epilogue,
-            emulation=wanted.emulation,
-        )
+        keywords = {**inputs, **_outputs(wanted, inputs), **dict(wanted.settings)}
+        return dialect.matmul(**keywords, epilogue=wanted.epilogue, emulation=wanted.emulation)
 
-    return one_op_module("matmul", wanted.operands, product)
+    return compile_op("matmul", wanted.operands, product, wanted.target, wanted.device, tune)
 
 
-def one_op_module(
-    name: str,
-    operands: tuple[tuple[str, ValueType], ...],
-    build: Callable[[dict[str, ir.Value]], ir.OpView],
-) -> ir.Module:
+def compile_op(
+    name: str, operands: Parameters, build: Build, target: str, device: int, tune: bool = False
+) -> Function:
     """A function that returns the results of the op that `build` makes from its arguments."""
+    with dialect.new_context(), ir.Location.name(name):
+        module = _module(name, operands, build)
+        # The first device is the default, and `compile` checks the target's name before it probes.
+        profile = device_profile(target, device) if device else None
+        return compile(module, target, profile=profile, tune=tune)
+
+
+def _module(name: str, operands: Parameters, build: Build) -> ir.Module:
     module = ir.Module.create()
     types = [ir.Type.parse(str(of_type)) for _, of_type in operands]
     with ir.InsertionPoint(module.body):

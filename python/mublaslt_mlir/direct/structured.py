@@ -12,13 +12,13 @@ from mlir import ir
 from mublaslt_dialect.errors import ArgumentError
 from mublaslt_mlir import dialect
 from mublaslt_mlir.direct.operands import device_of, read_in_place, target_of
-from mublaslt_mlir.direct.specialization import compile_for, one_op_module
+from mublaslt_mlir.direct.specialization import KEPT_FUNCTIONS, Parameters, compile_op
 from mublaslt_mlir.execution.arguments import Array
 from mublaslt_mlir.execution.function import Function
 from mublaslt_mlir.value_types import ValueType
 from mublaslt_passes.ir.builder import shaped, sizes_of
 
-_KEPT_FUNCTIONS = 256
+_Builder = Callable[..., ir.OpView]
 
 
 def triangular_solve(
@@ -78,7 +78,7 @@ def diagonal_multiply(a: Any, b: Any, *, right: bool = False, target: str | None
 
 
 def _run(
-    build: Callable[..., ir.OpView],
+    build: _Builder,
     given: dict[str, Any],
     factors: dict[str, float],
     flags: dict[str, bool],
@@ -115,17 +115,12 @@ def _check(arrays: dict[str, Array], right: bool, rank_of_a: int) -> None:
             )
 
 
-@functools.lru_cache(_KEPT_FUNCTIONS)
+@functools.lru_cache(KEPT_FUNCTIONS)
 def _function(
-    build: Callable[..., ir.OpView],
-    operands: tuple[tuple[str, ValueType], ...],
-    flags: tuple[str, ...],
-    target: str,
-    device: int,
+    build: _Builder, operands: Parameters, flags: tuple[str, ...], target: str, device: int
 ) -> Function:
     def product(inputs: dict[str, ir.Value]) -> ir.OpView:
         d = shaped.empty_of(inputs["b"].type, sizes_of(inputs["b"]))
         return build(**inputs, d=d, **dict.fromkeys(flags, True))
 
-    with dialect.new_context(), ir.Location.name(build.__name__):
-        return compile_for(one_op_module(build.__name__, operands, product), target, device)
+    return compile_op(build.__name__, operands, product, target, device)

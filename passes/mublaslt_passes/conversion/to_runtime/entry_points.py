@@ -49,17 +49,13 @@ def _add_entry(
     absorbs = signature.sole and is_uncalled and len(function.regions[0].blocks) == 1
     name, declared = symbol_name(function), function_type(function)
     pointer, i32 = ir.Type.parse(PTR), ir.IntegerType.get_signless(32)
-    attributes = {
-        "sym_name": ir.StringAttr.get(abi.ENTRY_PREFIX + name),
-        "function_type": ir.TypeAttr.get(ir.FunctionType.get([pointer, pointer, i32], [i32])),
-    }
-    attributes |= {
-        x: function.attributes[x] for x in (ENTRY, ONLY_DISPATCHES) if x in function.attributes
-    }
-    del function.attributes[ENTRY]
     with ir.InsertionPoint.after(function), function.location:
-        entry = ir.Operation.create("func.func", attributes=attributes, regions=1).operation
-        block = entry.regions[0].blocks.append(pointer, pointer, i32)
+        entry = builder.function(abi.ENTRY_PREFIX + name, [pointer, pointer, i32], [i32])
+    for key in (ENTRY, ONLY_DISPATCHES):
+        if key in function.attributes:
+            entry.attributes[key] = function.attributes[key]
+    del function.attributes[ENTRY]
+    block = entry_block(entry)
     with ir.InsertionPoint(block), function.location:
         _, given, count = block.arguments
         wanted = len(declared.inputs)
@@ -69,17 +65,14 @@ def _add_entry(
             _argument(given, index, of_type, index in signature.written, support)
             for index, of_type in enumerate(declared.inputs)
         ]
-        returned = _absorb(function, arguments) if absorbs else _call(function, arguments)
+        if absorbs:
+            returned = _absorb(function, arguments)
+        else:
+            returned = builder.call(name, declared.results, *arguments)
         for index, result in enumerate(returned or [arguments[i] for i in signature.written]):
             if index not in signature.placed:
                 _deliver(result, index, support, on_device)
-        ir.Operation.create("func.return", [], [builder.constant(0, i32)])
-
-
-def _call(function: ir.Operation, arguments: list[ir.Value]) -> list[ir.Value]:
-    callee = {"callee": ir.FlatSymbolRefAttr.get(symbol_name(function))}
-    results = function_type(function).results
-    return list(ir.Operation.create("func.call", results, arguments, callee).results)
+        builder.do("func.return", builder.constant(0, i32))
 
 
 def _absorb(function: ir.Operation, arguments: list[ir.Value]) -> list[ir.Value]:

@@ -68,7 +68,7 @@ class _Rewriter:
             else:
                 returned = [_zero(of_type) for of_type in function_type(self.function).results]
             self.runtime("call_leave", self.call)
-            ir.Operation.create("func.return", [], returned)
+            builder.do("func.return", *returned)
 
     def split(self, block: ir.Block) -> None:
         ops = [op.operation for op in block.operations]
@@ -93,9 +93,8 @@ class _Rewriter:
     def branch_before(self, op: ir.Operation, good: ir.Value, otherwise: ir.Block) -> ir.Block:
         """Ends the block ahead of `op`, and returns the new one that begins with it."""
         rest = op.block.create_after()
-        segments = {"operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 0, 0])}
         with ir.InsertionPoint(op), op.location:
-            ir.Operation.create("cf.cond_br", [], [good], segments, successors=[rest, otherwise])
+            builder.do("cf.cond_br", good, to=[rest, otherwise], operandSegmentSizes=[1, 0, 0])
         rest.append(op)
         return rest
 
@@ -104,7 +103,7 @@ class _Rewriter:
         with ir.InsertionPoint(block), assertion.location:
             message = self.address(self.support.string(assertion_message(assertion)))
             self.runtime("call_fail", self.call, message)
-            ir.Operation.create("cf.br", successors=[self.failed])
+            builder.do("cf.br", to=[self.failed])
         return block
 
     def address(self, symbol: str) -> ir.Value:
@@ -113,9 +112,8 @@ class _Rewriter:
 
     def runtime(self, name: str, *arguments: ir.Value) -> list[ir.Value]:
         _, result = abi.FUNCTIONS[name]
-        callee = {"callee": ir.FlatSymbolRefAttr.get(self.support.declare(name))}
         types = [ir.Type.parse(result)] if result else []
-        return list(ir.Operation.create("func.call", types, arguments, callee).results)
+        return builder.call(self.support.declare(name), types, *arguments)
 
 
 def _zero(of_type: ir.Type) -> ir.Value:
@@ -127,8 +125,5 @@ def _zero(of_type: ir.Type) -> ir.Value:
     else:
         lowered = "i1" if str(of_type) == "i1" else arrays.llvm_type(of_type)
     zero = builder.build("llvm.mlir.zero", ir.Type.parse(lowered))
-    return (
-        zero
-        if zero.type == of_type
-        else builder.build("builtin.unrealized_conversion_cast", of_type, zero)
-    )
+    name = "builtin.unrealized_conversion_cast"
+    return zero if zero.type == of_type else builder.build(name, of_type, zero)

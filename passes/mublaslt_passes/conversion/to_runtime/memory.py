@@ -8,6 +8,7 @@ from collections.abc import Callable
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.effects import ACCESSES
 from mublaslt_passes.ir.functions import program_functions
 from mublaslt_passes.ir.traversal import describe_location, walk
@@ -43,15 +44,12 @@ def _works_as_it_is_on_the_host(op: ir.Operation) -> bool:
 
 def _replace(op: ir.Operation, support: Support, write: Builder, fallible: bool = True) -> None:
     stem, types = op.name.partition(".")[2], [result.type for result in op.results]
-    values = support.call(stem, list(op.operands), types, write, fallible=fallible)
-    for result, value in zip(op.results, values, strict=True):
-        result.replace_all_uses_with(value)
-    op.erase()
+    builder.replace(op, *support.call(stem, list(op.operands), types, write, fallible=fallible))
 
 
 def _alloc(op: ir.Operation, support: Support, _on_device: bool) -> None:
     of_type = op.result.type
-    if len(op.operands) != of_type.shape.count(ir.ShapedType.get_dynamic_size()):
+    if len(op.operands) != of_type.shape.count(builder.DYNAMIC):
         raise CompileError(f"{describe_location(op.location)}: {op.name} takes no layout symbols")
 
     def write(body: Body, names: list[str]) -> list[str]:
@@ -87,9 +85,7 @@ def _get_global(op: ir.Operation, support: Support, _on_device: bool) -> None:
         view = arrays.packed_view(body, data, of_type.element_type, of_type.shape)
         return [arrays.memref_of_view(body, view, of_type)]
 
-    [uploaded] = support.call("constant", [op.clone().result], [of_type], write)
-    op.result.replace_all_uses_with(uploaded)
-    op.erase()
+    builder.replace(op, *support.call("constant", [op.clone().result], [of_type], write))
 
 
 def _access(op: ir.Operation, support: Support, on_device: bool) -> None:

@@ -52,16 +52,13 @@ def _place(result: ir.Value, index: int, support: Support) -> bool:
     ):
         return False
     with ir.InsertionPoint(alloc), alloc.location:
-        sizes = builder.mixed_sizes(ir.DenseI64ArrayAttr.get(buffer.shape), alloc.operands)
+        sizes = builder.mixed_sizes(buffer.shape, alloc.operands)
         for op in reversed(reshapes):
             assert op is not None
             if not all(_hoist(size, alloc) for size in list(op.operands)[1:]):
                 return False
             sizes = _reshaped(op, sizes)
-        dynamic = [
-            builder.as_value(size) for axis, size in enumerate(sizes) if shape.is_dynamic_dim(axis)
-        ]
-        own = list(alloc.operands)
+        dynamic, own = builder.dynamic_part(shape, sizes), list(alloc.operands)
 
         def write(body: Body, names: list[str]) -> list[str]:
             stored = arrays.fill_sizes(body, buffer, names[: len(own)])
@@ -79,19 +76,15 @@ def _place(result: ir.Value, index: int, support: Support) -> bool:
             return [arrays.memref_of_view(body, view, buffer)]
 
         [placed] = support.call("result", [*own, *dynamic], [buffer], write, key=(index, shape))
-    alloc.result.replace_all_uses_with(placed)
-    alloc.erase()
+    builder.replace(alloc, placed)
     return True
 
 
 def _reshaped(op: ir.Operation, sizes: list[Size]) -> list[Size]:
     if op.name == "memref.collapse_shape":
-        return [
-            builder.product([sizes[axis] for axis in group]) for group in builder.reassociation(op)
-        ]
-    if op.name == "memref.expand_shape":
-        return builder.mixed_sizes(op.attributes["static_output_shape"], list(op.operands)[1:])
-    return sizes
+        groups = builder.reassociation(op)
+        return [builder.product([sizes[axis] for axis in group]) for group in groups]
+    return builder.expanded_sizes(op) if op.name == "memref.expand_shape" else sizes
 
 
 def _hoist(value: ir.Value, before: ir.Operation) -> bool:

@@ -24,12 +24,17 @@ _FLOAT_PREDICATES = (*_ORDERED, "ueq", "ugt", "uge", "ult", "ule", "une", "uno")
 
 
 def create(
-    name: str, results: Sequence[ir.Type], *operands: Size, regions: int = 0, **attributes: Any
+    name: str, results: Sequence[ir.Type], /, *operands: Size, regions: int = 0, **attributes: Any
 ) -> ir.Operation:
-    """An attribute may also be True for a unit, an integer, a string or a list of integers."""
+    """An attribute may also be True for a unit, an integer, a string or a list of integers.
+
+    `to` is no attribute, but the blocks that a branch leads to.
+    """
     ir.Context.current.get_dialect_descriptor(name.partition(".")[0])  # Loads it.
+    successors = attributes.pop("to", None)
     converted = {key: _attribute(key, value) for key, value in attributes.items()}
-    return ir.Operation.create(name, results, [*map(as_value, operands)], converted, None, regions)
+    values = [as_value(operand) for operand in operands]
+    return ir.Operation.create(name, results, values, converted, successors, regions)
 
 
 def _attribute(key: str, value: Any) -> ir.Attribute:
@@ -43,13 +48,27 @@ def _attribute(key: str, value: Any) -> ir.Attribute:
     return ir.StringAttr.get(value) if isinstance(value, str) else value
 
 
-def build(name: str, result: ir.Type, *operands: Size, **attributes: Any) -> ir.Value:
+def build(name: str, result: ir.Type, /, *operands: Size, **attributes: Any) -> ir.Value:
     return create(name, [result], *operands, **attributes).result
 
 
-def do(name: str, *operands: Size, **attributes: Any) -> ir.Operation:
+def do(name: str, /, *operands: Size, **attributes: Any) -> ir.Operation:
     """An op without results."""
     return create(name, [], *operands, **attributes)
+
+
+def rebuild(
+    op: ir.Operation, name: str, results: Sequence[ir.Type], *operands: ir.Value
+) -> ir.Operation:
+    """An op with the attributes of `op`."""
+    attributes = {key: op.attributes[key] for key in op.attributes}
+    return ir.Operation.create(name, results, operands, attributes).operation
+
+
+def replace(op: ir.Operation | ir.OpView, *values: ir.Value) -> None:
+    for result, value in zip(op.results, values, strict=True):
+        result.replace_all_uses_with(value)
+    op.erase()
 
 
 def call(
@@ -112,14 +131,25 @@ def sizes_of(shaped: ir.Value) -> list[Size]:
     return [size_of(shaped, axis) for axis in range(ir.ShapedType(shaped.type).rank)]
 
 
-def dynamic_sizes_of(shaped: ir.Value) -> list[ir.Value]:
-    return [size for size in sizes_of(shaped) if not isinstance(size, int)]
+def dynamic_part(of_type: ir.Type, sizes: Sequence[Size]) -> list[ir.Value]:
+    """Of one size for each axis, those that the type leaves open."""
+    return [as_value(sizes[axis]) for axis, size in enumerate(of_type.shape) if size < 0]
 
 
-def mixed_sizes(static: ir.Attribute, dynamic: Iterable[ir.Value]) -> list[Size]:
-    """Joins an op's static list with the values that stand for its dynamic entries."""
+def mixed_sizes(static: Iterable[int], dynamic: Iterable[ir.Value]) -> list[Size]:
+    """Joins a shape or an op's static list with the values that stand for its dynamic entries."""
     values = iter(dynamic)
-    return [next(values) if size == DYNAMIC else size for size in ir.DenseI64ArrayAttr(static)]
+    return [next(values) if size == DYNAMIC else size for size in static]
+
+
+def size_lists(op: ir.Operation, *names: str, first: int = 1) -> list[list[Size]]:
+    """Such as a slice's offsets and sizes, whose dynamic entries begin at operand `first`."""
+    dynamic = iter(list(op.operands)[first:])
+    return [mixed_sizes(op.attributes[f"static_{name}"], dynamic) for name in names]
+
+
+def expanded_sizes(expand: ir.Operation) -> list[Size]:
+    return size_lists(expand, "output_shape")[0]
 
 
 def arith(name: str, left: Size, right: Size) -> ir.Value:
@@ -165,6 +195,11 @@ def both(left: ir.Value, right: ir.Value) -> ir.Value:
     return arith("andi", left, right)
 
 
+def are_below(limit: Size, first: Size, last: Size) -> ir.Value:
+    """Whether two indices are in range."""
+    return both(compare("ult", first, limit), compare("ult", last, limit))
+
+
 def require(condition: ir.Value, message: str) -> None:
     do("cf.assert", condition, msg=message)
 
@@ -187,12 +222,6 @@ def reassociation(op: ir.Operation) -> list[list[int]]:
     """The groups of axes of a collapse or an expand."""
     groups = ir.ArrayAttr(op.attributes["reassociation"])
     return [[ir.IntegerAttr(axis).value for axis in ir.ArrayAttr(group)] for group in groups]
-
-
-def allocate(of_type: ir.MemRefType, dynamic_sizes: Sequence[ir.Value]) -> ir.Value:
-    return build(
-        "memref.alloc", of_type, *dynamic_sizes, operandSegmentSizes=[len(dynamic_sizes), 0]
-    )
 
 
 def collapsed_dynamic_sizes(collapse: ir.Operation) -> list[ir.Value]:

@@ -26,7 +26,7 @@ def shared_empty(code: Snippet, element: str, axes: Sequence[str]) -> Array:
         return code.empty(element, axes)
     sizes = [code.sizes[axis] for axis in axes]
     of_type = shaped.array_type(sizes, ir.Type.parse(element))
-    dynamic = [size for size in sizes if not isinstance(size, int)]
+    dynamic = builder.dynamic_part(of_type, sizes)
     name, segments = "bufferization.alloc_tensor", [len(dynamic), 0, 0]
     return Array(builder.build(name, of_type, *dynamic, operandSegmentSizes=segments), tuple(axes))
 

@@ -11,16 +11,8 @@ from collections.abc import Collection, Hashable, Sequence
 
 from mlir import ir
 
-from mublaslt_passes.ir.builder import (
-    DYNAMIC,
-    Size,
-    allocate,
-    as_value,
-    build,
-    create,
-    dialect_of,
-    shape_of,
-)
+from mublaslt_passes.ir import builder
+from mublaslt_passes.ir.builder import DYNAMIC, Size, build, create, dialect_of, dynamic_part
 
 
 def is_tensor(value: ir.Value) -> bool:
@@ -29,10 +21,6 @@ def is_tensor(value: ir.Value) -> bool:
 
 def _static(sizes: Sequence[Size | None]) -> list[int]:
     return [size if isinstance(size, int) else DYNAMIC for size in sizes]
-
-
-def _dynamic_part(of_type: ir.Type, sizes: Sequence[Size]) -> list[ir.Value]:
-    return [as_value(sizes[axis]) for axis, size in enumerate(of_type.shape) if size < 0]
 
 
 def array_type(sizes: Sequence[Size | None], element: ir.Type, on_tensors: bool = True) -> ir.Type:
@@ -44,16 +32,20 @@ def retyped(value: ir.Value, sizes: Sequence[Size | None]) -> ir.Type:
     return array_type(sizes, value.type.element_type, is_tensor(value))
 
 
-def empty_of(of_type: ir.Type, sizes: Sequence[Size]) -> ir.Value:
+def empty_of(of_type: ir.Type, sizes: Sequence[Size] = ()) -> ir.Value:
     """`sizes` has one for each axis, and tells those that the type leaves open."""
-    dynamic = _dynamic_part(of_type, sizes)
+    dynamic = dynamic_part(of_type, sizes)
     if isinstance(of_type, ir.MemRefType):
-        return allocate(of_type, dynamic)
+        return build("memref.alloc", of_type, *dynamic, operandSegmentSizes=[len(dynamic), 0])
     return build("tensor.empty", of_type, *dynamic)
 
 
 def empty(sizes: Sequence[Size], element: ir.Type, on_tensors: bool = True) -> ir.Value:
     return empty_of(array_type(sizes, element, on_tensors), sizes)
+
+
+def buffer_like(value: ir.Value) -> ir.Value:
+    return empty(builder.sizes_of(value), value.type.element_type, on_tensors=False)
 
 
 def cast(value: ir.Value, of_type: ir.Type) -> ir.Value:
@@ -70,7 +62,7 @@ def joined_shape(shape: Sequence[int | None], groups: Sequence[Sequence[int]]) -
 
 
 def collapse_shape(source: ir.Value, groups: Sequence[Sequence[int]]) -> ir.Value:
-    result = retyped(source, joined_shape(shape_of(source), groups))
+    result = retyped(source, joined_shape(builder.shape_of(source), groups))
     name = f"{dialect_of(source)}.collapse_shape"
     return build(name, result, source, reassociation=_groups(groups))
 
@@ -79,7 +71,7 @@ def expand_shape(
     source: ir.Value, groups: Sequence[Sequence[int]], result: ir.Type, sizes: Sequence[Size] = ()
 ) -> ir.Value:
     """`sizes` is as for `empty_of`."""
-    name, dynamic = f"{dialect_of(source)}.expand_shape", _dynamic_part(result, sizes)
+    name, dynamic = f"{dialect_of(source)}.expand_shape", dynamic_part(result, sizes)
     shape = list(result.shape)
     return build(
         name, result, source, *dynamic, reassociation=_groups(groups), static_output_shape=shape
@@ -129,7 +121,7 @@ def reinterpret(
     base: ir.Value, offset: ir.Value, sizes: Sequence[Size], strides: Sequence[Size]
 ) -> ir.Value:
     """A view whose type leaves every stride open."""
-    values = [as_value(stride) for stride in strides]
+    values = [builder.as_value(stride) for stride in strides]
     result = _strided(base, sizes, values)
     return _view("memref.reinterpret_cast", result, base, [offset], sizes, values)
 

@@ -100,9 +100,12 @@ class Snippet:
         """Frees the buffers that are made within it."""
         outer = len(self._temporaries)
         yield
-        for buffer in self._temporaries[outer:]:
+        self._free(outer)
+
+    def _free(self, first: int = 0) -> None:
+        for buffer in self._temporaries[first:]:
             builder.do("memref.dealloc", buffer)
-        del self._temporaries[outer:]
+        del self._temporaries[first:]
 
     def window(self, array: Array, axis: str, start: Scalar, length: Scalar, renamed: str) -> Array:
         """A view of `length` elements along `axis`."""
@@ -150,13 +153,8 @@ class Snippet:
         return self.generic(start, lambda loop, largest: largest.at_least(term(loop)), reduced)
 
     def replace(self, op: ir.OpView, results: Sequence[Array]) -> None:
-        if self.on_tensors:
-            for old, new in zip(op.results, results, strict=True):
-                old.replace_all_uses_with(new.value)
-        else:
-            for buffer in self._temporaries:
-                builder.do("memref.dealloc", buffer)
-        op.erase()
+        self._free()
+        builder.replace(op, *(result.value for result in results if self.on_tensors))
 
 
 def matmul(a: Array, b: Array, out: Array, **keywords: Any) -> Array:

@@ -38,9 +38,8 @@ def flatten(op: MatmulOp) -> MatmulOp:
                 found, wanted = (builder.size_of(x, axis) for x in (operands[name], op.d))
                 builder.require_equal(found, wanted, f"{name} and d differ in axis {axis}")
             flat[name] = shaped.collapse_shape(operands[name], groups)
-        attributes = {name: op.attributes[name] for name in op.attributes}
         types = [flat[name].type for name in results]
-        new = builder.create(op.name, types, *flat.values(), **attributes)
+        new = builder.rebuild(op.operation, op.name, types, *flat.values())
         for (name, old), result in zip(results.items(), new.results, strict=True):
             if name in _ALONG_M:
                 like = operands[name]

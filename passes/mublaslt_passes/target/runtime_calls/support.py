@@ -13,6 +13,7 @@ from collections.abc import Callable, Hashable, Sequence
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.discardable import FALLIBLE, SUPPORT
 from mublaslt_passes.ir.traversal import children, symbol_name, symbols_of
 from mublaslt_passes.target import abi
@@ -161,12 +162,8 @@ class Support:
         if identity not in self._names:
             self._names[identity] = name = self.unique(stem)
             self._define(name, parameters, results, write)
-        attributes: dict[str, ir.Attribute] = {
-            "callee": ir.FlatSymbolRefAttr.get(self._names[identity])
-        }
-        if fallible:
-            attributes[FALLIBLE] = ir.UnitAttr.get()
-        return list(ir.Operation.create("func.call", results, operands, attributes).results)
+        marks = {FALLIBLE: True} if fallible else {}
+        return builder.call(self._names[identity], results, *operands, **marks)
 
     def _define(
         self, name: str, parameters: Sequence[ir.Type], results: Sequence[ir.Type], write: Builder

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 # The model is rough, so emulation has to win clearly.
 _MARGIN = 1.25
@@ -19,12 +21,11 @@ class Saving:
     per_result_element: float  # batch * M * N
     fixed: float
 
-    def of(self, batch: int, m: int, n: int, k: int) -> float:
-        return self.fixed + batch * (
-            self.per_product_term * m * n * k
-            + self.per_operand_element * (m + n) * k
-            + self.per_result_element * m * n
-        )
+    def of(self, *sizes: Any) -> Any:
+        """For the batch's sizes, M, N and K: numbers, or scalars of the program."""
+        *batch, m, n, k = sizes
+        each = m * n * (k * self.per_product_term + self.per_result_element)
+        return math.prod(batch, start=each + (m + n) * k * self.per_operand_element) + self.fixed
 
 
 def saving(speeds: Mapping[str, float], wide: str, narrow: str, slices: int) -> Saving | None:

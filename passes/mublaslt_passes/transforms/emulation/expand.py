@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterable
 
@@ -67,8 +66,7 @@ def _expand_if_it_serves(op: MatmulOp, capabilities: Capabilities) -> list[Amend
         slices = bf16_slices.SLICES if signature.a == "f32" else fixed_point.least_slices(emulation)
         saving = cost.saving(capabilities.speeds, signature.a, route.signature.a, slices)
         sizes = [*shape_of(op.d, op.permute_d), needs.static_k(op)]
-        *batch, m, n, k = (size or 0 for size in sizes)
-        if saving is None or (None not in sizes and saving.of(math.prod(batch), m, n, k) <= 0):
+        if saving is None or (None not in sizes and saving.of(*sizes) <= 0):
             return []
     del op.attributes["emulation"]
     records = records_of(op)
@@ -133,17 +131,12 @@ class _Expansion(Decomposition):
         if self.saving is None:
             product, self.bits = emulate()
         else:
-            product, self.bits = self._or_native(self._pays(self.saving), emulate)
+            saved = self.saving.of(*(self.code.size(x).to("f64") for x in (*self.axes, "k")))
+            product, self.bits = self._or_native(saved.compare("ogt", 0), emulate)
         return product, False
 
     def mantissa_bits(self, loop: Loop) -> Scalar:
         return self.bits.to("i32")
-
-    def _pays(self, saving: cost.Saving) -> Scalar:
-        *batch, m, n, k = (self.code.size(axis).to("f64") for axis in (*self.axes, "k"))
-        each = m * n * (k * saving.per_product_term + saving.per_result_element)
-        each += (m + n) * k * saving.per_operand_element
-        return (functools.reduce(Scalar.__mul__, batch, each) + saving.fixed).compare("ogt", 0)
 
     def _or_native(self, condition: Scalar, emulated: Branch) -> tuple[Array, Scalar]:
         def native() -> tuple[Array, Scalar]:

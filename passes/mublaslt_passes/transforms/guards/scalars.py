@@ -7,6 +7,7 @@ import dataclasses
 from mlir import ir
 
 from mublaslt_passes.ir import builder
+from mublaslt_passes.ir.builder import compare, constant, require
 from mublaslt_passes.ir.effects import ACCESSES
 from mublaslt_passes.ir.functions import program_functions
 from mublaslt_passes.ir.traversal import describe_location, walk
@@ -37,16 +38,14 @@ def _axis(op: ir.Operation, where: str) -> None:
     memref, axis = op.operands
     if isinstance(memref.type, ir.MemRefType) and builder.constant_value(axis) is None:
         rank = memref.type.rank
-        builder.require(
-            builder.compare("ult", axis, rank), f"{where}: the axis must be below {rank}"
-        )
+        require(compare("ult", axis, rank), f"{where}: the axis must be below {rank}")
 
 
 def _access(op: ir.Operation, where: str) -> None:
     memref, *indices = list(op.operands)[ACCESSES[op.name] :]
     for axis, index in enumerate(indices):
-        inside = builder.compare("ult", index, builder.size_of(memref, axis))
-        builder.require(inside, f"{where}: an index is out of range on axis {axis}")
+        inside = compare("ult", index, builder.size_of(memref, axis))
+        require(inside, f"{where}: an index is out of range on axis {axis}")
 
 
 def _vector_access(op: ir.Operation, where: str) -> None:
@@ -57,10 +56,8 @@ def _vector_access(op: ir.Operation, where: str) -> None:
     lengths = [1] * (len(indices) - len(lengths)) + lengths
     for axis, (index, length) in enumerate(zip(indices, lengths, strict=False)):
         size, last = builder.size_of(memref, axis), builder.add(index, length - 1)
-        inside = builder.both(
-            builder.compare("ult", index, size), builder.compare("ult", last, size)
-        )
-        builder.require(inside, f"{where}: an index is out of range on axis {axis}")
+        inside = builder.are_below(size, index, last)
+        require(inside, f"{where}: an index is out of range on axis {axis}")
 
 
 def _division(op: ir.Operation, where: str) -> None:
@@ -68,15 +65,13 @@ def _division(op: ir.Operation, where: str) -> None:
     of_type = divisor.type
     if isinstance(of_type, ir.ShapedType) or builder.constant_value(divisor) not in (None, 0, -1):
         return
-    builder.require(
-        builder.compare("ne", divisor, builder.constant(0, of_type)), f"{where}: division by zero"
-    )
+    require(compare("ne", divisor, constant(0, of_type)), f"{where}: division by zero")
     if op.name in _SIGNED:
         width = of_type.width if isinstance(of_type, ir.IntegerType) else 64
         # As text, since the bindings take no integer of more than 64 bits.
         least = ir.Attribute.parse(f"{-(1 << (width - 1))} : {of_type}")
         fits = builder.either(
-            builder.compare("ne", dividend, builder.build("arith.constant", of_type, value=least)),
-            builder.compare("ne", divisor, builder.constant(-1, of_type)),
+            compare("ne", dividend, builder.build("arith.constant", of_type, value=least)),
+            compare("ne", divisor, constant(-1, of_type)),
         )
-        builder.require(fits, f"{where}: the quotient overflows")
+        require(fits, f"{where}: the quotient overflows")

@@ -13,7 +13,16 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 
 from mublaslt_passes.ir import builder
-from mublaslt_passes.ir.builder import Size
+from mublaslt_passes.ir.builder import (
+    Size,
+    both,
+    compare,
+    either,
+    require,
+    require_equal,
+    size_of,
+    sizes_of,
+)
 from mublaslt_passes.ir.linalg_view import read_linalg
 from mublaslt_passes.ir.products import may_contract
 from mublaslt_passes.ir.traversal import defining_op, describe_location, run_passes, walk
@@ -48,7 +57,7 @@ class GuardShapes(ModulePass):
 def _pin(result: ir.Value) -> ir.Operation:
     """A user that no clean-up removes, so that a dead contraction still gets its record."""
     with ir.InsertionPoint.after(result.owner), result.location:
-        return ir.Operation.create("bufferization.dealloc_tensor", [], [result]).operation
+        return builder.do("bufferization.dealloc_tensor", result)
 
 
 def _is_dynamic(op: ir.Operation) -> bool:
@@ -65,12 +74,12 @@ def _checked_product(sizes: Sequence[Size], where: str) -> Size:
     message = f"{where}: the sizes are negative, or too large for 64 bits"
     for size in sizes:
         if not isinstance(size, int):
-            builder.require(builder.compare("sge", size, 0), message)
+            require(compare("sge", size, 0), message)
             if isinstance(total, int) and total == 1:
                 total = size
                 continue
             total, fits = _multiply(total, size)
-            builder.require(fits, message)
+            require(fits, message)
     return total
 
 
@@ -78,12 +87,10 @@ def _multiply(left: Size, right: Size) -> tuple[ir.Value, ir.Value]:
     """The signed product, and whether it fits in 64 bits."""
     # Upstream's patterns for this op assert on indices.
     word = ir.IntegerType.get_signless(64)
-    operands = [
-        builder.build("arith.index_cast", word, builder.as_value(size)) for size in (left, right)
-    ]
-    low, high = ir.Operation.create("arith.mulsi_extended", [word, word], operands).results
-    sign = builder.build("arith.shrsi", word, low, builder.constant(63, word))
-    return builder.as_value(builder.product([left, right])), builder.compare("eq", high, sign)
+    operands = [builder.build("arith.index_cast", word, size) for size in (left, right)]
+    low, high = builder.create("arith.mulsi_extended", [word, word], *operands).results
+    sign = builder.arith("shrsi", low, builder.constant(63, word))
+    return builder.as_value(builder.product([left, right])), compare("eq", high, sign)
 
 
 def _new_tensor(op: ir.Operation, where: str) -> None:
@@ -91,9 +98,7 @@ def _new_tensor(op: ir.Operation, where: str) -> None:
     result = op.result.type
     dynamic = list(op.operands)[op.name == "tensor.splat" :]
     if isinstance(result, ir.RankedTensorType) and not all(map(_is_a_size, dynamic)):
-        _checked_product(
-            builder.mixed_sizes(ir.DenseI64ArrayAttr.get(result.shape), dynamic), where
-        )
+        _checked_product(builder.mixed_sizes(result.shape, dynamic), where)
 
 
 def _is_a_size(value: ir.Value) -> bool:
@@ -102,23 +107,20 @@ def _is_a_size(value: ir.Value) -> bool:
 
 
 def _collapse(op: ir.Operation, where: str) -> None:
-    sizes = builder.sizes_of(op.operands[0])
+    sizes = sizes_of(op.operands[0])
     for group in builder.reassociation(op):
         if len(group) > 1:
             _checked_product([sizes[axis] for axis in group], where)
 
 
 def _pad(op: ir.Operation, where: str) -> None:
-    dynamic = iter(list(op.operands)[1:])
-    lows, highs = (
-        builder.mixed_sizes(op.attributes[f"static_{x}"], dynamic) for x in ("low", "high")
-    )
+    lows, highs = builder.size_lists(op, "low", "high")
     for axis, (low, high) in enumerate(zip(lows, highs, strict=True)):
         for amount in (low, high):
             if not isinstance(amount, int):
                 # Within these bounds, the sum with a size cannot wrap to a positive number.
-                is_small = builder.compare("ult", builder.add(amount, 1 << 61), 1 << 62)
-                builder.require(is_small, f"{where}: the padding of axis {axis} is too large")
+                is_small = compare("ult", builder.add(amount, 1 << 61), 1 << 62)
+                require(is_small, f"{where}: the padding of axis {axis} is too large")
 
 
 def _cast(op: ir.Operation, where: str) -> None:
@@ -128,20 +130,19 @@ def _cast(op: ir.Operation, where: str) -> None:
     prefix = f"{where} does not hold"
     if not ir.ShapedType(source.type).has_rank:
         rank = builder.build(op.name.replace("cast", "rank"), ir.IndexType.get(), source)
-        builder.require_equal(rank, result.rank, f"{prefix}: the rank must be {result.rank}")
+        require_equal(rank, result.rank, f"{prefix}: the rank must be {result.rank}")
     for axis, size in enumerate(result.shape):
         if not result.is_dynamic_dim(axis):
             message = f"{prefix}: axis {axis} must have size {size}"
-            builder.require_equal(builder.size_of(source, axis), size, message)
+            require_equal(size_of(source, axis), size, message)
 
 
 def _expand(op: ir.Operation, where: str) -> None:
-    source, *dynamic = op.operands
-    sizes = builder.mixed_sizes(op.attributes["static_output_shape"], dynamic)
+    source, sizes = op.operands[0], builder.expanded_sizes(op)
     for axis, group in enumerate(builder.reassociation(op)):
         message = f"{where}: the new sizes do not multiply to the size of axis {axis}"
         total = _checked_product([sizes[i] for i in group], where)
-        builder.require_equal(builder.size_of(source, axis), total, message)
+        require_equal(size_of(source, axis), total, message)
 
 
 def _reshape(op: ir.Operation, where: str) -> None:
@@ -153,52 +154,43 @@ def _reshape(op: ir.Operation, where: str) -> None:
     sizes = builder.reshape_sizes(op)
     for axis, size in enumerate(sizes):
         if result.is_dynamic_dim(axis):
-            builder.require(
-                builder.compare("sge", size, 0), f"{where}: axis {axis} has a negative size"
-            )
+            require(compare("sge", size, 0), f"{where}: axis {axis} has a negative size")
         else:
             fixed = result.shape[axis]
-            builder.require_equal(size, fixed, f"{where}: axis {axis} must have size {fixed}")
+            require_equal(size, fixed, f"{where}: axis {axis} must have size {fixed}")
     message = f"{where}: the new shape holds another number of elements"
-    builder.require_equal(
-        builder.product(builder.sizes_of(source)), _checked_product(sizes, where), message
-    )
+    require_equal(builder.product(sizes_of(source)), _checked_product(sizes, where), message)
 
 
 def _slice(op: ir.Operation, where: str) -> None:
     inserts = op.name == "tensor.insert_slice"
     whole = op.operands[1 if inserts else 0]
-    dynamic = iter(list(op.operands)[2 if inserts else 1 :])
-    offsets, sizes, strides = (
-        builder.mixed_sizes(op.attributes[f"static_{part}"], dynamic)
-        for part in ("offsets", "sizes", "strides")
+    offsets, sizes, strides = builder.size_lists(
+        op, "offsets", "sizes", "strides", first=1 + inserts
     )
     for axis, (offset, size, stride) in enumerate(zip(offsets, sizes, strides, strict=True)):
-        limit = builder.size_of(whole, axis)
+        limit = size_of(whole, axis)
         steps = builder.add(size, -1)
         last = builder.add(offset, builder.product([steps, stride]))
-        inside = builder.both(
-            builder.compare("ult", offset, limit), builder.compare("ult", last, limit)
-        )
+        inside = builder.are_below(limit, offset, last)
         if not isinstance(stride, int) or (stride != 1 and not isinstance(steps, int)):
-            inside = builder.both(inside, _multiply(steps, stride)[1])
-        fits = builder.either(
-            builder.compare("eq", size, 0), builder.both(builder.compare("sgt", size, 0), inside)
-        )
-        builder.require(fits, f"{where}: the slice is out of range on axis {axis}")
+            inside = both(inside, _multiply(steps, stride)[1])
+        fits = either(compare("eq", size, 0), both(compare("sgt", size, 0), inside))
+        require(fits, f"{where}: the slice is out of range on axis {axis}")
     if inserts:
         wanted = [size for size in sizes if not isinstance(size, int)]
-        for found, size in zip(builder.dynamic_sizes_of(op.operands[0]), wanted, strict=False):
-            builder.require_equal(found, size, f"{where}: the source's sizes are not the slice's")
+        given = builder.dynamic_part(op.operands[0].type, sizes_of(op.operands[0]))
+        for found, size in zip(given, wanted, strict=False):
+            require_equal(found, size, f"{where}: the source's sizes are not the slice's")
 
 
 def _concat(op: ir.Operation, where: str) -> None:
     joined = ir.IntegerAttr(op.attributes["dim"]).value
-    first, *others = [builder.sizes_of(operand) for operand in op.operands]
+    first, *others = [sizes_of(operand) for operand in op.operands]
     for sizes in others:
         for axis, size in enumerate(sizes):
             if axis != joined:
-                builder.require_equal(first[axis], size, f"{where}: sizes disagree on axis {axis}")
+                require_equal(first[axis], size, f"{where}: sizes disagree on axis {axis}")
 
 
 def _structured(op: ir.Operation, where: str) -> None:
@@ -207,17 +199,12 @@ def _structured(op: ir.Operation, where: str) -> None:
     extents: dict[int, tuple[Size, str]] = {}
     windows: list[tuple[ir.AffineMap, Size, str]] = []
     for number, axis, loop in view.dimensions:
-        size, name = (
-            builder.size_of(view.operands[number], axis),
-            f"axis {axis} of operand {number}",
-        )
+        size, name = size_of(view.operands[number], axis), f"axis {axis} of operand {number}"
         if loop is None:
             windows.append((view.maps[number].get_submap([axis]), size, name))
             continue
         first, first_name = extents.setdefault(loop, (size, name))
-        builder.require_equal(
-            first, size, f"{where}: the sizes of {first_name} and {name} disagree"
-        )
+        require_equal(first, size, f"{where}: the sizes of {first_name} and {name} disagree")
     loops = [extents[loop][0] for loop in sorted(extents)]
     for window, size, name in windows:
         if window.n_dims == len(loops):
@@ -229,10 +216,10 @@ def _require_window(window: ir.AffineMap, loops: list[Size], size: Size, message
     index = builder.build(
         "affine.apply", ir.IndexType.get(), *last, map=ir.AffineMapAttr.get(window)
     )
-    fits = builder.compare("ult", index, size)
+    fits = compare("ult", index, size)
     for extent in loops:
-        fits = builder.either(fits, builder.compare("eq", extent, 0))
-    builder.require(fits, message)
+        fits = either(fits, compare("eq", extent, 0))
+    require(fits, message)
 
 
 _GUARDS: dict[str, Callable[[ir.Operation, str], None]] = {

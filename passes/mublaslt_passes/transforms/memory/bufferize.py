@@ -82,8 +82,7 @@ def _replace_if_empty(collapse: ir.Operation) -> None:
         return
     with ir.InsertionPoint(collapse), collapse.location:
         sizes = builder.collapsed_dynamic_sizes(collapse)
-        collapse.result.replace_all_uses_with(builder.build("tensor.empty", result, *sizes))
-    collapse.erase()
+        builder.replace(collapse, builder.build("tensor.empty", result, *sizes))
 
 
 def _copy_needed_destinations(op: ir.Operation) -> None:
@@ -101,14 +100,10 @@ def _copy_needed_destinations(op: ir.Operation) -> None:
         else:
             is_lost = not structured.sweeps_all(structured.indices[number])
         if is_lost:
-            segments = ir.DenseI32ArrayAttr.get([0, 1, 0])
             with ir.InsertionPoint(op), op.location:
-                op.operands[number] = builder.build(
-                    "bufferization.alloc_tensor",
-                    destination.type,
-                    destination,
-                    operandSegmentSizes=segments,
-                )
+                name, of_type = "bufferization.alloc_tensor", destination.type
+                copy = builder.build(name, of_type, destination, operandSegmentSizes=[0, 1, 0])
+            op.operands[number] = copy
 
 
 def _give_each_user_its_own(empty: ir.Operation) -> None:
@@ -137,5 +132,4 @@ def _expand_reshape(op: ir.Operation) -> None:
             reshaped = shaped.expand_shape(flat, [range(result.rank)], result, sizes)
         else:
             reshaped = shaped.collapse_shape(flat, [])
-        op.result.replace_all_uses_with(reshaped)
-    op.erase()
+    builder.replace(op, reshaped)

@@ -6,6 +6,7 @@ import dataclasses
 
 from mlir import ir
 
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.functions import (
     entry_block,
     program_functions,
@@ -45,13 +46,9 @@ def _prepare_buffers(function: ir.Operation) -> None:
     for op in walk(function, _MAKERS):
         check_memref(op.result.type, f"{describe_location(op.location)}: {op.name}")
         if op.name == "memref.alloca" and not _fits_the_stack(op, function):
-            attributes = {name: op.attributes[name] for name in op.attributes}
             with ir.InsertionPoint(op), op.location:
-                heap = ir.Operation.create(
-                    "memref.alloc", [op.result.type], list(op.operands), attributes
-                )
-            op.result.replace_all_uses_with(heap.result)
-            op.erase()
+                heap = builder.rebuild(op, "memref.alloc", [op.result.type], *op.operands)
+            builder.replace(op, heap.result)
 
 
 def _fits_the_stack(alloca: ir.Operation, function: ir.Operation) -> bool:

@@ -134,9 +134,8 @@ class _FrozenWeights:
         for position, source in enumerate(inputs, start=2):
             launch.operands[position] = source
         with ir.InsertionPoint.after(buffer.last_user), launch.location:
-            ir.Operation.create("memref.dealloc", [], [kept])
-        buffer.alloc.result.replace_all_uses_with(kept)
-        buffer.alloc.erase()
+            builder.do("memref.dealloc", kept)
+        builder.replace(buffer.alloc, kept)
         return kept
 
 

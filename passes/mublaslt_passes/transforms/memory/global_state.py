@@ -12,6 +12,7 @@ from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder
+from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.effects import may_be_written
 from mublaslt_passes.ir.functions import program_functions
 from mublaslt_passes.ir.traversal import describe_location, symbol_name, symbols_of, walk
@@ -46,10 +47,8 @@ class BufferizeGlobals(ModulePass):
         buffers = {name: _declare(op, name in stored) for name, op in variables.items()}
         for op, name in accesses:
             with ir.InsertionPoint(op), op.location:
-                symbol = {"name": ir.FlatSymbolRefAttr.get(name)}
-                buffer = ir.Operation.create(
-                    "memref.get_global", [buffers[name]], [], symbol
-                ).result
+                symbol = ir.FlatSymbolRefAttr.get(name)
+                buffer = builder.build("memref.get_global", buffers[name], name=symbol)
                 if op.name == _STORE:
                     _store(op.operands[0], buffer)
                 else:
@@ -122,20 +121,16 @@ def _with_complex_value(variable: ir.Operation, buffer: ir.MemRefType) -> ir.Ope
 
 def _load(buffer: ir.Value, of_type: ir.Type, may_change: bool) -> ir.Value:
     if not isinstance(of_type, ir.RankedTensorType):
-        return builder.build("memref.load", of_type, buffer)
-    unit = ir.UnitAttr.get()
+        return builder.element_at(buffer)
     if not may_change:
-        return builder.build("bufferization.to_tensor", of_type, buffer, restrict=unit)
-    copy = builder.allocate(ir.MemRefType(buffer.type), [])
-    ir.Operation.create("memref.copy", [], [buffer, copy])
-    return builder.build("bufferization.to_tensor", of_type, copy, restrict=unit, writable=unit)
+        return builder.build("bufferization.to_tensor", of_type, buffer, restrict=True)
+    copy = shaped.empty_of(buffer.type)
+    builder.do("memref.copy", buffer, copy)
+    return builder.build("bufferization.to_tensor", of_type, copy, restrict=True, writable=True)
 
 
 def _store(value: ir.Value, buffer: ir.Value) -> None:
     if isinstance(value.type, ir.RankedTensorType):
-        attributes = {"writable": ir.UnitAttr.get()}
-        ir.Operation.create(
-            "bufferization.materialize_in_destination", [], [value, buffer], attributes
-        )
+        builder.do("bufferization.materialize_in_destination", value, buffer, writable=True)
     else:
-        ir.Operation.create("memref.store", [], [value, buffer])
+        builder.do("memref.store", value, buffer)

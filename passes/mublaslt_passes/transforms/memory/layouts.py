@@ -85,6 +85,5 @@ def _reshape_at_run_time(op: ir.Operation, support: Support) -> ir.Value:
         if op.name == "memref.collapse_shape":
             dynamic = builder.collapsed_dynamic_sizes(op)
         [reshaped] = support.call("reshape", [source, *dynamic], [result], write)
-    op.result.replace_all_uses_with(reshaped)
-    op.erase()
+    builder.replace(op, reshaped)
     return reshaped

@@ -10,6 +10,7 @@ from mlir import ir
 
 from mublaslt_dialect import ops
 from mublaslt_dialect.ops import MatmulOp
+from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.discardable import RECORDS
 from mublaslt_passes.ir.traversal import defining_op, walk
@@ -156,9 +157,7 @@ def _join(group: list[MatmulOp]) -> None:
         for i in range(len(group))
     ]
     for op, part in zip(group, parts, strict=True):
-        op.result.replace_all_uses_with(part)
-    for op in group:
-        op.erase()
+        builder.replace(op, part)
 
 
 def _stack(

@@ -19,11 +19,10 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.arrays import ArrayBu
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.call import build_call, build_inputs
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.masks import with_mask
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.scalars import Bound, generic
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import shape_sizes
+from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import empty_like
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sweep import sweep, sweep_buffers
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.views import regroup
 from mublaslt_passes.ir import elements
-from mublaslt_passes.ir.builder import shape_of
 from mublaslt_passes.ir.traversal import defining_op
 
 
@@ -96,7 +95,7 @@ class Rewriter:
         with ir.InsertionPoint(plan.anchor):
             inputs = build_inputs(plan, self.arrays)
             if plan.mask_from is not None:
-                forward = with_mask(MatmulOp(plan.mask_from), self.arrays)
+                forward = with_mask(MatmulOp(plan.mask_from))
                 self.forward, inputs["aux_in"] = forward.operation, forward.named_results["aux"]
             call = build_call(plan, self.arrays, inputs, self._destination(inputs.get("c")))
         results = call.named_results
@@ -179,16 +178,12 @@ class Rewriter:
             value = self.arrays.supply(supplied[node], source.layout, source.value)
             inputs.insert(0, Bound(node, value, op.maps[step.source_number]))
         outputs = [
-            Bound(node, self._empty_like(step.results[number].value), op.output_maps[number])
+            Bound(node, empty_like(step.results[number].value), op.output_maps[number])
             for node, number in zip(nodes, left, strict=True)
         ]
         with step.op.location:
             results = generic(inputs, outputs)
         return [(step.results[n].value, new) for n, new in zip(left, results, strict=True)]
-
-    def _empty_like(self, value: ir.Value) -> ir.Value:
-        element = ir.ShapedType(value.type).element_type
-        return self.arrays.sized(shape_of(value), shape_sizes(value), element)
 
     def _supply_outputs(
         self,

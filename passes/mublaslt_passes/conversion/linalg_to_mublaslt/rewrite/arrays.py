@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
 
 from mlir import ir
 
@@ -16,7 +15,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.scalars import Bound,
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import run_size
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.views import regroup
 from mublaslt_passes.ir import builder
-from mublaslt_passes.ir.builder import Size, shaped
+from mublaslt_passes.ir.builder import shaped
 
 
 class ArrayBuilder:
@@ -32,11 +31,9 @@ class ArrayBuilder:
             builder.do("memref.dealloc", self._temporaries.pop())
 
     def empty(self, layout: Layout, of_type: str) -> ir.Value:
-        sizes = [run_size(run) for run in layout]
-        return self.sized([axes.static_size(run) for run in layout], sizes, ir.Type.parse(of_type))
-
-    def sized(self, shape: axes.Shape, sizes: Sequence[Size], element: ir.Type) -> ir.Value:
-        array = shaped.empty_of(shaped.array_type(shape, element, self.on_tensors), sizes)
+        sizes, shape = [run_size(run) for run in layout], [axes.static_size(run) for run in layout]
+        kind = shaped.array_type(shape, ir.Type.parse(of_type), self.on_tensors)
+        array = shaped.empty_of(kind, sizes)
         self._temporaries += [] if self.on_tensors else [array]
         return array
 

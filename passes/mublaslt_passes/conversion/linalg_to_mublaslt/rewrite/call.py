@@ -20,7 +20,7 @@ def build_inputs(plan: Plan, arrays: ArrayBuilder) -> dict[str, Any]:
         if factor is not None:
             inputs[name] = emit([factor], {})[0]
     if plan.signs is not None:
-        inputs["aux_in"] = packed_signs(arrays.supply(*plan.signs), plan.signs_pass_nan, arrays)
+        inputs["aux_in"] = packed_signs(arrays.supply(*plan.signs), plan.signs_pass_nan)
     return inputs
 
 

@@ -8,7 +8,6 @@ import inspect
 from mlir import ir
 
 from mublaslt_dialect import ops
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.arrays import ArrayBuilder
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import shape_sizes
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import as_value, shape_of, shaped
@@ -18,20 +17,20 @@ _WORD_BITS, _WORD_BYTES = 128, 16
 _KEYWORDS = [name for name in inspect.signature(ops.matmul).parameters if name not in ("loc", "ip")]
 
 
-def with_mask(forward: ops.MatmulOp, arrays: ArrayBuilder) -> ops.MatmulOp:
+def with_mask(forward: ops.MatmulOp) -> ops.MatmulOp:
     """`forward` if it gives its ReLU's mask; else a call beside it that does."""
     if forward.epilogue.aux:
         return forward
     with ir.InsertionPoint(forward.operation), forward.location:
         settings = {name: getattr(forward, name) for name in _KEYWORDS}
         epilogue = dataclasses.replace(forward.epilogue, aux=True)
-        settings.update(aux=_empty_mask(forward.d, arrays), epilogue=epilogue)
+        settings.update(aux=_empty_mask(forward.d), epilogue=epilogue)
         return ops.matmul(**settings)
 
 
-def packed_signs(values: ir.Value, passes_nan: bool, arrays: ArrayBuilder) -> ir.Value:
+def packed_signs(values: ir.Value, passes_nan: bool) -> ir.Value:
     """The mask of where `values` is above zero."""
-    mask, shape = _empty_mask(values, arrays), shape_of(values)
+    mask, shape = _empty_mask(values), shape_of(values)
     rank = len(shape)
     *row, column = map(ir.AffineDimExpr.get, range(rank))
     # Where rows fill the mask exactly, index maps reach each bit's element with no bounds check.
@@ -59,7 +58,7 @@ def _extracted(values: ir.Value, last: ir.Value) -> list[ir.Value]:
     return [builder.element_at(values, *row, at) for at in columns]
 
 
-def _empty_mask(like: ir.Value, arrays: ArrayBuilder) -> ir.Value:
+def _empty_mask(like: ir.Value) -> ir.Value:
     *shape, columns = shape_of(like)
     *sizes, width = shape_sizes(like)
     if columns is None:
@@ -67,4 +66,5 @@ def _empty_mask(like: ir.Value, arrays: ArrayBuilder) -> ir.Value:
         width = builder.product([words, _WORD_BYTES])
     else:
         width = columns = -(-columns // _WORD_BITS) * _WORD_BYTES
-    return arrays.sized([*shape, columns], [*sizes, width], ir.IntegerType.get_signless(8))
+    of_type = shaped.array_type([*shape, columns], ir.IntegerType.get_signless(8))
+    return shaped.empty_of(of_type, [*sizes, width])

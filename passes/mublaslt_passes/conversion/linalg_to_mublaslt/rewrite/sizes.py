@@ -7,7 +7,7 @@ from mlir import ir
 from mublaslt_dialect.interfaces import destinations
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, Run, leaves, static_size
 from mublaslt_passes.ir import builder
-from mublaslt_passes.ir.builder import Size, shape_of
+from mublaslt_passes.ir.builder import Size, shape_of, shaped
 from mublaslt_passes.ir.traversal import defining_op
 
 
@@ -38,10 +38,9 @@ def _same_shape(op: ir.Operation, result: ir.Value) -> ir.Value | None:
 def _size_from(op: ir.Operation, dimension: int) -> Size | None:
     operands = list(op.operands)
     if op.name in ("tensor.empty", "tensor.splat"):
-        shape = shape_of(op.result)
-        return operands[len(operands) - shape[dimension:].count(None)]
+        return operands[len(operands) - shape_of(op.result)[dimension:].count(None)]
     if op.name == "tensor.expand_shape":
-        return builder.mixed_sizes(op.attributes["static_output_shape"], operands[1:])[dimension]
+        return builder.expanded_sizes(op)[dimension]
     if op.name == "tensor.collapse_shape":
         group = builder.reassociation(op)[dimension]
         return builder.product([dimension_size(operands[0], index) for index in group])
@@ -55,6 +54,10 @@ def _size_from(op: ir.Operation, dimension: int) -> Size | None:
 
 def shape_sizes(value: ir.Value) -> list[Size]:
     return [dimension_size(value, dimension) for dimension in range(len(shape_of(value)))]
+
+
+def empty_like(value: ir.Value) -> ir.Value:
+    return shaped.empty_of(value.type, shape_sizes(value))
 
 
 def run_size(run: Run) -> Size:

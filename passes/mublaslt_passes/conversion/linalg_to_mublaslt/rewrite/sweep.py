@@ -9,9 +9,9 @@ from mlir import ir
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import is_local
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import RESHAPES
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.uses import is_shape_use
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import dimension_size, shape_sizes
+from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import dimension_size, empty_like
 from mublaslt_passes.ir import builder
-from mublaslt_passes.ir.builder import shape_of, shaped
+from mublaslt_passes.ir.builder import shape_of
 from mublaslt_passes.ir.linalg_view import read_structured
 from mublaslt_passes.ir.products import may_contract
 from mublaslt_passes.ir.traversal import defining_op, users
@@ -63,7 +63,7 @@ def _redirect_shape_uses(value: ir.Value, pending: dict[Hashable, ir.Operation])
                 size = builder.as_value(dimension_size(value, dimension))
                 user.result.replace_all_uses_with(size)
             else:
-                user.operands[number] = shaped.empty_of(value.type, shape_sizes(value))
+                user.operands[number] = empty_like(value)
                 continue
         pending.pop(identity(user), None)
         user.erase()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
 from mlir import ir
@@ -41,7 +42,7 @@ def regroup(value: ir.Value, old: Layout, new: Layout, like: ir.Value | None = N
 
 
 def _groups(source: list[Segment], result: list[Segment]) -> list[_Group]:
-    ends = [_ends(source), _ends(result)]
+    ends = [list(itertools.accumulate(len(x.run) for x in side)) for side in (source, result)]
     cuts = sorted((set(ends[0]) & set(ends[1])) - {0})
     groups = [_Group([], []) for _ in cuts]
     for side, segments in enumerate((source, result)) if groups else ():
@@ -51,11 +52,6 @@ def _groups(source: list[Segment], result: list[Segment]) -> list[_Group]:
             group[side].extend(range(dimension, dimension + segment.count))
             dimension += segment.count
     return groups
-
-
-def _ends(segments: list[Segment]) -> list[int]:
-    lengths = [len(segment.run) for segment in segments]
-    return [sum(lengths[: number + 1]) for number in range(len(lengths))]
 
 
 def _cast(value: ir.Value, shape: Shape) -> ir.Value:

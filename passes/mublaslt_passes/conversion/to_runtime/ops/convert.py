@@ -12,11 +12,12 @@ from mublaslt_passes.conversion.to_runtime.ops.description import Description
 from mublaslt_passes.conversion.to_runtime.ops.launch import lower_launch
 from mublaslt_passes.conversion.to_runtime.ops.matmul import lower_matmul
 from mublaslt_passes.ir import builder
+from mublaslt_passes.ir.builder.shaped import buffer_like
 from mublaslt_passes.ir.discardable import MODULE_FLAGS, SOURCE
 from mublaslt_passes.ir.functions import drop_temporary_attributes
 from mublaslt_passes.ir.launch_operands import pack_operands
 from mublaslt_passes.ir.traversal import children, describe_location, symbols_of, walk
-from mublaslt_passes.ir.types import packed_type, strided_type
+from mublaslt_passes.ir.types import strided_type
 from mublaslt_passes.module_pass import LoweringPass, option
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.runtime_calls.support import Support
@@ -100,25 +101,21 @@ def _lower_ops(module: ir.Operation, ops: list[ir.Operation], description: Descr
 
 def move_to_memrefs(op: ir.Operation) -> ir.Operation:
     """Rebuilds a tensor op on memrefs, in a form that one-shot bufferization can finish."""
-    unit, operands, outputs = ir.UnitAttr.get(), list(op.operands), destinations(op)
+    operands, outputs = list(op.operands), destinations(op)
     with ir.InsertionPoint(op), op.location:
         for position, operand in enumerate(operands):
             if position in outputs:
-                sizes = builder.dynamic_sizes_of(operand)
-                operands[position] = builder.allocate(packed_type(operand.type), sizes)
+                operands[position] = buffer_like(operand)
             elif isinstance(operand.type, ir.RankedTensorType):
                 operands[position] = _buffer_of(operand)
-        attributes = {name: op.attributes[name] for name in op.attributes}
-        moved = ir.Operation.create(op.name, [], operands, attributes).operation
+        moved = builder.rebuild(op, op.name, [], *operands)
         for result, position in zip(op.results, outputs, strict=True):
             buffer = operands[position]
             if Effect.READ in declared_effects(moved, position):
                 with ir.InsertionPoint(moved):
-                    initial = _buffer_of(op.operands[position])
-                    ir.Operation.create("memref.copy", [], [initial, buffer])
-            tensor = builder.build(
-                "bufferization.to_tensor", result.type, buffer, restrict=unit, writable=unit
-            )
+                    builder.do("memref.copy", _buffer_of(op.operands[position]), buffer)
+            name = "bufferization.to_tensor"
+            tensor = builder.build(name, result.type, buffer, restrict=True, writable=True)
             result.replace_all_uses_with(tensor)
     op.erase()
     return moved
@@ -126,4 +123,4 @@ def move_to_memrefs(op: ir.Operation) -> ir.Operation:
 
 def _buffer_of(tensor: ir.Value) -> ir.Value:
     strided = strided_type(tensor.type)
-    return builder.build("bufferization.to_buffer", strided, tensor, read_only=ir.UnitAttr.get())
+    return builder.build("bufferization.to_buffer", strided, tensor, read_only=True)

@@ -13,6 +13,7 @@ from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder
+from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.functions import entry_block, program_functions
 from mublaslt_passes.ir.lifetimes import Lifetime, lifetimes
 from mublaslt_passes.ir.traversal import describe_location, walk
@@ -71,7 +72,7 @@ def _aligned_bytes(alloc: ir.Operation) -> int:
 
 def _release(buffer: ir.Value, after: ir.Operation) -> None:
     with ir.InsertionPoint.after(after), after.location:
-        ir.Operation.create("memref.dealloc", [], [buffer])
+        builder.do("memref.dealloc", buffer)
 
 
 def _offsets_of(buffers: list[Lifetime], sizes: list[int]) -> list[int]:
@@ -98,12 +99,9 @@ def _share_one_block(buffers: list[Lifetime]) -> None:
             "live beside it are too large to address"
         )
     with ir.InsertionPoint(buffers[0].alloc), buffers[0].alloc.location:
-        arena = builder.allocate(ir.MemRefType.get([total], ir.IntegerType.get_signless(8)), [])
+        arena = shaped.empty([total], ir.IntegerType.get_signless(8), on_tensors=False)
     _release(arena, max(buffers, key=lambda buffer: buffer.last).last_user)
     for buffer, offset in zip(buffers, offsets, strict=True):
         with ir.InsertionPoint(buffer.alloc), buffer.alloc.location:
-            view = builder.build(
-                "memref.view", buffer.alloc.result.type, arena, builder.constant(offset)
-            )
-        buffer.alloc.result.replace_all_uses_with(view)
-        buffer.alloc.erase()
+            view = builder.build("memref.view", buffer.alloc.result.type, arena, offset)
+        builder.replace(buffer.alloc, view)

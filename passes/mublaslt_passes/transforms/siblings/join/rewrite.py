@@ -42,9 +42,7 @@ def join(group: Sequence[MatmulOp], once: bool) -> None:
             _columns_of(joined.result, rows, *each) for each in zip(starts, widths, strict=False)
         ]
     for op, part in zip(group, parts, strict=True):
-        op.result.replace_all_uses_with(part)
-    for op in group:
-        op.erase()
+        builder.replace(op, part)
 
 
 def _joined_weights(group: Sequence[MatmulOp], once: bool) -> tuple[ir.Value, ir.Value | None]:

@@ -11,6 +11,7 @@ from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.builder.scalars import Scalar
+from mublaslt_passes.ir.elements import COMMON_FLOATS
 from mublaslt_passes.ir.functions import (
     Entry,
     drop_temporary_attributes,
@@ -83,7 +84,7 @@ def _extreme_with_signed_zeros(op: ir.Operation) -> ir.Value | None:
     """As LLVM's intrinsic. Upstream's expansion takes -0 and +0 for equal."""
     name, of_type = f"llvm.intr.{op.name.removeprefix('arith.')[:-1]}", op.result.type
     element = str(getattr(of_type, "element_type", of_type))
-    if element not in ("f16", "bf16", "f32", "f64") or getattr(of_type, "scalable", False):
+    if element not in COMMON_FLOATS or getattr(of_type, "scalable", False):
         return None  # LLVM may lack the type, or the instruction for it.
     if not isinstance(of_type, ir.VectorType) or of_type.rank == 1:
         return builder.build(name, of_type, *op.operands)

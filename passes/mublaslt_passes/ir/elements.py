@@ -72,6 +72,8 @@ FORMATS = {element.name: element.format for element in _TABLE if element.format}
 # The functions below know the types of products alone. They leave the other floats to kernels.
 _FLOATS = FORMATS.keys() - {"f8E8M0FNU", "f8E3M4", "f8E5M2FNUZ"}
 _INTEGERS = {element.name for element in _TABLE if element.dtype_name.startswith("int")}
+# The floats that LLVM and every library compute in, the cheapest first.
+COMMON_FLOATS = ("f16", "bf16", "f32", "f64")
 # The library saturates when it stores these types.
 FP8_LARGEST = {"f8E4M3FN": 448.0, "f8E5M2": 57344.0}
 

@@ -102,6 +102,14 @@ def symbols_of(module: ir.Operation) -> dict[str, ir.Operation]:
     return {symbol_name(op): op for op in children(module) if "sym_name" in op.attributes}
 
 
+def unused_symbol(stem: str, number: int, taken: set[str]) -> str:
+    """Takes the first name from `number` on that is free."""
+    while (name := f"{stem}_{number}") in taken:
+        number += 1
+    taken.add(name)
+    return name
+
+
 def assertion_message(assertion: ir.Operation) -> str:
     return bytes(assertion.attributes["msg"].value_bytes).decode(errors="replace")
 

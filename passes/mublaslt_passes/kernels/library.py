@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlir import ir
 
 from mublaslt_passes.ir.discardable import CHECKS, KERNEL, KERNEL_PRELUDE, SOURCE
-from mublaslt_passes.ir.traversal import symbols_of
+from mublaslt_passes.ir.traversal import symbols_of, unused_symbol
 from mublaslt_passes.kernels.device.emitter import emit_device
 from mublaslt_passes.kernels.device.prelude import PRELUDE
 from mublaslt_passes.kernels.host.emitter import emit_host
@@ -25,18 +25,11 @@ class Library:
 
     def function_for(self, kernel: Kernel) -> tuple[str, Code]:
         if kernel not in self._functions:
-            name = self._new_name(_describe(kernel))
+            name = unused_symbol(_describe(kernel), len(self._functions), self._taken)
             code = emit_device(kernel, name, self._strict) if self._on_device else emit_host(kernel)
             self._add(name, code)
             self._functions[kernel] = name, code
         return self._functions[kernel]
-
-    def _new_name(self, stem: str) -> str:
-        number = len(self._functions)
-        while f"{stem}_{number}" in self._taken:
-            number += 1
-        self._taken.add(f"{stem}_{number}")
-        return f"{stem}_{number}"
 
     def _add(self, name: str, code: Code) -> None:
         signature, body = ("()", "") if self._on_device else (_HOST_SIGNATURE, f"{{\n{code.text}}}")

@@ -6,6 +6,8 @@ memrefs, `scalars` arithmetic by operators, and `snippet` and `control` linalg o
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -164,27 +166,19 @@ def add(left: Size, right: Size) -> Size:
 
 
 def product(factors: Sequence[Size]) -> Size:
-    known = 1
-    unknown: ir.Value | None = None
-    for factor in factors:
-        if isinstance(factor, int):
-            known *= factor
-        else:
-            unknown = factor if unknown is None else arith("muli", unknown, factor)
-    if unknown is None:
-        return known
-    return unknown if known == 1 else arith("muli", unknown, known)
+    known = math.prod(size for size in factors if isinstance(size, int))
+    terms: list[Size] = [size for size in factors if not isinstance(size, int)]
+    terms += [known] * (known != 1 or not terms)
+    return functools.reduce(functools.partial(arith, "muli"), terms)
 
 
 def compare(predicate: str, left: Size, right: Size) -> ir.Value:
     left, boolean = as_value(left), ir.IntegerType.get_signless(1)
     if isinstance(left.type, ir.ComplexType):
         return build({"oeq": "complex.eq", "une": "complex.neq"}[predicate], boolean, left, right)
-    if isinstance(left.type, ir.FloatType):
-        return build(
-            "arith.cmpf", boolean, left, right, predicate=_FLOAT_PREDICATES.index(predicate)
-        )
-    return build("arith.cmpi", boolean, left, right, predicate=_INTEGER_PREDICATES.index(predicate))
+    is_float = isinstance(left.type, ir.FloatType)
+    code = (_FLOAT_PREDICATES if is_float else _INTEGER_PREDICATES).index(predicate)
+    return build("arith.cmpf" if is_float else "arith.cmpi", boolean, left, right, predicate=code)
 
 
 def either(left: ir.Value, right: ir.Value) -> ir.Value:

@@ -145,15 +145,19 @@ class Snippet:
     def compute(self, out: Array, body: Callable[[Loop], Scalar]) -> Array:
         return self.generic(out, lambda loop, _: body(loop).to(out.element))
 
+    def map(self, element: str, axes: Sequence[str], body: Callable[[Loop], Scalar]) -> Array:
+        return self.compute(self.empty(element, axes), body)
+
     def zeros(self, element: str, axes: Sequence[str]) -> Array:
-        return self.compute(self.empty(element, axes), lambda _: literal(0, element))
+        return self.map(element, axes, lambda _: literal(0, element))
 
     def maxima(self, start: Array, reduced: Sequence[str], term: Callable[[Loop], Scalar]) -> Array:
         """The largest of `start` and each term. It keeps NaN."""
         return self.generic(start, lambda loop, largest: largest.at_least(term(loop)), reduced)
 
     def replace(self, op: ir.OpView, results: Sequence[Array]) -> None:
-        self._free()
+        if not self.on_tensors:
+            self._free()
         builder.replace(op, *(result.value for result in results if self.on_tensors))
 
 

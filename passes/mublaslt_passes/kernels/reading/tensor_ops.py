@@ -20,8 +20,7 @@ _MOST_PIECES = 8
 
 
 def _shape_from(block: Block, dynamic: Sequence[ir.Value]) -> list[Node]:
-    given = iter(dynamic)
-    return [block.size(size if size >= 0 else next(given)) for size in block.op.result.type.shape]
+    return [block.size(size) for size in builder.mixed_sizes(block.op.result.type.shape, dynamic)]
 
 
 def _mixed(block: Block, names: Sequence[str], dynamic: Sequence[ir.Value]) -> list[list[Node]]:

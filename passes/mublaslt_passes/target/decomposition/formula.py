@@ -68,14 +68,9 @@ class Decomposition:
         product, fused = self.product()
         d, kept = self.operands.d, self._kept(self.route, fused) if self.route else None
         is_bare = len(self.op.named_operands) == 3 and not self._has_steps()
-        if (
-            is_bare
-            and self.op.results
-            and (product.value.type, product.axes) == (d.value.type, d.axes)
-        ):
-            self.code.replace(self.op, [product])
-        else:
-            self.code.replace(self.op, self._outputs(product, fused))
+        is_like_d = (product.value.type, product.axes) == (d.value.type, d.axes)
+        is_final = is_bare and is_like_d and self.code.on_tensors
+        self.code.replace(self.op, [product] if is_final else self._outputs(product, fused))
         if self.route is None:
             return Outcome("computed by a generated kernel", None)
         signature, outside = needs.describe(self.route.signature), "a cast" if fused else "the rest"
@@ -108,35 +103,31 @@ class Decomposition:
             return product
         return self.code.compute(out, lambda loop: loop.read(product))
 
-    def mantissa_bits(self, loop: Loop) -> Scalar:
+    def mantissa_bits(self) -> Scalar:
         return literal(-1, "i32")
 
     def _has_steps(self) -> bool:
         return bool(self.epilogue) or self.op.alpha is not None or self.op.fill_mode != "full"
 
     def _outputs(self, product: Array, fused: bool) -> list[Array]:
-        x = product if fused else self._map(lambda loop: self._pre_activation(loop, product))
-        y = (
-            x
-            if fused or not self.epilogue.activation
-            else self._map(lambda loop: self._act(loop, x))
-        )
+        code, operands, x = self.code, self.operands, product
+        if not fused:
+            x = code.map(self.work, self.axes, lambda loop: self._pre_activation(loop, product))
+        activates = self.epilogue.activation and not fused
+        y = code.map(self.work, self.axes, lambda loop: self._act(loop, x)) if activates else x
         writers: dict[str, Callable[[], Array]] = {
-            "d": lambda: self.code.generic(
-                self.operands.d, lambda loop, old: self._d(loop, y, old)
-            ),
+            "d": lambda: code.generic(operands.d, lambda loop, old: self._d(loop, y, old)),
             "aux": lambda: self._aux(x),
             "bias_grad": lambda: self._bias_grad(y),
             "amax_d": lambda: self._amax("amax_d", y),
             "amax_aux": lambda: self._amax("amax_aux", x),
-            "mantissa_bits": lambda: self.code.compute(
-                self.operands.output("mantissa_bits"), self.mantissa_bits
-            ),
+            "mantissa_bits": self._kept_bits,
         }
         return [write() for name, write in writers.items() if name in self.operands]
 
-    def _map(self, body: Callable[[Loop], Scalar]) -> Array:
-        return self.code.compute(self.code.empty(self.work, self.axes), body)
+    def _kept_bits(self) -> Array:
+        out = self.operands.output("mantissa_bits")
+        return self.code.compute(out, lambda _: self.mantissa_bits())
 
     def _epilogue_fits(self, route: Route) -> bool:
         if set(self.op.named_operands) - _SIMPLE_OPERANDS or route.signature.d != self.work:

@@ -13,7 +13,7 @@ from mublaslt_passes.target import needs
 from mublaslt_passes.target.targets import Capabilities, Signature, Support
 
 # The types that an operand may be widened to, the cheapest first.
-_WIDER = ("f16", "bf16", "f32", "f64", "complex<f64>")
+_WIDER = (*elements.COMMON_FLOATS, "complex<f64>")
 # f32 sums of this many int8 products stay within 2^24, and so are exact.
 _EXACT_INT8_TERMS = 1024
 

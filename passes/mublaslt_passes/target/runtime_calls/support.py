@@ -15,7 +15,7 @@ from mlir import ir
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.discardable import FALLIBLE, SUPPORT
-from mublaslt_passes.ir.traversal import children, symbol_name, symbols_of
+from mublaslt_passes.ir.traversal import children, symbol_name, symbols_of, unused_symbol
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.abi import PTR
 
@@ -122,11 +122,7 @@ class Support:
         self._texts[symbol] = text
 
     def unique(self, stem: str) -> str:
-        number = len(self._names)
-        while (name := f"mublaslt_{stem}_{number}") in self._taken:
-            number += 1
-        self._taken.add(name)
-        return name
+        return unused_symbol(f"mublaslt_{stem}", len(self._names), self._taken)
 
     def declare(self, name: str) -> str:
         symbol = f"mublasltrt_{name}"

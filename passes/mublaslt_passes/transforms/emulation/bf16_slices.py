@@ -31,7 +31,7 @@ def is_safe(code: Snippet, operands: Operands) -> Scalar:
 
     arrays = [operands.matrix(name) for name in "ab"]
     a, b = (largest(code, "f32", x.axes, functools.partial(unsafe, array=x)) for x in arrays)
-    either = code.compute(code.empty("f32", ()), lambda loop: loop.read(a) + loop.read(b))
+    either = code.map("f32", (), lambda loop: loop.read(a) + loop.read(b))
     return on_host(either).compare("oeq", 0)
 
 

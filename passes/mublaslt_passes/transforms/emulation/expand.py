@@ -13,7 +13,7 @@ from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir.builder import shape_of
 from mublaslt_passes.ir.builder.control import Branch, choose, shared_empty
 from mublaslt_passes.ir.builder.scalars import Scalar, literal
-from mublaslt_passes.ir.builder.snippet import Array, Loop
+from mublaslt_passes.ir.builder.snippet import Array
 from mublaslt_passes.ir.traversal import walk
 from mublaslt_passes.module_pass import TargetPass
 from mublaslt_passes.report.amendments import Amendment, amend, records_of
@@ -135,7 +135,7 @@ class _Expansion(Decomposition):
             product, self.bits = self._or_native(saved.compare("ogt", 0), emulate)
         return product, False
 
-    def mantissa_bits(self, loop: Loop) -> Scalar:
+    def mantissa_bits(self) -> Scalar:
         return self.bits.to("i32")
 
     def _or_native(self, condition: Scalar, emulated: Branch) -> tuple[Array, Scalar]:

@@ -77,7 +77,7 @@ class FixedPoint:
                 count = (_exponent_above(worst) + base).at_least(1)
             return count.where(worst.compare("olt", 2.0**56), _MOST_BITS + 1)
 
-        return on_host(self.code.compute(self.code.empty("i64", ()), bits)).to("index")
+        return on_host(self.code.map("i64", (), bits)).to("index")
 
     def _out_of_range(self, maxima: Array) -> Array:
         """Infinity if a row holds NaN or an infinity, or is huge or tiny; else 0."""

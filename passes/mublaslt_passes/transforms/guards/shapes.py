@@ -212,10 +212,9 @@ def _structured(op: ir.Operation, where: str) -> None:
 
 
 def _require_window(window: ir.AffineMap, loops: list[Size], size: Size, message: str) -> None:
-    last = [builder.as_value(builder.add(extent, -1)) for extent in loops]
-    index = builder.build(
-        "affine.apply", ir.IndexType.get(), *last, map=ir.AffineMapAttr.get(window)
-    )
+    last = [builder.add(extent, -1) for extent in loops]
+    attribute = ir.AffineMapAttr.get(window)
+    index = builder.build("affine.apply", ir.IndexType.get(), *last, map=attribute)
     fits = compare("ult", index, size)
     for extent in loops:
         fits = either(fits, compare("eq", extent, 0))

@@ -23,6 +23,6 @@ def symmetric_multiply(op: SymmOp, code: Snippet) -> Array:
         low, high = i.at_most(j), i.at_least(j)
         return loop.gather(a, {"i": low, "j": high} if op.upper else {"i": high, "j": low})
 
-    full = code.compute(code.empty(a.element, a.axes), mirror)
+    full = code.map(a.element, a.axes, mirror)
     left, right = (b, full) if op.right else (full, b)
     return matmul(left, right, d, c=op.c, alpha=op.alpha, beta=op.beta)

@@ -55,80 +55,67 @@ def triangular_solve(op: TrsmOp, code: Snippet) -> Array:
         x = loop.gather(solution, {"p": stored(loop.index("n"))})
         return x if op.alpha is None else x.where(Scalar(op.alpha).compare("une", 0), 0)
 
-    solution = _Substitution(code, op.unit_diagonal).solve(
-        code.compute(code.empty(d.element, ("p", "q")), lower),
-        code.compute(code.empty(d.element, ("p", "r")), right_hand_side),
-    )
+    triangle = code.map(d.element, ("p", "q"), lower)
+    y = code.map(d.element, ("p", "r"), right_hand_side)
+    if code.on_tensors:
+        # On memrefs each step writes its rows in place. Bufferization frees them.
+        on_memrefs = copy.copy(code)
+        on_memrefs.on_tensors = False
+        x = _substitute(on_memrefs, op, _buffer(triangle), _buffer(y))
+        tensor = build("bufferization.to_tensor", y.value.type, x.value, restrict=True)
+        solution = replace(x, value=tensor)
+    else:
+        solution = _substitute(code, op, triangle, y)
     return code.compute(d, result)
 
 
-class _Substitution:
-    """Works on memrefs even for an op on tensors, so that each step writes its rows in place."""
+def _substitute(code: Snippet, op: TrsmOp, lower: Array, y: Array) -> Array:
+    rows, zero = code.size("p"), literal(0)
+    columns = (zero, code.size("r"))
+    code.sizes |= {"panel": rows.at_most(_PANEL).value, "block": _BLOCK}
+    x, panel, block = (code.empty(y.element, (axis, "r")) for axis in ("p", "panel", "block"))
 
-    def __init__(self, code: Snippet, unit_diagonal: bool) -> None:
-        self._on_tensors = code.on_tensors
-        self._unit_diagonal = unit_diagonal
-        self._code = copy.copy(code)
-        self._code.on_tensors = False
+    def subtract(out: Array, source: Array, unsolved: _Range, solved: _Range) -> None:
+        left, right = _view(lower, unsolved, solved), _view(x, solved, columns)
+        matmul(left, right, out, c=source.value, alpha=-1.0)
 
-    def solve(self, lower: Array, y: Array) -> Array:
-        code, given = self._code, y
-        lower, y = self._buffer(lower), self._buffer(y)
-        rows, zero = code.size("p"), literal(0)
-        columns = (zero, code.size("r"))
-        code.sizes |= {"panel": rows.at_most(_PANEL).value, "block": _BLOCK}
-        x, panel, block = (code.empty(y.element, (axis, "r")) for axis in ("p", "panel", "block"))
+    def solve_panel(top: Scalar, _: Array) -> Array:
+        height = (rows - top).at_most(_PANEL)
+        source = _view(y, (top, height), columns)
+        subtract(_view(panel, (zero, height), columns), source, (top, height), (zero, top))
 
-        def subtract(out: Array, source: Array, unsolved: _Range, solved: _Range) -> None:
-            left, right = _view(lower, unsolved, solved), _view(x, solved, columns)
-            matmul(left, right, out, c=source.value, alpha=-1.0)
-
-        def solve_panel(top: Scalar, _: Array) -> Array:
-            height = (rows - top).at_most(_PANEL)
-            source = _view(y, (top, height), columns)
-            subtract(_view(panel, (zero, height), columns), source, (top, height), (zero, top))
-
-            def solve_block(offset: Scalar, _: Array) -> Array:
-                here = (top + offset, _BLOCK)
-                subtract(block, _view(panel, (offset, _BLOCK), columns), here, (top, offset))
-                out = replace(_view(x, here, columns), axes=block.axes)
-                self._solve_block(_view(lower, here, here), block, out)
-                return x
-
-            return repeat(code, height, _BLOCK, x, solve_block)
-
-        repeat(code, rows, _PANEL, x, solve_panel)
-        if not self._on_tensors:
+        def solve_block(offset: Scalar, _: Array) -> Array:
+            here = (top + offset, _BLOCK)
+            subtract(block, _view(panel, (offset, _BLOCK), columns), here, (top, offset))
+            out = replace(_view(x, here, columns), axes=block.axes)
+            diagonal = _view(lower, here, here)
+            code.compute(out, lambda loop: _solved(loop, diagonal, block, op.unit_diagonal))
             return x
-        tensor = build("bufferization.to_tensor", given.value.type, x.value, restrict=True)
-        return replace(given, value=tensor)
 
-    def _solve_block(self, lower: Array, y: Array, out: Array) -> None:
-        """Each element repeats its column's substitution, so that all are independent."""
+        return repeat(code, height, _BLOCK, x, solve_block)
 
-        def element(loop: Loop) -> Scalar:
-            at = [literal(index) for index in range(_BLOCK)]
-            solved: list[Scalar] = []
-            for i in at:
-                x = loop.gather(y, {"block": i})
-                for j, known in zip(at, solved, strict=False):
-                    x -= known * loop.gather(lower, {"p": i, "q": j})
-                if not self._unit_diagonal:
-                    x /= loop.gather(lower, {"p": i, "q": i})
-                solved.append(x)
-            own, chosen = loop.index("block"), solved[0]
-            for i, x in zip(at[1:], solved[1:], strict=True):
-                chosen = x.where(own.compare("eq", i), chosen)
-            return chosen
+    return repeat(code, rows, _PANEL, x, solve_panel)
 
-        self._code.compute(out, element)
 
-    def _buffer(self, array: Array) -> Array:
-        if not self._on_tensors:
-            return array
-        of_type = packed_type(array.value.type)
-        buffer = build("bufferization.to_buffer", of_type, array.value, read_only=True)
-        return replace(array, value=buffer)
+def _solved(loop: Loop, lower: Array, y: Array, unit_diagonal: bool) -> Scalar:
+    """Each element of a block repeats its column's substitution, so that all are independent."""
+    at = [literal(index) for index in range(_BLOCK)]
+    solved: list[Scalar] = []
+    for i in at:
+        x = loop.gather(y, {"block": i})
+        for j, known in zip(at, solved, strict=False):
+            x -= known * loop.gather(lower, {"p": i, "q": j})
+        solved.append(x if unit_diagonal else x / loop.gather(lower, {"p": i, "q": i}))
+    own, chosen = loop.index("block"), solved[0]
+    for i, x in zip(at[1:], solved[1:], strict=True):
+        chosen = x.where(own.compare("eq", i), chosen)
+    return chosen
+
+
+def _buffer(array: Array) -> Array:
+    of_type = packed_type(array.value.type)
+    buffer = build("bufferization.to_buffer", of_type, array.value, read_only=True)
+    return replace(array, value=buffer)
 
 
 def _view(array: Array, *ranges: _Range) -> Array:

@@ -19,7 +19,6 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import ONE,
 from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.stages import Stage, stages
 from mublaslt_passes.ir import elements
 
-_WIDER = ("f16", "bf16", "f32", "f64")
 _LONGEST_K = 2**31
 
 
@@ -97,7 +96,9 @@ class OperandChoices:
         options = []
         for a, b in itertools.product(*self.groups):
             stored = (a[0].node.type, b[0].node.type)
-            for types in dict.fromkeys([stored, *((name, name) for name in _WIDER)]):
+            for types in dict.fromkeys(
+                [stored, *((name, name) for name in elements.COMMON_FLOATS)]
+            ):
                 if types in known and self._is_exact(stored, types, chain):
                     casts = sum(old != new for old, new in zip(stored, types, strict=True))
                     options.append((elements.bits(types[0]), casts, types, a, b))

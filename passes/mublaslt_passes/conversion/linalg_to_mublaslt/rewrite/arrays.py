@@ -50,10 +50,8 @@ class ArrayBuilder:
         shape = [axes.static_size(run) for run in runs]
         is_real = not node.type.startswith("complex")
         if node.kind == "constant" and self.on_tensors and None not in shape and is_real:
-            splat = builder.constant(
-                node.constant, shaped.array_type(shape, ir.Type.parse(node.type))
-            )
-            return regroup(splat, runs, layout, like)
+            of_type = shaped.array_type(shape, ir.Type.parse(node.type))
+            return regroup(builder.constant(node.constant, of_type), runs, layout, like)
         loops = _loops(runs, loads_in(node))
         result = self._compute(node, loops, self.empty(loops, node.type), loops)
         return regroup(result, loops, layout, like)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mublaslt_mlir as ml
-from mublaslt_mlir.direct import problem
+from mublaslt_mlir.direct import specialization
 
 
 def integers(*shapes, dtype=np.float32):
@@ -97,11 +97,11 @@ def test_torch_tensors_give_tensors():
 
 
 def test_new_sizes_and_factors_need_no_compile():
-    problem.shared_function.cache_clear()
+    specialization.shared_function.cache_clear()
     for size in range(22, 26):
         a, b = integers((size, size + 1), (size + 1, size + 2))
         np.testing.assert_array_equal(ml.matmul(a, b, alpha=size), size * a @ b)
-    assert problem.shared_function.cache_info().misses == 1
+    assert specialization.shared_function.cache_info().misses == 1
 
 
 def test_repeated_calls_read_their_own_operands():
@@ -183,8 +183,10 @@ def test_a_bad_request_is_named(options, message):
 
 def test_a_product_is_compiled_with_its_own_devices_profile(monkeypatch):
     asked = []
-    monkeypatch.setattr(problem, "device_profile", lambda *place: asked.append(place) or "none")
+    monkeypatch.setattr(
+        specialization, "device_profile", lambda *place: asked.append(place) or "none"
+    )
     planned = ml.Matmul(*integers((2, 3), (3, 4)), target="cuda")._specialization
     with pytest.raises(ml.CompileError, match="cannot read the profile none"):
-        problem.new_function(dataclasses.replace(planned, device=3))
+        specialization.new_function(dataclasses.replace(planned, device=3))
     assert asked == [("cuda", 3)]

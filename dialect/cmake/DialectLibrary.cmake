@@ -31,6 +31,7 @@ function(mublaslt_add_dialect name sdk)
   set(directory "${CMAKE_CURRENT_BINARY_DIR}/${name}.generated")
   mublaslt_tablegen(${sdk} "${directory}")
   add_library(${name} STATIC
+    lib/Attention.cpp
     lib/Attributes.cpp
     lib/Bufferization.cpp
     lib/Canonicalize.cpp

@@ -45,8 +45,11 @@ struct Model : DstBufferizableOpInterfaceExternalModel<Model<Op>, Op> {
         return failure();
       operand = *buffer;
     }
-    rewriter.create(op->getLoc(), op->getName().getIdentifier(), operands,
-                    TypeRange(), op->getAttrDictionary().getValue());
+    OperationState onBuffers(op->getLoc(), op->getName(), operands, TypeRange(),
+                             op->getAttrDictionary().getValue());
+    for (Region &region : op->getRegions())
+      onBuffers.addRegion()->takeBody(region);
+    rewriter.create(onBuffers);
     replaceOpWithBufferizedValues(
         rewriter, op, ArrayRef(operands).take_back(op->getNumResults()));
     return success();
@@ -57,6 +60,7 @@ struct Model : DstBufferizableOpInterfaceExternalModel<Model<Op>, Op> {
 
 void mublaslt::attachBufferization(MLIRContext &context) {
   MatmulOp::attachInterface<Model<MatmulOp>>(context);
+  AttentionOp::attachInterface<Model<AttentionOp>>(context);
   LaunchOp::attachInterface<Model<LaunchOp>>(context);
   TrsmOp::attachInterface<Model<TrsmOp>>(context);
   SymmOp::attachInterface<Model<SymmOp>>(context);

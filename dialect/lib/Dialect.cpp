@@ -98,6 +98,25 @@ LogicalResult LaunchOp::reifyResultShapes(OpBuilder &builder,
   return reifyFromOutputs(*this, builder, shapes);
 }
 
+MutableOperandRange AttentionOp::getDpsInitsMutable() {
+  unsigned last = getOutMutable().getOperandNumber();
+  return MutableOperandRange(*this, last, 1);
+}
+
+bool AttentionOp::readsOperand(OpOperand &operand) {
+  return !isDpsInit(&operand);
+}
+
+void AttentionOp::getEffects(Effects &effects) {
+  addMemRefEffects(*this, effects);
+}
+
+LogicalResult
+AttentionOp::reifyResultShapes(OpBuilder &builder,
+                               ReifiedRankedShapedTypeDims &shapes) {
+  return reifyFromOutputs(*this, builder, shapes);
+}
+
 void TrsmOp::getEffects(Effects &effects) { addMemRefEffects(*this, effects); }
 
 LogicalResult TrsmOp::reifyResultShapes(OpBuilder &builder,

@@ -40,6 +40,11 @@ report_option = functools.partial(option, "", "A file to write the report to, as
 require_option = functools.partial(
     option, "", "Fail unless each holds: `lowered`, `NAME` or `NAME:COUNT`, by commas."
 )
+vector_bits_option = functools.partial(
+    option,
+    256,
+    "The width of the vectors of the CPU that will run the code. It decides only speed.",
+)
 entry_option = functools.partial(
     option, "", "The only function to export. By default every public one is."
 )

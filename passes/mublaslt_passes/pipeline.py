@@ -16,9 +16,11 @@ from mublaslt_passes.conversion.to_runtime.memory import LowerMemory
 from mublaslt_passes.conversion.to_runtime.ops.convert import ConvertMublasltToRuntime
 from mublaslt_passes.conversion.to_runtime.results import PlaceResults
 from mublaslt_passes.kernels import OutlineKernels
+from mublaslt_passes.kernels.attention.fuse import FuseAttention
 from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.report import Report
 from mublaslt_passes.target import profiles
+from mublaslt_passes.transforms.attention import ExpandAttention
 from mublaslt_passes.transforms.classify import ClassifyFunctions
 from mublaslt_passes.transforms.emulation import ExpandEmulation
 from mublaslt_passes.transforms.entries import DeclareEntries
@@ -60,6 +62,7 @@ class Pipeline(ModulePass):
     require: str = module_pass.require_option()
     entry: str = module_pass.entry_option()
     frozen: str = module_pass.frozen_option()
+    vector_bits: int = module_pass.vector_bits_option()
 
     def steps(self) -> list[ModulePass]:
         target, profile, numerics = self.target, self.profile, self.numerics
@@ -73,6 +76,8 @@ class Pipeline(ModulePass):
             GuardShapes(),
             ExpandStructured(),
             ConvertLinalgToMublaslt(target, numerics, self.emulation, profile),
+            FuseAttention(numerics),
+            ExpandAttention(target, profile, self.vector_bits),
             BatchSiblings(target, profile),
             JoinSiblings(target, profile),
             ExpandEmulation(target, profile),

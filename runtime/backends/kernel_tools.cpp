@@ -161,8 +161,9 @@ NvrtcOutput chooseNvrtcOutput(int device, const std::vector<int> &supported,
   if (nearest == 0)
     fail(MUBLASLTRT_UNAVAILABLE, "the GPU is sm_", device,
          ", which is older than any that this NVRTC compiles for");
+  // The suffix opens Hopper's own matrix instructions.
   if (nearest == device && !forcePtx)
-    return {"CUBIN", concat("sm_", device)};
+    return {"CUBIN", concat("sm_", device, device == 90 ? "a" : "")};
   return {"PTX", concat("compute_", nearest)};
 }
 

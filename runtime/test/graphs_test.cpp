@@ -233,7 +233,8 @@ TEST(graphs, aGpuThatNvrtcDoesNotKnowGetsPtx) {
         chooseNvrtcOutput(device, {75, 80, 90, 120}, forcePtx);
     return output.format + " " + output.architecture;
   };
-  CHECK(outputFor(90) == "CUBIN sm_90");
+  CHECK(outputFor(90) == "CUBIN sm_90a");
+  CHECK(outputFor(80) == "CUBIN sm_80");
   CHECK(outputFor(90, /*forcePtx=*/true) == "PTX compute_90");
   CHECK(outputFor(103) == "PTX compute_90");
   CHECK(outputFor(130) == "PTX compute_120");

@@ -20,7 +20,6 @@ def Mublaslt_Word : AnyTypeOf<[AnyFloat, AnyInteger, Index, Mublaslt_Array],
 
 class Mublaslt_Op<string mnemonic, list<Trait> traits = []>
     : Op<Mublaslt_Dialect, mnemonic, traits # [
-        AttrSizedOperandSegments,
         DestinationStyleOpInterface,
         DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
         DeclareOpInterfaceMethods<ReifyRankedShapedTypeOpInterface,
@@ -35,7 +34,7 @@ class Mublaslt_Op<string mnemonic, list<Trait> traits = []>
   }];
 }
 
-def Mublaslt_MatmulOp : Mublaslt_Op<"matmul"> {
+def Mublaslt_MatmulOp : Mublaslt_Op<"matmul", [AttrSizedOperandSegments]> {
   let summary = "A matrix product with its scales and epilogue";
   let description = [{
     Computes, on row-major matrices:
@@ -189,6 +188,7 @@ def Mublaslt_MatmulOp : Mublaslt_Op<"matmul"> {
 }
 
 def Mublaslt_LaunchOp : Mublaslt_Op<"launch", [
+    AttrSizedOperandSegments,
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a generated kernel";
   let description = [{
@@ -243,6 +243,7 @@ def Mublaslt_LaunchOp : Mublaslt_Op<"launch", [
   }];
 }
 
+include "mublaslt/AttentionOps.td"
 include "mublaslt/StructuredOps.td"
 
 #endif // MUBLASLT_OPS_TD

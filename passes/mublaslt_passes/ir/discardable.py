@@ -38,6 +38,12 @@ ORIGIN = _declare("origin", "product", "Its number in the source, which inlined 
 RECORDS = _declare(
     "records", "`mublaslt.matmul`", "The numbers of the records that it answers for."
 )
+PRODUCT_STEP = _declare(
+    "product_step",
+    "`mublaslt.attention`",
+    "How its kernel multiplies: `narrow` or `wide` vectors on the CPU, and `scalar` or `matrix` "
+    "instructions on a device.",
+)
 KERNEL = _declare("kernel", "function", "The function is a generated kernel.")
 SOURCE = _declare("source", "kernel", "Its C source, for a device.")
 CHECKS = _declare("checks", "kernel", "The message of each check that it can fail.")

@@ -93,18 +93,30 @@ class Kernel:
             stores.append(Store(buffer, offset, value, store.per_row))
         return dataclasses.replace(self, rows=rows, columns=columns, stores=tuple(stores))
 
+    def with_words(self) -> tuple[Kernel, list[Node]]:
+        """The kernel in terms of parameters, and what to pass for each."""
+        outputs = list(dict.fromkeys(store.buffer for store in self.stores))
+        known = words_for(
+            [self.rows, self.columns, *(n for s in self.stores for n in s[:3])], outputs
+        )
+        operands, words = list(known), tuple(known.values())
+        kernel = self.rewritten(known, *scalars.rewrite([self.rows, self.columns], known))
+        return dataclasses.replace(kernel, words=words), operands
+
 
 def finish(group: Group, sizes: Sizes, strict: bool) -> tuple[Kernel, list[Node]]:
     """The group's kernel, and what to pass for each word. The outputs come last."""
     shape = [sizes.canonical(size, group.position) for size in group.root.shape]
     kernel = _with_long_rows(_resolved(group, sizes, strict), shape)
-    outputs = list(dict.fromkeys(store.buffer for store in kernel.stores))
-    found = ordered([kernel.rows, kernel.columns, *(n for s in kernel.stores for n in s[:3])])
-    operands = [n for n in found if n.op in (*OUTSIDE, "buffer") and n not in outputs] + outputs
-    words = tuple(node("word", n.type, (), (i, n.op == "size")) for i, n in enumerate(operands))
-    known = dict(zip(operands, words, strict=True))
-    kernel = kernel.rewritten(known, *scalars.rewrite([kernel.rows, kernel.columns], known))
-    return dataclasses.replace(kernel, words=words), operands
+    return kernel.with_words()
+
+
+def words_for(roots: Sequence[Node], outputs: Sequence[Node]) -> dict[Node, Node]:
+    """A parameter for each thing that comes from outside. The outputs come last."""
+    found = [n for n in ordered(roots) if n.op in (*OUTSIDE, "buffer") and n not in outputs]
+    return {
+        n: node("word", n.type, (), (i, n.op == "size")) for i, n in enumerate([*found, *outputs])
+    }
 
 
 def _resolved(group: Group, sizes: Sizes, strict: bool) -> Kernel:

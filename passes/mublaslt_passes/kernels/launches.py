@@ -20,6 +20,7 @@ from mublaslt_passes.kernels.lowering import Lowering
 from mublaslt_passes.kernels.reading.reader import Reader
 from mublaslt_passes.kernels.reading.sizes import Requirement
 from mublaslt_passes.kernels.tensors import Tensor
+from mublaslt_passes.kernels.writer import Code
 
 
 def rewrite_block(block: Reader, groups: Sequence[Group], library: Library) -> None:
@@ -33,11 +34,11 @@ def rewrite_block(block: Reader, groups: Sequence[Group], library: Library) -> N
     for _, op, step in sorted(steps, key=lambda step: step[0]):
         with ir.InsertionPoint(op), op.location:
             if isinstance(step, Requirement):
-                builder.require(rewriter.value(step.condition), step.message)
+                builder.require(rewriter.sizes.value(step.condition), step.message)
             elif isinstance(step, Group):
                 rewriter.launch(step, op)
             else:
-                op.result.replace_all_uses_with(rewriter.value(step))
+                op.result.replace_all_uses_with(rewriter.sizes.value(step))
     for op in reversed(block.understood.values()):
         if not any(next(iter(result.uses), None) for result in op.results):
             op.erase()
@@ -47,8 +48,7 @@ class _Rewriter:
     def __init__(self, block: Reader, library: Library) -> None:
         self._block = block
         self._library = library
-        self._lower = Lowering()
-        self._values: dict[Node, ir.Value] = {}
+        self.sizes = SizeBuilder()
         self._views: dict[Tensor, list[Tensor]] = defaultdict(list)
         for tensor in block.defined:
             if tensor.view_of:
@@ -62,16 +62,9 @@ class _Rewriter:
         else:
             results = outs = [self._empty(output, group.position) for output in outputs]
         if any(output.size is not ZERO for output in outputs):
-            name, code = self._library.function_for(kernel)
             known = dict(zip(kernel.words, operands, strict=True))
-            items, threads = map(self.value, scalars.rewrite([code.items, code.group], known))
-            ins = [self._operand(operand) for operand in operands[: -len(outputs)]]
             flags = {"reads_outs": kernel.in_place, "strided": kernel.in_place}
-            flags["checked"] = bool(code.checks)
-            launch = ops.launch(name, items, threads, ins, outs, **flags)
-            if code.may_overwrite:
-                launch.attributes[MAY_OVERWRITE] = ir.DenseI64ArrayAttr.get(code.may_overwrite)
-            results = list(launch.results)
+            results = launch(self._library.function_for(kernel), known, outs, self.sizes, **flags)
         if kernel.in_place:
             return
         for output, result in zip(outputs, results, strict=True):
@@ -96,10 +89,39 @@ class _Rewriter:
             shape = [size.attr if size.op == "const" else None for size in tensor.shape]
             type = shaped.array_type(shape, ir.Type.parse(tensor.element.name))
         dynamic = [size for size, fixed in zip(tensor.shape, type.shape, strict=True) if fixed < 0]
-        sizes = [self.value(self._block.sizes.canonical(size, position)) for size in dynamic]
+        sizes = [self.sizes.value(self._block.sizes.canonical(size, position)) for size in dynamic]
         return builder.build("tensor.empty", type, *sizes)
 
-    def _operand(self, operand: Node) -> ir.Value:
+
+def launch(
+    function: tuple[str, Code],
+    operands: dict[Node, Node],
+    outs: Sequence[ir.Value],
+    sizes: SizeBuilder,
+    **flags: bool,
+) -> list[ir.Value]:
+    """`operands` has what each word stands for, with the outputs last."""
+    name, code = function
+    given = list(operands.values())[: -len(outs)]
+    items, threads = map(sizes.value, scalars.rewrite([code.items, code.group], operands))
+    ins = [sizes.operand(operand) for operand in given]
+    op = ops.launch(name, items, threads, ins, outs, checked=bool(code.checks), **flags)
+    if code.may_overwrite:
+        op.attributes[MAY_OVERWRITE] = ir.DenseI64ArrayAttr.get(code.may_overwrite)
+    return list(op.results)
+
+
+class SizeBuilder:
+    """Builds what a kernel gets from the function around it."""
+
+    def __init__(self) -> None:
+        self._lower = Lowering()
+        self._values: dict[Node, ir.Value] = {}
+
+    def sizes(self, shape: Sequence[Node]) -> list[builder.Size]:
+        return [size.attr if size.op == "const" else self.value(size) for size in shape]
+
+    def operand(self, operand: Node) -> ir.Value:
         if operand.op == "buffer":
             return _in_ir(operand.attr)
         if operand.op != "scalar":

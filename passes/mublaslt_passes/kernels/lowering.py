@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from mublaslt_passes.kernels.algebra import indices
 from mublaslt_passes.kernels.algebra.nodes import ONE, ZERO, Node, node, ordered
@@ -18,15 +18,17 @@ def _integer(op: str, a: Node, b: Node) -> Node:
 class Lowering:
     """Maps nodes to ones without `polynomial`, `quotient` or `negative`, for writing out."""
 
-    def __init__(self, expand: Callable[[Node], Node] = lambda value: value) -> None:
-        self._expand = expand
+    def __init__(
+        self, expand: Callable[[Node], Node] = lambda value: value, leaves: Container[str] = _LEAVES
+    ) -> None:
+        self._expand, self._leaves = expand, leaves
         self._lowered: dict[Node, Node] = {}
 
     def __call__(self, root: Node) -> Node:
         known = self._lowered
         if root not in known:
-            for old in ordered([root], known, lambda n: () if n.op in _LEAVES else n.args):
-                known[old] = old if old.op in _LEAVES else self._lower(old)
+            for old in ordered([root], known, lambda n: () if n.op in self._leaves else n.args):
+                known[old] = old if old.op in self._leaves else self._lower(old)
         return known[root]
 
     def _lower(self, old: Node) -> Node:

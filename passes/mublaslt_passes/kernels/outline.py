@@ -7,20 +7,19 @@ from typing import ClassVar
 
 from mlir import ir
 
+from mublaslt_dialect.ops import AttentionOp
 from mublaslt_passes.ir.decisions import decisive_values
 from mublaslt_passes.ir.discardable import KERNEL
 from mublaslt_passes.ir.traversal import children
 from mublaslt_passes.kernels.algebra.nodes import expression_scope
+from mublaslt_passes.kernels.attention.generating.launches import launch_attention
 from mublaslt_passes.kernels.fusion import fuse
 from mublaslt_passes.kernels.launches import rewrite_block
 from mublaslt_passes.kernels.library import Library
-from mublaslt_passes.kernels.reading.reader import Reader
+from mublaslt_passes.kernels.reading.reader import Reader, blocks_of
 from mublaslt_passes.module_pass import ModulePass, option
 from mublaslt_passes.target.numerics import Numerics
 from mublaslt_passes.target.targets import capabilities
-
-# Their regions are ordinary code of the function, in which a launch may stand.
-_CONTROL_FLOW = ("scf.", "affine.for", "affine.if", "affine.parallel", "memref.alloca_scope")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +27,8 @@ class OutlineKernels(ModulePass):
     """Fuses linalg and tensor computations into kernels, each run by a `mublaslt.launch`.
 
     On tensors it fuses producers into their consumers and into row reductions. On memrefs each
-    linalg op becomes a kernel of its own. An op that no kernel can express is left as it is.
+    linalg op becomes a kernel of its own, as does each `mublaslt.attention`.
+    An op that no kernel can express is left as it is.
     """
 
     name: ClassVar[str] = "mublaslt-outline-kernels"
@@ -47,16 +47,15 @@ class OutlineKernels(ModulePass):
 
 
 def _outline(function: ir.Operation, library: Library, strict: bool) -> None:
-    decisive, pending = decisive_values(function), [function]
-    while pending:
-        for block in [block for region in pending.pop().regions for block in region.blocks]:
+    decisive = decisive_values(function)
+    for ops in blocks_of(function):
+        if attention := [op for op in ops if op.name == AttentionOp.OPERATION_NAME]:
+            block = attention[0].block
+            launch_attention(Reader(ops, strict, decisive), attention, library)
             ops = [op.operation for op in block.operations]
-            names = [op.name for op in ops]
-            nested = zip(ops, names, strict=True)
-            pending += [op for op, name in nested if name.startswith(_CONTROL_FLOW)]
-            if any(map(_computes, ops, names)):
-                reader = Reader(ops, strict, decisive)
-                rewrite_block(reader, fuse(reader), library)
+        if any(_computes(op, op.name) for op in ops):
+            reader = Reader(ops, strict, decisive)
+            rewrite_block(reader, fuse(reader), library)
 
 
 def _computes(op: ir.Operation, name: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from mlir import ir
 
@@ -63,4 +63,12 @@ def amend(module: ir.Operation, amendments: Sequence[Amendment]) -> None:
         for amendment in amendments:
             for number in amendment.records:
                 draft[number].record = amendment.apply(draft[number].record)
+        store_draft(module, draft)
+
+
+def revise(module: ir.Operation, changes: Mapping[int, Callable[[Record], Record]]) -> None:
+    """Replaces the numbered records of the module's draft, if it has one."""
+    if changes and (draft := load_draft(module)):
+        for number, change in changes.items():
+            draft[number].record = change(draft[number].record)
         store_draft(module, draft)

@@ -36,6 +36,7 @@ ABSORBABLE = (
     "cast_b",
     "cast_d",
     "permute_d",
+    "attention",
 )
 """The names that `Record.absorbed` can hold, in the order in which they print."""
 
@@ -58,6 +59,8 @@ REMEDIES = {
     "runtime_alpha": "Make the factor a constant, or use numerics=fast: an alpha of 0 hides NaN.",
     "runtime_beta": "Scale C in an op of its own, or use numerics=fast: a beta of 0 hides NaN.",
     "feeds_reduction": "None is needed: the rest runs in the kernel of that reduction.",
+    "weights_needed": "Do not return, save or reuse attention's scores or weights.",
+    "attention_form": "Multiply V by a softmax over the keys that subtracts the largest score.",
     "saved_value": "Save the forward value in the type and layout of the gradient.",
     "unclamped_fp8": "Clamp to the FP8 range before the cast, as the library does, or use fast.",
     "gelu_form": "Write the GELU form that the target has, or allow the swap: numerics=fast.",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlir import ir
@@ -52,7 +52,7 @@ def native_cpu() -> str:
 
 def build_artefact(source: Source, options: Options, cpu: str, name: str) -> Artefact:
     module = parse(source, mublaslt_dialect.new_context())
-    options = with_frozen_of_source(options, module)
+    options = replace(with_frozen_of_source(options, module), cpu=cpu, cpu_features="")
     signature, report = lower(module, options)
     requirements = {"cpu": cpu} | _probed_on(options.profile)
     with module.context, module.location:

@@ -38,6 +38,9 @@ def lower(module: ir.Operation, options: Options) -> tuple[Signature, Report]:
             frozen=",".join(map(str, options.frozen)),
             require=options.require,
             entry=signature.name,
+            vector_bits=512
+            if "+avx512f" in options.cpu_features or options.cpu == "x86-64-v4"
+            else 256,
         )
         return signature, pipeline.run(module)
 

@@ -3,6 +3,7 @@
 from mlir import ir
 from mlir._mlir_libs import _mlir
 
+from mublaslt_dialect.ops.attention_op import AttentionOp
 from mublaslt_dialect.ops.launch_op import LaunchOp
 from mublaslt_dialect.ops.matmul_op import MatmulOp
 from mublaslt_dialect.ops.structured_ops import DgmmOp, SymmOp, TrsmOp
@@ -14,5 +15,5 @@ class _Dialect(ir.Dialect):
 
 _mlir.globals.append_dialect_search_prefix("mublaslt_dialect.ops")
 _mlir.register_dialect(_Dialect)
-for _op in (LaunchOp, MatmulOp, TrsmOp, SymmOp, DgmmOp):
+for _op in (AttentionOp, LaunchOp, MatmulOp, TrsmOp, SymmOp, DgmmOp):
     _mlir.register_operation(_Dialect)(_op)

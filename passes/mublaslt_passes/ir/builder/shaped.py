@@ -78,6 +78,18 @@ def expand_shape(
     )
 
 
+def reshape(source: ir.Value, result: ir.Type, sizes: Sequence[Size]) -> ir.Value:
+    """As a collapse and an expand, so that the sizes never go through memory."""
+    if source.type.rank:
+        flat = collapse_shape(source, [range(source.type.rank)])
+    else:
+        flat = expand_shape(source, [], retyped(source, [1]))
+    flat = cast(flat, retyped(flat, [math.prod(result.shape) if result.has_static_shape else None]))
+    if not result.rank:
+        return collapse_shape(flat, [])
+    return expand_shape(flat, [range(result.rank)], result, sizes)
+
+
 def _view(name: str, result: ir.Type, source: ir.Value, *ranges: Sequence[Size]) -> ir.Value:
     """An op that takes offsets, sizes and strides."""
     dynamic = [[size for size in each if not isinstance(size, int)] for each in ranges]

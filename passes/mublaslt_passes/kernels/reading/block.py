@@ -19,6 +19,7 @@ class Block:
     """A `size` or `scalar` node's attr is its value, and then an axis or a complex part."""
 
     op: ir.Operation  # The one being read.
+    keeps_rows_whole = False  # Whether every reduction is read as one along a whole row.
 
     def __init__(self, strict: bool, decisive: Set[ir.Value]) -> None:
         self.strict = strict
@@ -40,9 +41,9 @@ class Block:
         """Whether the op's results must be rounded to their types."""
         return self.strict or self.is_decisive(op)
 
-    def compute(self, op: ir.Operation, operands: Sequence[Scalar]) -> Scalar:
+    def compute(self, op: ir.Operation, operands: Sequence[Scalar], exact: bool = False) -> Scalar:
         """A scalar operation, or what an elementwise one does to each element."""
-        if not self.is_decisive(op):
+        if not (exact or self.is_decisive(op)):
             return scalar_op(op, operands, self.strict)
         element, parts = scalar_op(op, operands, exact=True)
         return Scalar(element, scalars.exactly(parts, (n for x in operands for n in x.parts)))

@@ -33,7 +33,10 @@ def checked_read(
 
 
 class Body:
-    def __init__(self, block: Block, loops: Sequence[Node], on_memrefs: bool = False) -> None:
+    def __init__(
+        self, block: Block, loops: Sequence[Node], on_memrefs: bool = False, is_exact: bool = False
+    ) -> None:
+        self._is_exact = is_exact
         self._block = block
         self._loops = loops
         self._on_memrefs = on_memrefs
@@ -78,7 +81,9 @@ class Body:
             return [index_scalar(shape[axis.attr])]
         if any(isinstance(result.type, ir.ShapedType) for result in op.results):
             raise Unsupported
-        return [self._block.compute(op, [self._value(operand) for operand in operands])]
+        return [
+            self._block.compute(op, [self._value(operand) for operand in operands], self._is_exact)
+        ]
 
     def _captured(self, value: ir.Value) -> Tensor:
         if self._on_memrefs != isinstance(value.type, ir.MemRefType):

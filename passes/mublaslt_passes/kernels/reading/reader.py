@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 
 from mlir import ir
 
@@ -21,11 +21,23 @@ from mublaslt_passes.kernels.reading.values import Unsupported
 from mublaslt_passes.kernels.tensors import NEVER, Tensor
 
 _MOST_DIVISIONS = 2
+# Their regions are ordinary code of the function.
+_CONTROL_FLOW = ("scf.", "affine.for", "affine.if", "affine.parallel", "memref.alloca_scope")
 
 
 def _key(op: ir.Operation) -> object:
     """Operations hash by their structure, so the many that are alike would collide."""
     return op.results[0] if len(op.results) else op
+
+
+def blocks_of(function: ir.Operation) -> Iterator[list[ir.Operation]]:
+    """The operations of each block in which a launch may stand."""
+    pending = [function]
+    while pending:
+        for block in [block for region in pending.pop().regions for block in region.blocks]:
+            ops = [op.operation for op in block.operations]
+            pending += [op for op in ops if op.name.startswith(_CONTROL_FLOW)]
+            yield ops
 
 
 class Reader(Block):
@@ -50,6 +62,13 @@ class Reader(Block):
                 tensor.stays, tensor.view_of = True, tensor.slice_of
         if any(tensor.stays for tensor in slices):
             self._find_needs()
+
+    def understands(self, op: ir.Operation) -> bool:
+        return _key(op) in self.understood
+
+    def position_of(self, op: ir.Operation) -> int:
+        """For an operation that is not understood."""
+        return self._others[_key(op)]
 
     def _read(self, op: ir.Operation) -> None:
         name = op.name

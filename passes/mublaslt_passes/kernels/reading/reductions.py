@@ -70,7 +70,7 @@ class Reduction:
     def split(self, block: Block) -> Reduction:
         """What remains after reducing pieces side by side, if that pays."""
         length = self._piece_length()
-        if length is None:
+        if length is None or block.keeps_rows_whole:
             return self
         flag, extent = self.counter.attr[0], self.counter.args[0]
         count = indices.ceil_quotient(extent, length)

@@ -27,7 +27,7 @@ def read_softmax(block: Block) -> list[Tensor]:
     def total(combiner: str, of: Tensor) -> Node:
         if shape[axis] is ONE:
             return of.at(axes)[0]
-        is_last = indices.product(shape[axis + 1 :]) is ONE
+        is_last = indices.product(shape[axis + 1 :]) is ONE or block.keeps_rows_whole
         counter = indices.variable(COLUMN if is_last else STEP, shape[axis])
         terms = of.at((*axes[:axis], counter, *axes[axis + 1 :]))
         reduction = Reduction(

@@ -157,7 +157,8 @@ class _LoopNest:
         return [where for where in self.read_at if set(self.reduced) & set(ordered(where))]
 
     def _along_rows(self) -> bool:
-        return all(where[-1] in self.reduced for where in self._reducing_reads())
+        is_last = all(where[-1] in self.reduced for where in self._reducing_reads())
+        return is_last or self.block.keeps_rows_whole
 
     def _in_any_order(self, number: int, steps: Sequence[tuple[str, Node]]) -> Reduction:
         counter, known = flatten(self.reduced, COLUMN if self._along_rows() else STEP)

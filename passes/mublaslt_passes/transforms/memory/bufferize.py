@@ -121,15 +121,5 @@ def _expand_reshape(op: ir.Operation) -> None:
     ):
         return
     with ir.InsertionPoint(op), op.location:
-        sizes = builder.reshape_sizes(op)
-        if source.type.rank:
-            flat = shaped.collapse_shape(source, [range(source.type.rank)])
-        else:
-            flat = shaped.expand_shape(source, [], shaped.retyped(source, [1]))
-        length = builder.product(result.shape) if result.has_static_shape else None
-        flat = shaped.cast(flat, shaped.retyped(flat, [length]))
-        if result.rank:
-            reshaped = shaped.expand_shape(flat, [range(result.rank)], result, sizes)
-        else:
-            reshaped = shaped.collapse_shape(flat, [])
+        reshaped = shaped.reshape(source, result, builder.reshape_sizes(op))
     builder.replace(op, reshaped)

@@ -1,0 +1,5 @@
+"""Attention, found and generated with the kernels' expressions.
+
+- `finding` recognises it between two products, and forms `mublaslt.attention`.
+- `generating` turns that op into launches. The text is in `host/` and `device/`.
+"""

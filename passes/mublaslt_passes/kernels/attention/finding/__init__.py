@@ -1,0 +1,1 @@
+"""The parts of `mublaslt-fuse-attention`. Only `rewrite` changes the IR."""

@@ -1,0 +1,87 @@
+"""The pass that forms `mublaslt.attention`."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+from mlir import ir
+
+import mublaslt_dialect
+from mublaslt_passes import module_pass
+from mublaslt_passes.ir.decisions import decisive_values
+from mublaslt_passes.ir.functions import program_functions
+from mublaslt_passes.ir.traversal import walk
+from mublaslt_passes.kernels.algebra.nodes import expression_scope
+from mublaslt_passes.kernels.attention.finding.match import Matcher, Refusal
+from mublaslt_passes.kernels.attention.finding.products import ProductReader
+from mublaslt_passes.kernels.attention.finding.rewrite import erase_unused, rewrite
+from mublaslt_passes.kernels.reading.reader import blocks_of
+from mublaslt_passes.kernels.tensors import Tensor
+from mublaslt_passes.module_pass import ModulePass
+from mublaslt_passes.report.amendments import answer_for, records_of, revise
+from mublaslt_passes.report.records import Record
+from mublaslt_passes.target.numerics import Numerics
+
+_Changes = dict[int, Callable[[Record], Record]]
+
+
+@dataclasses.dataclass(frozen=True)
+class FuseAttention(ModulePass):
+    """Turns two products with a softmax between them into one `mublaslt.attention`.
+
+    The products may be linalg or `mublaslt.matmul`, and the scores may be changed by any
+    elementwise function of themselves, their indices and other tensors. After the conversion it
+    finds more, since that has taken factors and casts off the operands.
+    """
+
+    name = "mublaslt-fuse-attention"
+
+    numerics: str = module_pass.numerics_option()
+
+    def run(self, module: ir.Operation) -> None:
+        is_allowed = Numerics.named(self.numerics).drops_roundings
+        mublaslt_dialect.register(module.context)
+        changes: _Changes = {}
+        with module.context, module.location, expression_scope():
+            for function in program_functions(module):
+                if not walk(function, {"math.exp", "linalg.softmax"}):
+                    continue
+                decisive = decisive_values(function)
+                for ops in blocks_of(function):
+                    _fuse_block(ProductReader(ops, False, decisive), is_allowed, changes)
+        revise(module, changes)
+
+
+def _fuse_block(block: ProductReader, is_allowed: bool, changes: _Changes) -> None:
+    matcher, matches = Matcher(block), []
+    for result in matcher.products:
+        try:
+            match = matcher.match(result)
+            if match and not is_allowed:
+                raise Refusal("strict_numerics", "attention is not fused", match.scores)
+        except Refusal as refusal:
+            stop = functools.partial(
+                dataclasses.replace, reason=refusal.reason, detail=refusal.detail
+            )
+            changes.update(dict.fromkeys(_records(refusal.scores), stop))
+        else:
+            matches += [match] if match else []
+    for match in matches:
+        numbers = [*_records(match.scores), *_records(match.result)]
+        answer_for(rewrite(block, match), numbers)
+        changes.update(dict.fromkeys(numbers, _fused))
+    if matches:
+        erase_unused(block, matches)
+
+
+def _records(product: Tensor) -> tuple[int, ...]:
+    return records_of(product.op) if product.op else ()
+
+
+def _fused(record: Record) -> Record:
+    absorbed = record.absorbed | {"attention"}
+    return dataclasses.replace(
+        record, lowered=True, absorbed=absorbed, stopped_at=None, reason=None, detail=""
+    )

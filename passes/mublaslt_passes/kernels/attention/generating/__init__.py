@@ -1,0 +1,1 @@
+"""From `mublaslt.attention` to launches of kernels."""

@@ -1,0 +1,137 @@
+"""The function that attention applies to a score, and the masks in it."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from mublaslt_passes.kernels.algebra import scalars
+from mublaslt_passes.kernels.algebra.nodes import (
+    STEP,
+    TRUE,
+    Node,
+    const,
+    float_value,
+    node,
+    ordered,
+)
+
+# What the masks do to a score, and so to a tile of scores.
+ABSENT, FAINT, MIXED, PLAIN = range(4)
+
+
+def raw_score() -> Node:
+    """The product of a query and a key. Only what is made of it depends on STEP."""
+    return node("carried", "f32", (), 0)
+
+
+def is_rounding(value: Node) -> bool:
+    return value.op == "decode" and value.args[0].op == "encode" and value.attr in ("f16", "bf16")
+
+
+def simplified(score: Node) -> Node:
+    """With the freedom of `default` numerics, unless something is decided by the score."""
+    nodes = ordered([score])
+    decides = ("cmpf", "fptosi", "fptoui", "bitcast", "remf")
+    steps = ("floor", "ceil", "round", "roundeven", "trunc", "copysign")
+    if any(n.depends & STEP and (n.op in decides or n.attr in steps) for n in nodes):
+        return score
+
+    def finish(value: Node) -> Node:
+        if not value.depends & STEP:
+            return value
+        # A rounding after a mask stays, since it decides what a wholly masked row gives.
+        if is_rounding(value) and _is_of_the_score_alone(value):
+            return value.args[0].args[0]
+        first, last = (
+            value.args[0] if value.args else value,
+            value.args[-1] if value.args else value,
+        )
+        if value.op == "mulf" and first.op == "const":
+            first, last = last, first
+        if value.op not in ("mulf", "divf", "addf"):
+            return value
+        if last.op != "const" or not (value.op == "addf" or 1e-30 < abs(float_value(last)) < 1e30):
+            is_zero = value.op == "addf" and first.op == "const" and not float_value(first)
+            return last if is_zero else node(value.op, value.type, value.args)
+        number = float_value(last)
+        if value.op == "addf":
+            return value if number else first
+        factor = 1 / number if value.op == "divf" else number
+        if first.op == "mulf" and first.args[1].op == "const":
+            combined = factor * float_value(first.args[1])
+            if 1e-30 < abs(combined) < 1e30:
+                first, factor = first.args[0], combined
+        return first if factor == 1 else scalars.binary("mulf", first, factor)
+
+    return scalars.rewrite([score], {}, finish)[0]
+
+
+def _is_of_the_score_alone(value: Node) -> bool:
+    nodes = ordered([value])
+    return all(n.depends & STEP or (n.op == "const" and abs(float_value(n)) < 1e4) for n in nodes)
+
+
+class Masks(NamedTuple):
+    unmasked: Node
+    """The score where the masks leave it alone."""
+    effect: Node
+    """An i32 from ABSENT to PLAIN, which does not depend on the score."""
+
+
+def masks_of(score: Node, faint: float) -> Masks:
+    """A key is absent where a mask gives it -inf, and faint where that is `faint` or less."""
+    unmasked, is_plain, level = _take_apart(score, faint)
+    if is_plain is TRUE:
+        return Masks(score, const("i32", PLAIN))
+    effect = scalars.select(is_plain, const("i32", PLAIN), MIXED)
+    for kind, limit in ((FAINT, faint), (ABSENT, -math.inf)):
+        effect = scalars.select(scalars.compare("ole", level, limit), const("i32", kind), effect)
+    return Masks(unmasked, effect)
+
+
+def _take_apart(value: Node, faint: float) -> tuple[Node, Node, Node]:
+    """The value without its masks, where they do nothing, and what they alone make of 0."""
+    moving = [n for n in value.args if n.depends & STEP]
+    if is_rounding(value):
+        unmasked, is_plain, level = _take_apart(value.args[0].args[0], faint)
+        again = (scalars.rewrite([value], {value.args[0].args[0]: n})[0] for n in (unmasked, level))
+        return next(again), is_plain, next(again)
+    if len(moving) != 1 or value.type != "f32":
+        return value, TRUE, const("f32", 0.0)
+    (inner,), other = moving, next((n for n in reversed(value.args) if n not in moving), None)
+
+    def around(replacement: Node) -> Node:
+        return scalars.rebuild(value, tuple(replacement if n is inner else n for n in value.args))
+
+    is_choice = value.op == "select" and inner is not value.args[0]
+    is_addend = value.op == "addf" or (value.op == "subf" and inner is value.args[0])
+    is_factor = value.op == "mulf" and other and other.op == "const" and float_value(other) > 0
+    is_floor = value.op == "maximumf" and other and other.op == "const" and float_value(other) < 0
+    if other is None or not (is_choice or is_addend or is_factor or is_floor):
+        return value, TRUE, const("f32", 0.0)
+    unmasked, is_plain, level = _take_apart(inner, faint)
+    if is_choice:
+        condition = value.args[0]
+        chosen = condition if inner is value.args[1] else scalars.invert(condition)
+        return unmasked, scalars.both(is_plain, chosen), around(level)
+    if not is_addend:
+        return around(unmasked), is_plain, around(level)
+    if not _may_mask(other, faint):
+        return around(unmasked), is_plain, level
+    return unmasked, scalars.both(is_plain, scalars.compare("oeq", other, 0.0)), around(level)
+
+
+def _may_mask(addend: Node, faint: float) -> bool:
+    """Whether it is a tensor's element or holds a huge constant, as ALiBi's term is not."""
+    is_element = addend.op == "read"
+    numbers = (float_value(n) for n in ordered([addend]) if n.op == "const" and n.type[0] == "f")
+    return is_element or any(abs(number) >= -faint for number in numbers)
+
+
+def factor_of(score: Node) -> float | None:
+    """The positive constant by which the function multiplies, if that is all it does."""
+    if score is raw_score():
+        return 1.0
+    is_scaled = score.op == "mulf" and score.args[0] is raw_score() and score.args[1].op == "const"
+    return float_value(score.args[1]) if is_scaled and float_value(score.args[1]) > 0 else None

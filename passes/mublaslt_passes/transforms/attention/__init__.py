@@ -1,0 +1,45 @@
+"""The pass that picks each attention's route."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from mlir import ir
+
+from mublaslt_dialect.ops import AttentionOp
+from mublaslt_passes import module_pass
+from mublaslt_passes.ir.discardable import PRODUCT_STEP, RECORDS
+from mublaslt_passes.ir.traversal import walk
+from mublaslt_passes.module_pass import TargetPass
+from mublaslt_passes.report.amendments import Amendment, amend, records_of
+from mublaslt_passes.target.attention import product_step
+
+_NOTES = {
+    "narrow": "attention runs as one kernel",
+    "wide": "attention runs as one kernel",
+    "scalar": "attention runs as one kernel, without matrix units",
+    "matrix": "attention runs as one kernel, on matrix units",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class ExpandAttention(TargetPass):
+    """Picks a route for each `mublaslt.attention`, and spells out the one of library calls.
+
+    An op that is to be one kernel stays, for `--mublaslt-outline-kernels`.
+    """
+
+    name = "mublaslt-expand-attention"
+
+    vector_bits: int = module_pass.vector_bits_option()
+
+    def run(self, module: ir.Operation) -> None:
+        capabilities, amendments = self.capabilities(), []
+        for op in walk(module, {AttentionOp.OPERATION_NAME}):
+            step = product_step(op.opview, capabilities, self.vector_bits)
+            assert step is not None
+            op.attributes[PRODUCT_STEP] = ir.StringAttr.get(step, module.context)
+            amendments.append(Amendment(records_of(op), _NOTES[step]))
+            if RECORDS in op.attributes:
+                del op.attributes[RECORDS]
+        amend(module, amendments)

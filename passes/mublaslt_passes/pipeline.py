@@ -16,11 +16,11 @@ from mublaslt_passes.conversion.to_runtime.memory import LowerMemory
 from mublaslt_passes.conversion.to_runtime.ops.convert import ConvertMublasltToRuntime
 from mublaslt_passes.conversion.to_runtime.results import PlaceResults
 from mublaslt_passes.kernels import OutlineKernels
+from mublaslt_passes.kernels.attention.expand import ExpandAttention
 from mublaslt_passes.kernels.attention.fuse import FuseAttention
 from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.report import Report
 from mublaslt_passes.target import profiles
-from mublaslt_passes.transforms.attention import ExpandAttention
 from mublaslt_passes.transforms.classify import ClassifyFunctions
 from mublaslt_passes.transforms.emulation import ExpandEmulation
 from mublaslt_passes.transforms.entries import DeclareEntries

@@ -45,7 +45,8 @@ class Amendment:
     def apply(self, record: Record) -> Record:
         record = dataclasses.replace(record, workarounds=(*record.workarounds, self.note))
         lost = [name for name in ABSORBABLE if name in record.absorbed - (self.kept or set())]
-        if self.kept is not None and not lost:
+        # What attention absorbed is in the op that it became, and not in either call.
+        if self.kept is not None and (not lost or "attention" in record.absorbed):
             return record
         return dataclasses.replace(
             record,

@@ -21,6 +21,8 @@ def product_step(op: AttentionOp, capabilities: Capabilities, vector_bits: int) 
     """That of the kernel which is to compute `op`. None if blocks of library calls are."""
     if not widths_fit_a_kernel(op):
         return None
+    if capabilities.target in ("musa", "musa-sim"):
+        return None
     if not capabilities.device_memory:
         return "wide" if vector_bits >= 512 else "narrow"
     is_narrow = "f32" not in (str(each.type.element_type) for each in (op.key, op.value))
@@ -31,3 +33,8 @@ def product_step(op: AttentionOp, capabilities: Capabilities, vector_bits: int) 
     ):
         return "matrix"
     return "scalar"
+
+
+def most_scores(capabilities: Capabilities) -> int:
+    """In one block of library calls. Each takes up to 8 bytes of scratch, with its weight."""
+    return 1 << 25 if capabilities.device_memory else 1 << 21

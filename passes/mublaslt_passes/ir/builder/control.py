@@ -46,7 +46,11 @@ def choose(
 
 
 def repeat(
-    code: Snippet, end: Scalar, step: int, carried: Array, body: Callable[[Scalar, Array], Array]
+    code: Snippet,
+    end: Scalar,
+    step: builder.Size,
+    carried: Array,
+    body: Callable[[Scalar, Array], Array],
 ) -> Array:
     """Updates `carried` for each index from 0 to `end`."""
     types, initial = ([x] * code.on_tensors for x in (carried.value.type, carried.value))

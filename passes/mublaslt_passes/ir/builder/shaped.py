@@ -90,13 +90,15 @@ def reshape(source: ir.Value, result: ir.Type, sizes: Sequence[Size]) -> ir.Valu
     return expand_shape(flat, [range(result.rank)], result, sizes)
 
 
-def _view(name: str, result: ir.Type, source: ir.Value, *ranges: Sequence[Size]) -> ir.Value:
+def _view(
+    name: str, result: ir.Type, arrays: Sequence[ir.Value], *ranges: Sequence[Size]
+) -> ir.Value:
     """An op that takes offsets, sizes and strides."""
     dynamic = [[size for size in each if not isinstance(size, int)] for each in ranges]
     static = zip(("static_offsets", "static_sizes", "static_strides"), ranges, strict=True)
     attributes = {key: _static(each) for key, each in static}
-    attributes["operandSegmentSizes"] = [1, *map(len, dynamic)]
-    return build(name, result, source, *itertools.chain(*dynamic), **attributes)
+    attributes["operandSegmentSizes"] = [*[1] * len(arrays), *map(len, dynamic)]
+    return build(name, result, *arrays, *itertools.chain(*dynamic), **attributes)
 
 
 def extract_slice(
@@ -104,7 +106,15 @@ def extract_slice(
 ) -> ir.Value:
     """A slice with strides of 1. A `shape` may leave out axes of size 1."""
     result = retyped(source, shape or sizes)
-    return _view("tensor.extract_slice", result, source, offsets, sizes, [1] * len(sizes))
+    return _view("tensor.extract_slice", result, [source], offsets, sizes, [1] * len(sizes))
+
+
+def insert_slice(
+    piece: ir.Value, whole: ir.Value, offsets: Sequence[Size], sizes: Sequence[Size]
+) -> ir.Value:
+    return _view(
+        "tensor.insert_slice", whole.type, [piece, whole], offsets, sizes, [1] * len(sizes)
+    )
 
 
 def _strided(like: ir.Value, sizes: Sequence[Size], strides: Sequence[Size | None]) -> ir.Type:
@@ -117,7 +127,7 @@ def subview(
 ) -> ir.Value:
     """A slice of a memref whose `strides` are those given."""
     result = _strided(source, sizes, strides)
-    return _view("memref.subview", result, source, offsets, sizes, [1] * len(sizes))
+    return _view("memref.subview", result, [source], offsets, sizes, [1] * len(sizes))
 
 
 def strided_metadata(memref: ir.Value) -> tuple[ir.Value, ir.Value, list[ir.Value]]:
@@ -135,7 +145,7 @@ def reinterpret(
     """A view whose type leaves every stride open."""
     values = [builder.as_value(stride) for stride in strides]
     result = _strided(base, sizes, values)
-    return _view("memref.reinterpret_cast", result, base, [offset], sizes, values)
+    return _view("memref.reinterpret_cast", result, [base], [offset], sizes, values)
 
 
 def index_map(

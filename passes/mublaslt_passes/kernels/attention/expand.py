@@ -10,11 +10,14 @@ from mublaslt_dialect.ops import AttentionOp
 from mublaslt_passes import module_pass
 from mublaslt_passes.ir.discardable import PRODUCT_STEP, RECORDS
 from mublaslt_passes.ir.traversal import walk
+from mublaslt_passes.kernels.algebra.nodes import expression_scope
+from mublaslt_passes.kernels.attention.blocks.decomposition import decompose
 from mublaslt_passes.module_pass import TargetPass
 from mublaslt_passes.report.amendments import Amendment, amend, records_of
-from mublaslt_passes.target.attention import product_step
+from mublaslt_passes.target.attention import most_scores, product_step
 
 _NOTES = {
+    None: "attention runs in blocks of queries, each two products and a softmax",
     "narrow": "attention runs as one kernel",
     "wide": "attention runs as one kernel",
     "scalar": "attention runs as one kernel, without matrix units",
@@ -35,11 +38,14 @@ class ExpandAttention(TargetPass):
 
     def run(self, module: ir.Operation) -> None:
         capabilities, amendments = self.capabilities(), []
-        for op in walk(module, {AttentionOp.OPERATION_NAME}):
-            step = product_step(op.opview, capabilities, self.vector_bits)
-            assert step is not None
-            op.attributes[PRODUCT_STEP] = ir.StringAttr.get(step, module.context)
-            amendments.append(Amendment(records_of(op), _NOTES[step]))
-            if RECORDS in op.attributes:
-                del op.attributes[RECORDS]
+        with module.context, expression_scope():
+            for op in walk(module, {AttentionOp.OPERATION_NAME}):
+                step = product_step(op.opview, capabilities, self.vector_bits)
+                amendments.append(Amendment(records_of(op), _NOTES[step]))
+                if step is None:
+                    decompose(op.opview, most_scores(capabilities))
+                    continue
+                op.attributes[PRODUCT_STEP] = ir.StringAttr.get(step)
+                if RECORDS in op.attributes:
+                    del op.attributes[RECORDS]
         amend(module, amendments)

@@ -1,0 +1,1 @@
+"""From `mublaslt.attention` to blocks of queries, each two library calls and a softmax."""

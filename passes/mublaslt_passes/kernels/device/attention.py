@@ -6,7 +6,7 @@ from importlib import resources
 from typing import NamedTuple
 
 from mublaslt_passes.kernels.algebra import indices
-from mublaslt_passes.kernels.algebra.nodes import ONE, ROW, Node, const
+from mublaslt_passes.kernels.algebra.nodes import ONE, ROW, ZERO, Node, const
 from mublaslt_passes.kernels.attention.generating.problem import Attention, Matrix, Plan
 from mublaslt_passes.kernels.attention.scores import factor_of, raw_score
 from mublaslt_passes.kernels.device.expressions import literal
@@ -37,6 +37,7 @@ _ENOUGH_BLOCKS = 256
 _FEWEST_KEYS_OF_A_SPLIT = 128
 _FEWEST_KEYS_TO_SPLIT = 512
 _MOST_SPLITS = 32
+_CACHE_BYTES, _MOST_TOGETHER = 16 << 20, 32
 
 
 def plan_device(attention: Attention, step: str | None) -> Plan:
@@ -53,6 +54,16 @@ def plan_device(attention: Attention, step: str | None) -> Plan:
         wanted = _ENOUGH_BLOCKS // max(entries, 1)
         splits = max(1, min(wanted, length // _FEWEST_KEYS_OF_A_SPLIT, _MOST_SPLITS))
     return Plan(step, queries, keys, splits)
+
+
+def _entries_together(attention: Attention) -> int:
+    """Where tiles are skipped, the longest blocks of several entries start first, so that none is
+    left to run alone at the end. Their keys and values must fit the cache together."""
+    matrices = (attention.depth, attention.key), (attention.width, attention.value)
+    row_bytes = sum(length * matrix.element.bytes for length, matrix in matrices)
+    most = _CACHE_BYTES // max(indices.estimate(attention.keys) * row_bytes, 1)
+    counts = range(min(most, _MOST_TOGETHER), 1, -1) if attention.summary else ()
+    return next((n for n in counts if indices.remainder(attention.entries, n) is ZERO), 1)
 
 
 def sources_for(plan: Plan) -> list[str]:
@@ -74,7 +85,9 @@ class _Emitter(ValueWriter):
     def run(self, name: str) -> Code:
         attention, plan, step = self.attention, self.plan, _STEPS[self.plan.step]
         tiles = indices.ceil_quotient(attention.queries, plan.queries)
-        shape = [attention.entries, indices.index(plan.splits), tiles]
+        together = _entries_together(attention)
+        runs = indices.quotient(attention.entries, together)
+        shape = [runs, indices.index(plan.splits), tiles, indices.index(together)]
         blocks, threads = indices.product(shape), plan.queries * step.threads_of_a_query
         self._shape(f"{name}_shape")
         parameters = ", ".join([*map(self.parameter, attention.words), "int *"])
@@ -87,8 +100,10 @@ class _Emitter(ValueWriter):
             self.evaluate(attention.words)
             block = indices.variable(ROW, blocks, 3)
             self.bind(block, "(u64)blockIdx.x")
-            entry, split, turn = indices.delinearize(block, shape)
-            self.bind(attention.entry, self.name(entry))
+            run, split, turn, member = indices.delinearize(block, shape)
+            self.bind(
+                attention.entry, self.name(indices.plus(indices.times(run, together), member))
+            )
             # Under a causal mask the last queries have most to do, so they start first.
             tile = indices.minus(indices.minus(tiles, 1), turn)
             summary = attention.summary

@@ -29,6 +29,8 @@ HELPER f32 power_of_two(f32 exponent) {
 }
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+constexpr u32 SHARED_BYTES = 64 << 10;
+
 #define EIGHT_SUMS(n)                                                          \
   "+f"(sums[n]), "+f"(sums[n + 1]), "+f"(sums[n + 2]), "+f"(sums[n + 3]),      \
       "+f"(sums[n + 4]), "+f"(sums[n + 5]), "+f"(sums[n + 6]),                 \
@@ -60,10 +62,8 @@ HELPER void multiply(f32 (&sums)[32], const u32 (&left)[4], u32 panel, u32 step,
 HELPER void begin_products() {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
-HELPER void commit_products() {
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-}
 HELPER void end_products() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
 }
 // Keeps the compiler from moving an access of the sums across those.
@@ -73,10 +73,12 @@ HELPER void pin(f32 (&sums)[32]) {
 HELPER void pin(u32 (&left)[4]) {
   EACH(4) asm volatile("" : "+r"(left[j])::"memory");
 }
-HELPER void publish_tile() {
+HELPER void publish_tiles() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 #else
+constexpr u32 SHARED_BYTES = 48 << 10;
+
 #define MULTIPLY_FRAGMENTS(type)                                               \
   asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32"            \
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"        \
@@ -112,10 +114,9 @@ HELPER void multiply(f32 (&sums)[32], const u32 (&left)[4], u32 panel, u32 step,
   }
 }
 HELPER void begin_products() {}
-HELPER void commit_products() {}
 HELPER void end_products() {}
 template <class Registers> HELPER void pin(Registers &) {}
-HELPER void publish_tile() {}
+HELPER void publish_tiles() {}
 #endif
 
 // Starts to copy 64 rows of `length` elements, with zeros past their ends.
@@ -150,43 +151,44 @@ HELPER void fetch_tile(u32 tile, const Matrix<Element> &matrix, bool hasRuns,
         : "memory");
   }
 }
-HELPER void commit_fetch() {
-  asm volatile("cp.async.commit_group;" ::: "memory");
+// Afterwards all that was fetched has arrived, and no warp reads what it read
+// before. Warps may come here from different places.
+HELPER void await_tiles() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+  publish_tiles();
+  asm volatile("barrier.sync 0;" ::: "memory");
 }
-// Afterwards the last tile but one has arrived, and no warp reads an older one.
-HELPER void await_tile() {
-  asm volatile("cp.async.wait_group 1;" ::: "memory");
-  publish_tile();
-  __syncthreads();
-}
+
+struct Tile {
+  static constexpr u32 none = ~0u;
+  u32 number;
+  bool isPlain;
+
+  __device__ bool exists() const { return number != none; }
+};
 
 // Goes through the tiles that are due. A warp looks at 32 of them at once.
 template <class Shape> struct Tiles {
   const Attention<Shape> &a;
-  u32 turn, end, group, due, plain;
-  u32 current;
-  bool isPlain;
+  u32 turn, end, first, due = 0, plain = 0;
 
   __device__ Tiles(const Attention<Shape> &a, u32 turn)
-      : a(a), turn(turn), end(a.endTile()), group(a.firstTile() - 32), due(0),
-        plain(0), current(a.firstTile() - 1), isPlain(!Shape::hasMasks) {}
+      : a(a), turn(turn), end(a.endTile()), first(a.firstTile()) {}
 
-  __device__ bool advance() {
+  __device__ Tile next() {
     if (!Shape::isSummarised)
-      return ++current < end;
-    while (!due) {
-      group += 32;
-      if (group >= end)
-        return false;
-      const u32 tile = group + threadIdx.x % 32;
+      return {first < end ? first++ : Tile::none, !Shape::hasMasks};
+    for (; !due; first += 32) {
+      if (first >= end)
+        return {Tile::none, false};
+      const u32 tile = first + threadIdx.x % 32;
       const u8 kind = tile < end ? a.kindOf(tile) : (u8)ABSENT;
       due = __ballot_sync(~0u, a.isDue(kind, turn));
       plain = __ballot_sync(~0u, kind == PLAIN);
     }
     const u32 bit = __ffs(due) - 1;
     due &= due - 1;
-    current = group + bit, isPlain = plain >> bit & 1;
-    return true;
+    return {first - 32 + bit, (plain >> bit & 1) != 0};
   }
 };
 
@@ -197,13 +199,16 @@ HELPER void attend_matrix(const Attention<Shape> &a, Score score,
   typedef typename Shape::Value Value;
   constexpr int threads = 2 * Shape::queries, steps = (Shape::depth + 15) / 16;
   constexpr int panels = (Shape::width + 63) / 64;
-  constexpr u32 tileBytes =
-      PANEL_BYTES * (Shape::depth > 64 || Shape::width > 64 ? 2 : 1);
+  constexpr u32 keyBytes = PANEL_BYTES * ((steps + 3) / 4);
+  constexpr u32 stageBytes = keyBytes + PANEL_BYTES * panels;
+  constexpr u32 stages = 2 * stageBytes <= SHARED_BYTES ? 2 : 1;
   constexpr f32 log2e = 1.44269504f;
-  // Keys and values take turns at three tiles, so that two can be on their way.
-  __shared__ __align__(1024) u8 memory[3 * tileBytes];
-  u32 keyTile = __cvta_generic_to_shared(memory);
-  u32 valueTile = keyTile + tileBytes, spareTile = valueTile + tileBytes;
+  // A stage has one tile's keys, and the values of the tile before it.
+  __shared__ __align__(1024) u8 memory[stages * stageBytes];
+  const u32 firstStage = __cvta_generic_to_shared(memory);
+  // Between two barriers, four warps multiply and then weigh. The other four do
+  // it the other way round, so that the matrix units always have work.
+  const bool isLate = stages == 2 && __shfl_sync(~0u, threadIdx.x / 128, 0);
 
   // A thread has two rows, and two neighbours of every eight columns.
   const u32 pair = threadIdx.x % 4 * 2;
@@ -211,13 +216,14 @@ HELPER void attend_matrix(const Attention<Shape> &a, Score score,
   const u64 rows[2] = {a.clampedQuery(top), a.clampedQuery(top + 8)};
   const bool keyRuns = Shape::depth % 8 == 0 && a.key.hasRunsOf(8);
   const bool valueRuns = Shape::width % 8 == 0 && a.value.hasRunsOf(8);
-  auto fetchKeys = [&](u32 tile, u32 number) {
-    fetch_tile<threads, Shape::depth, 16 * steps>(tile, a.key, keyRuns,
-                                                  64ull * number, a.keys);
-  };
-  auto fetchValues = [&](u32 tile, u32 number) {
-    fetch_tile<threads, Shape::width, 64 * panels>(tile, a.value, valueRuns,
-                                                   64ull * number, a.keys);
+  auto fetch = [&](u32 stage, Tile keys, Tile values) {
+    const u32 place = firstStage + stage % stages * stageBytes;
+    if (keys.exists())
+      fetch_tile<threads, Shape::depth, 16 * steps>(
+          place, a.key, keyRuns, 64ull * keys.number, a.keys);
+    if (values.exists())
+      fetch_tile<threads, Shape::width, 64 * panels>(
+          place + keyBytes, a.value, valueRuns, 64ull * values.number, a.keys);
   };
 
   u32 query[steps][4];
@@ -233,34 +239,59 @@ HELPER void attend_matrix(const Attention<Shape> &a, Score score,
              (u32)(d + 1 < Shape::depth ? a.query.at(row, d + 1) : 0) << 16;
   }
 
-  f32 sums[panels][32] = {}, scores[32] = {};
+  f32 sums[panels][32] = {};
   f32 peaks[2] = {lowest(), lowest()}, totals[2] = {};
   _Pragma("unroll 1") for (u32 turn = 0; turn < 2; ++turn) {
     Tiles<Shape> tiles(a, turn);
-    bool hasMore = tiles.advance();
-    if (hasMore)
-      fetchKeys(keyTile, tiles.current);
-    commit_fetch();
-    if (hasMore)
-      fetchValues(valueTile, tiles.current);
-    commit_fetch();
-    while (hasMore) {
-      const u64 left = 64ull * tiles.current;
-      const bool isPlain = tiles.isPlain;
-      await_tile();
-      pin(scores);
+    Tile current = tiles.next(), next = tiles.next();
+    fetch(0, current, {Tile::none});
+    if (isLate) {
+      await_tiles();
+      fetch(1, next, current);
+    }
+    u32 weights[4][4] = {};
+    _Pragma("unroll 1") for (u32 stage = 0;;) {
+      if (!isLate) {
+        await_tiles();
+        if (stages == 2)
+          fetch(stage + 1, next, current);
+      }
+      const u32 keyTile = firstStage + stage % stages * stageBytes;
+      if (stage > 0) {
+        EACH(panels) pin(sums[j]);
+        EACH(4) pin(weights[j]);
+        begin_products();
+        UNROLL for (int n = 0; n < 4; ++n) {
+          EACH(panels) {
+            multiply<Value, true>(sums[j], weights[n],
+                                  keyTile + keyBytes + j * PANEL_BYTES, n,
+                                  true);
+          }
+        }
+        end_products();
+        EACH(panels) pin(sums[j]);
+      }
+      if (!current.exists())
+        break;
+      f32 scores[32];
       begin_products();
       UNROLL for (int n = 0; n < steps; ++n) {
         multiply<Factor, false>(scores, query[n], keyTile + n / 4 * PANEL_BYTES,
                                 n % 4, n > 0);
       }
-      commit_products();
-      hasMore = tiles.advance();
-      if (hasMore)
-        fetchKeys(spareTile, tiles.current);
-      commit_fetch();
       end_products();
       pin(scores);
+      if (stages == 1) {
+        __syncthreads();
+        fetch(0, next, current);
+      }
+      const u64 left = 64ull * current.number;
+      const bool isPlain = current.isPlain;
+      current = next, next = tiles.next(), ++stage;
+      if (isLate) {
+        await_tiles();
+        fetch(stage + 1, next, current);
+      }
 
       // A score is `unit` times its entry, which spares a plain tile a step.
       f32 unit = 1;
@@ -304,7 +335,6 @@ HELPER void attend_matrix(const Attention<Shape> &a, Score score,
         }
         unit = 1, shifts[0] = shifts[1] = 0;
       }
-      u32 weights[4][4];
       f32 added[2] = {};
       EACH(32) {
         const int half = j / 2 % 2;
@@ -323,25 +353,6 @@ HELPER void attend_matrix(const Attention<Shape> &a, Score score,
           EACH(32) sums[panel][j] *= decays[j / 2 % 2];
         }
       }
-
-      await_tile();
-      EACH(panels) pin(sums[j]);
-      EACH(4) pin(weights[j]);
-      begin_products();
-      UNROLL for (int n = 0; n < 4; ++n) {
-        EACH(panels) {
-          multiply<Value, true>(sums[j], weights[n],
-                                valueTile + j * PANEL_BYTES, n, true);
-        }
-      }
-      commit_products();
-      if (hasMore)
-        fetchValues(keyTile, tiles.current);
-      commit_fetch();
-      end_products();
-      EACH(panels) pin(sums[j]);
-      const u32 spent = valueTile;
-      valueTile = keyTile, keyTile = spareTile, spareTile = spent;
     }
     if (!Shape::isSummarised || !__syncthreads_or(a.isWeak(top, peaks[0]) ||
                                                   a.isWeak(top + 8, peaks[1])))

@@ -4,7 +4,7 @@ include(cmake/DialectLibrary.cmake)
 set(destination mublaslt_dialect/_native)
 
 # No hot path is here, and MLIR's headers are slow to optimise.
-add_compile_options(-O1 -fvisibility-inlines-hidden -Wall -Wextra)
+add_compile_options(-O1 -fvisibility-inlines-hidden -Wall -Wextra -Werror=switch)
 
 if(MUBLASLT_BUILD_PYTHON OR NOT MLIR_DIR)
   mublaslt_find_wheel_mlir(MublasltWheelMlir)
@@ -16,7 +16,18 @@ if(MUBLASLT_BUILD_PYTHON)
   # These have no search path for MLIR: Python has loaded it before them.
   link_directories("${MLIR_WHEEL}/_mlir_libs" "${LLVM_WHEEL}/lib")
 
-  add_library(MublasltPython SHARED tools/PythonEntry.cpp tools/StackOverflow.cpp)
+  # The Python package gets its op classes and the table of activations from this library.
+  file(GLOB definitions include/mublaslt/*.td)
+  add_custom_command(
+    OUTPUT Definitions.inc
+    COMMAND "${Python_EXECUTABLE}" python/describe_ods.py "${CMAKE_CURRENT_BINARY_DIR}/Definitions.inc"
+            "${LLVM_WHEEL}/bin/llvm-tblgen" "-I${MLIR_WHEEL}/include" -Iinclude include/mublaslt/Ops.td
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+    DEPENDS python/describe_ods.py ${definitions}
+    VERBATIM)
+  add_library(MublasltPython SHARED
+    Definitions.inc python/Definitions.cpp tools/PythonEntry.cpp tools/StackOverflow.cpp)
+  target_include_directories(MublasltPython PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
   target_link_libraries(MublasltPython PRIVATE MublasltWheelDialect MLIRPythonCAPI LLVM)
 
   # The bindings have all of MLIR but its opt driver, and what only that uses.

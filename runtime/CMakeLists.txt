@@ -30,7 +30,7 @@ function(mublasltrt_settings target)
     ${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
                          CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON)
   target_include_directories(${target} PRIVATE ${runtime_dir} ${runtime_dir}/include)
-  target_compile_options(${target} PRIVATE -Wall -Wextra $<$<CONFIG:Release>:${optimization}>)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Werror=switch $<$<CONFIG:Release>:${optimization}>)
   target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 

@@ -13,6 +13,43 @@
 using namespace mlir;
 using namespace mlir::mublaslt;
 
+using Trainable = EpilogueAttr::Trainable;
+
+static const Trainable *find(Activation Trainable::*column, Activation value) {
+  for (const Trainable &row : EpilogueAttr::trainable)
+    if (row.*column == value)
+      return &row;
+  return nullptr;
+}
+
+/// The words in a column, as in "a, b or c".
+static std::string choices(Activation Trainable::*column) {
+  SmallVector<StringRef> words;
+  for (const Trainable &row : EpilogueAttr::trainable)
+    words.push_back(stringifyEnum(row.*column));
+  StringRef last = words.pop_back_val();
+  return llvm::join(words, ", ") + " or " + last.str();
+}
+
+static std::string activationWords() {
+  SmallVector<StringRef> words;
+  for (unsigned value = 1; value <= getMaxEnumValForActivation(); ++value)
+    if (std::optional<Activation> activation = symbolizeActivation(value))
+      words.push_back(stringifyEnum(*activation));
+  return llvm::join(words, ", ");
+}
+
+bool EpilogueAttr::isBackward() const {
+  return find(&Trainable::backward, getActivation());
+}
+
+bool EpilogueAttr::hasMask() const {
+  const Trainable *row =
+      find(isBackward() ? &Trainable::backward : &Trainable::forward,
+           getActivation());
+  return row && row->hasMask;
+}
+
 void MublasltDialect::registerAttributes() {
   addAttributes<
 #define GET_ATTRDEF_LIST
@@ -41,9 +78,8 @@ Attribute EpilogueAttr::parse(AsmParser &parser, Type) {
     if (!slot)
       return parser.emitError(location)
              << "epilogue has '" << word
-             << "', but its words must be among bias, relu, gelu_erf, "
-                "gelu_tanh, drelu, dgelu_erf, dgelu_tanh, aux, bias_grad, "
-                "bias_grad_a and bias_grad_b";
+             << "', but its words must be among bias, " << activationWords()
+             << ", aux, bias_grad, bias_grad_a and bias_grad_b";
     if (!slot->empty())
       return parser.emitError(location)
              << "epilogue has both '" << *slot << "' and '" << word
@@ -76,15 +112,15 @@ void EpilogueAttr::print(AsmPrinter &printer) const {
 LogicalResult EpilogueAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                    bool bias, Activation activation, bool aux,
                                    BiasGrad biasGrad) {
-  bool backward = activation >= Activation::DRelu;
-  if (aux && (backward || activation == Activation::None))
+  bool backward = find(&Trainable::backward, activation);
+  if (aux && !find(&Trainable::forward, activation))
     return emitError() << "epilogue's activation is "
-                       << stringifyEnum(activation)
-                       << ", but aux needs relu, gelu_erf or gelu_tanh";
+                       << stringifyEnum(activation) << ", but aux needs "
+                       << choices(&Trainable::forward);
   if (biasGrad == BiasGrad::D && !backward)
-    return emitError()
-           << "epilogue's activation is " << stringifyEnum(activation)
-           << ", but bias_grad needs drelu, dgelu_erf or dgelu_tanh";
+    return emitError() << "epilogue's activation is "
+                       << stringifyEnum(activation) << ", but bias_grad needs "
+                       << choices(&Trainable::backward);
   auto clash = [&](StringRef first, StringRef second) -> LogicalResult {
     return emitError() << "epilogue has both '" << first << "' and '" << second
                        << "', but must have only one";

@@ -1,5 +1,4 @@
-#include "Bufferization.h"
-
+// Makes the dialect's ops known to one-shot bufferization.
 #include "mlir/Dialect/Bufferization/IR/DstBufferizableOpInterfaceImpl.h"
 #include "mublaslt/Dialect.h"
 
@@ -55,7 +54,8 @@ struct Model : DstBufferizableOpInterfaceExternalModel<Model<Op>, Op> {
 
 } // namespace
 
-void mublaslt::attachBufferization(MLIRContext &context) {
+void MublasltDialect::attachBufferization() {
+  MLIRContext &context = *getContext();
   MatmulOp::attachInterface<Model<MatmulOp>>(context);
   LaunchOp::attachInterface<Model<LaunchOp>>(context);
   TrsmOp::attachInterface<Model<TrsmOp>>(context);

@@ -1,15 +1,11 @@
 // The dialect, and what its ops have in common.
 #include "mublaslt/Dialect.h"
 
-#include "Bufferization.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/InliningUtils.h"
 
 #include "mublaslt/Dialect.cpp.inc"
-
-#define GET_OP_CLASSES
-#include "mublaslt/Ops.cpp.inc"
 
 using namespace mlir;
 using namespace mlir::mublaslt;
@@ -26,7 +22,7 @@ struct Inliner : DialectInlinerInterface {
   }
 };
 
-template <typename Op> void addMemRefEffects(Op op, Effects &effects) {
+template <typename Op> void addEffects(Op op, Effects &effects) {
   for (OpOperand &operand : op->getOpOperands()) {
     if (!isa<MemRefType>(operand.get().getType()))
       continue;
@@ -35,6 +31,10 @@ template <typename Op> void addMemRefEffects(Op op, Effects &effects) {
     if (op.isDpsInit(&operand))
       effects.emplace_back(MemoryEffects::Write::get(), &operand);
   }
+  // A kernel that runs for its checks must not be erased.
+  if constexpr (std::is_same_v<Op, LaunchOp>)
+    if (op.getChecked() || op.getOutputs().empty())
+      effects.emplace_back(MemoryEffects::Write::get());
 }
 
 LogicalResult reifyFromOutputs(DestinationStyleOpInterface op,
@@ -48,6 +48,9 @@ LogicalResult reifyFromOutputs(DestinationStyleOpInterface op,
 
 } // namespace
 
+#define GET_OP_CLASSES
+#include "mublaslt/Ops.cpp.inc"
+
 void MublasltDialect::initialize() {
   addOperations<
 #define GET_OP_LIST
@@ -55,7 +58,7 @@ void MublasltDialect::initialize() {
       >();
   registerAttributes();
   addInterfaces<Inliner>();
-  attachBufferization(*getContext());
+  attachBufferization();
 }
 
 MutableOperandRange MatmulOp::getDpsInitsMutable() {
@@ -69,52 +72,10 @@ bool MatmulOp::readsOperand(OpOperand &operand) {
   return !isDpsInit(&operand);
 }
 
-void MatmulOp::getEffects(Effects &effects) {
-  addMemRefEffects(*this, effects);
-}
-
-LogicalResult MatmulOp::reifyResultShapes(OpBuilder &builder,
-                                          ReifiedRankedShapedTypeDims &shapes) {
-  return reifyFromOutputs(*this, builder, shapes);
-}
-
 MutableOperandRange LaunchOp::getDpsInitsMutable() {
   return getOutputsMutable();
 }
 
 bool LaunchOp::readsOperand(OpOperand &operand) {
   return getReadsOuts() || !isDpsInit(&operand);
-}
-
-void LaunchOp::getEffects(Effects &effects) {
-  addMemRefEffects(*this, effects);
-  // A kernel that runs for its checks must not be erased.
-  if (getChecked() || getOutputs().empty())
-    effects.emplace_back(MemoryEffects::Write::get());
-}
-
-LogicalResult LaunchOp::reifyResultShapes(OpBuilder &builder,
-                                          ReifiedRankedShapedTypeDims &shapes) {
-  return reifyFromOutputs(*this, builder, shapes);
-}
-
-void TrsmOp::getEffects(Effects &effects) { addMemRefEffects(*this, effects); }
-
-LogicalResult TrsmOp::reifyResultShapes(OpBuilder &builder,
-                                        ReifiedRankedShapedTypeDims &shapes) {
-  return reifyFromOutputs(*this, builder, shapes);
-}
-
-void SymmOp::getEffects(Effects &effects) { addMemRefEffects(*this, effects); }
-
-LogicalResult SymmOp::reifyResultShapes(OpBuilder &builder,
-                                        ReifiedRankedShapedTypeDims &shapes) {
-  return reifyFromOutputs(*this, builder, shapes);
-}
-
-void DgmmOp::getEffects(Effects &effects) { addMemRefEffects(*this, effects); }
-
-LogicalResult DgmmOp::reifyResultShapes(OpBuilder &builder,
-                                        ReifiedRankedShapedTypeDims &shapes) {
-  return reifyFromOutputs(*this, builder, shapes);
 }

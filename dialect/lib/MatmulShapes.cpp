@@ -79,11 +79,12 @@ private:
   }
 
   void checkEpilogue() {
+    EpilogueAttr epilogue = getEpilogueOrEmpty(op);
     check("bias", op.getBias(), Batch::Shareable, {{&n}});
-    Extents aux = {{&m}, hasMask(op) ? Extent{&n, 128, 16} : Extent{&n}};
+    Extents aux = {{&m}, epilogue.hasMask() ? Extent{&n, 128, 16} : Extent{&n}};
     check("aux", op.getAux(), Batch::Required, aux);
     check("aux_in", op.getAuxIn(), Batch::Required, aux);
-    bool sumsA = getEpilogueOrEmpty(op).getBiasGrad() == BiasGrad::A;
+    bool sumsA = epilogue.getBiasGrad() == BiasGrad::A;
     check("bias_grad", op.getBiasGrad(), Batch::Required, {{sumsA ? &m : &n}});
   }
 

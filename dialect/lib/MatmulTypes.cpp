@@ -94,8 +94,9 @@ private:
     check("C", op.getC(), stored, withA);
     check("bias", op.getBias(), stored, withA);
     check("bias_grad", op.getBiasGrad(), stored, withA);
-    Types aux = hasMask(op) ? Types{i8} : stored;
-    StringRef reason = hasMask(op) ? ", as ReLU's mask" : withA;
+    bool isMask = getEpilogueOrEmpty(op).hasMask();
+    Types aux = isMask ? Types{i8} : stored;
+    StringRef reason = isMask ? ", as ReLU's mask" : withA;
     check("aux", op.getAux(), aux, reason);
     check("aux_in", op.getAuxIn(), aux, reason);
     check("mantissa_bits", op.getMantissaBits(), {i32});

@@ -24,9 +24,6 @@ std::array<Scale, 6> getScales(MatmulOp op);
 /// The op's epilogue, or the empty one.
 EpilogueAttr getEpilogueOrEmpty(MatmulOp op);
 
-/// Whether `aux` or `aux_in` is ReLU's bit mask.
-bool hasMask(MatmulOp op);
-
 LogicalResult verifyTypes(MatmulOp op);
 LogicalResult verifyShapes(MatmulOp op);
 

@@ -16,19 +16,13 @@ struct Need {
   StringRef subject;
   bool given;
   StringRef object;
+  enum { OneWay, Mutual } direction = OneWay;
 };
-
-LogicalResult verifyNeed(MatmulOp op, const Need &need) {
-  if (!need.has || need.given)
-    return success();
-  return op.emitOpError() << "has " << need.subject << ", which needs "
-                          << need.object;
-}
 
 LogicalResult verifyNeeds(MatmulOp op) {
   EpilogueAttr epilogue = getEpilogueOrEmpty(op);
   bool sums = epilogue.getBiasGrad() != BiasGrad::None;
-  bool savesGelu = epilogue.getAux() && !hasMask(op);
+  bool savesGelu = epilogue.getAux() && !epilogue.hasMask();
   bool hasBeta = op.getBetaValue() || op.getBeta() || op.getBetaImag();
   bool fixedPoint = op.getEmulation() &&
                     op.getEmulation()->getKind() == EmulationKind::FixedPoint;
@@ -37,21 +31,13 @@ LogicalResult verifyNeeds(MatmulOp op) {
   };
   const Need needs[] = {
       {epilogue.getBias(), "bias in its epilogue", !!op.getBias(),
-       "the operand bias"},
-      {!!op.getBias(), "the operand bias", epilogue.getBias(),
-       "bias in its epilogue"},
+       "the operand bias", Need::Mutual},
       {epilogue.getAux(), "aux in its epilogue", !!op.getAux(),
-       "the output aux"},
-      {!!op.getAux(), "the output aux", epilogue.getAux(),
-       "aux in its epilogue"},
+       "the output aux", Need::Mutual},
       {epilogue.isBackward(), "a backward activation", !!op.getAuxIn(),
-       "the operand aux_in"},
-      {!!op.getAuxIn(), "the operand aux_in", epilogue.isBackward(),
-       "a backward activation"},
+       "the operand aux_in", Need::Mutual},
       {sums, "a bias gradient in its epilogue", !!op.getBiasGrad(),
-       "the output bias_grad"},
-      {!!op.getBiasGrad(), "the output bias_grad", sums,
-       "a bias gradient in its epilogue"},
+       "the output bias_grad", Need::Mutual},
       {!!op.getScaleAux(), "scale_aux", savesGelu, "the aux output of a GELU"},
       {!!op.getAmaxAux(), "amax_aux", savesGelu, "the aux output of a GELU"},
       {hasBeta, "beta", !!op.getC(), "the operand c"},
@@ -66,9 +52,14 @@ LogicalResult verifyNeeds(MatmulOp op) {
       {!!op.getMantissaBits(), "mantissa_bits", fixedPoint,
        "fixed_point emulation"},
   };
-  return success(llvm::all_of(needs, [&](const Need &need) {
-    return succeeded(verifyNeed(op, need));
-  }));
+  for (auto [has, subject, given, object, direction] : needs) {
+    if (given && !has && direction == Need::Mutual)
+      std::swap(subject, object);
+    else if (given || !has)
+      continue;
+    return op.emitOpError() << "has " << subject << ", which needs " << object;
+  }
+  return success();
 }
 
 LogicalResult verifyOneFactor(MatmulOp op, StringRef name, Value value,
@@ -109,11 +100,6 @@ EpilogueAttr mublaslt::getEpilogueOrEmpty(MatmulOp op) {
     return epilogue;
   return EpilogueAttr::get(op.getContext(), false, Activation::None, false,
                            BiasGrad::None);
-}
-
-bool mublaslt::hasMask(MatmulOp op) {
-  Activation activation = getEpilogueOrEmpty(op).getActivation();
-  return activation == Activation::Relu || activation == Activation::DRelu;
 }
 
 LogicalResult MatmulOp::verify() {

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mublaslt_passes.ir import elements
+from mublaslt_passes.target.header import NUMBERS
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class ElementType(elements.Element):
 
 
 ELEMENT_TYPES = tuple(
-    ElementType(**vars(element), code=code) for code, element in enumerate(elements.PASSED)
+    ElementType(**vars(element), code=NUMBERS[element.abi_name])
+    for element in sorted(elements.PASSED, key=lambda element: NUMBERS[element.abi_name])
 )
 ELEMENTS = {element.name: element for element in ELEMENT_TYPES}
 

@@ -21,3 +21,5 @@ target_include_directories(mublaslt_python_call SYSTEM PRIVATE ${Python_NumPy_IN
 target_compile_options(mublaslt_python_call PRIVATE -Wall -Wextra)
 
 install(TARGETS mublaslt_python_call LIBRARY DESTINATION mublaslt_mlir/_native)
+# Python reads the ABI's numbers and types from the header.
+install(FILES ../../runtime/include/mublasltrt.h DESTINATION mublaslt_passes/_native)

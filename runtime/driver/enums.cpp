@@ -89,11 +89,11 @@ mublasComputeType_t computeTypeOf(const GemmSpec &spec) {
   [[maybe_unused]] const int64_t emulation =
       spec.attributes[MUBLASLTRT_ATTR_EMULATION_KIND];
 #ifndef LACKS_MUBLAS_COMPUTE_32F_EMULATED_16BFX9
-  if (emulation == 1)
+  if (emulation == MUBLASLTRT_EMULATION_KIND_BF16X9)
     return MUBLAS_COMPUTE_32F_EMULATED_16BFX9;
 #endif
 #ifndef LACKS_MUBLAS_COMPUTE_64F_EMULATED_FIXEDPOINT
-  if (emulation == 2)
+  if (emulation == MUBLASLTRT_EMULATION_KIND_FIXED_POINT)
     return MUBLAS_COMPUTE_64F_EMULATED_FIXEDPOINT;
 #endif
   return plainComputeType(spec.attributes[MUBLASLTRT_ATTR_COMPUTE_TYPE]);
@@ -108,7 +108,7 @@ int32_t operationOf(int64_t transpose) {
 }
 
 int32_t fillModeOf(int64_t rowMajorMode) {
-  if (rowMajorMode == 1)
+  if (rowMajorMode == MUBLASLTRT_FILL_MODE_LOWER)
     return MUBLAS_FILL_MODE_UPPER;
   return MUBLAS_FILL_MODE_LOWER;
 }
@@ -134,7 +134,9 @@ int32_t pointerModeOf(PointerMode mode) {
 uint32_t epilogueOf(const GemmSpec &spec) {
   const bool aux = spec.has(role::aux), bias = spec.has(role::bias);
   const int64_t gradient = spec.attributes[MUBLASLTRT_ATTR_BIAS_GRAD];
-  switch (spec.attributes[MUBLASLTRT_ATTR_ACTIVATION]) {
+  switch (activationOf(spec.attributes)) {
+  case MUBLASLTRT_ACTIVATION_NONE:
+    break;
   case MUBLASLTRT_ACTIVATION_RELU:
     return reluEpilogue(aux, bias);
   case MUBLASLTRT_ACTIVATION_GELU_ERF:
@@ -175,16 +177,16 @@ int32_t scaleModeOf(int64_t mode) {
 }
 
 int32_t emulationStrategyOf(int64_t strategy) {
-  if (strategy == 1)
+  if (strategy == MUBLASLTRT_EMULATION_STRATEGY_PERFORMANT)
     return MUSA_EMULATION_STRATEGY_PERFORMANT;
   return MUSA_EMULATION_STRATEGY_EAGER;
 }
 
 int32_t specialValuesOf(int64_t mask) {
   int32_t values = 0;
-  if (mask & 1)
+  if (mask & MUBLASLTRT_EMULATION_SPECIAL_VALUES_INFINITY)
     values |= int32_t(MUSA_EMULATION_SPECIAL_VALUES_SUPPORT_INFINITY);
-  if (mask & 2)
+  if (mask & MUBLASLTRT_EMULATION_SPECIAL_VALUES_NAN)
     values |= int32_t(MUSA_EMULATION_SPECIAL_VALUES_SUPPORT_NAN);
   return values;
 }

@@ -3,6 +3,7 @@
 #define MUBLASLTRT_DRIVER_GEMM_H
 
 #include "mublasltrt.h"
+#include "support/activation.h"
 
 #include <array>
 #include <memory>
@@ -49,6 +50,16 @@ template <typename T> using PerOperand = std::array<T, operandCount>;
 // Indexed by MUBLASLTRT_ATTR_*. A real attribute is kept as its bits, and
 // FROZEN_B as a token that no other site has.
 using Attributes = std::array<int64_t, attributeCount>;
+
+inline mublasltrt_activation activationOf(const Attributes &attributes) {
+  return mublasltrt_activation(attributes[MUBLASLTRT_ATTR_ACTIVATION]);
+}
+inline bool isBackward(const Attributes &attributes) {
+  return traitsOf(activationOf(attributes)).isBackward;
+}
+inline bool auxIsMask(const Attributes &attributes) {
+  return traitsOf(activationOf(attributes)).aux == ActivationTraits::Mask;
+}
 
 enum class PointerMode {
   Host,

@@ -123,9 +123,8 @@ void Operation::describeFactors(const GemmSpec &spec) {
 }
 
 void Operation::describeEpilogue(const GemmSpec &spec) {
-  const int64_t activation = spec.attributes[MUBLASLTRT_ATTR_ACTIVATION];
   const int vector = spec.has(role::bias) ? role::bias : role::biasGrad;
-  if (activation || spec.has(vector))
+  if (activationOf(spec.attributes) || spec.has(vector))
     set<uint32_t>(MUBLASLT_MATMUL_DESC_EPILOGUE, epilogueOf(spec));
   if (const GemmOperand &bias = spec.operands[vector]; bias.present) {
     if (!hasDefaultType(spec, vector))
@@ -136,8 +135,7 @@ void Operation::describeEpilogue(const GemmSpec &spec) {
   const GemmOperand &aux = spec.operands[role::aux];
   if (!aux.present)
     return;
-  const bool mask = activation == MUBLASLTRT_ACTIVATION_RELU ||
-                    activation == MUBLASLTRT_ACTIVATION_DRELU;
+  const bool mask = auxIsMask(spec.attributes);
   const int64_t unit = mask ? 8 : 1; // A mask's strides count bits.
   set<int64_t>(MUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD,
                aux.leadingDimension * unit);

@@ -7,6 +7,8 @@
  * Every number here is our own and is stable. None is a vendor's.
  * No function aborts or throws. A failure returns a status other than
  * MUBLASLTRT_OK (or NULL), and mublasltrt_last_error() says why.
+ *
+ * The Python packages read their numbers and types from this file.
  */
 #ifndef MUBLASLTRT_H
 #define MUBLASLTRT_H
@@ -21,6 +23,7 @@ extern "C" {
 
 #define MUBLASLTRT_ABI_VERSION 1
 #define MUBLASLTRT_MAX_RANK 12
+#define MUBLASLTRT_SCRATCH_ALIGNMENT 256
 
 /* ---- Statuses ---- */
 
@@ -236,7 +239,7 @@ enum {
   MUBLASLTRT_ATTR_ALPHA_IMAG = 6, /* Real. */
   MUBLASLTRT_ATTR_BETA = 7,       /* Real; 1. Without C it is ignored. */
   MUBLASLTRT_ATTR_BETA_IMAG = 8,  /* Real. */
-  MUBLASLTRT_ATTR_FILL_MODE = 9,  /* 1: lower; 2: upper, of row-major D. */
+  MUBLASLTRT_ATTR_FILL_MODE = 9,  /* Of row-major D. */
   MUBLASLTRT_ATTR_FAST_ACCUM = 10,
   MUBLASLTRT_ATTR_SM_COUNT_TARGET = 11,
   MUBLASLTRT_ATTR_SCALE_A_MODE = 12,
@@ -245,11 +248,10 @@ enum {
   MUBLASLTRT_ATTR_SCALE_D_MODE = 15,
   MUBLASLTRT_ATTR_SCALE_AUX_MODE = 16,
   MUBLASLTRT_ATTR_SCALE_D_OUT_MODE = 17,
-  MUBLASLTRT_ATTR_EMULATION_KIND = 18,     /* 1: bf16x9; 2: fixed point. */
-  MUBLASLTRT_ATTR_EMULATION_STRATEGY = 19, /* 1: performant; 2: eager. */
-  /* Bit 0: infinities; bit 1: NaN. 0xFFFF. */
-  MUBLASLTRT_ATTR_EMULATION_SPECIAL_VALUES = 20,
-  MUBLASLTRT_ATTR_EMULATION_MANTISSA_CONTROL = 21, /* 0: dynamic; 1: fixed. */
+  MUBLASLTRT_ATTR_EMULATION_KIND = 18,
+  MUBLASLTRT_ATTR_EMULATION_STRATEGY = 19,
+  MUBLASLTRT_ATTR_EMULATION_SPECIAL_VALUES = 20, /* A mask; all. */
+  MUBLASLTRT_ATTR_EMULATION_MANTISSA_CONTROL = 21,
   MUBLASLTRT_ATTR_EMULATION_MAX_MANTISSA_BITS = 22,
   MUBLASLTRT_ATTR_EMULATION_MANTISSA_BIT_OFFSET = 23,
   /* 1: the data at B's address never changes, so it may be packed once. */
@@ -259,7 +261,12 @@ enum {
   MUBLASLTRT_ATTR_BETA_VECTOR = 26
 };
 
-enum {
+/* It has a name and a type so that C++ can check a switch over it. */
+enum mublasltrt_activation
+#ifdef __cplusplus
+    : int32_t
+#endif
+{
   MUBLASLTRT_ACTIVATION_NONE = 0,
   MUBLASLTRT_ACTIVATION_RELU = 1,
   MUBLASLTRT_ACTIVATION_GELU_ERF = 2,
@@ -299,6 +306,27 @@ enum {
   MUBLASLTRT_SCALE_BLOCK32 = 3,
   MUBLASLTRT_SCALE_BLOCK128 = 4,
   MUBLASLTRT_SCALE_BLOCK128X128 = 5
+};
+
+enum {
+  MUBLASLTRT_FILL_MODE_FULL = 0,
+  MUBLASLTRT_FILL_MODE_LOWER = 1,
+  MUBLASLTRT_FILL_MODE_UPPER = 2
+};
+
+/* The values of the four attributes of these names. */
+enum {
+  MUBLASLTRT_EMULATION_KIND_BF16X9 = 1,
+  MUBLASLTRT_EMULATION_KIND_FIXED_POINT = 2,
+  MUBLASLTRT_EMULATION_STRATEGY_DEFAULT = 0,
+  MUBLASLTRT_EMULATION_STRATEGY_PERFORMANT = 1,
+  MUBLASLTRT_EMULATION_STRATEGY_EAGER = 2,
+  MUBLASLTRT_EMULATION_SPECIAL_VALUES_NONE = 0,
+  MUBLASLTRT_EMULATION_SPECIAL_VALUES_INFINITY = 1,
+  MUBLASLTRT_EMULATION_SPECIAL_VALUES_NAN = 2,
+  MUBLASLTRT_EMULATION_SPECIAL_VALUES_ALL = 0xFFFF,
+  MUBLASLTRT_EMULATION_MANTISSA_CONTROL_DYNAMIC = 0,
+  MUBLASLTRT_EMULATION_MANTISSA_CONTROL_FIXED = 1
 };
 
 /* Sites are numbered from 0. `location` names the site in errors. */

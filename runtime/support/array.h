@@ -12,7 +12,7 @@ namespace mublasltrt {
 using Array = mublasltrt_array;
 
 // Of scratch memory, and the most that any library asks for.
-constexpr int64_t fullAlignment = 256;
+constexpr int64_t fullAlignment = MUBLASLTRT_SCRATCH_ALIGNMENT;
 // What a device's widest load needs.
 constexpr int64_t vectorAlignment = 16;
 

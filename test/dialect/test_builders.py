@@ -183,3 +183,30 @@ def test_structured_products():
     assert product.alpha is None
     assert (product.c, product.beta) == (solve.result, solve.alpha)
     assert (scaled.a, scaled.d, scaled.right) == (diagonal, product.result, True)
+
+
+@pytest.mark.parametrize("builder", [ops.matmul, ops.trsm, ops.symm, ops.dgmm])
+@pytest.mark.parametrize("keyword", ["transposed", "alpha_imag", "alpha_constant"])
+def test_an_unknown_keyword_is_not_dropped(builder, keyword):
+    module = function_of("memref<4x4xf32>")
+    (x,) = body(module).arguments
+    with pytest.raises(TypeError, match=f"unexpected keyword argument '{keyword}'"):
+        builder(x, x, x, **{keyword: 1})
+
+
+def test_properties_are_plain_python_values():
+    module = function_of("memref<4x4xf32>")
+    (x,) = body(module).arguments
+    settings = {
+        "alpha": 2.0,
+        "transpose_a": True,
+        "transpose_b": False,
+        "permute_a": (1, 0),
+        "compute": "f32_pedantic",
+        "sm_count_target": 7,
+    }
+    op = ops.matmul(x, x, x, **settings, ip=ir.InsertionPoint.at_block_begin(x.owner))
+    for name, value in settings.items():
+        assert (getattr(op, name), type(getattr(op, name))) == (value, type(value))
+    with pytest.raises(AttributeError):
+        op.transpose_a = False

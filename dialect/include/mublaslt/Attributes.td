@@ -3,6 +3,7 @@
 
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
+include "mublaslt/Activations.td"
 include "mublaslt/Dialect.td"
 
 class Mublaslt_Enum<string name, string summary, list<I32EnumCase> cases>
@@ -15,15 +16,12 @@ class Mublaslt_EnumAttr<EnumInfo info, string mnemonic>
   let assemblyFormat = "`<` $value `>`";
 }
 
-def Mublaslt_Activation : Mublaslt_Enum<"Activation", "activation", [
-  I32EnumCase<"None", 0, "none">,
-  I32EnumCase<"Relu", 1, "relu">,
-  I32EnumCase<"GeluErf", 2, "gelu_erf">,
-  I32EnumCase<"GeluTanh", 3, "gelu_tanh">,
-  I32EnumCase<"DRelu", 4, "drelu">,
-  I32EnumCase<"DGeluErf", 5, "dgelu_erf">,
-  I32EnumCase<"DGeluTanh", 6, "dgelu_tanh">
-]>;
+def Mublaslt_Activation : Mublaslt_Enum<"Activation", "activation", !listconcat(
+  [I32EnumCase<"None", 0, "none">],
+  !foreach(row, Mublaslt_Activations.rows,
+           I32EnumCase<row.symbol, row.value, row.word>),
+  !foreach(row, Mublaslt_Activations.trainable,
+           I32EnumCase<"D" # row.symbol, row.backward, "d" # row.word>))>;
 
 def Mublaslt_BiasGrad : Mublaslt_Enum<"BiasGrad", "bias gradient", [
   I32EnumCase<"None", 0, "none">,
@@ -42,8 +40,10 @@ def Mublaslt_EpilogueAttr : AttrDef<Mublaslt_Dialect, "Epilogue"> {
     | Word | Effect | Needs |
     |---|---|---|
     | `bias` | adds the bias | `bias` |
-    | `relu`, `gelu_erf`, `gelu_tanh`; `drelu`, `dgelu_erf`, `dgelu_tanh` | the activation; the last three are backward | `aux_in`, if backward |
-    | `aux` | saves what the backward activation will need | a forward activation, `aux` |
+    | }] # !interleave(!foreach(row, Mublaslt_Activations.rows, "`" # row.word # "`"), ", ")
+  # "; " # !interleave(!foreach(row, Mublaslt_Activations.trainable, "`d" # row.word # "`"), ", ")
+  # [{ | the activation; those after the semicolon are backward | `aux_in`, if backward |
+    | `aux` | saves what the backward activation will need | a forward activation that has one, `aux` |
     | `bias_grad`, `bias_grad_a`, `bias_grad_b` | sums the activation's result over M, op(A) over K, or op(B) over K | `bias_grad`; the first also needs a backward activation |
 
     As in the library, `bias` goes only with a forward activation and `aux`, and
@@ -58,7 +58,20 @@ def Mublaslt_EpilogueAttr : AttrDef<Mublaslt_Dialect, "Epilogue"> {
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
-    bool isBackward() const { return getActivation() >= Activation::DRelu; }
+    /// An activation that has `aux`, and its derivative.
+    struct Trainable {
+      Activation forward, backward;
+      bool hasMask;
+    };
+    static constexpr Trainable trainable[] = {
+  }] # !interleave(!foreach(row, Mublaslt_Activations.trainable,
+         "{Activation::" # row.symbol # ", Activation::D" # row.symbol # ", " #
+         !eq(row.curve.kind, "ramp") # "}"), ", ") # [{
+    };
+
+    bool isBackward() const;
+    /// Whether `aux` or `aux_in` is a bit mask, as ReLU's is.
+    bool hasMask() const;
   }];
 }
 

@@ -22,6 +22,7 @@ def Mublaslt_Dialect : Dialect {
   let extraClassDeclaration = [{
   private:
     void registerAttributes();
+    void attachBufferization();
   }];
 }
 

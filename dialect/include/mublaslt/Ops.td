@@ -20,7 +20,6 @@ def Mublaslt_Word : AnyTypeOf<[AnyFloat, AnyInteger, Index, Mublaslt_Array],
 
 class Mublaslt_Op<string mnemonic, list<Trait> traits = []>
     : Op<Mublaslt_Dialect, mnemonic, traits # [
-        AttrSizedOperandSegments,
         DestinationStyleOpInterface,
         DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
         DeclareOpInterfaceMethods<ReifyRankedShapedTypeOpInterface,
@@ -33,9 +32,17 @@ class Mublaslt_Op<string mnemonic, list<Trait> traits = []>
     /// Whether the op depends on what an array operand holds beforehand.
     bool readsOperand(::mlir::OpOperand &operand);
   }];
+  let extraClassDefinition = [{
+    void $cppClass::getEffects(Effects &effects) { addEffects(*this, effects); }
+
+    LogicalResult $cppClass::reifyResultShapes(
+        OpBuilder &builder, ReifiedRankedShapedTypeDims &shapes) {
+      return reifyFromOutputs(*this, builder, shapes);
+    }
+  }];
 }
 
-def Mublaslt_MatmulOp : Mublaslt_Op<"matmul"> {
+def Mublaslt_MatmulOp : Mublaslt_Op<"matmul", [AttrSizedOperandSegments]> {
   let summary = "A matrix product with its scales and epilogue";
   let description = [{
     Computes, on row-major matrices:
@@ -188,7 +195,7 @@ def Mublaslt_MatmulOp : Mublaslt_Op<"matmul"> {
   let hasCanonicalizeMethod = 1;
 }
 
-def Mublaslt_LaunchOp : Mublaslt_Op<"launch", [
+def Mublaslt_LaunchOp : Mublaslt_Op<"launch", [AttrSizedOperandSegments,
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a generated kernel";
   let description = [{

@@ -3,13 +3,7 @@
 #define MUBLASLT_STRUCTURED_OPS_TD
 
 class Mublaslt_StructuredOp<string mnemonic, list<Trait> traits = []>
-    : Op<Mublaslt_Dialect, mnemonic, traits # [
-        DestinationStyleOpInterface,
-        DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
-        DeclareOpInterfaceMethods<ReifyRankedShapedTypeOpInterface,
-                                  ["reifyResultShapes"]>]> {
-  let results = (outs Variadic<AnyRankedTensor>:$results);
-  let hasVerifier = 1;
+    : Mublaslt_Op<mnemonic, traits> {
   let extraClassDeclaration = [{
     ::mlir::MutableOperandRange getDpsInitsMutable() { return getDMutable(); }
 

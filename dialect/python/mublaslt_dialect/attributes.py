@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
+from collections.abc import Collection
 from typing import Any
 
 from mlir import ir
 
+from mublaslt_dialect import native
+from mublaslt_dialect.definitions import ENUMS
 from mublaslt_dialect.errors import CompileError
 
-ACTIVATIONS = ("relu", "gelu_erf", "gelu_tanh", "drelu", "dgelu_erf", "dgelu_tanh")
-BIAS_GRADS = ("bias_grad", "bias_grad_a", "bias_grad_b")
-
+_ACTIVATIONS, _BIAS_GRADS = (
+    {number: word for number, word in ENUMS[name].items() if number}
+    for name in ("Activation", "BiasGrad")
+)
 _EMULATION_WORDS = {
-    "kind": ("bf16x9", "fixed_point"),
-    "strategy": ("default", "performant", "eager"),
-    "special_values": ("all", "infinity", "nan", "none"),
-    "mantissa_control": ("dynamic", "fixed"),
+    "kind": ENUMS["EmulationKind"].values(),
+    "strategy": ENUMS["Strategy"].values(),
+    "special_values": ENUMS["SpecialValues"].values(),
+    "mantissa_control": ENUMS["MantissaControl"].values(),
 }
 _INT32_MAX = 2**31 - 1
 _EMULATION_RANGES = {
@@ -42,7 +47,7 @@ def body_of(mnemonic: str, attribute: ir.Attribute) -> str:
     return text[len(prefix) : -1]
 
 
-def _check_word(name: str, value: object, words: tuple[str, ...]) -> None:
+def _check_word(name: str, value: object, words: Collection[str]) -> None:
     if value not in words:
         raise CompileError(f"{name} is {value!r}, but must be one of {', '.join(words)}")
 
@@ -58,9 +63,9 @@ class Epilogue:
 
     def __post_init__(self) -> None:
         if self.activation is not None:
-            _check_word("activation", self.activation, ACTIVATIONS)
+            _check_word("activation", self.activation, _ACTIVATIONS.values())
         if self.bias_grad is not None:
-            _check_word("bias_grad", self.bias_grad, BIAS_GRADS)
+            _check_word("bias_grad", self.bias_grad, _BIAS_GRADS.values())
 
     def __bool__(self) -> bool:
         return bool(self.bias or self.activation or self.aux or self.bias_grad)
@@ -74,13 +79,12 @@ class Epilogue:
 
     @classmethod
     def from_attribute(cls, attribute: ir.Attribute) -> Epilogue:
-        words = body_of("epilogue", attribute).split(", ")
-        return cls(
-            bias="bias" in words,
-            activation=next((word for word in words if word in ACTIVATIONS), None),
-            aux="aux" in words,
-            bias_grad=next((word for word in words if word in BIAS_GRADS), None),
-        )
+        fields = (ctypes.c_int32 * 4)()
+        library = native.library("MublasltPython")
+        if not library.mublasltReadEpilogue(native.pointer(attribute), fields):
+            raise CompileError(f"the attribute is {attribute}, but must be a #mublaslt.epilogue")
+        bias, activation, aux, bias_grad = fields
+        return cls(bool(bias), _ACTIVATIONS.get(activation), bool(aux), _BIAS_GRADS.get(bias_grad))
 
 
 @dataclasses.dataclass(frozen=True)

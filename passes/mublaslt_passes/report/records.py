@@ -8,9 +8,16 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, overload
 
+from mublaslt_dialect.definitions import BACKWARD, FORWARD
 from mublaslt_dialect.errors import Error
 
 FORMAT_VERSION = 1
+
+
+def reported_name(activation: str) -> str:
+    """The derivatives of a family share one name."""
+    return f"d{BACKWARD[activation].family}" if activation in BACKWARD else activation
+
 
 ABSORBABLE = (
     "transpose_a",
@@ -23,12 +30,9 @@ ABSORBABLE = (
     "beta",
     "c",
     "bias",
-    "relu",
-    "gelu_erf",
-    "gelu_tanh",
+    *FORWARD,
     "aux",
-    "drelu",
-    "dgelu",
+    *dict.fromkeys(map(reported_name, BACKWARD)),
     "bias_grad",
     "scale_d",
     "amax",

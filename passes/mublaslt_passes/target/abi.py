@@ -2,131 +2,80 @@
 
 from __future__ import annotations
 
-from enum import IntEnum
+import functools
+from collections.abc import Mapping
 
 from mlir import ir
 
+from mublaslt_dialect.attributes import Emulation
+from mublaslt_dialect.definitions import ROWS
 from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.types import element_bytes
+from mublaslt_passes.target import header
+from mublaslt_passes.target.header import NUMBERS
 
-ABI_VERSION = 1
-MAX_RANK = 12
-MODULE_REPLAYABLE = 1
-MODULE_READS_ARGUMENTS_ONLY = 2
+ABI_VERSION = NUMBERS["ABI_VERSION"]
+MAX_RANK = NUMBERS["MAX_RANK"]
+MODULE_REPLAYABLE = NUMBERS["MODULE_REPLAYABLE"]
+MODULE_READS_ARGUMENTS_ONLY = NUMBERS["MODULE_READS_ARGUMENTS_ONLY"]
+SCRATCH_ALIGNMENT = NUMBERS["SCRATCH_ALIGNMENT"]
 MODULE_SYMBOL = "mublaslt_module"
 ENTRY_PREFIX = "mublaslt_entry_"
-SCRATCH_ALIGNMENT = 256
-
-ARRAY = f"!llvm.struct<(ptr, i32, i32, array<{MAX_RANK} x i64>, array<{MAX_RANK} x i64>)>"
-MODULE = "!llvm.struct<(i32, i32, ptr, ptr)>"
 PTR = "!llvm.ptr"
 
-# Parameter types, then the result type, if any.
-FUNCTIONS: dict[str, tuple[tuple[str, ...], str | None]] = {
-    "matmul_create": ((PTR, "i32", PTR), None),
-    "matmul_set": ((PTR, "i32", "i32", "i64"), None),
-    "matmul_set_real": ((PTR, "i32", "i32", "f64"), None),
-    "kernel_source": ((PTR, PTR), None),
-    "kernel_create": ((PTR, "i32", PTR, PTR, PTR), None),
-    "call_enter": ((PTR,), PTR),
-    "call_leave": ((PTR,), None),
-    "call_status": ((PTR,), "i32"),
-    "call_fail": ((PTR, PTR), None),
-    "argument_check": ((PTR, "i32", PTR, PTR), "i32"),
-    "packed": ((PTR, PTR, "i64"), PTR),
-    "reshape": ((PTR, PTR, PTR), "i32"),
-    "scratch": ((PTR, "i64"), PTR),
-    "scratch_release": ((PTR, PTR), None),
-    "result": ((PTR, "i32", PTR), PTR),
-    "constant": ((PTR, PTR, "i64"), PTR),
-    "prepared": ((PTR, "i32", PTR, "i32", "i64", PTR), PTR),
-    "copy": ((PTR, PTR, PTR), "i32"),
-    "read": ((PTR, PTR, PTR, "i64"), "i32"),
-    "write": ((PTR, PTR, PTR, "i64"), "i32"),
-    "matmul": ((PTR, "i32", "i64", PTR), "i32"),
-    "launch": ((PTR, "i32", "i64", "i64", PTR, "i32", "i64", "i64"), "i32"),
-}
+if _lacking := [word for word in ROWS if f"ACTIVATION_{word.upper()}" not in NUMBERS]:
+    raise NotImplementedError(f"mublasltrt.h has no number for the activations {_lacking}")
 
-TYPE_CODES = {element.name: code for code, element in enumerate(elements.PASSED)}
+TYPE_CODES = {element.name: NUMBERS[element.abi_name] for element in elements.PASSED}
 TYPE_CODES |= {alias: TYPE_CODES[name] for alias, name in elements.ALIASES.items()}
-
 _CODES_BY_SIZE = {1: "ui8", 2: "ui16", 4: "ui32", 8: "ui64", 16: "complex<f64>"}
 
-# Each word's position is its number.
-ACTIVATIONS = (None, "relu", "gelu_erf", "gelu_tanh", "drelu", "dgelu_erf", "dgelu_tanh")
-BIAS_GRADS = (None, "bias_grad", "bias_grad_a", "bias_grad_b")
-COMPUTE_TYPES = (
-    None,
-    "f16",
-    "f16_pedantic",
-    "f32",
-    "f32_pedantic",
-    "f32_fast_f16",
-    "f32_fast_bf16",
-    "f32_fast_tf32",
-    "f64",
-    "f64_pedantic",
-    "i32",
-    "i32_pedantic",
-)
-FILL_MODES = ("full", "lower", "upper")
-SCALE_MODES = ("scalar", "vector", "block16", "block32", "block128", "block128x128")
-EMULATION_KINDS = (None, "bf16x9", "fixed_point")
-EMULATION_STRATEGIES = ("default", "performant", "eager")
-SPECIAL_VALUES = {"none": 0, "infinity": 1, "nan": 2, "all": 0xFFFF}
+
+def _type(kind: str, length: int | None = None) -> str:
+    element = PTR if kind in ("pointer", "string") else kind
+    return f"!llvm.array<{length} x {element}>" if length else element
 
 
-class Operand(IntEnum):
-    A = 0
-    B = 1
-    C = 2
-    D = 3
-    BIAS = 4
-    AUX = 5
-    BIAS_GRAD = 6
-    ALPHA = 7
-    BETA = 8
-    HOST_ALPHA = 9
-    HOST_BETA = 10
-    SCALE_A = 11
-    SCALE_B = 12
-    SCALE_C = 13
-    SCALE_D = 14
-    SCALE_AUX = 15
-    SCALE_D_OUT = 16
-    AMAX_D = 17
-    AMAX_AUX = 18
-    MANTISSA_BITS = 19
+def _struct(name: str) -> str:
+    types = [_type(kind, length) for _, kind, length in header.fields(name)]
+    return f"!llvm.struct<({', '.join(types)})>"
 
 
-class Attr(IntEnum):
-    TRANSPOSE_A = 0
-    TRANSPOSE_B = 1
-    ACTIVATION = 2
-    BIAS_GRAD = 3
-    COMPUTE_TYPE = 4
-    ALPHA = 5
-    ALPHA_IMAG = 6
-    BETA = 7
-    BETA_IMAG = 8
-    FILL_MODE = 9
-    FAST_ACCUM = 10
-    SM_COUNT_TARGET = 11
-    SCALE_A_MODE = 12
-    SCALE_B_MODE = 13
-    SCALE_C_MODE = 14
-    SCALE_D_MODE = 15
-    SCALE_AUX_MODE = 16
-    SCALE_D_OUT_MODE = 17
-    EMULATION_KIND = 18
-    EMULATION_STRATEGY = 19
-    EMULATION_SPECIAL_VALUES = 20
-    EMULATION_MANTISSA_CONTROL = 21
-    EMULATION_MAX_MANTISSA_BITS = 22
-    EMULATION_MANTISSA_BIT_OFFSET = 23
-    FROZEN_B = 24
-    ALPHA_VECTOR = 25
-    BETA_VECTOR = 26
+ARRAY, MODULE = _struct("array"), _struct("module")
+
+
+@functools.cache
+def function_type(name: str) -> tuple[tuple[str, ...], str | None]:
+    """The parameter types of `mublasltrt_NAME`, and its result type if it has one."""
+    parameters, result = header.prototype(name)
+    return tuple(map(_type, parameters)), result and _type(result)
+
+
+def operand(name: str, on_host: bool = False) -> int:
+    """The number of an operand of `mublaslt.matmul`. Only a factor can be `on_host`."""
+    return NUMBERS[f"OPERAND_{'HOST_' * on_host}{name.removesuffix('_in').upper()}"]
+
+
+def site_attributes(settings: Mapping[str, str | float | None]) -> dict[int, int | float]:
+    """Puts the header's numbers for the attributes' names, and for the words that they hold."""
+    return {
+        NUMBERS[f"ATTR_{name.upper()}"]: _number(name, value) if isinstance(value, str) else value
+        for name, value in settings.items()
+        if value is not None
+    }
+
+
+def _number(attribute: str, word: str) -> int:
+    if attribute == "bias_grad":
+        word = "d" if word == "bias_grad" else word.removeprefix("bias_grad_")
+    prefix = "scale" if attribute.startswith("scale_") else attribute.removesuffix("_type")
+    return NUMBERS[f"{prefix}_{word}".upper()]
+
+
+def emulation_settings(emulation: Emulation | None) -> dict[str, str | int]:
+    """For `site_attributes`."""
+    fields = vars(emulation) if emulation else {}
+    return {f"emulation_{name}": value for name, value in fields.items()}
 
 
 def type_code(element: ir.Type) -> int | None:

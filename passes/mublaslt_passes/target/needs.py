@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mlir import ir
 
+from mublaslt_dialect.definitions import GATED, ROWS
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir.builder import shape_of
 from mublaslt_passes.target.targets import FEATURES, Capabilities, Signature, Support
@@ -76,7 +77,7 @@ def gaps(op: MatmulOp, capabilities: Capabilities) -> list[str]:
         missing.append("operands whose innermost axis is not K")
     has_aux = op.aux is not None or op.aux_in is not None
     n = shape_of(op.d, op.permute_d)[-1]
-    if has_aux and "gelu" in str(op.epilogue) and not _is_multiple(n, support.aux_multiple):
+    if has_aux and op.epilogue.activation in GATED and not _is_multiple(n, support.aux_multiple):
         missing.append(f"aux with an N that may not be a multiple of {support.aux_multiple}")
     return missing
 
@@ -173,13 +174,13 @@ def bias_feature(signature: Signature, element: str) -> str:
 def _epilogue_features(op: MatmulOp) -> list[str]:
     epilogue, found = op.epilogue, []
     if epilogue.activation:
-        found.append(epilogue.activation.removeprefix("d"))
+        found.append(ROWS[epilogue.activation].word)
     if epilogue.aux or op.aux_in is not None:
         found.append("aux" if epilogue.aux else "backward")
     if epilogue.bias_grad:
         found.append("bias_grad" if epilogue.bias_grad == "bias_grad" else "bias_grad_ab")
     aux = op.aux if epilogue.aux else op.aux_in
-    if aux is not None and "gelu" in str(epilogue) and element_of(aux) != element_of(op.d):
+    if aux is not None and epilogue.activation in GATED and element_of(aux) != element_of(op.d):
         found.append("aux_mixed")
     if op.bias_grad is not None and element_of(op.bias_grad) != element_of(op.d):
         found.append("bias_mixed")

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from mublaslt_dialect.definitions import FORWARD
 from mublaslt_dialect.errors import TargetError
 
 FEATURES = {
@@ -16,9 +17,7 @@ FEATURES = {
     "bias": "a bias of D's type (bf16 when D is FP8)",
     "bias_f32": "an f32 bias when D is narrower",
     "bias_narrow": "a bias of A's type when D is f32",
-    "relu": "ReLU",
-    "gelu_erf": "GELU, erf form",
-    "gelu_tanh": "GELU, tanh form",
+    **{word: row.title for word, row in FORWARD.items()},
     "aux": "the aux output of an activation",
     "backward": "dReLU, and dGELU in the forms listed",
     "bias_grad": "the column sums of D, after dReLU or dGELU",
@@ -113,12 +112,12 @@ _FP8_TO_WIDE = [Signature(a, b, d) for a, b in _FP8_PAIRS for d in ("f32", "f16"
 _FP8_TO_FP8 = [Signature(a, b, d) for a, b in _FP8_PAIRS for d in dict.fromkeys((E4M3, a, b))]
 
 _PLAIN = frozenset({"batch", "c"})
-_FORWARD = _PLAIN | {"batched_epilogue", "c_with_epilogue", "bias", "relu", "device_alpha"}
+_INFERENCE = _PLAIN | {"batched_epilogue", "c_with_epilogue", "bias", "relu", "device_alpha"}
 _TRAINING = frozenset({"aux", "backward", "bias_grad", "bias_grad_ab"})
 
 
 def _host() -> dict[Signature, Support]:
-    forward = _FORWARD | {"gelu_erf", "gelu_tanh", "alpha_vector", "batch_vectors"}
+    forward = _INFERENCE | {*FORWARD, "alpha_vector", "batch_vectors"}
     scaled = forward | {"scale_ab", "scale_vector", "scale_one_vector", "amax"}
     real = scaled | _TRAINING
     fp8 = scaled | {"bias_f32"}
@@ -142,8 +141,8 @@ def _host() -> dict[Signature, Support]:
 def _cuda() -> dict[Signature, Support]:
     """As probed on Hopper with cuBLASLt 13.1. The runtime pads and transposes where it must."""
     plain = _PLAIN | {"device_alpha", "batch_vectors"}
-    real = plain | _FORWARD | {"gelu_tanh"} | _TRAINING - {"bias_grad_ab"}
-    fp8 = _FORWARD | {"gelu_tanh", "scale_ab", "fast_accum", "batch_vectors"}
+    real = plain | _INFERENCE | {"gelu_tanh"} | _TRAINING - {"bias_grad_ab"}
+    fp8 = _INFERENCE | {"gelu_tanh", "scale_ab", "fast_accum", "batch_vectors"}
     wide = fp8 | {"scale_vector"}
     return {
         # Its GELU has only f32's accuracy.

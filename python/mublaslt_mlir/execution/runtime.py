@@ -7,43 +7,32 @@ import enum
 import functools
 import json
 import weakref
-from ctypes import c_char_p, c_int32, c_int64, c_void_p
+from ctypes import c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mublaslt_dialect.errors import ArgumentError, Error, ExecutionError, TargetError
 from mublaslt_mlir.execution import native_call
+from mublaslt_passes.target import header
+from mublaslt_passes.target.header import NUMBERS
 
 LIBRARY = Path(__file__).parents[1] / "_native" / "libmublasltrt.so"
 
-_ERRORS: dict[int, type[Error]] = {1: ArgumentError, 2: TargetError}
-_PLACE = (c_char_p, c_int32)
-_PROTOTYPES: dict[str, tuple[Any, ...]] = {
-    "last_error": (c_char_p,),
-    "target_check": (c_int32, c_char_p),
-    "target_info": (c_char_p, *_PLACE),
-    "memory_allocate": (c_void_p, *_PLACE, c_int64),
-    "memory_free": (c_int32, *_PLACE, c_void_p),
-    "memory_upload": (c_int32, *_PLACE, c_void_p, c_void_p, c_int64, c_void_p),
-    "memory_download": (c_int32, *_PLACE, c_void_p, c_void_p, c_int64, c_void_p),
-    "synchronize": (c_int32, *_PLACE, c_void_p),
-    "instance_create": (c_int32, c_void_p, c_int32, c_void_p),
-    "instance_destroy": (None, c_void_p),
-    "instance_is_captured": (c_int32, c_void_p),
-    "instance_set_option": (c_int32, c_void_p, c_int32, c_int64),
-    "instance_counters": (c_char_p, c_void_p),
-    "instance_profile": (c_char_p, c_void_p),
-    "instance_matmuls": (c_char_p, c_void_p),
-    "instance_select_algorithm": (c_int32, c_void_p, c_int32, c_int32),
-    "plan_cache_info": (c_char_p,),
-    "plan_cache_clear": (None,),
+_ERRORS = {NUMBERS["INVALID_ARGUMENT"]: ArgumentError, NUMBERS["UNAVAILABLE"]: TargetError}
+_C_TYPES: dict[str | None, Any] = {
+    "i32": ctypes.c_int32,
+    "i64": ctypes.c_int64,
+    "f64": ctypes.c_double,
+    "string": ctypes.c_char_p,
+    "pointer": c_void_p,
+    None: None,
 }
 
 
 class Option(enum.IntEnum):
-    AUTOTUNE = 0
-    PROFILE = 1
-    GRAPHS = 2
+    AUTOTUNE = NUMBERS["OPTION_AUTOTUNE"]
+    PROFILE = NUMBERS["OPTION_PROFILE"]
+    GRAPHS = NUMBERS["OPTION_GRAPHS"]
 
 
 class PlanCacheInfo(NamedTuple):
@@ -64,8 +53,19 @@ def library() -> ctypes.CDLL:
 @functools.cache
 def function(name: str) -> Any:
     """The function `mublasltrt_NAME`."""
-    found = ctypes.CFUNCTYPE(*_PROTOTYPES[name])((f"mublasltrt_{name}", library()))
+    parameters, result = header.prototype(name)
+    of_type = ctypes.CFUNCTYPE(*(_C_TYPES[kind] for kind in (result, *parameters)))
+    found = of_type((f"mublasltrt_{name}", library()))
     return functools.partial(native_call.call_before_exit, found)
+
+
+def structure(name: str) -> Any:
+    """The struct `mublasltrt_NAME`."""
+    fields = [
+        (field, _C_TYPES[kind] * length if length else _C_TYPES[kind])
+        for field, kind, length in header.fields(name)
+    ]
+    return type(name, (ctypes.Structure,), {"_fields_": fields})
 
 
 def address(name: str) -> int:

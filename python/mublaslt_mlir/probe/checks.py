@@ -6,6 +6,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Set
 
+from mublaslt_dialect.definitions import BACKWARD, FORWARD, GATED
 from mublaslt_mlir.probe.problem import BLOCKS, Problem
 from mublaslt_passes.target.needs import bias_feature
 from mublaslt_passes.target.targets import Signature
@@ -13,7 +14,6 @@ from mublaslt_passes.target.targets import Signature
 Check = Callable[[Problem, Set[str]], Iterator[Problem]]
 
 _FLOATS = ("f16", "bf16", "f32")
-_ACTIVATIONS = ("relu", "gelu_erf", "gelu_tanh")
 _BIASES = ("bias", "bias_f32", "bias_narrow", "bias_mixed")
 
 
@@ -73,23 +73,25 @@ def _activation_check(activation: str) -> Check:
 def _forward(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
     biases = _biases(problem, passed)
     yield from (problem.but(bias=bias) for bias in biases[1:])
-    for activation in (name for name in _ACTIVATIONS if name in passed):
+    for activation in (name for name in FORWARD if name in passed):
         yield problem.but(activation=activation, bias=biases[:2][-1])
 
 
-def _with_aux(problem: Problem, element: str = "") -> Problem:
-    is_mask = problem.activation.endswith("relu")
-    return problem.but(aux="i8" if is_mask else element or problem.d)
+def _with_aux(problem: Problem) -> Problem:
+    return problem.but(aux=problem.d if problem.activation in GATED else "i8")
 
 
 def _aux(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
-    forward = [_with_aux(each) for each in _forward(problem, passed) if each.activation]
+    trainable = {row.word for row in BACKWARD.values()}
+    forward = [_with_aux(x) for x in _forward(problem, passed) if x.activation in trainable]
     yield from forward
     yield from (each.but(bias="") for each in forward)
 
 
 def _backward(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
-    yield from (_with_aux(problem.but(activation=f"d{x}")) for x in _ACTIVATIONS if x in passed)
+    for word, row in BACKWARD.items():
+        if row.word in passed:
+            yield _with_aux(problem.but(activation=word))
 
 
 def _bias_grad(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
@@ -239,7 +241,7 @@ CHECKS: dict[str, Check] = {
     "c": _c,
     "c_mixed": _c_mixed,
     **{name: _bias_check(name) for name in _BIASES},
-    **{name: _activation_check(name) for name in _ACTIVATIONS},
+    **{name: _activation_check(name) for name in FORWARD},
     "aux": _aux,
     "backward": _backward,
     "bias_grad": _bias_grad,

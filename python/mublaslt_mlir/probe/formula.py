@@ -10,6 +10,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from mublaslt_dialect.definitions import BACKWARD, FORWARD
 from mublaslt_mlir.probe.problem import BLOCKS, DTYPES, UNWRITTEN, Array, Problem
 
 _erf = np.vectorize(math.erf, otypes=[float])
@@ -111,30 +112,38 @@ def _pre_activation(problem: Problem, inputs: Mapping[str, Array]) -> tuple[Arra
     return np.broadcast_to(sum(terms), shape), np.broadcast_to(error, shape)
 
 
-def _gelu_and_slope(x: Array, form: str) -> tuple[Array, Array]:
+def _gelu_erf(x: Array) -> tuple[Array, Array]:
+    gate = (1 + _erf(x / math.sqrt(2))) / 2
+    return x * gate, gate + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi)
+
+
+def _gelu_tanh(x: Array) -> tuple[Array, Array]:
     root = math.sqrt(2 / math.pi)
-    if form.endswith("erf"):
-        curve, slope = _erf(x / math.sqrt(2)), root * np.exp(-x * x / 2)
-    else:
-        curve = np.tanh(root * (x + _GELU_CUBIC * x**3))
-        slope = (1 - curve**2) * root * (1 + 3 * _GELU_CUBIC * x**2)
+    curve = np.tanh(root * (x + _GELU_CUBIC * x**3))
+    slope = (1 - curve**2) * root * (1 + 3 * _GELU_CUBIC * x**2)
     return x * (1 + curve) / 2, (1 + curve + x * slope) / 2
+
+
+# Each gives its value and its slope. They are an oracle, so they take nothing from the table.
+_REFERENCES = {"gelu_erf": _gelu_erf, "gelu_tanh": _gelu_tanh}
+if _lacking := FORWARD.keys() - _REFERENCES.keys() - {"relu"}:
+    raise NotImplementedError(f"the probe has no reference formula for {_lacking}")
 
 
 def _activated(
     problem: Problem, inputs: Mapping[str, Array], x: Array, error: Array
 ) -> tuple[Array, Array]:
     activation = problem.activation
-    approximation = 1e-14 if problem.a == "f64" else _GELU_ERROR
-    if activation.startswith("gelu"):
-        y, slope = _gelu_and_slope(x, activation)
-        return y, (np.abs(slope) + error) * error + approximation * (1 + np.abs(x))
-    if activation.startswith("dgelu"):
-        slope = _gelu_and_slope(_wide(inputs["aux_in"]), activation)[1]
-        return x * slope, 1.2 * error + 4 * approximation * np.abs(x)
+    if activation in ("", "relu"):
+        return (np.maximum(x, 0) if activation else x), error
     if activation == "drelu":
         return x * _unpacked(inputs["aux_in"], problem.n), error
-    return (np.maximum(x, 0) if activation else x), error
+    approximation = 1e-14 if problem.a == "f64" else _GELU_ERROR
+    if activation in FORWARD:
+        y, slope = _REFERENCES[activation](x)
+        return y, (np.abs(slope) + error) * error + approximation * (1 + np.abs(x))
+    slope = _REFERENCES[BACKWARD[activation].word](_wide(inputs["aux_in"]))[1]
+    return x * slope, 1.2 * error + 4 * approximation * np.abs(x)
 
 
 def _stored(value: Array, error: Array, element: str) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+from mublaslt_dialect.definitions import FORWARD
 from mublaslt_mlir.probe.checks import is_quantized
 from mublaslt_mlir.probe.problem import Problem
 from mublaslt_passes.target.targets import E4M3
@@ -35,9 +36,7 @@ def _many(problem: Problem) -> Problem:
 _STRETCHES: dict[str, tuple[Callable[[Problem], Problem], ...]] = {
     "c": (_deep,),
     "bias": (_deep, _tall),
-    "relu": (_deep,),
-    "gelu_erf": (_deep,),
-    "gelu_tanh": (_deep,),
+    **dict.fromkeys(FORWARD, (_deep,)),
     "bias_grad": (_tall,),
     "bias_grad_ab": (_deep,),
     "batch": (_many,),

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from mublaslt_dialect.definitions import BACKWARD
 from mublaslt_mlir.value_types import ELEMENTS
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -85,7 +86,7 @@ class Problem:
 
     @property
     def is_backward(self) -> bool:
-        return self.activation.startswith("d")
+        return self.activation in BACKWARD
 
     def constant(self, name: str) -> complex:
         """The value of alpha or beta when it is a constant."""

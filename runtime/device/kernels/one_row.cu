@@ -67,9 +67,15 @@ extern "C" __global__ void __launch_bounds__(oneRowKernelThreads)
     x += row.beta * c;
   if (row.bias)
     x += bias;
-  if (row.activation == 1)
+  switch (row.activation) {
+  case RowActivation::None:
+    break;
+  case RowActivation::Relu:
     x = x <= 0.0f ? 0.0f : x;
-  if (row.activation == 3)
+    break;
+  case RowActivation::GeluTanh:
     x = 0.5f * x * (1.0f + tanhf(0.7978845608f * (x + 0.044715f * x * x * x)));
+    break;
+  }
   ((Out *)row.d)[column].set(x);
 }

@@ -44,12 +44,15 @@ struct DevicePayload {
   char bytes[64];
 };
 
+enum class RowActivation { None, Relu, GeluTanh };
+
 // A product of one row. `step` and `vectors` count vectors of 16 bytes.
 struct DeviceRow {
   const void *a, *b, *c, *bias;
   void *d;
   i64 columns, step;
-  int vectors, teamBits, activation;
+  int vectors, teamBits;
+  RowActivation activation;
   float alpha, beta;
 };
 

@@ -12,150 +12,104 @@ namespace {
 // Where an attribute is stored; null for one that does not exist.
 struct Field {
   Field() = default;
-  template <class T> Field(T &value) : data(&value), size(sizeof value) {}
+  template <class T>
+  Field(int attribute, T &value)
+      : attribute(attribute), data(&value), size(sizeof value) {}
+  int attribute = 0;
   void *data = nullptr;
   size_t size = 0;
 };
 
+template <size_t N> Field find(const Field (&fields)[N], int attribute) {
+  for (const Field &field : fields)
+    if (field.attribute == attribute)
+      return field;
+  return {};
+}
+
 Field fieldOf(mublasLtMatmulDescStruct &d, int attribute) {
-  switch (attribute) {
-  case MUBLASLT_MATMUL_DESC_COMPUTE_TYPE:
-    return d.computeType;
-  case MUBLASLT_MATMUL_DESC_SCALE_TYPE:
-    return d.scaleType;
-  case MUBLASLT_MATMUL_DESC_POINTER_MODE:
-    return d.pointerMode;
-  case MUBLASLT_MATMUL_DESC_TRANSA:
-    return d.transA;
-  case MUBLASLT_MATMUL_DESC_TRANSB:
-    return d.transB;
-  case MUBLASLT_MATMUL_DESC_TRANSC:
-    return d.transC;
-  case MUBLASLT_MATMUL_DESC_FILL_MODE:
-    return d.fillMode;
-  case MUBLASLT_MATMUL_DESC_EPILOGUE:
-    return d.epilogue;
-  case MUBLASLT_MATMUL_DESC_BIAS_POINTER:
-    return d.bias;
-  case MUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE:
-    return d.biasBatchStride;
-  case MUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER:
-    return d.aux;
-  case MUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD:
-    return d.auxLd;
-  case MUBLASLT_MATMUL_DESC_EPILOGUE_AUX_BATCH_STRIDE:
-    return d.auxBatchStride;
-  case MUBLASLT_MATMUL_DESC_ALPHA_VECTOR_BATCH_STRIDE:
-    return d.alphaVectorBatchStride;
-  case MUBLASLT_MATMUL_DESC_SM_COUNT_TARGET:
-    return d.smCountTarget;
-  case MUBLASLT_MATMUL_DESC_A_SCALE_POINTER:
-    return d.scaleA.pointer;
-  case MUBLASLT_MATMUL_DESC_B_SCALE_POINTER:
-    return d.scaleB.pointer;
-  case MUBLASLT_MATMUL_DESC_C_SCALE_POINTER:
-    return d.scaleC.pointer;
-  case MUBLASLT_MATMUL_DESC_D_SCALE_POINTER:
-    return d.scaleD.pointer;
-  case MUBLASLT_MATMUL_DESC_AMAX_D_POINTER:
-    return d.amaxD;
-  case MUBLASLT_MATMUL_DESC_EPILOGUE_AUX_DATA_TYPE:
-    return d.auxType;
-  case MUBLASLT_MATMUL_DESC_EPILOGUE_AUX_SCALE_POINTER:
-    return d.scaleAux.pointer;
-  case MUBLASLT_MATMUL_DESC_EPILOGUE_AUX_AMAX_POINTER:
-    return d.amaxAux;
-  case MUBLASLT_MATMUL_DESC_FAST_ACCUM:
-    return d.fastAccum;
-  case MUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE:
-    return d.biasType;
-  case MUBLASLT_MATMUL_DESC_A_SCALE_MODE:
-    return d.scaleA.mode;
-  case MUBLASLT_MATMUL_DESC_B_SCALE_MODE:
-    return d.scaleB.mode;
-  case MUBLASLT_MATMUL_DESC_C_SCALE_MODE:
-    return d.scaleC.mode;
-  case MUBLASLT_MATMUL_DESC_D_SCALE_MODE:
-    return d.scaleD.mode;
-  case MUBLASLT_MATMUL_DESC_EPILOGUE_AUX_SCALE_MODE:
-    return d.scaleAux.mode;
-  case MUBLASLT_MATMUL_DESC_D_OUT_SCALE_POINTER:
-    return d.scaleOut.pointer;
-  case MUBLASLT_MATMUL_DESC_D_OUT_SCALE_MODE:
-    return d.scaleOut.mode;
-  case MUBLASLT_MATMUL_DESC_EMULATION_DESCRIPTOR:
-    return d.emulation;
-  case MUBLASLT_MATMUL_DESC_ALPHA_BATCH_STRIDE:
-    return d.alphaBatchStride;
-  case MUBLASLT_MATMUL_DESC_BETA_BATCH_STRIDE:
-    return d.betaBatchStride;
-  case MUBLASLT_MATMUL_DESC_EXT_GELU_FORM:
-    return d.geluForm;
-  case MUBLASLT_MATMUL_DESC_EXT_FROZEN_A:
-    return d.frozenToken;
-  default:
-    return {};
-  }
+  const Field fields[] = {
+      {MUBLASLT_MATMUL_DESC_COMPUTE_TYPE, d.computeType},
+      {MUBLASLT_MATMUL_DESC_SCALE_TYPE, d.scaleType},
+      {MUBLASLT_MATMUL_DESC_POINTER_MODE, d.pointerMode},
+      {MUBLASLT_MATMUL_DESC_TRANSA, d.transA},
+      {MUBLASLT_MATMUL_DESC_TRANSB, d.transB},
+      {MUBLASLT_MATMUL_DESC_TRANSC, d.transC},
+      {MUBLASLT_MATMUL_DESC_FILL_MODE, d.fillMode},
+      {MUBLASLT_MATMUL_DESC_EPILOGUE, d.epilogue},
+      {MUBLASLT_MATMUL_DESC_BIAS_POINTER, d.bias},
+      {MUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE, d.biasBatchStride},
+      {MUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, d.aux},
+      {MUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, d.auxLd},
+      {MUBLASLT_MATMUL_DESC_EPILOGUE_AUX_BATCH_STRIDE, d.auxBatchStride},
+      {MUBLASLT_MATMUL_DESC_ALPHA_VECTOR_BATCH_STRIDE,
+       d.alphaVectorBatchStride},
+      {MUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, d.smCountTarget},
+      {MUBLASLT_MATMUL_DESC_A_SCALE_POINTER, d.scaleA.pointer},
+      {MUBLASLT_MATMUL_DESC_B_SCALE_POINTER, d.scaleB.pointer},
+      {MUBLASLT_MATMUL_DESC_C_SCALE_POINTER, d.scaleC.pointer},
+      {MUBLASLT_MATMUL_DESC_D_SCALE_POINTER, d.scaleD.pointer},
+      {MUBLASLT_MATMUL_DESC_AMAX_D_POINTER, d.amaxD},
+      {MUBLASLT_MATMUL_DESC_EPILOGUE_AUX_DATA_TYPE, d.auxType},
+      {MUBLASLT_MATMUL_DESC_EPILOGUE_AUX_SCALE_POINTER, d.scaleAux.pointer},
+      {MUBLASLT_MATMUL_DESC_EPILOGUE_AUX_AMAX_POINTER, d.amaxAux},
+      {MUBLASLT_MATMUL_DESC_FAST_ACCUM, d.fastAccum},
+      {MUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, d.biasType},
+      {MUBLASLT_MATMUL_DESC_A_SCALE_MODE, d.scaleA.mode},
+      {MUBLASLT_MATMUL_DESC_B_SCALE_MODE, d.scaleB.mode},
+      {MUBLASLT_MATMUL_DESC_C_SCALE_MODE, d.scaleC.mode},
+      {MUBLASLT_MATMUL_DESC_D_SCALE_MODE, d.scaleD.mode},
+      {MUBLASLT_MATMUL_DESC_EPILOGUE_AUX_SCALE_MODE, d.scaleAux.mode},
+      {MUBLASLT_MATMUL_DESC_D_OUT_SCALE_POINTER, d.scaleOut.pointer},
+      {MUBLASLT_MATMUL_DESC_D_OUT_SCALE_MODE, d.scaleOut.mode},
+      {MUBLASLT_MATMUL_DESC_EMULATION_DESCRIPTOR, d.emulation},
+      {MUBLASLT_MATMUL_DESC_ALPHA_BATCH_STRIDE, d.alphaBatchStride},
+      {MUBLASLT_MATMUL_DESC_BETA_BATCH_STRIDE, d.betaBatchStride},
+      {MUBLASLT_MATMUL_DESC_EXT_GELU_FORM, d.geluForm},
+      {MUBLASLT_MATMUL_DESC_EXT_FROZEN_A, d.frozenToken},
+  };
+  return find(fields, attribute);
 }
 
 Field fieldOf(mublasLtMatrixLayoutStruct &layout, int attribute) {
-  switch (attribute) {
-  case MUBLASLT_MATRIX_LAYOUT_TYPE:
-    return layout.type;
-  case MUBLASLT_MATRIX_LAYOUT_ORDER:
-    return layout.order;
-  case MUBLASLT_MATRIX_LAYOUT_ROWS:
-    return layout.rows;
-  case MUBLASLT_MATRIX_LAYOUT_COLS:
-    return layout.cols;
-  case MUBLASLT_MATRIX_LAYOUT_LD:
-    return layout.ld;
-  case MUBLASLT_MATRIX_LAYOUT_BATCH_COUNT:
-    return layout.batchCount;
-  case MUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET:
-    return layout.batchOffset;
-  case MUBLASLT_MATRIX_LAYOUT_BATCH_MODE:
-    return layout.batchMode;
-  default:
-    return {};
-  }
+  const Field fields[] = {
+      {MUBLASLT_MATRIX_LAYOUT_TYPE, layout.type},
+      {MUBLASLT_MATRIX_LAYOUT_ORDER, layout.order},
+      {MUBLASLT_MATRIX_LAYOUT_ROWS, layout.rows},
+      {MUBLASLT_MATRIX_LAYOUT_COLS, layout.cols},
+      {MUBLASLT_MATRIX_LAYOUT_LD, layout.ld},
+      {MUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, layout.batchCount},
+      {MUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, layout.batchOffset},
+      {MUBLASLT_MATRIX_LAYOUT_BATCH_MODE, layout.batchMode},
+  };
+  return find(fields, attribute);
 }
 
 Field fieldOf(mublasLtMatmulPreferenceStruct &preference, int attribute) {
-  switch (attribute) {
-  case MUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES:
-    return preference.maxWorkspaceBytes;
-  case MUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES:
-    return preference.alignmentA;
-  case MUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES:
-    return preference.alignmentB;
-  case MUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES:
-    return preference.alignmentC;
-  case MUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES:
-    return preference.alignmentD;
-  default:
-    return {};
-  }
+  const Field fields[] = {
+      {MUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, preference.maxWorkspaceBytes},
+      {MUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, preference.alignmentA},
+      {MUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, preference.alignmentB},
+      {MUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, preference.alignmentC},
+      {MUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, preference.alignmentD},
+  };
+  return find(fields, attribute);
 }
 
 Field fieldOf(mublasLtEmulationDescOpaque_t &storage, int attribute) {
   auto &d = *std::launder(reinterpret_cast<EmulationDescriptor *>(&storage));
-  switch (attribute) {
-  case MUBLASLT_EMULATION_DESC_STRATEGY:
-    return d.strategy;
-  case MUBLASLT_EMULATION_DESC_SPECIAL_VALUES_SUPPORT:
-    return d.specialValues;
-  case MUBLASLT_EMULATION_DESC_FIXEDPOINT_MANTISSA_CONTROL:
-    return d.mantissaControl;
-  case MUBLASLT_EMULATION_DESC_FIXEDPOINT_MAX_MANTISSA_BIT_COUNT:
-    return d.maxMantissaBits;
-  case MUBLASLT_EMULATION_DESC_FIXEDPOINT_MANTISSA_BIT_OFFSET:
-    return d.mantissaBitOffset;
-  case MUBLASLT_EMULATION_DESC_FIXEDPOINT_MANTISSA_BIT_COUNT_POINTER:
-    return d.mantissaBitCount;
-  default:
-    return {};
-  }
+  const Field fields[] = {
+      {MUBLASLT_EMULATION_DESC_STRATEGY, d.strategy},
+      {MUBLASLT_EMULATION_DESC_SPECIAL_VALUES_SUPPORT, d.specialValues},
+      {MUBLASLT_EMULATION_DESC_FIXEDPOINT_MANTISSA_CONTROL, d.mantissaControl},
+      {MUBLASLT_EMULATION_DESC_FIXEDPOINT_MAX_MANTISSA_BIT_COUNT,
+       d.maxMantissaBits},
+      {MUBLASLT_EMULATION_DESC_FIXEDPOINT_MANTISSA_BIT_OFFSET,
+       d.mantissaBitOffset},
+      {MUBLASLT_EMULATION_DESC_FIXEDPOINT_MANTISSA_BIT_COUNT_POINTER,
+       d.mantissaBitCount},
+  };
+  return find(fields, attribute);
 }
 
 template <class Descriptor>

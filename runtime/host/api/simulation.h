@@ -8,8 +8,10 @@
 namespace mublaslt::host {
 
 inline void refuseExtensions(const Problem &problem) {
-  requireSupported(problem.activation != Activation::GeluTanh &&
-                       !problem.frozenToken && !problem.d.tabled,
+  const bool isDocumented = problem.activation == Activation::None ||
+                            problem.activation == Activation::Relu ||
+                            problem.activation == Activation::GeluErf;
+  requireSupported(isDocumented && !problem.frozenToken && !problem.d.tabled,
                    "the simulated device has no extensions");
 }
 

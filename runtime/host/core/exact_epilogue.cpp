@@ -10,16 +10,35 @@ namespace {
 // x^2).
 constexpr double kLinear = M_2_SQRTPI * M_SQRT2, kCubic = kLinear * 0.044715;
 
-double gate(Activation gelu, double x) {
-  if (gelu == Activation::GeluErf)
+double logistic(double x) { return 1 / (1 + std::exp(-x)); }
+
+// Every activation is x * gate(x).
+double gate(Activation activation, double x) {
+  switch (activation) {
+  case Activation::GeluErf:
     return 0.5 * std::erfc(-x * M_SQRT1_2);
-  return 1 / (1 + std::exp(-x * (kLinear + kCubic * x * x)));
+  case Activation::GeluTanh:
+    return logistic(x * (kLinear + kCubic * x * x));
+  case Activation::Relu:
+    return x > 0;
+  case Activation::None:
+    break;
+  }
+  return 1;
 }
 
-double gateSlope(Activation gelu, double x) {
-  if (gelu == Activation::GeluErf)
+double gateSlope(Activation activation, double x) {
+  switch (activation) {
+  case Activation::GeluErf:
     return 0.25 * kLinear * std::exp(-0.5 * x * x);
-  return gate(gelu, x) * gate(gelu, -x) * (kLinear + 3 * kCubic * x * x);
+  case Activation::GeluTanh:
+    return gate(activation, x) * gate(activation, -x) *
+           (kLinear + 3 * kCubic * x * x);
+  case Activation::Relu:
+  case Activation::None:
+    break;
+  }
+  return 0;
 }
 
 template <class T> struct Complex {

@@ -1,5 +1,5 @@
-// ReLU and both GELUs. NaN stays NaN, and infinities give what x * gate(x)
-// does.
+// ReLU, and the activations of the form x * gate(x). NaN stays NaN, and
+// infinities give what that product does.
 #pragma once
 
 #include "kernels/vector.h"
@@ -43,62 +43,83 @@ template <int N> ALWAYS_INLINE Group<N> exp2Of(const Group<N> &x) {
   return power;
 }
 
-// Beyond this the gate rounds to 0 or 1.
-constexpr float kGateLimit = 6.0f;
 constexpr float kLog2E = 1.44269504f;
-// The tanh form's gate is the logistic function of x * (kLinear + kCubic *
-// x^2).
-constexpr float kLinear = 1.59576912f, kCubic = 0.0713548163f;
 
-// The first step to gate(-|x|), where GELU(x) = x * gate(x).
-template <Activation Form, int N>
-ALWAYS_INLINE Group<N> exponentOfTail(const Group<N> &x) {
-  Group<N> t, exponent;
-  EACH(i) t.v[i] = atMost(magnitude(x.v[i]), kGateLimit);
-  if constexpr (Form == Activation::GeluErf) {
+// The gate of an activation, for which gate(-x) = 1 - gate(x). Each has:
+// - kLimit, beyond which it rounds to 0 or 1;
+// - exponent(t) and tail(exponent), the two steps from t to gate(-t);
+// - density(x, tail), its derivative, if the activation has a backward form.
+template <Activation Form> struct Gate;
+
+template <> struct Gate<Activation::GeluErf> {
+  static constexpr float kLimit = 6.0f;
+
+  template <int N> ALWAYS_INLINE static Group<N> exponent(const Group<N> &t) {
     // A weighted minimax fit of log2(erfc(t / sqrt(2)) / 2) on [0, 6].
     constexpr float kFit[] = {1.61155313e-07f,  -4.01304442e-06f,
                               3.94402196e-05f,  -0.000165349469f,
                               -0.000208890022f, 0.00716800056f,
                               -0.0525681749f,   -0.459186584f,
                               -1.15110719f,     -1.0f};
-    exponent = polynomial(t, kFit);
-  } else {
+    return polynomial(t, kFit);
+  }
+  template <int N> ALWAYS_INLINE static Group<N> tail(const Group<N> &power) {
+    return exp2Of(power);
+  }
+  template <int N>
+  ALWAYS_INLINE static Group<N> density(const Group<N> &x, const Group<N> &) {
+    constexpr float kPeak = 0.398942280f, kLargestSquare = 140.0f;
+    Group<N> y;
+    EACH(i) y.v[i] = atMost(x.v[i] * x.v[i], kLargestSquare) * (-0.5f * kLog2E);
+    y = exp2Of(y);
     EACH(i)
-    exponent.v[i] =
-        t.v[i] * (t.v[i] * t.v[i] * (-kLog2E * kCubic) - kLog2E * kLinear);
+    y.v[i] = x.v[i] * x.v[i] < kLargestSquare ? y.v[i] * kPeak : Floats{};
+    return y;
   }
-  EACH(i)
-  exponent.v[i] = t.v[i] < kGateLimit ? exponent.v[i] : splat(kExponentOfZero);
-  return exponent;
-}
+};
 
-// The second.
-template <Activation Form, int N>
-ALWAYS_INLINE Group<N> tailOf(const Group<N> &exponent) {
-  Group<N> tail = exp2Of(exponent);
-  if constexpr (Form == Activation::GeluTanh) {
-    EACH(i) tail.v[i] /= 1.0f + tail.v[i];
+// A gate that is the logistic function of something.
+struct LogisticGate {
+  template <int N> ALWAYS_INLINE static Group<N> tail(const Group<N> &power) {
+    Group<N> y = exp2Of(power);
+    EACH(i) y.v[i] /= 1.0f + y.v[i];
+    return y;
   }
-  return tail;
+};
+
+// Of x * (kLinear + kCubic * x^2).
+template <> struct Gate<Activation::GeluTanh> : LogisticGate {
+  static constexpr float kLimit = 6.0f;
+  static constexpr float kLinear = 1.59576912f, kCubic = 0.0713548163f;
+
+  template <int N> ALWAYS_INLINE static Group<N> exponent(Group<N> t) {
+    EACH(i) t.v[i] *= t.v[i] * t.v[i] * (-kLog2E * kCubic) - kLog2E * kLinear;
+    return t;
+  }
+  template <int N>
+  ALWAYS_INLINE static Group<N> density(const Group<N> &x, Group<N> y) {
+    EACH(i)
+    y.v[i] =
+        y.v[i] * (1.0f - y.v[i]) * (x.v[i] * x.v[i] * (3 * kCubic) + kLinear);
+    return y;
+  }
+};
+
+template <Activation Form, int N>
+ALWAYS_INLINE Group<N> exponentOfTail(const Group<N> &x) {
+  constexpr float kLimit = Gate<Form>::kLimit;
+  Group<N> t;
+  EACH(i) t.v[i] = atMost(magnitude(x.v[i]), kLimit);
+  Group<N> exponent = Gate<Form>::exponent(t);
+  EACH(i)
+  exponent.v[i] = t.v[i] < kLimit ? exponent.v[i] : splat(kExponentOfZero);
+  return exponent;
 }
 
 template <Activation Form, int N>
 ALWAYS_INLINE Group<N> slopeAt(const Group<N> &x) {
-  Group<N> tail = tailOf<Form>(exponentOfTail<Form>(x)), density;
-  if constexpr (Form == Activation::GeluErf) {
-    constexpr float kPeak = 0.398942280f, kLargestSquare = 140.0f;
-    EACH(i)
-    density.v[i] = atMost(x.v[i] * x.v[i], kLargestSquare) * (-0.5f * kLog2E);
-    density = exp2Of(density);
-    EACH(i)
-    density.v[i] =
-        x.v[i] * x.v[i] < kLargestSquare ? density.v[i] * kPeak : Floats{};
-  } else {
-    EACH(i)
-    density.v[i] = tail.v[i] * (1.0f - tail.v[i]) *
-                   (x.v[i] * x.v[i] * (3 * kCubic) + kLinear);
-  }
+  Group<N> tail = Gate<Form>::tail(exponentOfTail<Form>(x));
+  const Group<N> density = Gate<Form>::density(x, tail);
   EACH(i)
   tail.v[i] =
       (x.v[i] < 0.0f ? tail.v[i] : 1.0f - tail.v[i]) + x.v[i] * density.v[i];
@@ -143,14 +164,14 @@ void applyRelu(float *values, Index count) {
 }
 
 template <Activation Form, int N>
-ALWAYS_INLINE Group<N> geluOf(Group<N> x, const Group<N> &exponent) {
-  const Group<N> tail = tailOf<Form>(exponent);
+ALWAYS_INLINE Group<N> gated(Group<N> x, const Group<N> &exponent) {
+  const Group<N> tail = Gate<Form>::tail(exponent);
   EACH(i) x.v[i] *= Ints(x.v[i]) < 0 ? tail.v[i] : 1.0f - tail.v[i];
   return x;
 }
 
 // In two passes, since one has neither the registers nor the overlap.
-template <Activation Form> void applyGelu(float *values, Index count) {
+template <Activation Form> void applyGate(float *values, Index count) {
   constexpr Index kRun = 256;
   alignas(64) float exponents[kRun];
   for (; count > 0; count -= kRun, values += kRun) {
@@ -158,14 +179,14 @@ template <Activation Form> void applyGelu(float *values, Index count) {
     transform(values, values, exponents, run,
               [](auto x, auto) { return exponentOfTail<Form>(x); });
     transform(values, exponents, values, run,
-              [](auto x, auto exponent) { return geluOf<Form>(x, exponent); });
+              [](auto x, auto exponent) { return gated<Form>(x, exponent); });
   }
 }
 
 // The same from Rows adjacent rows of N vectors, to rows that are `line` apart.
 template <Activation Form, int Rows, int N>
-__attribute__((noinline)) void writeGelu(const float *values, float *to,
-                                         Index line) {
+__attribute__((noinline)) void writeGated(const float *values, float *to,
+                                          Index line) {
   constexpr Index kCols = N * kLanes;
   alignas(64) float exponents[Rows * kCols];
   transform(values, values, exponents, Rows * kCols,
@@ -174,8 +195,26 @@ __attribute__((noinline)) void writeGelu(const float *values, float *to,
     Group<N> x, exponent;
     EACH(i) x.v[i] = load(values + at + i * kLanes);
     EACH(i) exponent.v[i] = load(exponents + at + i * kLanes);
-    x = geluOf<Form>(x, exponent);
+    x = gated<Form>(x, exponent);
     EACH(i) store(to + i * kLanes, x.v[i]);
+  }
+}
+
+template <Activation Form> struct Known {
+  static constexpr Activation value = Form;
+};
+
+// Calls `use` with the activation as a Known, if it has a gate.
+template <class F>
+ALWAYS_INLINE void withGate(Activation activation, const F &use) {
+  switch (activation) {
+  case Activation::GeluErf:
+    return use(Known<Activation::GeluErf>{});
+  case Activation::GeluTanh:
+    return use(Known<Activation::GeluTanh>{});
+  case Activation::None:
+  case Activation::Relu:
+    return;
   }
 }
 
@@ -185,10 +224,9 @@ void activateRows(Activation activation, float *values, Index line, Index rows,
     return;
   if (line == cols)
     cols *= rows, rows = 1;
-  const auto apply = activation == Activation::Relu ? applyRelu
-                     : activation == Activation::GeluErf
-                         ? applyGelu<Activation::GeluErf>
-                         : applyGelu<Activation::GeluTanh>;
+  auto apply = applyRelu;
+  withGate(activation,
+           [&](auto form) { apply = applyGate<decltype(form)::value>; });
   for (Index r = 0; r < rows; ++r)
     apply(values + r * line, cols);
 }
@@ -206,12 +244,17 @@ void scaleBySlopeOf(const float *inputs, float *values, Index count) {
   });
 }
 
-void scaleBySlope(Activation gelu, const float *inputs, float *values,
+void scaleBySlope(Activation activation, const float *inputs, float *values,
                   Index count) {
-  if (gelu == Activation::GeluErf)
-    scaleBySlopeOf<Activation::GeluErf>(inputs, values, count);
-  else
-    scaleBySlopeOf<Activation::GeluTanh>(inputs, values, count);
+  switch (activation) {
+  case Activation::GeluErf:
+    return scaleBySlopeOf<Activation::GeluErf>(inputs, values, count);
+  case Activation::GeluTanh:
+    return scaleBySlopeOf<Activation::GeluTanh>(inputs, values, count);
+  case Activation::None: // No backward epilogue of these reads values.
+  case Activation::Relu:
+    return;
+  }
 }
 
 #undef EACH

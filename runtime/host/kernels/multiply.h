@@ -118,11 +118,9 @@ ALWAYS_INLINE void writeTile(TileSums &sums, const Output &out, Index col) {
   } else if (out.activation != Activation::None) {
     alignas(64) float values[Rows][Vectors * kLanes];
     EACH_SUM(r, v) { store(values[r] + v * kLanes, sums[r][v]); }
-    return out.activation == Activation::GeluErf
-               ? writeGelu<Activation::GeluErf, Rows, Vectors>(*values, to,
-                                                               line)
-               : writeGelu<Activation::GeluTanh, Rows, Vectors>(*values, to,
-                                                                line);
+    return withGate(out.activation, [&](auto form) {
+      writeGated<decltype(form)::value, Rows, Vectors>(*values, to, line);
+    });
   }
   EACH_ROW(r, to, line) {
     UNROLLED for (int v = 0; v < Vectors; ++v) {

@@ -17,8 +17,10 @@ bool hasOnlyBiasAndRelu(const Problem &problem) {
     if (problem.has(which) && (which < role::alpha || which > role::hostBeta))
       return false;
   const Attributes &attributes = problem.attributes;
+  const mublasltrt_activation activation = activationOf(attributes);
   return problem.hasEpilogue() &&
-         attributes[MUBLASLTRT_ATTR_ACTIVATION] <= MUBLASLTRT_ACTIVATION_RELU &&
+         (activation == MUBLASLTRT_ACTIVATION_NONE ||
+          activation == MUBLASLTRT_ACTIVATION_RELU) &&
          !attributes[MUBLASLTRT_ATTR_FILL_MODE] &&
          !attributes[MUBLASLTRT_ATTR_EMULATION_KIND];
 }

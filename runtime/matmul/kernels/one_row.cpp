@@ -6,6 +6,7 @@
 #include "support/error.h"
 
 #include <cstring>
+#include <optional>
 
 namespace mublasltrt {
 namespace {
@@ -14,10 +15,6 @@ namespace {
 constexpr int64_t longestColumnBytes = 64 << 10;
 // About what keeps a large device busy.
 constexpr int64_t enoughThreads = 1 << 16;
-
-static_assert(MUBLASLTRT_ACTIVATION_RELU == 1 &&
-                  MUBLASLTRT_ACTIVATION_GELU_TANH == 3,
-              "one_row.cu spells these out");
 
 bool hasSimpleOperands(const GemmSpec &spec) {
   const int32_t in = spec.operands[role::a].type;
@@ -33,12 +30,28 @@ bool hasSimpleOperands(const GemmSpec &spec) {
          (out == in || out == MUBLASLTRT_F32);
 }
 
+// Nothing for an activation that the kernel lacks.
+std::optional<RowActivation> rowActivationOf(const Attributes &attributes) {
+  switch (activationOf(attributes)) {
+  case MUBLASLTRT_ACTIVATION_NONE:
+    return RowActivation::None;
+  case MUBLASLTRT_ACTIVATION_RELU:
+    return RowActivation::Relu;
+  case MUBLASLTRT_ACTIVATION_GELU_TANH:
+    return RowActivation::GeluTanh;
+  case MUBLASLTRT_ACTIVATION_GELU_ERF:
+  case MUBLASLTRT_ACTIVATION_DRELU:
+  case MUBLASLTRT_ACTIVATION_DGELU_ERF:
+  case MUBLASLTRT_ACTIVATION_DGELU_TANH:
+    break;
+  }
+  return std::nullopt;
+}
+
 bool hasSimpleAttributes(const GemmSpec &spec) {
   const Attributes &attributes = spec.attributes;
-  const int64_t activation = attributes[MUBLASLTRT_ATTR_ACTIVATION];
   const int64_t compute = attributes[MUBLASLTRT_ATTR_COMPUTE_TYPE];
-  return (activation <= MUBLASLTRT_ACTIVATION_RELU ||
-          activation == MUBLASLTRT_ACTIVATION_GELU_TANH) &&
+  return rowActivationOf(attributes) &&
          (compute == MUBLASLTRT_COMPUTE_F32 ||
           (compute == MUBLASLTRT_COMPUTE_F32_FAST_TF32 &&
            spec.operands[role::a].type == MUBLASLTRT_F32)) &&
@@ -88,7 +101,7 @@ public:
     shape.columns = spec.n;
     shape.step = spec.operands[role::b].leadingDimension / lanes;
     shape.vectors = spec.k / lanes;
-    shape.activation = spec.attributes[MUBLASLTRT_ATTR_ACTIVATION];
+    shape.activation = *rowActivationOf(spec.attributes);
     shape.teamBits = teamBitsFor(shape.columns, shape.vectors);
   }
 

@@ -5,8 +5,6 @@
 namespace mublasltrt {
 
 std::string summaryOf(const GemmSpec &spec) {
-  constexpr const char *activations[] = {
-      "", "relu", "gelu_erf", "gelu_tanh", "drelu", "dgelu_erf", "dgelu_tanh"};
   std::string text = concat(spec.m, "x", spec.n, "x", spec.k, " (MxNxK), ");
   if (spec.batch > 1)
     text += concat("batch ", spec.batch, ", ");
@@ -21,8 +19,8 @@ std::string summaryOf(const GemmSpec &spec) {
     if (spec.has(which) && which != role::d && which != role::hostAlpha &&
         which != role::hostBeta)
       text += concat(", ", roleName(which));
-  if (const int64_t activation = spec.attributes[MUBLASLTRT_ATTR_ACTIVATION])
-    text += concat(", ", activations[activation]);
+  if (const auto activation = activationOf(spec.attributes))
+    text += concat(", ", traitsOf(activation).name);
   return text;
 }
 

@@ -9,10 +9,6 @@ namespace {
 
 using Shape = std::vector<Axis>;
 
-bool isBackward(const Attributes &attributes) {
-  return attributes[MUBLASLTRT_ATTR_ACTIVATION] >= MUBLASLTRT_ACTIVATION_DRELU;
-}
-
 Shape scaleShape(int64_t mode, Axis lines, int64_t length) {
   switch (mode) {
   case MUBLASLTRT_SCALE_VECTOR:
@@ -131,7 +127,9 @@ void checkOperandsMatchAttributes(const Attributes &attributes,
   require(!arrays[role::bias] || (!biasGrad && !backward),
           "a bias cannot come with a gradient");
   require(!backward || arrays[role::aux], "a backward activation needs aux");
-  require(!arrays[role::aux] || activation, "aux needs an activation");
+  require(!arrays[role::aux] ||
+              traitsOf(activationOf(attributes)).aux != ActivationTraits::NoAux,
+          "aux needs an activation that has a derivative");
   require(!arrays[role::aux] || !auxIsMask(attributes) ||
               elementBytes(arrays[role::aux]->type) == 1,
           "ReLU's aux must be a mask of bytes");
@@ -161,12 +159,6 @@ int64_t scaleMode(int which, const Attributes &attributes) {
   if (which < role::scaleA || which > role::scaleDOut)
     return MUBLASLTRT_SCALE_SCALAR;
   return attributes[MUBLASLTRT_ATTR_SCALE_A_MODE + which - role::scaleA];
-}
-
-bool auxIsMask(const Attributes &attributes) {
-  const int64_t activation = attributes[MUBLASLTRT_ATTR_ACTIVATION];
-  return activation == MUBLASLTRT_ACTIVATION_RELU ||
-         activation == MUBLASLTRT_ACTIVATION_DRELU;
 }
 
 Axis *Operand::axisOf(Dimension dimension) {

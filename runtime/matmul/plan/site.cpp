@@ -21,7 +21,7 @@ int64_t largestValue(int32_t attribute) {
   case MUBLASLTRT_ATTR_EMULATION_STRATEGY:
     return 2;
   case MUBLASLTRT_ATTR_ACTIVATION:
-    return MUBLASLTRT_ACTIVATION_DGELU_TANH;
+    return lastActivation();
   case MUBLASLTRT_ATTR_BIAS_GRAD:
     return MUBLASLTRT_BIAS_GRAD_B;
   case MUBLASLTRT_ATTR_COMPUTE_TYPE:
@@ -50,7 +50,8 @@ std::atomic<int64_t> frozenTokens{0};
 Site::Site() {
   setReal(MUBLASLTRT_ATTR_ALPHA, 1);
   setReal(MUBLASLTRT_ATTR_BETA, 1);
-  set(MUBLASLTRT_ATTR_EMULATION_SPECIAL_VALUES, 0xFFFF);
+  set(MUBLASLTRT_ATTR_EMULATION_SPECIAL_VALUES,
+      MUBLASLTRT_EMULATION_SPECIAL_VALUES_ALL);
 }
 
 void Site::set(int32_t attribute, int64_t value) {

@@ -50,7 +50,11 @@ public:
   }
 
 private:
-  bool isBackward() const { return activation >= MUBLASLTRT_ACTIVATION_DRELU; }
+  bool isBackward() const {
+    return activation == MUBLASLTRT_ACTIVATION_DRELU ||
+           activation == MUBLASLTRT_ACTIVATION_DGELU_ERF ||
+           activation == MUBLASLTRT_ACTIVATION_DGELU_TANH;
+  }
 
   // In the current batch entry, with broadcasting.
   Value &at(int which, std::initializer_list<int64_t> inner) {

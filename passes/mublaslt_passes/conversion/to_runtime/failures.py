@@ -111,7 +111,7 @@ class _Rewriter:
         return builder.build("llvm.mlir.addressof", self.pointer, global_name=name)
 
     def runtime(self, name: str, *arguments: ir.Value) -> list[ir.Value]:
-        _, result = abi.FUNCTIONS[name]
+        _, result = abi.function_type(name)
         types = [ir.Type.parse(result)] if result else []
         return builder.call(self.support.declare(name), types, *arguments)
 

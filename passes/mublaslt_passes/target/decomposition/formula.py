@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from mlir import ir
 
+from mublaslt_dialect.definitions import BACKWARD, GATED, ROWS
 from mublaslt_dialect.errors import CompileError
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir.builder.scalars import Scalar, literal
 from mublaslt_passes.ir.builder.snippet import Array, Loop, Snippet, matmul
 from mublaslt_passes.ir.traversal import describe_location
 from mublaslt_passes.target import needs
-from mublaslt_passes.target.activations import activate, gelu_derivative
+from mublaslt_passes.target.activations import Gate
 from mublaslt_passes.target.decomposition.operands import MATRICES, Operands
 from mublaslt_passes.target.decomposition.product import Route, choose_route, layouts
 from mublaslt_passes.target.targets import Capabilities
@@ -56,7 +57,7 @@ class Decomposition:
         self.work = f"complex<{precise}>" if "complex" in signature.a else precise
         self.sum_type = "i32" if signature.a == "i8" else self.work
         scaled = any(name.startswith(("scale", "amax")) for name in op.named_operands)
-        if signature.d == "i32" and not scaled and "gelu" not in str(self.epilogue):
+        if signature.d == "i32" and not scaled and self.epilogue.activation not in GATED:
             self.work = "i32"
         a, b = (
             self.work if self.operands.has_block_scale(f"scale_{name}") else element
@@ -200,15 +201,19 @@ class Decomposition:
 
     def _act(self, loop: Loop, pre_activation: Array) -> Scalar:
         x, activation = loop.read(pre_activation), self.epilogue.activation or ""
-        if activation == "drelu":
+        row = ROWS[activation]
+        if activation not in GATED and activation in BACKWARD:
             n = loop.index("n")
             mask = self.operands.input("aux_in", "m", "byte")
             byte = loop.gather(mask, {"byte": n // 8}).to("i32")
             return x.where((byte >> n % 8 & 1).compare("ne", 0), 0)
-        if activation.startswith("dgelu"):
+        if activation not in GATED:
+            return x.apply("arith.maxsi" if x.type.startswith("i") else "arith.maximumf", 0)
+        gate = Gate(row, row.scales[0], lambda name, value: value.apply(f"math.{name}"))
+        if activation in BACKWARD:
             saved = loop.read(self.operands.input("aux_in", "m", "n")).to(self.work)
-            return x * gelu_derivative(saved, activation)
-        return activate(x, activation)
+            return x * cast(Scalar, gate.derivative(saved))
+        return cast(Scalar, gate.value(x))
 
     def _d(self, loop: Loop, y: Array, old: Scalar) -> Scalar:
         new = self.operands.scaled(loop, loop.read(y), "scale_d").to(old.type)
@@ -218,7 +223,7 @@ class Decomposition:
         return new.where(loop.index("m").compare(predicate, loop.index("n")), old)
 
     def _aux(self, x: Array) -> Array:
-        if self.epilogue.activation == "relu":
+        if self.epilogue.activation not in GATED:
             return self.code.compute(
                 self.operands.output("aux", "m", "byte"), lambda loop: self._mask(loop, x)
             )

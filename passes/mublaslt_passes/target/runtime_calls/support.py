@@ -69,7 +69,7 @@ class Body:
 
     def runtime(self, name: str, *arguments: str | int) -> str:
         """Calls `mublasltrt_<name>`. Numbers become constants of the parameter's type."""
-        parameters, result = abi.FUNCTIONS[name]
+        parameters, result = abi.function_type(name)
         values = [
             self.constant(argument, parameter) if isinstance(argument, int) else argument
             for argument, parameter in zip(arguments, parameters, strict=True)
@@ -126,7 +126,7 @@ class Support:
 
     def declare(self, name: str) -> str:
         symbol = f"mublasltrt_{name}"
-        parameters, result = abi.FUNCTIONS[name]
+        parameters, result = abi.function_type(name)
         signature = f"({', '.join(parameters)}) -> {result or '()'}"
         self.add(symbol, f"func.func private @{symbol}{signature}")
         return symbol

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mlir import ir
 
+from mublaslt_dialect.definitions import GATED
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import flatten
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.factors import nan_if_infinite
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.operands import OperandChoices
@@ -168,7 +169,7 @@ class _Search:
 
     def decision(self) -> Decision:
         may_improve = any(
-            refusal.reason == "second_user" and "gelu" in (self.formulas[node].activation or "")
+            refusal.reason == "second_user" and self.formulas[node].activation in GATED
             for node, refusal in self.refusals.items()
         )
         stop = Stops(self.chain, self.plan, self.formulas, self.refusals).first()

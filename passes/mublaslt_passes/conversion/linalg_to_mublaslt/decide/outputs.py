@@ -6,6 +6,7 @@ import math
 
 from mlir import ir
 
+from mublaslt_dialect.definitions import ROWS
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout, Run, flatten, static_size
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Geometry
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Output, Plan, RefusalError
@@ -79,7 +80,9 @@ class OutputFinder:
                     if not all(item.user and _tests_sign(item.user, node) for item in own):
                         return blockers
                     plan.stands_in = node
-                elif self._needs_one_rounding(node, own):
+                elif not ROWS[plan.activation or ""].backward or self._needs_one_rounding(
+                    node, own
+                ):
                     return blockers
                 else:
                     need_aux(plan, self.geometry, "aux")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from mublaslt_dialect.definitions import ROWS
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import (
     Layout,
@@ -44,9 +45,10 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, 
 from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import ONE, Formula
 from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.traversal import defining_op
+from mublaslt_passes.report.records import reported_name
 from mublaslt_passes.target.targets import Signature
 
-_OTHER_FORM = {"erf": "tanh", "tanh": "erf"}
+_OTHER_FORM = {"gelu_erf": "gelu_tanh", "gelu_tanh": "gelu_erf"}
 _EMULATED = {"bf16x9": ("f32", "complex<f32>"), "fixed_point": ("f64", "complex<f64>")}
 
 
@@ -186,13 +188,13 @@ class Planner:
 
     def _activation(self, plan: Plan, name: str) -> str:
         """The activation to run for `name`, which only fast numerics can make another."""
-        forward = name.removeprefix("d")
-        plan.absorbed.add(forward if name == forward else name.partition("_")[0])
-        kind, _, form = forward.partition("_")
-        if plan.has(forward) or not form or not plan.has(f"{kind}_{_OTHER_FORM[form]}"):
+        forward = ROWS[name].word
+        plan.absorbed.add(reported_name(name))
+        if plan.has(forward) or forward not in _OTHER_FORM or not plan.has(_OTHER_FORM[forward]):
             plan.need(forward)
             return name
-        other, target = _OTHER_FORM[form], self.policy.capabilities.target
+        form, other = ROWS[forward].curve, ROWS[_OTHER_FORM[forward]].curve
+        target = self.policy.capabilities.target
         if not self.policy.numerics.swaps_gelu:
             raise RefusalError(
                 "gelu_form", f"this is the {form} form; {target} has the {other} form"

@@ -1,12 +1,11 @@
-"""Tells whether an expression is ReLU, GELU or the derivative of one, by its normal form."""
+"""Tells whether an expression is an activation or the derivative of one, by its normal form."""
 
 from __future__ import annotations
 
 import contextlib
-import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
+from mublaslt_dialect.definitions import FORWARD, GATED
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
     Node,
     ancestry,
@@ -21,14 +20,11 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.polynomial import (
     Polynomial,
 )
 from mublaslt_passes.ir import elements
+from mublaslt_passes.target.activations import Gate
 
 # How far a coefficient may be from the true one, by the coarsest type that the function is
 # computed in: a product of two constants rounded to that type, or written with six digits.
 TOLERANCES = {"bf16": 6e-3, "f16": 1e-3, "f32": 5e-6, "f64": 1e-7}
-
-# The second is torch-mlir's, which takes 22/7 for pi.
-_TANH_SCALES = (math.sqrt(2 / math.pi), 0.7977240352174656)
-_CUBIC = 0.044715
 
 # For each ordering of `arith.cmpf`: whether it means "greater", is inclusive, and holds for NaN.
 ORDERINGS = {
@@ -103,9 +99,9 @@ def _forward(algebra: Algebra, form: Polynomial, x: Polynomial) -> Activation | 
         if is_relu and algebra.same(test.margin * abs(scale), value):
             return Activation("relu", scale, drops_nan=not test.if_nan)
     if scale:
-        for name, cdf, _ in _gelu_parts(algebra, x * (2 * scale)):
-            if algebra.same(form, x * (2 * scale) * cdf):
-                return Activation(f"gelu_{name}", 2 * scale)
+        for each in _gates(algebra):
+            if algebra.same(form, each.value(x * (2 * scale))):
+                return Activation(each.row.word, 2 * scale)
     return None
 
 
@@ -119,19 +115,18 @@ def _backward(
         if is_scaled and algebra.same(test.margin, z) and not test.inclusive:
             return Activation("drelu", scale, drops_nan=not test.if_nan, saved=saved)
     if scale := 2 * form.coefficient(x):
-        for name, cdf, density in _gelu_parts(algebra, z):
-            if algebra.same(form, x * scale * (cdf + z * density)):
-                return Activation(f"dgelu_{name}", scale, saved=saved)
+        for each in _gates(algebra):
+            if each.row.backward and algebra.same(form, x * scale * each.derivative(z)):
+                return Activation(each.row.backward, scale, saved=saved)
     return None
 
 
-def _gelu_parts(algebra: Algebra, x: Polynomial) -> Iterator[tuple[str, Polynomial, Polynomial]]:
-    """Each form's name, the factor by which it multiplies x, and that factor's derivative."""
-    density = algebra.call("exp", x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
-    yield "erf", (1 + algebra.odd("erf", x * math.sqrt(0.5))) * 0.5, density
-    for scale in _TANH_SCALES:
-        t = algebra.odd("tanh", (x + x**3 * _CUBIC) * scale)
-        yield "tanh", (1 + t) * 0.5, (1 - t * t) * (1 + x * x * (3 * _CUBIC)) * (0.5 * scale)
+def _gates(algebra: Algebra) -> list[Gate]:
+    def apply(kind: str, x: Polynomial) -> Polynomial:
+        return _arithmetic(algebra, kind, x)
+
+    rows = [row for word, row in FORWARD.items() if word in GATED]
+    return [Gate(row, scale, apply) for row in rows for scale in row.scales]
 
 
 def _saved_value(

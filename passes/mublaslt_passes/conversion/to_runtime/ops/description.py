@@ -25,7 +25,7 @@ class Description:
         self._kernels: dict[str, int] = {}
         self._sources: list[str] = []
 
-    def add_matmul(self, location: str, attributes: Mapping[abi.Attr, int | float]) -> int:
+    def add_matmul(self, location: str, attributes: Mapping[int, int | float]) -> int:
         body, site = self._body, self._sites
         self._sites += 1
         body.runtime("matmul_create", _INSTANCE, site, body.string(location))

@@ -4,28 +4,25 @@ from __future__ import annotations
 
 from mlir import ir
 
-from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.conversion.to_runtime.ops.description import Description
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.traversal import describe_location
 from mublaslt_passes.target import abi
-from mublaslt_passes.target.abi import Attr, Operand
 from mublaslt_passes.target.runtime_calls import arrays
 from mublaslt_passes.target.runtime_calls.support import Body
 
-_SCALES = ("a", "b", "c", "d", "aux", "d_out")
+_PLAIN = ("fill_mode", "fast_accum", "sm_count_target", "frozen_b", "alpha_vector", "beta_vector")
+_SCALE_MODES = [name for name in MatmulOp.CODECS if name.startswith("scale_")]
 
 
 def lower_matmul(op: MatmulOp, description: Description) -> None:
-    by_role = {_role(name, value): value for name, value in op.named_operands.items()}
-    roles = sorted(by_role)
-    permutations = {
-        Operand.A: op.permute_a,
-        Operand.B: op.permute_b,
-        Operand.C: op.permute_c,
-        Operand.D: op.permute_d,
+    by_role = {
+        abi.operand(name, on_host=not isinstance(value.type, ir.ShapedType)): value
+        for name, value in op.named_operands.items()
     }
+    roles = sorted(by_role)
+    permutations = {abi.operand(name): getattr(op, f"permute_{name}") for name in "abcd"}
 
     def write(body: Body, names: list[str]) -> None:
         views = []
@@ -52,49 +49,22 @@ def lower_matmul(op: MatmulOp, description: Description) -> None:
     op.erase()
 
 
-def _role(name: str, value: ir.Value) -> Operand:
-    if name in ("alpha", "beta") and not isinstance(value.type, ir.ShapedType):
-        name = f"host_{name}"
-    return Operand[name.removesuffix("_in").upper()]
-
-
-def _attributes(op: MatmulOp) -> dict[Attr, int | float]:
+def _attributes(op: MatmulOp) -> dict[int, int | float]:
     """Those that differ from the runtime's defaults."""
     epilogue = op.epilogue
     zero_by_default = {
-        Attr.TRANSPOSE_A: op.transpose_a + op.conjugate_a,
-        Attr.TRANSPOSE_B: op.transpose_b + op.conjugate_b,
-        Attr.ACTIVATION: abi.ACTIVATIONS.index(epilogue.activation),
-        Attr.BIAS_GRAD: abi.BIAS_GRADS.index(epilogue.bias_grad),
-        Attr.COMPUTE_TYPE: abi.COMPUTE_TYPES.index(op.compute),
-        Attr.FILL_MODE: abi.FILL_MODES.index(op.fill_mode),
-        Attr.FAST_ACCUM: op.fast_accum,
-        Attr.SM_COUNT_TARGET: op.sm_count_target,
-        Attr.FROZEN_B: op.frozen_b,
-        Attr.ALPHA_VECTOR: op.alpha_vector,
-        Attr.BETA_VECTOR: op.beta_vector,
-        **{
-            Attr[f"SCALE_{name.upper()}_MODE"]: abi.SCALE_MODES.index(
-                getattr(op, f"scale_{name}_mode")
-            )
-            for name in _SCALES
-        },
+        "transpose_a": op.transpose_a + op.conjugate_a,
+        "transpose_b": op.transpose_b + op.conjugate_b,
+        "activation": epilogue.activation,
+        "bias_grad": epilogue.bias_grad,
+        "compute_type": op.compute,
+        **{name: getattr(op, name) for name in (*_PLAIN, *_SCALE_MODES)},
     }
-    attributes: dict[Attr, int | float] = {a: int(v) for a, v in zero_by_default.items() if v}
-    for name, factor in (("ALPHA", op.alpha), ("BETA", op.beta)):
+    attributes = {key: int(x) for key, x in abi.site_attributes(zero_by_default).items() if x}
+    factors = {}
+    for name, factor in (("alpha", op.alpha), ("beta", op.beta)):
         if isinstance(factor, float | complex):
-            attributes[Attr[name]] = factor.real
+            factors[name] = factor.real
         if isinstance(factor, complex):
-            attributes[Attr[f"{name}_IMAG"]] = factor.imag
-    return attributes | (_emulation(op.emulation) if op.emulation else {})
-
-
-def _emulation(emulation: Emulation) -> dict[Attr, int | float]:
-    return {
-        Attr.EMULATION_KIND: abi.EMULATION_KINDS.index(emulation.kind),
-        Attr.EMULATION_STRATEGY: abi.EMULATION_STRATEGIES.index(emulation.strategy),
-        Attr.EMULATION_SPECIAL_VALUES: abi.SPECIAL_VALUES[emulation.special_values],
-        Attr.EMULATION_MANTISSA_CONTROL: int(emulation.mantissa_control == "fixed"),
-        Attr.EMULATION_MAX_MANTISSA_BITS: emulation.max_mantissa_bits,
-        Attr.EMULATION_MANTISSA_BIT_OFFSET: emulation.mantissa_bit_offset,
-    }
+            factors[f"{name}_imag"] = factor.imag
+    return attributes | abi.site_attributes(factors | abi.emulation_settings(op.emulation))

@@ -43,6 +43,9 @@ ABSORBABLE = (
 )
 """The names that `Record.absorbed` can hold, in the order in which they print."""
 
+_TITLES = list(dict.fromkeys(row.title.partition(",")[0] for row in FORWARD.values()))
+_FAMILIES = f"{', '.join(_TITLES[:-1])} and {_TITLES[-1]}"
+
 REMEDIES = {
     # Why a contraction was not lowered.
     "unsupported_types": "Use element types that the target multiplies.",
@@ -53,7 +56,7 @@ REMEDIES = {
     "aliased_buffers": "Write the product to a buffer that holds neither operand.",
     # Why the chain after a contraction stopped.
     "second_user": "Drop the other use of the intermediate value, or recompute it there.",
-    "unknown_epilogue": "The library has only scale, addend, bias, ReLU and GELU; use those.",
+    "unknown_epilogue": f"The library has only scale, addend, bias, {_FAMILIES}; use those.",
     "after_activation": "Scale and add before the activation, if the model allows it.",
     "addend_layout": "Give the addend the result's shape, or one value per column.",
     "addend_type": "Give the addend the result's element type.",

@@ -38,53 +38,8 @@ endfunction()
 add_library(mublasltrt_support STATIC backends/kernel_tools.cpp support/array.cpp support/files.cpp support/scalar.cpp)
 mublasltrt_settings(mublasltrt_support)
 
-add_library(
-  mublasltrt SHARED
-  api/direct_call.cpp
-  api/inspection.cpp
-  api/instances.cpp
-  api/invoke.cpp
-  api/operations.cpp
-  api/requirements.cpp
-  api/targets.cpp
-  device/arena.cpp
-  device/built_in_kernels.cpp
-  device/call_context.cpp
-  device/copy.cpp
-  device/gpu_copy.cpp
-  device/host_copy.cpp
-  device/kernel_cache.cpp
-  device/prepared.cpp
-  device/profile.cpp
-  device/queued_work.cpp
-  device/target.cpp
-  instance/call.cpp
-  instance/instance.cpp
-  instance/kernel_checks.cpp
-  instance/launch.cpp
-  instance/replay.cpp
-  instance/results.cpp
-  instance/user_captures.cpp
-  matmul/execute.cpp
-  matmul/kernels/late_epilogue.cpp
-  matmul/kernels/one_row.cpp
-  matmul/kernels/pointer_tables.cpp
-  matmul/plan/plan.cpp
-  matmul/plan/problem.cpp
-  matmul/plan/site.cpp
-  matmul/plan_cache.cpp
-  matmul/planner/batching.cpp
-  matmul/planner/factors.cpp
-  matmul/planner/padding.cpp
-  matmul/planner/planner.cpp
-  matmul/planner/staging.cpp
-  matmul/run_plan.cpp
-  matmul/tuning/trials.cpp
-  matmul/tuning/tuner.cpp
-  matmul/tuning/tuning_file.cpp
-  support/json.cpp
-  support/lock.cpp
-  support/status.cpp)
+file(GLOB_RECURSE layers CONFIGURE_DEPENDS api/*.cpp instance/*.cpp matmul/*.cpp device/*.cpp)
+add_library(mublasltrt SHARED ${layers} support/json.cpp support/lock.cpp support/status.cpp)
 add_library(mublaslt::runtime ALIAS mublasltrt)
 mublasltrt_settings(mublasltrt)
 target_include_directories(mublasltrt PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated

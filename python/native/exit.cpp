@@ -31,7 +31,7 @@ bool exitFunctionsRan = false, exiting = false;
 
 std::atomic<bool> abandoned{false};
 
-[[noreturn]] void stopForGood() {
+[[noreturn]] void blockForever() {
   for (;;)
     pause();
 }
@@ -40,7 +40,7 @@ void stopIfExiting() {
   if (!exiting || thisThread.runsExit)
     return;
   PyEval_SaveThread();
-  stopForGood();
+  blockForever();
 }
 
 void letOtherThreadsRun() {
@@ -104,7 +104,7 @@ void leaveCall() {
 
 void stopIfAbandoned() {
   if (abandoned.load(std::memory_order_relaxed) && !thisThread.runsExit)
-    stopForGood();
+    blockForever();
 }
 
 } // namespace mublaslt

@@ -28,7 +28,7 @@ struct PlaceholderCall : CallHeader {
 
 thread_local PlaceholderCall placeholder;
 
-mublasltrt_instance &lastingInstance(const mublasltrt_module *module) {
+mublasltrt_instance &defaultInstance(const mublasltrt_module *module) {
   static auto &instances =
       *new std::map<const mublasltrt_module *, mublasltrt_instance *>;
   {
@@ -54,7 +54,7 @@ CallHeader *beginDirect(const mublasltrt_module *module,
   placeholder.module = module;
   placeholder.outer = outer;
   if (placeholder.failure.attempt(
-          [&] { call = new DirectCall(lastingInstance(module)); }))
+          [&] { call = new DirectCall(defaultInstance(module)); }))
     return &placeholder;
   call->outer = outer;
   return call;

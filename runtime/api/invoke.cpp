@@ -91,13 +91,10 @@ void run(mublasltrt_call &call, mublasltrt_entry entry, const Array *arguments,
 
 void finish(mublasltrt_call &call) {
   // Even after a failure, since the work before it is queued.
-  if (Failure keeping;
-      !call.inUse.empty() && call.mode != CallMode::UserCapture &&
-      keeping.attempt([&] {
-        call.target.queuedWork.keep(*call.gpu, call.inUse, call.stream);
-      }) &&
-      call.failure.status == MUBLASLTRT_OK)
-    call.failure = std::move(keeping);
+  if (!call.inUse.empty() && call.mode != CallMode::UserCapture)
+    call.failure.attemptAnyway([&] {
+      call.target.queuedWork.keep(*call.gpu, call.inUse, call.stream);
+    });
   // Even after a failure, so that no verdict is left for the next call. A
   // failed check is the likely cause of whatever failed after it.
   if (Failure checks; call.gpu && checks.attempt([&] {

@@ -154,18 +154,18 @@ void *mublasltrt_prepared(mublasltrt_call *call, int32_t number,
   *needs_filling = 0;
   return addressDuring(call, [&](mublasltrt_call &running) {
     require(bytes >= 0, "cannot allocate ", bytes, " bytes");
-    running.recipe.assign({madeByKernel, number, bytes});
+    running.preparedKey.assign({madeByKernel, number, bytes});
     bool lasting = true;
     for (int32_t index = 0; index < count; ++index) {
       const Array &source = sources[index];
       validate(source);
-      running.recipe.push_back(addressOf(source.data));
-      running.recipe.insert(running.recipe.end(), source.strides,
-                            source.strides + source.rank);
+      running.preparedKey.push_back(addressOf(source.data));
+      running.preparedKey.insert(running.preparedKey.end(), source.strides,
+                                 source.strides + source.rank);
       lasting &= !running.isScratch(source.data);
     }
     const Prepared prepared =
-        running.prepared.find(running, running.recipe, bytes, lasting);
+        running.prepared.find(running, running.preparedKey, bytes, lasting);
     *needs_filling = prepared.needsFilling;
     return prepared.data;
   });

@@ -1,6 +1,5 @@
 // What the core needs of a back end. Functions throw Error on failure.
-#ifndef MUBLASLTRT_BACKENDS_DEVICE_H
-#define MUBLASLTRT_BACKENDS_DEVICE_H
+#pragma once
 
 #include "driver/gemm.h"
 
@@ -8,10 +7,8 @@
 
 namespace mublasltrt {
 
-struct DeviceInfo {
-  std::string name, library, libraryVersion;
-  // The library takes a batch stride for alpha and beta.
-  bool batchedScalars = false;
+// What planning must know of a vendor's library.
+struct PlanningTraits {
   // The library may drop the epilogue of a batch and still report success.
   bool dropsBatchedEpilogues = false;
   // The library takes a batch as tables of addresses, at little cost.
@@ -20,6 +17,12 @@ struct DeviceInfo {
   bool isSlowOnOneRow = false;
   // An f64 product with a bias or a ReLU runs at half the speed of a plain one.
   bool isSlowOnF64Epilogues = false;
+};
+
+struct DeviceInfo : PlanningTraits {
+  std::string name, library, libraryVersion;
+  // The library takes a batch stride for alpha and beta.
+  bool batchedScalars = false;
   // The shared memory that one block may declare. 0 if unknown, or on the CPU.
   int64_t sharedMemoryBytes = 0;
 };
@@ -128,5 +131,3 @@ private:
 // core and its back ends come from one build.
 extern "C" MUBLASLTRT_API mublasltrt::Device *
 mublasltrt_backend_open(const char *target, int32_t index);
-
-#endif

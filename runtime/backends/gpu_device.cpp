@@ -50,15 +50,13 @@ GpuDevice::GpuDevice(int index) : index(index) {
   minor = properties.minor;
   if (vendor.bindsContexts)
     contexts.emplace(vendor.driverFile, vendor.driverPrefix);
-  info = {properties.name,
+  info = {vendor.planning,
+          properties.name,
           vendor.libraryName,
           Library::version(),
           Library::takesBatchedScalars(),
-          vendor.dropsBatchedEpilogues,
-          vendor.takesPointerTables && Library::takesPointerTables(),
-          vendor.isSlowOnOneRow,
-          vendor.isSlowOnF64Epilogues,
           sharedMemoryOf(index)};
+  info.takesPointerTables &= Library::takesPointerTables();
   gpu = this;
 }
 
@@ -152,7 +150,7 @@ std::unique_ptr<Gemm> GpuDevice::makeGemm(const GemmSpec &spec) {
 
 Library &GpuDevice::openLibrary() {
   const std::lock_guard lock(openingMutex);
-  return library ? *library : library.emplace(vendor.habits);
+  return library ? *library : library.emplace(vendor.traits);
 }
 
 void GpuDevice::openKernelTools() {

@@ -1,6 +1,5 @@
 // The `cuda` and `musa` back ends' device, written against MUSA's names.
-#ifndef MUBLASLTRT_BACKENDS_GPU_DEVICE_H
-#define MUBLASLTRT_BACKENDS_GPU_DEVICE_H
+#pragma once
 
 #include "backends/vendor.h"
 
@@ -98,9 +97,7 @@ private:
   std::unique_ptr<Compiler> compiler;
   std::optional<KernelLoader> loader;
   std::mutex keptMutex;
-  std::vector<Handle> keptForEver;
+  std::vector<Handle> neverReleased;
 };
 
 } // namespace mublasltrt
-
-#endif

@@ -118,7 +118,7 @@ void GpuDevice::keepWithCapture(Handle handle, void *stream) {
   if (vendor.keepWithCapture)
     return vendor.keepWithCapture(std::move(handle), stream);
   const std::lock_guard lock(keptMutex);
-  keptForEver.push_back(std::move(handle));
+  neverReleased.push_back(std::move(handle));
 }
 
 #if defined(LACKS_musaStreamBeginCapture) ||                                   \

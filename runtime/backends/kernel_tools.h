@@ -1,7 +1,6 @@
 // Compiles, loads and launches kernels. The compiler and the driver are opened
 // on first use, so that matmuls run without them.
-#ifndef MUBLASLTRT_BACKENDS_KERNEL_TOOLS_H
-#define MUBLASLTRT_BACKENDS_KERNEL_TOOLS_H
+#pragma once
 
 #include "backends/device.h"
 
@@ -73,5 +72,3 @@ private:
 };
 
 } // namespace mublasltrt
-
-#endif

@@ -1,14 +1,10 @@
 // What is particular to the `musa` back end.
 #include "backends/vendor.h"
 #include "support/files.h"
+#include "support/process.h"
 
-#include <cerrno>
-#include <fcntl.h>
 #include <filesystem>
-#include <spawn.h>
 #include <sstream>
-#include <sys/wait.h>
-#include <unistd.h>
 
 namespace mublasltrt {
 namespace {
@@ -30,27 +26,6 @@ public:
 
   std::string path;
 };
-
-// Runs a program, with no shell, and says whether it succeeded.
-bool runProgram(std::vector<std::string> command, const std::string &log) {
-  std::vector<char *> arguments;
-  for (std::string &argument : command)
-    arguments.push_back(argument.data());
-  arguments.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(),
-                                   O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  pid_t child = 0;
-  const int error = posix_spawn(&child, arguments[0], &actions, nullptr,
-                                arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  int status = -1;
-  while (!error && waitpid(child, &status, 0) < 0 && errno == EINTR)
-    ;
-  return status == 0;
-}
 
 class Mcc : public Compiler {
 public:
@@ -119,10 +94,10 @@ const Vendor vendor = {"muBLASLt",
                        {GeluForms::Unknown, /*handlePerStream=*/true,
                         /*workspaceLimit=*/32 << 20,
                         /*readsDescriptorsLate=*/true},
-                       /*dropsBatchedEpilogues=*/true,
-                       /*takesPointerTables=*/false,
-                       /*isSlowOnOneRow=*/false,
-                       /*isSlowOnF64Epilogues=*/false,
+                       {/*dropsBatchedEpilogues=*/true,
+                        /*takesPointerTables=*/false,
+                        /*isSlowOnOneRow=*/false,
+                        /*isSlowOnF64Epilogues=*/false},
                        "libmusa.so",
                        "mu",
                        /*bindsContexts=*/false,

@@ -1,6 +1,5 @@
 // The little in which NVIDIA's stack and Moore Threads' differ, beyond names.
-#ifndef MUBLASLTRT_BACKENDS_VENDOR_H
-#define MUBLASLTRT_BACKENDS_VENDOR_H
+#pragma once
 
 #include "backends/kernel_tools.h"
 #include "driver/library.h"
@@ -9,10 +8,8 @@ namespace mublasltrt {
 
 struct Vendor {
   const char *libraryName;
-  LibraryHabits habits;
-  // As in DeviceInfo.
-  bool dropsBatchedEpilogues, takesPointerTables, isSlowOnOneRow,
-      isSlowOnF64Epilogues;
+  LibraryTraits traits;
+  PlanningTraits planning;
   const char *driverFile, *driverPrefix;
   // Setting a device opens a context on it, and binds that to the thread.
   bool bindsContexts;
@@ -26,5 +23,3 @@ struct Vendor {
 extern const Vendor vendor;
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // The scratch memory of one call at a time.
-#ifndef MUBLASLTRT_DEVICE_ARENA_H
-#define MUBLASLTRT_DEVICE_ARENA_H
+#pragma once
 
 #include "backends/device.h"
 
@@ -68,5 +67,3 @@ private:
 };
 
 } // namespace mublasltrt
-
-#endif

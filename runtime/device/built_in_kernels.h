@@ -1,6 +1,5 @@
 // The runtime's own device kernels, compiled on first use.
-#ifndef MUBLASLTRT_DEVICE_BUILT_IN_KERNELS_H
-#define MUBLASLTRT_DEVICE_BUILT_IN_KERNELS_H
+#pragma once
 
 #include "device/kernels/parameters.h"
 #include "device/target.h"
@@ -22,5 +21,3 @@ const BuiltInKernels &builtInKernels(Target &target);
 void *extraKernel(Target &target, const std::string &source, const char *name);
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // The part of a call that queues work: its stream, scratch memory and counters.
-#ifndef MUBLASLTRT_DEVICE_CALL_CONTEXT_H
-#define MUBLASLTRT_DEVICE_CALL_CONTEXT_H
+#pragma once
 
 #include "device/prepared.h"
 #include "device/profile.h"
@@ -69,7 +68,7 @@ struct CallContext {
   std::vector<Handle> inUse;
 
   // Kept between executions.
-  Recipe recipe;
+  PreparedKey preparedKey;
   Stopwatch stopwatch;
 };
 
@@ -94,5 +93,3 @@ private:
 };
 
 } // namespace mublasltrt
-
-#endif

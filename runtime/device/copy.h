@@ -1,6 +1,5 @@
 // Copies between strided arrays, on any target.
-#ifndef MUBLASLTRT_DEVICE_COPY_H
-#define MUBLASLTRT_DEVICE_COPY_H
+#pragma once
 
 #include "device/kernels/parameters.h"
 #include "support/array.h"
@@ -48,5 +47,3 @@ void copyOnGpu(CallContext &call, const Copy *copies, int count);
 void writeOnGpu(CallContext &call, const void *from, void *to, int64_t bytes);
 
 } // namespace mublasltrt
-
-#endif

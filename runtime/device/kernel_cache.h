@@ -1,6 +1,5 @@
 // Device code, compiled once and kept on disk.
-#ifndef MUBLASLTRT_DEVICE_KERNEL_CACHE_H
-#define MUBLASLTRT_DEVICE_KERNEL_CACHE_H
+#pragma once
 
 #include "backends/device.h"
 
@@ -9,5 +8,3 @@ namespace mublasltrt {
 Handle loadKernels(Gpu &gpu, const std::string &source);
 
 } // namespace mublasltrt
-
-#endif

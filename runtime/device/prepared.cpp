@@ -13,33 +13,34 @@ constexpr int mostBuffersOfOnePlace = 4;
 
 } // namespace
 
-Prepared PreparedBuffers::find(CallContext &call, const Recipe &recipe,
+Prepared PreparedBuffers::find(CallContext &call, const PreparedKey &key,
                                int64_t bytes, bool lasting) {
   if (lasting && call.mode != CallMode::Direct) {
     const auto lock = lockState();
-    const auto found = buffers.find(recipe);
+    const auto found = buffers.find(key);
     if (found != buffers.end() && found->second.memory &&
         (found->second.ready || found->second.filler == &call))
       return {found->second.memory.get(), false};
   }
   // What a capture records has not run when the call ends.
   if (lasting && call.mode == CallMode::Normal)
-    if (const Buffer *buffer = claim(call, recipe, bytes))
+    if (const Buffer *buffer = claim(call, key, bytes))
       return {buffer->memory.get(), true};
   return {call.allocate(bytes), true};
 }
 
-PreparedBuffers::Buffer *
-PreparedBuffers::claim(CallContext &call, const Recipe &recipe, int64_t bytes) {
+PreparedBuffers::Buffer *PreparedBuffers::claim(CallContext &call,
+                                                const PreparedKey &key,
+                                                int64_t bytes) {
   auto lock = lockState();
-  auto found = buffers.find(recipe);
+  auto found = buffers.find(key);
   if (found == buffers.end()) {
     const auto ofThisPlace =
-        std::distance(buffers.lower_bound({recipe[0], recipe[1]}),
-                      buffers.lower_bound({recipe[0], recipe[1] + 1}));
+        std::distance(buffers.lower_bound({key[0], key[1]}),
+                      buffers.lower_bound({key[0], key[1] + 1}));
     if (bytes > mostBytes - totalBytes || ofThisPlace == mostBuffersOfOnePlace)
       return nullptr;
-    found = buffers.emplace(recipe, Buffer{}).first;
+    found = buffers.emplace(key, Buffer{}).first;
     totalBytes += bytes;
   } else if (!found->second.memory || found->second.ready ||
              found->second.filler) {
@@ -66,12 +67,9 @@ PreparedBuffers::claim(CallContext &call, const Recipe &recipe, int64_t bytes) {
 
 void PreparedBuffers::settle(CallContext &call, Failure &failure) {
   // Also after a failure, or the next filler could race with this one's work.
-  Failure waiting;
-  if (waiting.attempt([&] { call.device.synchronize(call.stream); }) &&
-      failure.status == MUBLASLTRT_OK)
-    failure = std::move(waiting);
+  failure.attemptAnyway([&] { call.device.synchronize(call.stream); });
   const auto lock = lockState();
-  for (auto &[recipe, buffer] : buffers)
+  for (auto &[key, buffer] : buffers)
     if (buffer.filler == &call) {
       buffer.filler = nullptr;
       buffer.ready = failure.status == MUBLASLTRT_OK;

@@ -1,6 +1,5 @@
 // Buffers that are made from frozen data once, and kept with the instance.
-#ifndef MUBLASLTRT_DEVICE_PREPARED_H
-#define MUBLASLTRT_DEVICE_PREPARED_H
+#pragma once
 
 #include "backends/device.h"
 #include "support/status.h"
@@ -13,8 +12,8 @@ struct CallContext;
 
 // Says what a buffer is made of, and how. It starts with its kind, and the
 // number of the place in the module that asks for it.
-using Recipe = std::vector<int64_t>;
-enum RecipeKind : int64_t { madeByKernel, madeByCopy };
+using PreparedKey = std::vector<int64_t>;
+enum PreparedKind : int64_t { madeByKernel, madeByCopy };
 
 struct Prepared {
   void *data;
@@ -26,8 +25,8 @@ struct Prepared {
 class PreparedBuffers {
 public:
   // Where nothing can be kept this gives scratch memory, so the caller always
-  // releases `data`. `lasting` says that the recipe's addresses are the user's.
-  Prepared find(CallContext &call, const Recipe &recipe, int64_t bytes,
+  // releases `data`. `lasting` says that the key's addresses are the user's.
+  Prepared find(CallContext &call, const PreparedKey &key, int64_t bytes,
                 bool lasting);
   // Comes at the end of a call that was given a buffer to fill.
   void settle(CallContext &call, Failure &failure);
@@ -39,13 +38,11 @@ private:
     bool ready = false;
   };
 
-  Buffer *claim(CallContext &call, const Recipe &recipe, int64_t bytes);
+  Buffer *claim(CallContext &call, const PreparedKey &key, int64_t bytes);
 
   // Under the state lock. Graphs hold the addresses, so none is ever dropped.
-  std::map<Recipe, Buffer> buffers;
+  std::map<PreparedKey, Buffer> buffers;
   int64_t totalBytes = 0;
 };
 
 } // namespace mublasltrt
-
-#endif

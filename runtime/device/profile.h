@@ -1,6 +1,5 @@
 // What calls did: totals always, and the time of each step on request.
-#ifndef MUBLASLTRT_DEVICE_PROFILE_H
-#define MUBLASLTRT_DEVICE_PROFILE_H
+#pragma once
 
 #include "backends/device.h"
 
@@ -56,5 +55,3 @@ private:
 };
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // Keeps what queued work still reads, until the device has finished that work.
-#ifndef MUBLASLTRT_DEVICE_QUEUED_WORK_H
-#define MUBLASLTRT_DEVICE_QUEUED_WORK_H
+#pragma once
 
 #include "backends/device.h"
 
@@ -28,5 +27,3 @@ private:
 };
 
 } // namespace mublasltrt
-
-#endif

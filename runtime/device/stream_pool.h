@@ -1,7 +1,6 @@
 // Idle things that may be used again only on the stream that used them last,
 // since its earlier work may still be running.
-#ifndef MUBLASLTRT_DEVICE_STREAM_POOL_H
-#define MUBLASLTRT_DEVICE_STREAM_POOL_H
+#pragma once
 
 #include <cstdint>
 #include <memory>
@@ -45,5 +44,3 @@ private:
 };
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // A device of a back end, and what every instance on it shares.
-#ifndef MUBLASLTRT_DEVICE_TARGET_H
-#define MUBLASLTRT_DEVICE_TARGET_H
+#pragma once
 
 #include "backends/device.h"
 #include "device/arena.h"
@@ -39,5 +38,3 @@ Target &openTarget(const char *name, int32_t index);
 std::string targetJson(const char *name, int32_t index);
 
 } // namespace mublasltrt
-
-#endif

@@ -2,8 +2,7 @@
 //
 // The library is column-major. It sees a row-major matrix as its transpose, so
 // it is asked for D' = B' A', and its A is our B.
-#ifndef MUBLASLTRT_DRIVER_ENUMS_H
-#define MUBLASLTRT_DRIVER_ENUMS_H
+#pragma once
 
 #include "driver/gemm.h"
 #include "driver/names.h"
@@ -21,5 +20,3 @@ int32_t emulationStrategyOf(int64_t strategy);
 int32_t specialValuesOf(int64_t mask);
 
 } // namespace mublasltrt
-
-#endif

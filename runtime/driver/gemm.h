@@ -1,6 +1,5 @@
 // One call of the library, as the core asks a back end for it.
-#ifndef MUBLASLTRT_DRIVER_GEMM_H
-#define MUBLASLTRT_DRIVER_GEMM_H
+#pragma once
 
 #include "mublasltrt.h"
 #include "support/activation.h"
@@ -128,5 +127,3 @@ public:
 };
 
 } // namespace mublasltrt
-
-#endif

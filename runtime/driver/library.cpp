@@ -49,7 +49,7 @@ void checkStatus(const char *function, mublasStatus_t status) {
          describeStatus(function, status));
 }
 
-Library::Library(LibraryHabits habits) : habits(habits) {
+Library::Library(LibraryTraits traits) : traits(traits) {
   CALL_LIBRARY(mublasLtCreate, &handle);
 }
 

@@ -1,6 +1,5 @@
 // The matmul library on one device.
-#ifndef MUBLASLTRT_DRIVER_LIBRARY_H
-#define MUBLASLTRT_DRIVER_LIBRARY_H
+#pragma once
 
 #include "driver/gemm.h"
 #include "driver/names.h"
@@ -16,7 +15,7 @@ enum class GeluForms {
   Unknown   // The device's profile says which, when a program is compiled.
 };
 
-struct LibraryHabits {
+struct LibraryTraits {
   GeluForms gelu;
   bool handlePerStream;
   int64_t workspaceLimit;
@@ -26,19 +25,19 @@ struct LibraryHabits {
 
 class Library {
 public:
-  explicit Library(LibraryHabits habits);
+  explicit Library(LibraryTraits traits);
   Library(const Library &) = delete;
   Library &operator=(const Library &) = delete;
 
   mublasLtHandle_t handleFor(void *stream) {
-    return habits.handlePerStream && stream ? ownHandleOf(stream) : handle;
+    return traits.handlePerStream && stream ? ownHandleOf(stream) : handle;
   }
 
   static std::string version();
   static bool takesBatchedScalars();
   static bool takesPointerTables();
 
-  const LibraryHabits habits;
+  const LibraryTraits traits;
 
 private:
   mublasLtHandle_t ownHandleOf(void *stream);
@@ -62,5 +61,3 @@ void checkStatus(const char *function, mublasStatus_t status);
   checkStatus(SPELLING(function), function(__VA_ARGS__))
 
 } // namespace mublasltrt
-
-#endif

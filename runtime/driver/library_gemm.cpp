@@ -110,10 +110,10 @@ public:
   int run(int candidate, const GemmArguments &arguments) override {
     const PerOperand<void *> &at = arguments.pointers;
     auto operation = takeOperation();
-    if (library.habits.readsDescriptorsLate) {
+    if (library.traits.readsDescriptorsLate) {
       if (!operation->accepts(at))
         operation = std::make_unique<Operation>(library, spec);
-      operation->bindForGood(at, *arguments.inUse);
+      operation->bindPermanently(at, *arguments.inUse);
       arguments.inUse->push_back(shared);
     } else {
       operation->bind(at);
@@ -182,7 +182,7 @@ private:
     operation.bind(addresses);
     const int64_t limit = spec.attributes[MUBLASLTRT_ATTR_EMULATION_KIND]
                               ? emulationWorkspaceLimit
-                              : library.habits.workspaceLimit;
+                              : library.traits.workspaceLimit;
     heuristicFailure = askHeuristic(operation, limit, wantedCandidates);
     // A workspace of a few bytes is a counter of tiles, which each call clears
     // with a launch of its own. A short product does better without.

@@ -4,8 +4,7 @@
 // headers, maps the names onto NVIDIA's for `cuda`, and checks every name that
 // the driver uses. One that is missing gets the macro LACKS_name, and stands
 // for a MissingName, so that only the feature that needs it fails.
-#ifndef MUBLASLTRT_DRIVER_NAMES_H
-#define MUBLASLTRT_DRIVER_NAMES_H
+#pragma once
 
 #include "support/error.h"
 
@@ -32,5 +31,3 @@ struct MissingName {
 // A name as this back end's library spells it.
 #define SPELLING(name) QUOTED(name)
 #define QUOTED(name) #name
-
-#endif

@@ -94,7 +94,7 @@ Operation::Operation(const Library &library, const GemmSpec &spec) {
     set<int32_t>(MUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, count);
 #ifdef MUBLASLT_HOST_EXTENSIONS
   if (attributes[MUBLASLTRT_ATTR_FROZEN_B] &&
-      library.habits.gelu == GeluForms::Both)
+      library.traits.gelu == GeluForms::Both)
     set<int64_t>(MUBLASLT_MATMUL_DESC_EXT_FROZEN_A,
                  attributes[MUBLASLTRT_ATTR_FROZEN_B]);
 #endif
@@ -149,13 +149,13 @@ void Operation::describeEpilogue(const GemmSpec &spec) {
 
 void Operation::describeGelu(const Library &library, const GemmSpec &spec) {
   const int64_t activation = spec.attributes[MUBLASLTRT_ATTR_ACTIVATION];
-  if (library.habits.gelu == GeluForms::TanhOnly &&
+  if (library.traits.gelu == GeluForms::TanhOnly &&
       (activation == MUBLASLTRT_ACTIVATION_GELU_ERF ||
        activation == MUBLASLTRT_ACTIVATION_DGELU_ERF))
     fail(MUBLASLTRT_NOT_SUPPORTED,
          "the library has only the tanh form of GELU, not the erf form");
 #ifdef MUBLASLT_HOST_EXTENSIONS
-  if (library.habits.gelu == GeluForms::Both &&
+  if (library.traits.gelu == GeluForms::Both &&
       (activation == MUBLASLTRT_ACTIVATION_GELU_TANH ||
        activation == MUBLASLTRT_ACTIVATION_DGELU_TANH))
     set<int32_t>(MUBLASLT_MATMUL_DESC_EXT_GELU_FORM, MUBLASLT_EXT_GELU_TANH);
@@ -240,11 +240,11 @@ void Operation::bind(const PerOperand<void *> &pointers) {
     bindMantissaBits(pointers[role::mantissaBits]);
 }
 
-void Operation::bindForGood(const PerOperand<void *> &pointers,
-                            std::vector<Handle> &inUse) {
-  if (!boundForGood) {
+void Operation::bindPermanently(const PerOperand<void *> &pointers,
+                                std::vector<Handle> &inUse) {
+  if (!permanentPointers) {
     bind(pointers);
-    boundForGood = pointers;
+    permanentPointers = pointers;
   }
   inUse.push_back(descriptor);
   if (emulation)
@@ -252,10 +252,10 @@ void Operation::bindForGood(const PerOperand<void *> &pointers,
 }
 
 bool Operation::accepts(const PerOperand<void *> &pointers) const {
-  if (!boundForGood)
+  if (!permanentPointers)
     return true;
   const auto isSame = [&](int which) {
-    return (*boundForGood)[which] == pointers[which];
+    return (*permanentPointers)[which] == pointers[which];
   };
   for (const auto &[which, attribute] : pointerAttributes)
     if (!isSame(which))

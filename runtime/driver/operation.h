@@ -1,6 +1,5 @@
 // A matmul descriptor. It holds the pointers of one call at a time.
-#ifndef MUBLASLTRT_DRIVER_OPERATION_H
-#define MUBLASLTRT_DRIVER_OPERATION_H
+#pragma once
 
 #include "driver/library.h"
 
@@ -15,9 +14,9 @@ public:
   void bind(const PerOperand<void *> &pointers);
   // For a library that reads descriptors late. It adds them to `inUse`, and
   // from then on they never change.
-  void bindForGood(const PerOperand<void *> &pointers,
-                   std::vector<Handle> &inUse);
-  // Whether `bindForGood` can take these.
+  void bindPermanently(const PerOperand<void *> &pointers,
+                       std::vector<Handle> &inUse);
+  // Whether `bindPermanently` can take these.
   bool accepts(const PerOperand<void *> &pointers) const;
 
   mublasLtMatmulDesc_t get() const {
@@ -44,9 +43,7 @@ private:
   Handle emulation, descriptor;
   std::vector<std::pair<int, Attribute>> pointerAttributes;
   bool reportsMantissaBits = false;
-  std::optional<PerOperand<void *>> boundForGood;
+  std::optional<PerOperand<void *>> permanentPointers;
 };
 
 } // namespace mublasltrt
-
-#endif

@@ -1,7 +1,6 @@
 // One execution of a module's function. The object is kept for the next one on
 // the same stream, with the plans and graphs that it found.
-#ifndef MUBLASLTRT_INSTANCE_CALL_H
-#define MUBLASLTRT_INSTANCE_CALL_H
+#pragma once
 
 #include "instance/instance.h"
 #include "instance/kernel_checks.h"
@@ -56,5 +55,3 @@ inline CallHeader *headerOf(const mublasltrt_call *call) {
 CallHeader *&currentCall();
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // A module's sites, kernels and constants on one device.
-#ifndef MUBLASLTRT_INSTANCE_INSTANCE_H
-#define MUBLASLTRT_INSTANCE_INSTANCE_H
+#pragma once
 
 #include "device/prepared.h"
 #include "device/profile.h"
@@ -64,5 +63,3 @@ struct mublasltrt_instance {
   // Under the set-up lock.
   std::map<std::pair<const void *, int64_t>, mublasltrt::Handle> constants;
 };
-
-#endif

@@ -1,6 +1,5 @@
 // Brings the verdicts of device kernels' checks back to the host.
-#ifndef MUBLASLTRT_INSTANCE_KERNEL_CHECKS_H
-#define MUBLASLTRT_INSTANCE_KERNEL_CHECKS_H
+#pragma once
 
 #include "instance/instance.h"
 
@@ -36,5 +35,3 @@ private:
 };
 
 } // namespace mublasltrt
-
-#endif

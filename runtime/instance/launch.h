@@ -1,6 +1,5 @@
 // Runs a module's kernels.
-#ifndef MUBLASLTRT_INSTANCE_LAUNCH_H
-#define MUBLASLTRT_INSTANCE_LAUNCH_H
+#pragma once
 
 #include "mublasltrt.h"
 
@@ -17,5 +16,3 @@ struct Launch {
 void launchKernel(mublasltrt_call &call, const Launch &launch);
 
 } // namespace mublasltrt
-
-#endif

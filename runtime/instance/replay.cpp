@@ -40,7 +40,7 @@ void Replayer::run(mublasltrt_entry newEntry, const Array *newArguments,
   if (!program)
     return learnProgram();
   if (program->capturable &&
-      (++program->runs >= patience || !program->graphs.empty())) {
+      (++program->runs >= runsBeforeCapture || !program->graphs.empty())) {
     for (size_t index = 0; index < program->results.size(); ++index)
       addresses.push_back(
           call.results.provide(call.device, index, program->results[index]));
@@ -118,9 +118,10 @@ void Replayer::learnProgram() {
 void Replayer::forgetOldestProgram() {
   const Program &oldest = programs.back();
   if (oldest.replays >= replaysThatPayForACapture)
-    patience = std::max<int64_t>(patience / 2, 1);
+    runsBeforeCapture = std::max<int64_t>(runsBeforeCapture / 2, 1);
   else if (!oldest.graphs.empty())
-    patience = std::min(patience * 2, replaysThatPayForACapture);
+    runsBeforeCapture =
+        std::min(runsBeforeCapture * 2, replaysThatPayForACapture);
   programs.pop_back();
 }
 

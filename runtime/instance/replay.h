@@ -1,6 +1,5 @@
 // Replays a function's launches as a device graph.
-#ifndef MUBLASLTRT_INSTANCE_REPLAY_H
-#define MUBLASLTRT_INSTANCE_REPLAY_H
+#pragma once
 
 #include "instance/call.h"
 
@@ -65,7 +64,7 @@ private:
   Handle captureStream;
   std::list<Program> programs; // The most recently used first.
   // The runs that a program needs before it is captured.
-  int64_t patience = 1;
+  int64_t runsBeforeCapture = 1;
   // An entry that had too few launches to gain, when it last ran.
   mublasltrt_entry shortEntry = nullptr;
 
@@ -78,5 +77,3 @@ private:
 };
 
 } // namespace mublasltrt
-
-#endif

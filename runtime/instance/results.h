@@ -1,6 +1,5 @@
 // The results of one invocation.
-#ifndef MUBLASLTRT_INSTANCE_RESULTS_H
-#define MUBLASLTRT_INSTANCE_RESULTS_H
+#pragma once
 
 #include "backends/device.h"
 #include "support/array.h"
@@ -30,5 +29,3 @@ private:
 };
 
 } // namespace mublasltrt
-
-#endif

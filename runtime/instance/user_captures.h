@@ -1,8 +1,7 @@
 // The calls that users have captured in graphs of their own. A graph holds the
 // addresses of its calls' scratch memory, and of their instances' kernels,
 // constants and prepared buffers, so all of those last as long as it does.
-#ifndef MUBLASLTRT_INSTANCE_USER_CAPTURES_H
-#define MUBLASLTRT_INSTANCE_USER_CAPTURES_H
+#pragma once
 
 #include "device/target.h"
 
@@ -40,5 +39,3 @@ private:
 };
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // The part of a call that runs matmuls: the instance's sites, and their plans.
-#ifndef MUBLASLTRT_MATMUL_CONTEXT_H
-#define MUBLASLTRT_MATMUL_CONTEXT_H
+#pragma once
 
 #include "device/call_context.h"
 #include "matmul/plan/site.h"
@@ -25,5 +24,3 @@ struct MatmulContext : CallContext {
 };
 
 } // namespace mublasltrt
-
-#endif

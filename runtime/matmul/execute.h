@@ -1,6 +1,5 @@
 // Finds or makes a plan that the library accepts, and runs it.
-#ifndef MUBLASLTRT_MATMUL_EXECUTE_H
-#define MUBLASLTRT_MATMUL_EXECUTE_H
+#pragma once
 
 #include "matmul/context.h"
 
@@ -10,5 +9,3 @@ void executeMatmul(MatmulContext &call, int32_t site, int64_t present,
                    const mublasltrt_array *operands);
 
 } // namespace mublasltrt
-
-#endif

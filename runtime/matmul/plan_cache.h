@@ -1,6 +1,5 @@
 // The plans of the whole process, of which the least recently used go first.
-#ifndef MUBLASLTRT_MATMUL_PLAN_CACHE_H
-#define MUBLASLTRT_MATMUL_PLAN_CACHE_H
+#pragma once
 
 #include "matmul/plan/plan.h"
 
@@ -39,5 +38,3 @@ private:
 };
 
 } // namespace mublasltrt
-
-#endif

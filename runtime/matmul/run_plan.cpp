@@ -62,13 +62,13 @@ private:
   void prepare(const PlannedCopy &planned) {
     const char *weights = at(planned.from);
     const CopyShape &shape = planned.shape;
-    Recipe &recipe = call.recipe;
-    recipe.assign({madeByCopy, site.attributes[MUBLASLTRT_ATTR_FROZEN_B],
-                   int64_t(addressOf(weights)), plan.preparedBytes});
+    PreparedKey &key = call.preparedKey;
+    key.assign({madeByCopy, site.attributes[MUBLASLTRT_ATTR_FROZEN_B],
+                int64_t(addressOf(weights)), plan.preparedBytes});
     for (const CopyAxis *axis = shape.axes; axis <= &shape.run(); ++axis)
-      recipe.insert(recipe.end(), {axis->size, axis->valid, axis->fromStride,
-                                   axis->toStride});
-    const Prepared found = call.prepared.find(call, recipe, plan.preparedBytes,
+      key.insert(key.end(),
+                 {axis->size, axis->valid, axis->fromStride, axis->toStride});
+    const Prepared found = call.prepared.find(call, key, plan.preparedBytes,
                                               !call.isScratch(weights));
     prepared.emplace(found.data, call);
     const Copy copy{weights, found.data, &shape};

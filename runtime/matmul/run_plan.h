@@ -1,6 +1,5 @@
 // Runs the steps of a plan on one execution's arrays.
-#ifndef MUBLASLTRT_MATMUL_RUN_PLAN_H
-#define MUBLASLTRT_MATMUL_RUN_PLAN_H
+#pragma once
 
 #include "matmul/context.h"
 #include "matmul/plan/plan.h"
@@ -16,5 +15,3 @@ std::optional<std::string> runPlan(MatmulContext &call, const Site &site,
                                    const OperandArrays &arrays);
 
 } // namespace mublasltrt
-
-#endif

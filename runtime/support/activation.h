@@ -1,6 +1,5 @@
 // What the runtime knows of each activation in mublasltrt.h.
-#ifndef MUBLASLTRT_SUPPORT_ACTIVATION_H
-#define MUBLASLTRT_SUPPORT_ACTIVATION_H
+#pragma once
 
 #include "mublasltrt.h"
 
@@ -43,5 +42,3 @@ constexpr int32_t lastActivation() {
 }
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // Element types, and arithmetic on strided arrays.
-#ifndef MUBLASLTRT_SUPPORT_ARRAY_H
-#define MUBLASLTRT_SUPPORT_ARRAY_H
+#pragma once
 
 #include "mublasltrt.h"
 
@@ -61,5 +60,3 @@ std::string shapeText(const Array &array);
 std::string layoutText(const Array &array);
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // Failures travel as exceptions inside the runtime, and as statuses outside.
-#ifndef MUBLASLTRT_SUPPORT_ERROR_H
-#define MUBLASLTRT_SUPPORT_ERROR_H
+#pragma once
 
 #include "mublasltrt.h"
 
@@ -46,5 +45,3 @@ template <typename... Parts> void require(bool holds, const Parts &...parts) {
 }
 
 } // namespace mublasltrt
-
-#endif

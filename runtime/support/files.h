@@ -1,6 +1,5 @@
 // Files in the user's cache. Trouble with one is a warning, never an error.
-#ifndef MUBLASLTRT_SUPPORT_FILES_H
-#define MUBLASLTRT_SUPPORT_FILES_H
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -40,5 +39,3 @@ private:
 };
 
 } // namespace mublasltrt
-
-#endif

@@ -34,14 +34,6 @@ JsonObject &JsonObject::text(const char *key, const std::string &value) {
   return add(key, quoted(value));
 }
 
-JsonObject &JsonObject::integer(const char *key, int64_t value) {
-  return add(key, std::to_string(value));
-}
-
-JsonObject &JsonObject::boolean(const char *key, bool value) {
-  return add(key, value ? "true" : "false");
-}
-
 JsonObject &JsonObject::real(const char *key, double value) {
   if (!std::isfinite(value))
     return null(key);
@@ -50,8 +42,6 @@ JsonObject &JsonObject::real(const char *key, double value) {
   char *end = std::to_chars(digits, digits + sizeof digits, value).ptr;
   return add(key, std::string(digits, end));
 }
-
-JsonObject &JsonObject::null(const char *key) { return add(key, "null"); }
 
 JsonObject &JsonObject::array(const char *key,
                               const std::vector<JsonObject> &items) {

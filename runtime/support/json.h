@@ -1,6 +1,5 @@
 // Writes the small JSON documents that the C ABI returns.
-#ifndef MUBLASLTRT_SUPPORT_JSON_H
-#define MUBLASLTRT_SUPPORT_JSON_H
+#pragma once
 
 #include <cstdint>
 #include <string>
@@ -11,11 +10,15 @@ namespace mublasltrt {
 class JsonObject {
 public:
   JsonObject &text(const char *key, const std::string &value);
-  JsonObject &integer(const char *key, int64_t value);
-  JsonObject &boolean(const char *key, bool value);
+  JsonObject &integer(const char *key, int64_t value) {
+    return add(key, std::to_string(value));
+  }
+  JsonObject &boolean(const char *key, bool value) {
+    return add(key, value ? "true" : "false");
+  }
   // Null unless the value is finite.
   JsonObject &real(const char *key, double value);
-  JsonObject &null(const char *key);
+  JsonObject &null(const char *key) { return add(key, "null"); }
   JsonObject &array(const char *key, const std::vector<JsonObject> &items);
 
   std::string str() const { return "{" + members + "}"; }
@@ -29,5 +32,3 @@ private:
 std::string jsonArray(const std::vector<JsonObject> &items);
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // The runtime's two locks. A forked child finds both free.
-#ifndef MUBLASLTRT_SUPPORT_LOCK_H
-#define MUBLASLTRT_SUPPORT_LOCK_H
+#pragma once
 
 #include <mutex>
 
@@ -13,5 +12,3 @@ std::unique_lock<std::mutex> lockState();
 std::unique_lock<std::mutex> lockSetUp();
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // Single values in host memory, of any element type.
-#ifndef MUBLASLTRT_SUPPORT_SCALAR_H
-#define MUBLASLTRT_SUPPORT_SCALAR_H
+#pragma once
 
 #include <complex>
 #include <cstdint>
@@ -19,5 +18,3 @@ std::complex<double> decodeScalar(int32_t type, const void *data);
 Scalar encodeScalar(int32_t type, std::complex<double> value);
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // Turns exceptions into the statuses and messages of the C ABI.
-#ifndef MUBLASLTRT_SUPPORT_STATUS_H
-#define MUBLASLTRT_SUPPORT_STATUS_H
+#pragma once
 
 #include "support/error.h"
 
@@ -26,6 +25,12 @@ struct Failure {
       return recordCurrent();
     }
   }
+
+  // Runs the body even after a failure, which then remains the one reported.
+  template <typename Body> void attemptAnyway(Body &&body) noexcept {
+    if (Failure later; later.attempt(body) && status == MUBLASLTRT_OK)
+      *this = std::move(later);
+  }
 };
 
 template <typename Body> mublasltrt_status guarded(Body &&body) noexcept {
@@ -44,5 +49,3 @@ template <typename Body> const char *guardedJson(Body &&body) noexcept {
 }
 
 } // namespace mublasltrt
-
-#endif

@@ -34,6 +34,7 @@ test_sdk_library(musart src/musart.cpp)
 target_link_libraries(test_sdk_musart PRIVATE test_sdk_musa)
 
 test_sdk_library(mtrtc src/mtrtc.cpp)
+target_include_directories(test_sdk_mtrtc PRIVATE ..)
 target_compile_definitions(test_sdk_mtrtc PRIVATE TEST_SDK_COMPILER="${CMAKE_CXX_COMPILER}")
 
 get_target_property(api_sources mublaslt_host SOURCES)

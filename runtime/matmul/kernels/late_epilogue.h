@@ -1,7 +1,6 @@
 // A bias and a ReLU in a kernel after the call, where the library would pick a
 // much slower product to fuse them.
-#ifndef MUBLASLTRT_MATMUL_KERNELS_LATE_EPILOGUE_H
-#define MUBLASLTRT_MATMUL_KERNELS_LATE_EPILOGUE_H
+#pragma once
 
 #include "device/target.h"
 #include "matmul/plan/plan.h"
@@ -17,5 +16,3 @@ void runLateEpilogue(CallContext &call, const LateEpilogue &epilogue, void *d,
                      const void *bias);
 
 } // namespace mublasltrt
-
-#endif

@@ -1,7 +1,6 @@
 // The runtime's own kernel for a product of one row, which only has to stream
 // the weights. A library's tiles are slower at that.
-#ifndef MUBLASLTRT_MATMUL_KERNELS_ONE_ROW_H
-#define MUBLASLTRT_MATMUL_KERNELS_ONE_ROW_H
+#pragma once
 
 #include "device/target.h"
 
@@ -13,5 +12,3 @@ std::unique_ptr<Gemm> withOneRowKernel(Target &target, const GemmSpec &spec,
                                        std::unique_ptr<Gemm> gemm);
 
 } // namespace mublasltrt
-
-#endif

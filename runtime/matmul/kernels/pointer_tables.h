@@ -1,6 +1,5 @@
 // Batches whose entries the library finds through tables of their addresses.
-#ifndef MUBLASLTRT_MATMUL_KERNELS_POINTER_TABLES_H
-#define MUBLASLTRT_MATMUL_KERNELS_POINTER_TABLES_H
+#pragma once
 
 #include "device/target.h"
 #include "matmul/plan/plan.h"
@@ -20,5 +19,3 @@ void *provideTables(CallContext &call, const PlannedGemm &planned,
                     GemmArguments &arguments);
 
 } // namespace mublasltrt
-
-#endif

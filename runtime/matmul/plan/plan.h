@@ -1,6 +1,5 @@
 // The steps that run a matmul of one layout. Plans hold no addresses.
-#ifndef MUBLASLTRT_MATMUL_PLAN_PLAN_H
-#define MUBLASLTRT_MATMUL_PLAN_PLAN_H
+#pragma once
 
 #include "device/copy.h"
 #include "matmul/plan/problem.h"
@@ -63,7 +62,6 @@ struct Plan {
   // The layouts that it is for, in the form of the plan cache's key.
   std::vector<int64_t> layoutKey;
   int64_t generation = 0;
-  size_t route = 0;
   const char *routeName = "";
 
   int32_t scaleType = 0;
@@ -85,5 +83,3 @@ std::string summaryOf(const GemmSpec &spec);
 std::string signatureOf(const GemmSpec &spec);
 
 } // namespace mublasltrt
-
-#endif

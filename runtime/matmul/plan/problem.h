@@ -1,6 +1,5 @@
 // A matmul as the planner sees it: every operand is a batch of matrices.
-#ifndef MUBLASLTRT_MATMUL_PLAN_PROBLEM_H
-#define MUBLASLTRT_MATMUL_PLAN_PROBLEM_H
+#pragma once
 
 #include "driver/gemm.h"
 #include "support/array.h"
@@ -76,5 +75,3 @@ using OperandArrays = PerOperand<const Array *>;
 Problem readProblem(const Attributes &attributes, const OperandArrays &arrays);
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // One matmul op of a module.
-#ifndef MUBLASLTRT_MATMUL_PLAN_SITE_H
-#define MUBLASLTRT_MATMUL_PLAN_SITE_H
+#pragma once
 
 #include "driver/gemm.h"
 
@@ -30,5 +29,3 @@ struct Site {
 std::complex<double> constantFactor(const Attributes &attributes, int real);
 
 } // namespace mublasltrt
-
-#endif

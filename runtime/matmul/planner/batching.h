@@ -1,6 +1,5 @@
 // Brings any number of batch axes down to the one that the library has.
-#ifndef MUBLASLTRT_MATMUL_PLANNER_BATCHING_H
-#define MUBLASLTRT_MATMUL_PLANNER_BATCHING_H
+#pragma once
 
 #include "backends/device.h"
 #include "matmul/plan/plan.h"
@@ -29,5 +28,3 @@ void planCalls(Plan &plan, const Problem &problem, const Device &device,
                CallLimits limits);
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // Chooses the compute type, the type of alpha and beta, and where they lie.
-#ifndef MUBLASLTRT_MATMUL_PLANNER_FACTORS_H
-#define MUBLASLTRT_MATMUL_PLANNER_FACTORS_H
+#pragma once
 
 #include "matmul/plan/plan.h"
 
@@ -11,5 +10,3 @@ namespace mublasltrt {
 void planFactors(Plan &plan, Problem &problem);
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // Pads a problem with zeros to the sizes that a device's fast kernels need.
-#ifndef MUBLASLTRT_MATMUL_PLANNER_PADDING_H
-#define MUBLASLTRT_MATMUL_PLANNER_PADDING_H
+#pragma once
 
 #include "matmul/plan/plan.h"
 
@@ -16,5 +15,3 @@ bool paddingPays(const Problem &problem);
 void pad(Plan &plan, Problem &problem, bool kInnermost);
 
 } // namespace mublasltrt
-
-#endif

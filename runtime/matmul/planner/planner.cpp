@@ -144,7 +144,6 @@ Plan makePlan(const Attributes &attributes, const OperandArrays &arrays,
   const Device &device = target.device;
   const Route &route = routes[routeIndex];
   Plan plan;
-  plan.route = routeIndex;
   plan.routeName = route.name;
   Problem problem = readProblem(attributes, arrays);
   for (int which = 0; which < operandCount; ++which)

@@ -1,6 +1,5 @@
 // Turns a matmul's layouts into a plan, by one of several routes.
-#ifndef MUBLASLTRT_MATMUL_PLANNER_PLANNER_H
-#define MUBLASLTRT_MATMUL_PLANNER_PLANNER_H
+#pragma once
 
 #include "device/target.h"
 #include "matmul/plan/plan.h"
@@ -20,5 +19,3 @@ Plan makePlan(const Attributes &attributes, const OperandArrays &arrays,
               Target &target, size_t route);
 
 } // namespace mublasltrt
-
-#endif

@@ -1,7 +1,6 @@
 // Moves a problem's operands to scratch memory, in layouts that the library
 // takes, and notes the copies in the plan.
-#ifndef MUBLASLTRT_MATMUL_PLANNER_STAGING_H
-#define MUBLASLTRT_MATMUL_PLANNER_STAGING_H
+#pragma once
 
 #include "matmul/plan/plan.h"
 
@@ -37,5 +36,3 @@ void fillWithZeros(Plan &plan, const Problem &problem, int role);
 void uploadFactor(Plan &plan, Problem &problem, int role);
 
 } // namespace mublasltrt
-
-#endif

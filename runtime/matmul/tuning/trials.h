@@ -1,6 +1,5 @@
 // Runs a GEMM's candidates into scratch outputs, to compare and time them.
-#ifndef MUBLASLTRT_MATMUL_TUNING_TRIALS_H
-#define MUBLASLTRT_MATMUL_TUNING_TRIALS_H
+#pragma once
 
 #include "device/target.h"
 #include "matmul/plan/plan.h"
@@ -46,5 +45,3 @@ private:
 };
 
 } // namespace mublasltrt
-
-#endif

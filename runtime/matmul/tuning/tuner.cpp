@@ -18,8 +18,8 @@ constexpr int rounds = 5;
 constexpr double clearlyFaster = 0.98;
 
 // Those that run and agree with the first that does.
-std::vector<int> soundCandidates(Trials &trials, const PlannedGemm &planned) {
-  std::vector<int> sound;
+std::vector<int> correctCandidates(Trials &trials, const PlannedGemm &planned) {
+  std::vector<int> correct;
   std::optional<Outputs> expected;
   const int count = planned.algorithms->gemm->candidateCount();
   for (int candidate = 0; candidate < count; ++candidate) {
@@ -28,15 +28,15 @@ std::vector<int> soundCandidates(Trials &trials, const PlannedGemm &planned) {
       continue;
     if (expected && !agree(planned.spec, *expected, *outputs)) {
       warn(concat("algorithm ", candidate, " for ", summaryOf(planned.spec),
-                  " gives another result than algorithm ", sound.front(),
+                  " gives another result than algorithm ", correct.front(),
                   "; it is not used"));
       continue;
     }
-    sound.push_back(candidate);
+    correct.push_back(candidate);
     if (!expected)
       expected = std::move(outputs);
   }
-  return sound;
+  return correct;
 }
 
 // The candidates take turns, so that a drifting clock favours none.
@@ -55,24 +55,24 @@ std::vector<double> medianTimes(Trials &trials,
 }
 
 // Fills in the times, and returns the best; nothing if none runs.
-std::optional<int> race(Trials &trials, const PlannedGemm &planned,
-                        std::vector<double> &microseconds) {
-  const std::vector<int> sound = soundCandidates(trials, planned);
-  if (sound.empty())
+std::optional<int> benchmark(Trials &trials, const PlannedGemm &planned,
+                             std::vector<double> &microseconds) {
+  const std::vector<int> correct = correctCandidates(trials, planned);
+  if (correct.empty())
     return std::nullopt;
-  const std::vector<double> times = medianTimes(trials, sound);
-  for (size_t index = 0; index < sound.size(); ++index)
-    microseconds[sound[index]] = times[index];
-  const int first = sound.front();
+  const std::vector<double> times = medianTimes(trials, correct);
+  for (size_t index = 0; index < correct.size(); ++index)
+    microseconds[correct[index]] = times[index];
+  const int first = correct.front();
   const int best =
-      sound[std::min_element(times.begin(), times.end()) - times.begin()];
+      correct[std::min_element(times.begin(), times.end()) - times.begin()];
   if (best == first)
     return first;
   // The least of many noisy times is too low, so the winner must win again.
-  const std::vector<double> rematch = medianTimes(trials, {first, best});
-  microseconds[first] = rematch[0];
-  microseconds[best] = rematch[1];
-  return rematch[1] < clearlyFaster * rematch[0] ? best : first;
+  const std::vector<double> again = medianTimes(trials, {first, best});
+  microseconds[first] = again[0];
+  microseconds[best] = again[1];
+  return again[1] < clearlyFaster * again[0] ? best : first;
 }
 
 void showResult(const GemmSpec &spec, int best,
@@ -107,7 +107,7 @@ void tune(CallContext &call, const PlannedGemm &planned,
     // Two threads that timed at once would spoil each other's figures.
     const auto alone = lockSetUp();
     Trials trials(call.target, planned, arguments);
-    best = race(trials, planned, microseconds);
+    best = benchmark(trials, planned, microseconds);
   } catch (const Error &error) {
     if (error.status != MUBLASLTRT_OUT_OF_MEMORY)
       throw;

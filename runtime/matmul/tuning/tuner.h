@@ -1,6 +1,5 @@
 // Times a GEMM's candidates, and keeps the best.
-#ifndef MUBLASLTRT_MATMUL_TUNING_TUNER_H
-#define MUBLASLTRT_MATMUL_TUNING_TUNER_H
+#pragma once
 
 #include "matmul/plan/plan.h"
 
@@ -11,5 +10,3 @@ void tune(CallContext &call, const PlannedGemm &planned,
           const GemmArguments &arguments);
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // The algorithms that tuning chose for one device, kept between processes.
-#ifndef MUBLASLTRT_MATMUL_TUNING_TUNING_FILE_H
-#define MUBLASLTRT_MATMUL_TUNING_TUNING_FILE_H
+#pragma once
 
 #include "device/target.h"
 
@@ -42,5 +41,3 @@ private:
 };
 
 } // namespace mublasltrt
-
-#endif

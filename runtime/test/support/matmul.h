@@ -1,6 +1,5 @@
 // One matmul, and the op's formula evaluated plainly to check it by.
-#ifndef MUBLASLTRT_TEST_SUPPORT_MATMUL_H
-#define MUBLASLTRT_TEST_SUPPORT_MATMUL_H
+#pragma once
 
 #include "../host/harness.h"
 #include "module.h"
@@ -44,5 +43,3 @@ struct Matmul {
   Value alpha = 1, beta = 1;
   bool factorsAtRunTime = false;
 };
-
-#endif

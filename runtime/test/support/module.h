@@ -1,6 +1,5 @@
 // A compiled module's part, played by lambdas.
-#ifndef MUBLASLTRT_TEST_SUPPORT_MODULE_H
-#define MUBLASLTRT_TEST_SUPPORT_MODULE_H
+#pragma once
 
 #include "backends/device.h"
 #include "support/error.h"
@@ -51,5 +50,3 @@ public:
 private:
   std::string previous;
 };
-
-#endif

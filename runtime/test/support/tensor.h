@@ -1,6 +1,5 @@
 // Strided arrays on the target under test, which MUBLASLT_TARGET names.
-#ifndef MUBLASLTRT_TEST_SUPPORT_TENSOR_H
-#define MUBLASLTRT_TEST_SUPPORT_TENSOR_H
+#pragma once
 
 #include "support/array.h"
 
@@ -63,5 +62,3 @@ private:
 // Relative to the largest expected value.
 void checkClose(const Values &found, const Values &expected,
                 double tolerance = 0);
-
-#endif

@@ -18,7 +18,6 @@ typedef enum mtrtcResult {
 
 typedef struct MTRTCprogram_st *mtrtcProgram;
 
-const char *mtrtcGetErrorString(mtrtcResult result);
 mtrtcResult mtrtcVersion(int *major, int *minor);
 mtrtcResult mtrtcCreateProgram(mtrtcProgram *program, const char *source,
                                const char *name, int headerCount,

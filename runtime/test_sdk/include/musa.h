@@ -20,7 +20,6 @@ typedef struct MUmod_st *MUmodule;
 typedef struct MUfunc_st *MUfunction;
 typedef struct MUstream_st *MUstream;
 
-MUresult muInit(unsigned flags);
 MUresult muGetErrorString(MUresult result, const char **text);
 MUresult muModuleLoadData(MUmodule *module, const void *image);
 MUresult muModuleLoadFatBinary(MUmodule *module, const void *image);

@@ -5,8 +5,6 @@
 #include <library_types.h>
 #include <stddef.h>
 
-#define MUSART_VERSION 50200
-
 #ifdef __cplusplus
 extern "C" {
 #define MUSA_DEFAULT(value) = value
@@ -36,10 +34,6 @@ typedef enum musaMemcpyKind {
 
 typedef enum musaDeviceAttr {
   musaDevAttrMaxSharedMemoryPerBlock = 8,
-  musaDevAttrWarpSize = 10,
-  musaDevAttrMultiProcessorCount = 16,
-  musaDevAttrComputeCapabilityMajor = 75,
-  musaDevAttrComputeCapabilityMinor = 76,
 } musaDeviceAttr;
 
 typedef enum musaMemoryType {
@@ -89,16 +83,12 @@ typedef struct MUgraphExec_st *musaGraphExec_t;
 
 musaError_t musaGetLastError(void);
 const char *musaGetErrorString(musaError_t error);
-const char *musaGetErrorName(musaError_t error);
-musaError_t musaRuntimeGetVersion(int *version);
-musaError_t musaDriverGetVersion(int *version);
 musaError_t musaGetDeviceCount(int *count);
 musaError_t musaGetDevice(int *device);
 musaError_t musaSetDevice(int device);
 musaError_t musaGetDeviceProperties(musaDeviceProp *properties, int device);
 musaError_t musaDeviceGetAttribute(int *value, musaDeviceAttr attribute,
                                    int device);
-musaError_t musaDeviceSynchronize(void);
 
 musaError_t musaMalloc(void **data, size_t bytes);
 musaError_t musaFree(void *data);
@@ -113,16 +103,11 @@ musaError_t musaMemcpy(void *to, const void *from, size_t bytes,
 musaError_t musaMemcpyAsync(void *to, const void *from, size_t bytes,
                             musaMemcpyKind kind,
                             musaStream_t stream MUSA_DEFAULT(0));
-musaError_t musaMemset(void *to, int value, size_t bytes);
-musaError_t musaMemsetAsync(void *to, int value, size_t bytes,
-                            musaStream_t stream MUSA_DEFAULT(0));
 
 musaError_t musaStreamCreate(musaStream_t *stream);
 musaError_t musaStreamCreateWithFlags(musaStream_t *stream, unsigned flags);
 musaError_t musaStreamDestroy(musaStream_t stream);
 musaError_t musaStreamSynchronize(musaStream_t stream);
-musaError_t musaStreamWaitEvent(musaStream_t stream, musaEvent_t event,
-                                unsigned flags MUSA_DEFAULT(0));
 
 musaError_t musaEventCreate(musaEvent_t *event);
 musaError_t musaEventCreateWithFlags(musaEvent_t *event, unsigned flags);

@@ -59,29 +59,6 @@ template <class T> bool isfinite(T x) { return __builtin_isfinite(x); }
 template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
 
-static inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
-static inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
-static inline int __popc(unsigned x) { return __builtin_popcount(x); }
-static inline int __popcll(unsigned long long x) {
-  return __builtin_popcountll(x);
-}
-static inline unsigned __umulhi(unsigned a, unsigned b) {
-  return 1ull * a * b >> 32;
-}
-
-#define TEST_SDK_CAST(name, From, To)                                          \
-  static inline To name(From from) {                                           \
-    To to;                                                                     \
-    __builtin_memcpy(&to, &from, sizeof to);                                   \
-    return to;                                                                 \
-  }
-TEST_SDK_CAST(__float_as_int, float, int)
-TEST_SDK_CAST(__float_as_uint, float, unsigned)
-TEST_SDK_CAST(__int_as_float, int, float)
-TEST_SDK_CAST(__uint_as_float, unsigned, float)
-TEST_SDK_CAST(__double_as_longlong, double, long long)
-TEST_SDK_CAST(__longlong_as_double, long long, double)
-
 namespace test_sdk {
 
 template <class T, class U> T exchange(T *at, U value) {

@@ -1,18 +1,13 @@
 // The run-time compiler: it builds a shared library with the host's compiler.
 #include "kernel_abi.h"
 #include "prelude_text.h"
+#include "support/process.h"
 
-#include <cerrno>
 #include <cstring>
-#include <fcntl.h>
 #include <filesystem>
 #include <fstream>
 #include <mtrtc.h>
-#include <spawn.h>
 #include <sstream>
-#include <sys/wait.h>
-#include <unistd.h>
-#include <vector>
 
 struct MTRTCprogram_st {
   std::string source, log, image;
@@ -47,58 +42,31 @@ std::string contentsOf(const std::string &path) {
 bool runCompiler(const std::string &source, const std::string &library,
                  const std::string &log) {
   // Like the real one, it has no standard headers.
-  std::vector<const char *> arguments = {TEST_SDK_COMPILER,
-                                         "-std=c++17",
-                                         "-Og",
-                                         "-w",
-                                         "-pipe",
-                                         "-fPIC",
-                                         "-shared",
-                                         "-nostdinc",
-                                         "-nostdlib",
-                                         "-fno-exceptions",
-                                         "-fno-strict-aliasing",
-                                         "-fno-math-errno",
-                                         "-fno-gnu-unique",
-                                         "-fno-stack-protector",
-                                         "-fsanitize=alignment",
-                                         "-Wl,-Bsymbolic",
-                                         source.c_str(),
-                                         "-o",
-                                         library.c_str(),
-                                         "-lm",
-                                         "-lgcc",
-                                         nullptr};
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(),
-                                   O_WRONLY | O_CREAT, 0600);
-  pid_t child;
-  int status = posix_spawn(&child, arguments[0], &actions, nullptr,
-                           const_cast<char **>(arguments.data()), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (status != 0)
-    return false;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status == 0;
+  return mublasltrt::runProgram({TEST_SDK_COMPILER,
+                                 "-std=c++17",
+                                 "-Og",
+                                 "-w",
+                                 "-pipe",
+                                 "-fPIC",
+                                 "-shared",
+                                 "-nostdinc",
+                                 "-nostdlib",
+                                 "-fno-exceptions",
+                                 "-fno-strict-aliasing",
+                                 "-fno-math-errno",
+                                 "-fno-gnu-unique",
+                                 "-fno-stack-protector",
+                                 "-fsanitize=alignment",
+                                 "-Wl,-Bsymbolic",
+                                 source,
+                                 "-o",
+                                 library,
+                                 "-lm",
+                                 "-lgcc"},
+                                log);
 }
 
 } // namespace
-
-const char *mtrtcGetErrorString(mtrtcResult result) {
-  switch (result) {
-  case MTRTC_SUCCESS:
-    return "MTRTC_SUCCESS";
-  case MTRTC_ERROR_INVALID_INPUT:
-    return "MTRTC_ERROR_INVALID_INPUT";
-  case MTRTC_ERROR_INVALID_OPTION:
-    return "MTRTC_ERROR_INVALID_OPTION";
-  case MTRTC_ERROR_COMPILATION:
-    return "MTRTC_ERROR_COMPILATION";
-  }
-  return "unknown error";
-}
 
 mtrtcResult mtrtcVersion(int *major, int *minor) {
   *major = 5, *minor = 2;

@@ -90,8 +90,6 @@ const char *describe(MUresult result) {
 
 } // namespace
 
-MUresult muInit(unsigned) { return MUSA_SUCCESS; }
-
 MUresult muGetErrorString(MUresult result, const char **text) {
   *text = describe(result);
   return MUSA_SUCCESS;

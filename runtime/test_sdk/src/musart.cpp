@@ -108,22 +108,8 @@ const char *musaGetErrorString(musaError_t error) {
   return text;
 }
 
-const char *musaGetErrorName(musaError_t error) {
-  return musaGetErrorString(error);
-}
-musaError_t musaRuntimeGetVersion(int *version) {
-  return give(version, MUSART_VERSION);
-}
-musaError_t musaDriverGetVersion(int *version) {
-  return give(version, MUSART_VERSION);
-}
 musaError_t musaGetDevice(int *device) { return checkDevice(*device = 0); }
 musaError_t musaSetDevice(int device) { return checkDevice(device); }
-
-musaError_t musaDeviceSynchronize() {
-  const musaError_t error = checkDevice(0);
-  return error ? error : waitFor({});
-}
 
 musaError_t musaGetDeviceCount(int *count) {
   *count = !modeIs("absent");
@@ -140,22 +126,11 @@ musaError_t musaGetDeviceProperties(musaDeviceProp *properties, int device) {
 
 musaError_t musaDeviceGetAttribute(int *value, musaDeviceAttr attribute,
                                    int device) {
-  musaDeviceProp properties;
-  if (musaError_t error = musaGetDeviceProperties(&properties, device))
+  if (musaError_t error = checkDevice(device))
     return error;
-  switch (attribute) {
-  case musaDevAttrMaxSharedMemoryPerBlock:
-    return give(value, 28 << 10); // As on the smallest MUSA device.
-  case musaDevAttrWarpSize:
-    return give(value, properties.warpSize);
-  case musaDevAttrMultiProcessorCount:
-    return give(value, properties.multiProcessorCount);
-  case musaDevAttrComputeCapabilityMajor:
-    return give(value, properties.major);
-  case musaDevAttrComputeCapabilityMinor:
-    return give(value, properties.minor);
-  }
-  return fail(musaErrorInvalidValue);
+  if (attribute != musaDevAttrMaxSharedMemoryPerBlock)
+    return fail(musaErrorInvalidValue);
+  return give(value, 28 << 10); // As on the smallest MUSA device.
 }
 
 musaError_t musaMalloc(void **data, size_t bytes) {
@@ -210,17 +185,6 @@ musaError_t musaMemcpyAsync(void *to, const void *from, size_t bytes,
   return queue(stream, [=] { return std::memmove(to, from, bytes), 0; });
 }
 
-musaError_t musaMemset(void *to, int value, size_t bytes) {
-  return musaMemsetAsync(to, value, bytes);
-}
-
-musaError_t musaMemsetAsync(void *to, int value, size_t bytes,
-                            musaStream_t stream) {
-  return suits(to, bytes, true)
-             ? queue(stream, [=] { return std::memset(to, value, bytes), 0; })
-             : fail(musaErrorInvalidValue);
-}
-
 musaError_t musaStreamCreate(musaStream_t *stream) {
   return give(stream, createStream());
 }
@@ -237,11 +201,6 @@ musaError_t musaStreamSynchronize(musaStream_t handle) {
     return fail(musaErrorInvalidResourceHandle);
   return mayWaitFor(*stream) ? waitFor({stream})
                              : fail(musaErrorStreamCaptureUnsupported);
-}
-
-musaError_t musaStreamWaitEvent(musaStream_t stream, musaEvent_t event,
-                                unsigned) {
-  return unless(event && findStream(stream), musaErrorInvalidResourceHandle);
 }
 
 musaError_t musaEventCreate(musaEvent_t *event) {

@@ -1,5 +1,4 @@
-#include "Bufferization.h"
-
+// Makes the dialect's ops known to one-shot bufferization.
 #include "mlir/Dialect/Bufferization/IR/DstBufferizableOpInterfaceImpl.h"
 #include "mublaslt/Dialect.h"
 
@@ -58,7 +57,8 @@ struct Model : DstBufferizableOpInterfaceExternalModel<Model<Op>, Op> {
 
 } // namespace
 
-void mublaslt::attachBufferization(MLIRContext &context) {
+void MublasltDialect::attachBufferization() {
+  MLIRContext &context = *getContext();
   MatmulOp::attachInterface<Model<MatmulOp>>(context);
   AttentionOp::attachInterface<Model<AttentionOp>>(context);
   LaunchOp::attachInterface<Model<LaunchOp>>(context);

@@ -1,8 +1,8 @@
 // One call of the library, as the core asks a back end for it.
-#ifndef MUBLASLTRT_DRIVER_GEMM_H
-#define MUBLASLTRT_DRIVER_GEMM_H
+#pragma once
 
 #include "mublasltrt.h"
+#include "support/activation.h"
 
 #include <array>
 #include <memory>
@@ -49,6 +49,16 @@ template <typename T> using PerOperand = std::array<T, operandCount>;
 // Indexed by MUBLASLTRT_ATTR_*. A real attribute is kept as its bits, and
 // FROZEN_B as a token that no other site has.
 using Attributes = std::array<int64_t, attributeCount>;
+
+inline mublasltrt_activation activationOf(const Attributes &attributes) {
+  return mublasltrt_activation(attributes[MUBLASLTRT_ATTR_ACTIVATION]);
+}
+inline bool isBackward(const Attributes &attributes) {
+  return traitsOf(activationOf(attributes)).isBackward;
+}
+inline bool auxIsMask(const Attributes &attributes) {
+  return traitsOf(activationOf(attributes)).aux == ActivationTraits::Mask;
+}
 
 enum class PointerMode {
   Host,
@@ -117,5 +127,3 @@ public:
 };
 
 } // namespace mublasltrt
-
-#endif

@@ -1,6 +1,5 @@
 // Element types, and arithmetic on strided arrays.
-#ifndef MUBLASLTRT_SUPPORT_ARRAY_H
-#define MUBLASLTRT_SUPPORT_ARRAY_H
+#pragma once
 
 #include "mublasltrt.h"
 
@@ -12,7 +11,7 @@ namespace mublasltrt {
 using Array = mublasltrt_array;
 
 // Of scratch memory, and the most that any library asks for.
-constexpr int64_t fullAlignment = 256;
+constexpr int64_t fullAlignment = MUBLASLTRT_SCRATCH_ALIGNMENT;
 // What a device's widest load needs.
 constexpr int64_t vectorAlignment = 16;
 
@@ -61,5 +60,3 @@ std::string shapeText(const Array &array);
 std::string layoutText(const Array &array);
 
 } // namespace mublasltrt
-
-#endif

@@ -23,6 +23,7 @@ def Mublaslt_Dialect : Dialect {
   let extraClassDeclaration = [{
   private:
     void registerAttributes();
+    void attachBufferization();
   }];
 }
 

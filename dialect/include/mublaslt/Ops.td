@@ -32,6 +32,14 @@ class Mublaslt_Op<string mnemonic, list<Trait> traits = []>
     /// Whether the op depends on what an array operand holds beforehand.
     bool readsOperand(::mlir::OpOperand &operand);
   }];
+  let extraClassDefinition = [{
+    void $cppClass::getEffects(Effects &effects) { addEffects(*this, effects); }
+
+    LogicalResult $cppClass::reifyResultShapes(
+        OpBuilder &builder, ReifiedRankedShapedTypeDims &shapes) {
+      return reifyFromOutputs(*this, builder, shapes);
+    }
+  }];
 }
 
 def Mublaslt_MatmulOp : Mublaslt_Op<"matmul", [AttrSizedOperandSegments]> {
@@ -187,8 +195,7 @@ def Mublaslt_MatmulOp : Mublaslt_Op<"matmul", [AttrSizedOperandSegments]> {
   let hasCanonicalizeMethod = 1;
 }
 
-def Mublaslt_LaunchOp : Mublaslt_Op<"launch", [
-    AttrSizedOperandSegments,
+def Mublaslt_LaunchOp : Mublaslt_Op<"launch", [AttrSizedOperandSegments,
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a generated kernel";
   let description = [{

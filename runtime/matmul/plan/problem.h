@@ -1,6 +1,5 @@
 // A matmul as the planner sees it: every operand is a batch of matrices.
-#ifndef MUBLASLTRT_MATMUL_PLAN_PROBLEM_H
-#define MUBLASLTRT_MATMUL_PLAN_PROBLEM_H
+#pragma once
 
 #include "driver/gemm.h"
 #include "support/array.h"
@@ -11,8 +10,6 @@ const char *roleName(int role);
 bool isOutput(int role, const Attributes &attributes);
 // MUBLASLTRT_SCALE_SCALAR for what is not a scale.
 int64_t scaleMode(int role, const Attributes &attributes);
-// Whether aux is ReLU's bit mask.
-bool auxIsMask(const Attributes &attributes);
 
 // Plans outlive addresses, so they name memory by operand. The buffer after
 // the operands' is the plan's scratch memory, and the next its copy of a frozen
@@ -78,5 +75,3 @@ using OperandArrays = PerOperand<const Array *>;
 Problem readProblem(const Attributes &attributes, const OperandArrays &arrays);
 
 } // namespace mublasltrt
-
-#endif

@@ -2,11 +2,13 @@
 
     python benchmarks/attention.py [--routes] [NAME...]
 
+`--routes` adds the two routes that MUSA has: the portable kernel, and blocks of library calls.
 Each error is against f64, on the last rows of one head, and relative to the largest value.
 """
 
 import argparse
 import sys
+import tempfile
 from pathlib import Path
 
 import timing
@@ -19,6 +21,7 @@ import mublaslt_mlir as ml
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "test" / "passes" / "attention"))
 from attention_programs import Case
+from routes import profile_with
 
 WINDOW = 1024
 CHECKED_ROWS = 256
@@ -100,18 +103,22 @@ def measure(name, profiles):
     }
     times = timing.compare({who: timing.on_gpu(call) for who, call in calls.items()}, rounds=7)
     cells = (f"{who} {time:.0f} us ({errors[who]:.1e})" for who, time in times.items())
-    scratch = max(f.counters()["scratch_bytes"] for f in functions.values()) / 2**20
-    print(f"{name:15} {', '.join(cells)}; scratch {scratch:.0f} MiB", flush=True)
+    scratch = (f"{who} {f.counters()['scratch_bytes'] / 2**20:.0f}" for who, f in functions.items())
+    print(f"{name:15} {', '.join(cells)}; MiB of scratch: {', '.join(scratch)}", flush=True)
     return all(errors[who] <= 2 * errors[list(calls)[-1]] for who in profiles)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(SHAPES), metavar="NAME")
+    parser.add_argument("--routes", action="store_true", help="also time the portable routes")
     options = parser.parse_args()
     print(torch.cuda.get_device_name())
     torch.manual_seed(0)
-    results = [measure(name, {"ours": ""}) for name in options.names]
+    with tempfile.TemporaryDirectory() as folder:
+        routes = ("kernel", "blocks") if options.routes else ()
+        profiles = {"ours": ""} | {x: profile_with(Path(folder), "cuda", x) for x in routes}
+        results = [measure(name, profiles) for name in options.names]
     sys.exit(0 if all(results) else "an error is more than twice that of PyTorch's kernel")
 
 

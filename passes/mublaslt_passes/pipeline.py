@@ -77,7 +77,7 @@ class Pipeline(ModulePass):
             ExpandStructured(),
             ConvertLinalgToMublaslt(target, numerics, self.emulation, profile),
             FuseAttention(numerics),
-            ExpandAttention(target, profile, self.vector_bits),
+            ExpandAttention(target, profile, self.vector_bits, numerics),
             BatchSiblings(target, profile),
             JoinSiblings(target, profile),
             ExpandEmulation(target, profile),

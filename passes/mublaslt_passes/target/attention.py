@@ -2,15 +2,36 @@
 
 from __future__ import annotations
 
+import math
+from typing import NamedTuple
+
 from mublaslt_dialect.ops import AttentionOp
 from mublaslt_passes.ir.builder import shape_of
 from mublaslt_passes.target.targets import Capabilities
 
 _WIDEST_KERNEL, _WIDEST_ON_MATRIX_UNITS = 256, 128
+# Each score takes up to 8 bytes of scratch, with its weight.
+_BLOCK_SCORES_ON_A_DEVICE, _BLOCK_SCORES_ON_THE_HOST = 1 << 25, 1 << 21
+
+
+class _Sizes(NamedTuple):
+    """A dynamic size counts as infinite."""
+
+    entries: float
+    queries: float
+    keys: float
+    width: float
+    """The larger of a key's and a value's."""
 
 
 def _widths(op: AttentionOp) -> list[int | None]:
     return [shape_of(op.key, op.permute_key)[-1], shape_of(op.out, op.permute_out)[-1]]
+
+
+def _sizes(op: AttentionOp) -> _Sizes:
+    found = (*shape_of(op.out, op.permute_out)[:-1], shape_of(op.key, op.permute_key)[-2])
+    *batch, queries, keys = (math.inf if size is None else size for size in found)
+    return _Sizes(math.prod(batch), queries, keys, max(size or 0 for size in _widths(op)))
 
 
 def widths_fit_a_kernel(op: AttentionOp, widest: int = _WIDEST_KERNEL) -> bool:
@@ -19,22 +40,37 @@ def widths_fit_a_kernel(op: AttentionOp, widest: int = _WIDEST_KERNEL) -> bool:
 
 def product_step(op: AttentionOp, capabilities: Capabilities, vector_bits: int) -> str | None:
     """That of the kernel which is to compute `op`. None if blocks of library calls are."""
-    if not widths_fit_a_kernel(op):
+    routes = capabilities.attention
+    if 0 in (*shape_of(op.key), *shape_of(op.out)):
         return None
-    if capabilities.target in ("musa", "musa-sim"):
-        return None
-    if not capabilities.device_memory:
-        return "wide" if vector_bits >= 512 else "narrow"
-    is_narrow = "f32" not in (str(each.type.element_type) for each in (op.key, op.value))
-    if (
-        capabilities.target == "cuda"
-        and is_narrow
-        and widths_fit_a_kernel(op, _WIDEST_ON_MATRIX_UNITS)
-    ):
+    if "matrix_units" in routes and capabilities.target == "cuda" and _fits_matrix_units(op):
         return "matrix"
-    return "scalar"
+    if "kernel" not in routes or not widths_fit_a_kernel(op):
+        return None
+    # musa-sim runs the host's kernels, but where a device would run its own.
+    is_faster = _is_faster_on_the_host if capabilities.target == "host" else _is_faster_on_a_device
+    if "blocks" in routes and not is_faster(_sizes(op)):
+        return None
+    if capabilities.device_memory:
+        return "scalar"
+    return "wide" if vector_bits >= 512 else "narrow"
 
 
-def most_scores(capabilities: Capabilities) -> int:
-    """In one block of library calls. Each takes up to 8 bytes of scratch, with its weight."""
-    return 1 << 25 if capabilities.device_memory else 1 << 21
+def _fits_matrix_units(op: AttentionOp) -> bool:
+    is_narrow = "f32" not in (str(each.type.element_type) for each in (op.key, op.value))
+    return is_narrow and widths_fit_a_kernel(op, _WIDEST_ON_MATRIX_UNITS)
+
+
+def _is_faster_on_the_host(sizes: _Sizes) -> bool:
+    """The kernel's vectors run along the queries, so few of them leave most lanes idle."""
+    return sizes.queries > 4 or sizes.keys < 64
+
+
+def _is_faster_on_a_device(sizes: _Sizes) -> bool:
+    return sizes.queries <= 4 or sizes.keys <= 128
+
+
+def block_scores(capabilities: Capabilities) -> int:
+    """The most scores in one block of library calls."""
+    usual = _BLOCK_SCORES_ON_A_DEVICE if capabilities.device_memory else _BLOCK_SCORES_ON_THE_HOST
+    return capabilities.block_scores or usual

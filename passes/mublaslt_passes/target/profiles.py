@@ -12,7 +12,13 @@ from typing import Any
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.target import targets
-from mublaslt_passes.target.targets import FEATURES, Capabilities, Signature, Support
+from mublaslt_passes.target.targets import (
+    ATTENTION_ROUTES,
+    FEATURES,
+    Capabilities,
+    Signature,
+    Support,
+)
 
 FORMAT = "mublaslt-profile"
 FORMAT_VERSION = 1
@@ -49,7 +55,9 @@ def _read(target: str, profile: str) -> Capabilities:
     try:
         data = json.loads(text)
         signatures = _signatures(data, target)
-        return Capabilities(target, built_in.device_memory, signatures, speeds=_speeds(data))
+        return Capabilities(
+            target, built_in.device_memory, signatures, speeds=_speeds(data), **_attention(data)
+        )
     except (ValueError, RecursionError) as error:
         raise CompileError(f"cannot use the profile {profile}: {error}") from None
 
@@ -68,7 +76,11 @@ def to_json(capabilities: Capabilities, notes: Mapping[str, Any] | None = None) 
         for signature, support in capabilities.signatures.items()
     ]
     header = {"format": FORMAT, "version": FORMAT_VERSION, "target": capabilities.target}
-    body = {"signatures": signatures, "speeds": dict(capabilities.speeds), "notes": notes or {}}
+    body: dict[str, Any] = {"signatures": signatures, "speeds": dict(capabilities.speeds)}
+    body["attention"] = [name for name in ATTENTION_ROUTES if name in capabilities.attention]
+    if capabilities.block_scores:
+        body["block_scores"] = capabilities.block_scores
+    body["notes"] = notes or {}
     return json.dumps(header | body, indent=1) + "\n"
 
 
@@ -88,6 +100,17 @@ def _speeds(data: Any) -> dict[str, float]:
         if type(speed) not in (int, float) or not 0 < speed < 1e30:
             raise ValueError(f"the speed of {name} is {speed!r}, but must be a positive number")
     return {name: float(speed) for name, speed in speeds.items()}
+
+
+def _attention(data: Any) -> dict[str, Any]:
+    routes = _field(data, "attention", list, ["blocks"])
+    for name in routes:
+        if not isinstance(name, str) or name not in ATTENTION_ROUTES:
+            raise ValueError(f"{name!r} is not one of the routes {', '.join(ATTENTION_ROUTES)}")
+    scores = _field(data, "block_scores", int, 0)
+    if not 0 <= scores < 1 << 48:
+        raise ValueError(f'"block_scores" is {scores}, but must be from 0 to 2^48')
+    return {"attention": frozenset(routes), "block_scores": scores}
 
 
 def _entry(entry: Any) -> tuple[Signature, Support]:

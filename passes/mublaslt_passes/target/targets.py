@@ -47,6 +47,13 @@ FEATURES = {
 }
 """Every feature name, with its meaning."""
 
+ATTENTION_ROUTES = {
+    "matrix_units": "one kernel on NVIDIA's matrix units",
+    "kernel": "one portable kernel",
+    "blocks": "blocks of library calls",
+}
+"""Every route that attention can take, with its meaning."""
+
 
 class Signature(NamedTuple):
     """Element types, spelt as in MLIR."""
@@ -93,6 +100,10 @@ class Capabilities:
     """The library computes every valid op. `signatures` then lists only what is fused into it."""
     speeds: Mapping[str, float] = field(default_factory=dict)
     """As a probe measured them: FLOP/s under f64, f32, bf16x9, f16, bf16 and i8, and "bytes"/s."""
+    attention: frozenset[str] = frozenset({"blocks"})
+    """The routes that work. Blocks still serve where none of these can."""
+    block_scores: int = 0
+    """The most scores in one block of attention, or 0 for the target's usual number."""
 
     def has(self, feature: str, signature: Signature | None = None) -> bool:
         """Whether `feature` works for `signature`, or without one for any."""
@@ -171,9 +182,11 @@ def _cautious_musa() -> dict[Signature, Support]:
 
 
 TARGETS = {
-    "host": Capabilities("host", False, _host(), unrestricted=True),
+    "host": Capabilities(
+        "host", False, _host(), unrestricted=True, attention=frozenset({"kernel", "blocks"})
+    ),
     "musa-sim": Capabilities("musa-sim", False, _cautious_musa()),
-    "cuda": Capabilities("cuda", True, _cuda()),
+    "cuda": Capabilities("cuda", True, _cuda(), attention=frozenset(ATTENTION_ROUTES)),
     "musa": Capabilities("musa", True, _cautious_musa()),
 }
 

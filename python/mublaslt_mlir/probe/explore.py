@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
-from mublaslt_mlir.probe import checks, long_problems
+from mublaslt_mlir.probe import attention, checks, long_problems
 from mublaslt_mlir.probe.problem import Problem
 from mublaslt_mlir.probe.worker import TIME_LIMIT, Worker, child_command
 from mublaslt_passes.target import targets
@@ -40,7 +42,7 @@ _TIMED = {
 class Findings:
     capabilities: Capabilities
     failures: dict[str, str]
-    """Why each check failed, under "SIGNATURE" or "SIGNATURE: FEATURE"."""
+    """Why each check failed, under "SIGNATURE", "SIGNATURE: FEATURE" or "attention: ROUTE"."""
 
 
 def probe(
@@ -49,18 +51,32 @@ def probe(
     time_limit: float = TIME_LIMIT,
     progress: Callable[[Problem], None] = lambda _: None,
 ) -> Findings:
-    with contextlib.closing(Worker(child_command(target, device), time_limit)) as worker:
+    built_in = targets.capabilities(target)
+    check = functools.partial(attention.check_route, device=device, time_limit=time_limit)
+    with (
+        contextlib.closing(Worker(child_command(target, device), time_limit)) as worker,
+        ThreadPoolExecutor() as pool,
+    ):
 
         def trial(problem: Problem) -> str:
             progress(problem)
             return worker(problem)
 
+        # Kernels take a while to compile, so they do that while the library is tried.
+        kernels = {x: pool.submit(check, x, built_in) for x in attention.kernel_routes(target)}
         findings = explore(target, trial)
-        return (
-            with_speeds(findings, worker.seconds)
-            if targets.TARGETS[target].device_memory
-            else findings
-        )
+        outcomes = {"blocks": check("blocks", findings.capabilities)}
+        outcomes |= {route: outcome.result() for route, outcome in kernels.items()}
+        findings = with_attention(findings, outcomes)
+        return with_speeds(findings, worker.seconds) if built_in.device_memory else findings
+
+
+def with_attention(findings: Findings, outcomes: Mapping[str, str]) -> Findings:
+    """`outcomes` says what went wrong with each route."""
+    routes = frozenset(route for route, failure in outcomes.items() if not failure)
+    failures = {f"attention: {route}": why for route, why in outcomes.items() if why}
+    capabilities = dataclasses.replace(findings.capabilities, attention=routes)
+    return Findings(capabilities, findings.failures | failures)
 
 
 def explore(target: str, trial: Trial) -> Findings:

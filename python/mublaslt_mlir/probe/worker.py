@@ -19,12 +19,29 @@ from mublaslt_mlir.processes import child_environment, describe_exit
 
 TIME_LIMIT = 30.0
 _START_TIME_LIMIT = 120.0
+_COMPILE_SECONDS = 120
 # After this many hangs the rest is taken to fail, so that the probe ends.
 _MOST_HANGS = 8
 
 
 def child_command(target: str, device: int) -> list[str]:
     return [sys.executable, "-m", "mublaslt_mlir.probe.child", target, str(device)]
+
+
+def run_program(module: str, arguments: Sequence[str], time_limit: float) -> str:
+    """Runs a module that compiles and checks a program, and says what went wrong, if anything."""
+    command, limit = [sys.executable, "-m", module, *arguments], time_limit + _COMPILE_SECONDS
+    environment = child_environment() | {"MUBLASLT_AUTOTUNE": "0", "MUBLASLT_CACHE_MB": "0"}
+    environment.pop("MUBLASLT_DUMP", None)
+    try:
+        done = subprocess.run(
+            command, capture_output=True, timeout=limit, env=environment, cwd=os.sep
+        )
+    except subprocess.TimeoutExpired:
+        return f"hung: no answer in {limit:g} s"
+    if not done.returncode:
+        return ""
+    return done.stderr.decode(errors="replace").strip() or describe_exit(done.returncode)
 
 
 class Worker:

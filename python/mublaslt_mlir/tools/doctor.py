@@ -19,7 +19,7 @@ from mublaslt_mlir.probe.worker import TIME_LIMIT
 from mublaslt_mlir.tools.command_line import run_tool, whole_number
 from mublaslt_mlir.tools.whole_program import check_whole_program
 from mublaslt_passes.target.needs import describe
-from mublaslt_passes.target.targets import FEATURES, TARGETS, Support
+from mublaslt_passes.target.targets import ATTENTION_ROUTES, FEATURES, TARGETS, Support
 
 _CLEAR_LINE = "\r\x1b[K"
 
@@ -101,6 +101,9 @@ def _probe(target: str, flags: argparse.Namespace) -> None:
         raise Error(f"no product is right on {target}; --verbose says why")
     if failure := check_whole_program(target, profile, flags.time_limit):
         raise Error(f"a product followed by a generated kernel fails on {target}: {failure}")
+    if "blocks" not in findings.capabilities.attention:
+        why = findings.failures["attention: blocks"]
+        raise Error(f"attention in blocks of library calls fails on {target}: {why}")
     count = len(findings.capabilities.signatures)
     print(f"Passed: {target} multiplies {count} sets of types, and runs generated kernels")
 
@@ -114,6 +117,11 @@ def _print_findings(findings: Findings, verbose: bool) -> None:
         print(*(f"  {name}" for name in names), sep="\n")
         lines = textwrap.wrap("; ".join([", ".join(words), *support.constraints()]), 94)
         print(*(f"      {line}" for line in lines), sep="\n")
+    routes = findings.capabilities.attention
+    print("Attention")
+    for route, meaning in ATTENTION_ROUTES.items():
+        if route in routes or f"attention: {route}" in findings.failures:
+            print(f"  {meaning}: {'right' if route in routes else 'not offered'}")
     refused = [name for name, why in findings.failures.items() if why.startswith("refused")]
     faults: dict[str, list[str]] = {}
     for name in (name for name in findings.failures if name not in refused):

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import subprocess
 import sys
 
 import numpy as np
 
 import mublaslt_mlir as ml
-from mublaslt_mlir.processes import child_environment, describe_exit
+from mublaslt_mlir.probe.worker import run_program
 
 _SOURCE = """
 func.func @main(%a: tensor<19x37xf32>, %b: tensor<37x300xf32>) -> tensor<19x300xf32> {
@@ -24,24 +23,11 @@ func.func @main(%a: tensor<19x37xf32>, %b: tensor<37x300xf32>) -> tensor<19x300x
 """
 # Later calls replay a graph, where the device can capture one.
 _CALLS = 5
-_COMPILE_SECONDS = 120
 
 
 def check_whole_program(target: str, profile: str, time_limit: float) -> str:
     """Runs it in a child process, and says what went wrong. Empty if nothing did."""
-    command, limit = (
-        [sys.executable, "-m", __name__, target, profile],
-        time_limit + _COMPILE_SECONDS,
-    )
-    try:
-        done = subprocess.run(
-            command, capture_output=True, timeout=limit, env=child_environment(), cwd="/"
-        )
-    except subprocess.TimeoutExpired:
-        return f"hung: no answer in {limit:g} s"
-    if not done.returncode:
-        return ""
-    return done.stderr.decode(errors="replace").strip() or describe_exit(done.returncode)
+    return run_program(__name__, [target, profile], time_limit)
 
 
 def _run(target: str, profile: str) -> str | None:

@@ -27,6 +27,23 @@ extern "C" __global__ void __launch_bounds__(64) sum(const float *__restrict__ i
   }
   if (threadIdx.x == 0) out[blockIdx.x] = partial[0] * scale;
 }
+extern "C" __global__ void shuffle(float *out) {
+  __shared__ double last;
+  const unsigned thread = threadIdx.x;
+  double sum = thread;
+  for (int distance = 16; distance; distance /= 2)
+    sum += __shfl_xor_sync(~0u, sum, distance, 32);
+  // The other groups are at the barrier by then.
+  if (thread >= 224 && __shfl_sync(~0u, thread, 1) == thread) last = sum;
+  __syncthreads();
+  float *own = out + 6 * thread;
+  own[0] = sum;
+  own[1] = last;
+  own[2] = __shfl_sync(~0u, thread, 40);
+  own[3] = __shfl_down_sync(~0u, thread, 3, 8);
+  own[4] = __shfl_up_sync(~0u, thread, 1);
+  own[5] = thread % 2 ? warpSize : __shfl_xor_sync(~0u, int(thread), 1);
+}
 struct alignas(16) Four { float at[4]; };
 extern "C" __global__ void clear(Four *out) { out[threadIdx.x].at[0] = 0; }
 )";
@@ -99,6 +116,23 @@ TEST(sdk, blocks_share_memory_across_barriers) {
   CHECK(!muLaunchKernel(kernel("sum"), 2, 1, 1, 64, 1, 1, 0, nullptr,
                         parameters, nullptr));
   CHECK(out.read() == std::vector<float>{63 * 64, 191 * 64});
+}
+
+TEST(sdk, shuffles_span_32_lanes_of_a_warp_of_128) {
+  Buffer out(std::vector<float>(6 * 256));
+  void *parameters[] = {&out.data};
+  CHECK(!muLaunchKernel(kernel("shuffle"), 1, 1, 1, 256, 1, 1, 0, nullptr,
+                        parameters, nullptr));
+  std::vector<float> expected;
+  for (int thread = 0; thread < 256; ++thread) {
+    const int first = thread / 32 * 32;
+    for (int value :
+         {32 * first + 496, 32 * 224 + 496, first + 8,
+          thread % 8 < 5 ? thread + 3 : thread,
+          thread > first ? thread - 1 : thread, thread % 2 ? 128 : -1})
+      expected.push_back(value);
+  }
+  CHECK(out.read() == expected);
 }
 
 TEST(sdk, a_kernel_may_use_only_aligned_device_memory) {

@@ -1,7 +1,8 @@
 // A block's threads take turns on fibers. One fiber runs thread after thread
-// until one of them reaches a barrier; the next fiber then goes on from there.
+// until one of them has to wait; the next fiber then goes on from there.
 #include "blocks.h"
 
+#include <algorithm>
 #include <memory>
 #include <mutex>
 #include <ucontext.h>
@@ -14,10 +15,14 @@ constexpr size_t kStackBytes = 64 << 10;
 
 using JumpBuffer = void *[5];
 
+enum class Wait { None, Barrier, Shuffle };
+
 struct Fiber {
   JumpBuffer resume;
   dim3 thread;
-  bool waiting = false;
+  Wait wait = Wait::None;
+  unsigned index, source; // In the block: its own, and its shuffle's.
+  unsigned long long value;
   std::unique_ptr<char[]> stack{new char[kStackBytes]};
 };
 
@@ -50,6 +55,7 @@ void fiberMain() {
     while (launch.started < launch.threads) {
       const unsigned index = launch.started++;
       const dim3 size = launch.context->blockSize;
+      current->index = index;
       current->thread = {index % size.x, index / size.x % size.y,
                          index / size.x / size.y};
       launch.context->thread = current->thread;
@@ -59,8 +65,35 @@ void fiberMain() {
 }
 
 void barrier() {
-  current->waiting = true;
+  current->wait = Wait::Barrier;
   transfer(current->resume, scheduler);
+}
+
+unsigned long long shuffle(unsigned long long value, unsigned lane) {
+  current->wait = Wait::Shuffle;
+  current->source = current->index / kShuffleLanes * kShuffleLanes + lane;
+  current->value = value;
+  transfer(current->resume, scheduler);
+  return current->value;
+}
+
+// A lane that takes no part gives all ones, which is a NaN.
+void exchangeValues(size_t used) {
+  std::vector<unsigned long long> offers(launch.threads + kShuffleLanes, ~0ull);
+  for (size_t i = 0; i < used; ++i)
+    if (fibers[i]->wait == Wait::Shuffle)
+      offers[fibers[i]->index] = fibers[i]->value;
+  for (size_t i = 0; i < used; ++i)
+    if (fibers[i]->wait == Wait::Shuffle)
+      fibers[i]->value = offers[fibers[i]->source];
+}
+
+// A barrier opens only when no thread is still in a shuffle.
+Wait nextToEnd(size_t used) {
+  Wait next = Wait::None;
+  for (size_t i = 0; i < used; ++i)
+    next = std::max(next, fibers[i]->wait);
+  return next;
 }
 
 __attribute__((noinline)) void start(ucontext_t &context) {
@@ -81,7 +114,7 @@ __attribute__((noinline)) void addFiber() {
 
 void resume(Fiber &fiber) {
   current = &fiber;
-  fiber.waiting = false;
+  fiber.wait = Wait::None;
   launch.context->thread = fiber.thread;
   transfer(scheduler, fiber.resume);
 }
@@ -94,13 +127,16 @@ void runBlock() {
     resume(*fibers[used]);
   }
   // The order alternates, so that a missing barrier shows in either direction.
-  for (bool any = true, backwards = true; any; backwards = !backwards) {
-    any = false;
+  bool backwards = false;
+  for (Wait ending; (ending = nextToEnd(used)) != Wait::None;) {
+    if (ending == Wait::Shuffle)
+      exchangeValues(used);
+    else
+      backwards = !backwards;
     for (size_t i = 0; i < used; ++i) {
       Fiber &fiber = *fibers[backwards ? used - 1 - i : i];
-      if (fiber.waiting)
+      if (fiber.wait == ending)
         resume(fiber);
-      any |= fiber.waiting;
     }
   }
 }
@@ -110,7 +146,7 @@ void runBlock() {
 bool runBlocks(const KernelInfo &kernel, KernelContext &context, dim3 grid,
                dim3 block, void **parameters) {
   std::lock_guard lock(mutex);
-  context = {{}, {}, block, grid, barrier, false};
+  context = {{}, {}, block, grid, barrier, false, shuffle};
   launch = {&kernel, &context, parameters, 0, block.x * block.y * block.z};
   for (unsigned z = 0; z < grid.z; ++z)
     for (unsigned y = 0; y < grid.y; ++y)

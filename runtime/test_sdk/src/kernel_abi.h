@@ -7,11 +7,16 @@ struct dim3 {
 
 namespace test_sdk {
 
+// A warp has 128 threads, but a shuffle reaches only a group of this many.
+constexpr unsigned kShuffleLanes = 32;
+
 // A module exports one as `test_sdk_context`.
 struct KernelContext {
   dim3 thread, block, blockSize, gridSize;
   void (*barrier)();
   bool misaligned;
+  // Offers `value`, and returns what `lane` of the caller's group offered.
+  unsigned long long (*shuffle)(unsigned long long value, unsigned lane);
 };
 
 // Each kernel NAME exports one as `test_sdk_kernel_NAME`.
@@ -24,6 +29,6 @@ struct KernelInfo {
 struct ImageHeader {
   unsigned long long format, bytes;
 };
-constexpr unsigned long long kImageFormat = 0x74657374'73646b01;
+constexpr unsigned long long kImageFormat = 0x74657374'73646b02;
 
 } // namespace test_sdk

@@ -25,6 +25,7 @@ __ubsan_handle_type_mismatch_v1(void *, void *) {
 #define blockIdx (test_sdk_context.block)
 #define blockDim (test_sdk_context.blockSize)
 #define gridDim (test_sdk_context.gridSize)
+constexpr int warpSize = 128;
 
 static inline void __syncthreads() { test_sdk_context.barrier(); }
 static inline void __threadfence() {}
@@ -90,6 +91,23 @@ template <class T, class U> T exchange(T *at, U value) {
   return old;
 }
 
+// `pick` maps the caller's place in its run of `width` lanes to the source's. A
+// source outside the run leaves the caller its own value.
+template <class T, class Pick> T shuffle(T value, int width, Pick pick) {
+  static_assert(sizeof(T) <= 8);
+  const unsigned index =
+      threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+  const unsigned lanes = min<unsigned>(width, kShuffleLanes);
+  const unsigned lane = index % kShuffleLanes, own = lane % lanes;
+  const unsigned source = pick(own, lanes);
+  unsigned long long word = 0;
+  __builtin_memcpy(&word, &value, sizeof value);
+  word = test_sdk_context.shuffle(word,
+                                  source < lanes ? lane - own + source : lane);
+  __builtin_memcpy(&value, &word, sizeof value);
+  return value;
+}
+
 template <class T> constexpr int kParameterBytes = sizeof(T);
 template <class T> constexpr int kParameterBytes<T *> = -int(sizeof(T *));
 
@@ -112,7 +130,18 @@ struct Kernel<Function> {
 
 } // namespace test_sdk
 
-// Threads change only at barriers, so these need no locks.
+#define TEST_SDK_SHUFFLE(name, source)                                         \
+  template <class T>                                                           \
+  T name(unsigned, T value, unsigned by, int width = warpSize) {               \
+    return test_sdk::shuffle(                                                  \
+        value, width, [=](unsigned own, unsigned lanes) { return source; });   \
+  }
+TEST_SDK_SHUFFLE(__shfl_sync, by % lanes)
+TEST_SDK_SHUFFLE(__shfl_up_sync, own - by)
+TEST_SDK_SHUFFLE(__shfl_down_sync, own + by)
+TEST_SDK_SHUFFLE(__shfl_xor_sync, own ^ by)
+
+// Threads change only where they wait, so these need no locks.
 template <class T, class U> T atomicExch(T *at, U value) {
   return test_sdk::exchange(at, value);
 }

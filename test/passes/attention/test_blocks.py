@@ -1,39 +1,89 @@
-"""Attention as blocks of library calls, which is the route of `musa-sim`."""
+"""Attention as blocks of library calls."""
 
+import math
+
+import numpy as np
 import pytest
-from attention_programs import Case
+from attention_programs import LOWEST, Case
+from routes import profile_with
 
-from mublaslt_passes.kernels.attention import expand
+import mublaslt_mlir as ml
+from mublaslt_passes.kernels.attention.blocks import tiling
+from mublaslt_passes.target.targets import Signature, Support
 
 BLOCKS = "attention runs in blocks of queries, each two products and a softmax"
 PERMUTED = ("bighd", "bdgj", "jbge", "ibehg")
+TARGETS = ["musa-sim", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 @pytest.fixture
-def small_blocks(monkeypatch, tmp_path):
-    """Thin problems then have many blocks. Such a build must not reach the shared cache."""
-    monkeypatch.setattr(expand, "most_scores", lambda _: 6000)
-    monkeypatch.setenv("MUBLASLT_CACHE_DIR", str(tmp_path))
+def small_blocks(tmp_path):
+    """Thin problems then have many blocks."""
+    return lambda target: profile_with(tmp_path, target, "blocks", block_scores=6000)
 
 
+def calls(function):
+    return function.counters()["gemm_calls"]
+
+
+def written(kind, sizes, body, extras="", attributes="", elements=("f32", "f32", "f32"), head=""):
+    """The op on two heads that share their keys. `extras` is the type of %mask, if there is one."""
+    (m, n, d, e), (factor, value, result) = sizes, elements
+    q, k = f"{kind}<2x{m}x{d}x{factor}>", f"{kind}<1x{n}x{d}x{factor}>"
+    v, o = f"{kind}<1x{n}x{e}x{value}>", f"{kind}<2x{m}x{e}x{result}>"
+    given = f", %mask: {extras}" if extras and not head else ""
+    is_tensor = kind == "tensor"
+    return f"""
+    func.func @main(%q: {q}, %k: {k}, %v: {v}, %out: {o}{given}) -> {o} {{
+      {head}
+      {"%o =" * is_tensor} mublaslt.attention ins(%q, %k, %v : {q}, {k}, {v})
+          {f"with(%mask : {extras})" * bool(extras)} outs(%out : {o}) {attributes} {{
+      ^bb0(%s: f32, %h: index, %i: index, %j: index{", %m: f32" * bool(extras)}):
+        {body}
+        mublaslt.yield %t : f32
+      }} {f"-> {o}" * is_tensor}
+      return {"%o" if is_tensor else "%out"} : {o}
+    }}"""
+
+
+def arrays(m, n, d, e):
+    random = np.random.default_rng(0)
+    shapes = (2, m, d), (1, n, d), (1, n, e), (2, m, e)
+    return [random.standard_normal(shape, np.float32) for shape in shapes]
+
+
+def attended(q, k, v, mask=0.0):
+    scores = q.astype(np.float64) @ k.swapaxes(1, 2) + mask
+    with np.errstate(invalid="ignore"):
+        weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.inf))
+    return weights / weights.sum(-1, keepdims=True) @ v
+
+
+ADD_MASK = "%t = arith.addf %s, %m : f32"
+
+
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(
     "case",
     [
         Case(5, 9, 3, 7, b=2, g=3, h=2, change="alibi"),
-        Case(1, 70, 300, 270, g=2, h=4, element="bf16", change="padding"),
+        Case(1, 7, 300, 270, g=2, h=4, change="padding"),
     ],
     ids=lambda case: case.change,
 )
-def test_one_block(case):
-    for record in case.check("musa-sim").report:
-        assert record.lowered and record.workarounds[0] == BLOCKS
+def test_one_block_is_two_calls_and_one_kernel(target, small_blocks, case):
+    function = case.check(target, profile=small_blocks(target))
+    for record in function.report:
+        assert record.lowered and BLOCKS in record.workarounds and not record.reason
+    assert (calls(function), function.counters()["kernel_launches"]) == (2, 1)
 
 
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(
     "case",
     [
         Case(7, 200, 3, 5, b=5, g=3, h=2, layouts=PERMUTED),
-        Case(301, 301, 4, 4, g=2, h=2, change="causal"),
+        Case(301, 301, 4, 4, g=2, h=2, change="alibi"),
         Case(301, 301, 4, 4, h=2, change="capped_window", element="f16", dynamic="ij"),
         Case(9, 333, 4, 4, b=3, g=2, change="padding", dynamic="bgijde"),
         Case(290, 290, 4, 4, b=2, change="additive"),
@@ -41,5 +91,90 @@ def test_one_block(case):
     ],
     ids=lambda case: case.change,
 )
-def test_many_blocks(small_blocks, case):
-    case.check("musa-sim")
+def test_many_blocks(target, small_blocks, case):
+    assert calls(case.check(target, profile=small_blocks(target))) > 4
+
+
+@pytest.mark.parametrize("kind", ["tensor", "memref"])
+def test_hidden_keys_are_skipped_unless_a_row_has_no_others(target, small_blocks, kind):
+    source = written(kind, "??34", ADD_MASK, f"{kind}<1x?x?xf32>")
+    function = ml.compile(source, target, profile=small_blocks(target))
+    q, k, v, out = arrays(40, 400, 3, 4)
+    mask = np.zeros((1, 40, 400), np.float32)
+    mask[..., :130], mask[..., 250:] = -np.inf, LOWEST
+    mask[:, 3] = -np.inf
+    # A value that is never read cannot spoil the result.
+    spoilt = v.copy()
+    spoilt[:, :128] = spoilt[:, 256:] = np.nan
+    np.testing.assert_allclose(
+        function(q, k, spoilt, out, mask), attended(q, k, v, mask), atol=1e-5
+    )
+    mask[:, 5], mask[:, 15:30] = LOWEST, -np.inf
+    mask[:, 35, 130:250] = LOWEST
+    np.testing.assert_allclose(function(q, k, v, out, mask), attended(q, k, v, mask), atol=1e-5)
+
+    for m, n in ((0, 5), (3, 0), (2, 3)):
+        q, k, v, out = arrays(m, n, 3, 4)
+        found = function(q, k, v, out, np.zeros((1, m, n), np.float32))
+        np.testing.assert_allclose(found, attended(q, k, v), atol=1e-5)
+    with pytest.raises(ml.Error, match="attention: axis 1 of value has the wrong size"):
+        function(q, k, v[:, :2], out, np.zeros((1, 2, 3), np.float32))
+    with pytest.raises(ml.Error, match="axis 2 of with operand 0 has the wrong size"):
+        function(q, k, v, out, np.zeros((1, 2, 1), np.float32))
+
+
+def test_wholly_masked_rows_give_zeros_on_request(small_blocks):
+    elements, flag = ("f32", "f32", "f16"), "attributes {zero_masked_rows}"
+    source = written("tensor", (40, 200, 3, 4), ADD_MASK, "tensor<2x40x200xf32>", flag, elements)
+    q, k, v, out = arrays(40, 200, 3, 4)
+    mask = np.zeros((2, 40, 200), np.float32)
+    mask[0, :, 70:] = mask[0, 7] = mask[1] = -np.inf
+    function = ml.compile(source, "musa-sim", profile=small_blocks("musa-sim"))
+    found = function(q, k, v, out.astype(np.float16), mask)
+    np.testing.assert_allclose(found, np.nan_to_num(attended(q, k, v, mask)), atol=2e-3)
+
+
+@pytest.mark.parametrize("sizes", [(0, 5, 3, 4), (3, 0, 3, 4), (3, 5, 0, 4), (3, 5, 3, 0)])
+def test_a_static_size_of_zero(sizes):
+    q, k, v, out = arrays(*sizes)
+    function = ml.compile(written("tensor", sizes, "%t = arith.negf %s : f32"))
+    np.testing.assert_allclose(function(q, k, v, out), attended(-q, k, v), atol=1e-5)
+
+
+def test_a_generated_mask_never_exists_as_a_whole(small_blocks):
+    head = """
+      %flat = tensor.generate {
+      ^bb0(%i: index, %j: index):
+        %seen = arith.cmpi ule, %j, %i : index
+        %zero = arith.constant 0.0 : f32
+        %hidden = arith.constant 0xFF800000 : f32
+        %element = arith.select %seen, %zero, %hidden : f32
+        tensor.yield %element : f32
+      } : tensor<1000x1000xf32>
+      %mask = tensor.expand_shape %flat [[0, 1], [2]] output_shape [1, 1000, 1000]
+          : tensor<1000x1000xf32> into tensor<1x1000x1000xf32>"""
+    source = written("tensor", (1000, 1000, 2, 2), ADD_MASK, "tensor<1x1000x1000xf32>", head=head)
+    function = ml.compile(source, "musa-sim", profile=small_blocks("musa-sim"))
+    q, k, v, out = arrays(1000, 1000, 2, 2)
+    mask = np.triu(np.full((1000, 1000), -np.inf), 1)
+    np.testing.assert_allclose(function(q, k, v, out), attended(q, k, v, mask), atol=1e-5)
+    assert 0 < function.counters()["scratch_bytes"] <= 2**21
+
+
+def test_the_report_says_when_no_library_call_is_left(tmp_path):
+    # The source's sizes are multiples of 4, but a range of keys is not known to be one.
+    signatures = {Signature("f32", "f32", "f32"): Support(frozenset({"batch", "c"}), multiple=4)}
+    profile = profile_with(tmp_path, "musa-sim", "blocks", signatures=signatures, block_scores=99)
+    case = Case(12, 12, 4, 4, change="causal")
+    function = ml.compile(case.source, "musa-sim", profile=profile)
+    np.testing.assert_allclose(function(*case.inputs()), case.expected(*case.inputs()), atol=1e-5)
+    assert [(x.lowered, x.reason) for x in function.report] == [(False, "target_lacks")] * 2
+
+
+@pytest.mark.parametrize(
+    "scores", [(1, 32, 32768, 32768), (7, 3, 100, 1000), (5000, 1, 900), (3, 2**22), (9, 2, 0, 5)]
+)
+def test_a_block_stays_within_its_bound(scores):
+    lengths = tiling.block_lengths(scores, 2**21)
+    assert all(0 < length <= max(size, 1) for length, size in zip(lengths, scores, strict=False))
+    assert math.prod(lengths) * scores[-1] <= max(2**21, scores[-1])

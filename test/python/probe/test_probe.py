@@ -77,6 +77,8 @@ def test_the_built_in_table_promises_nothing_that_fails(target, tmp_path, capsys
     report = capsys.readouterr().out
     assert "musa " in report and f"Passed: {target}" in report
     assert ("batched_epilogue: WRONG" in report) == (target == "musa-sim")
+    assert "one portable kernel: right" in report
+    assert TARGETS[target].attention <= profiles.resolve(target, str(path)).attention
     found = profiles.resolve(target, str(path)).signatures
     for signature, promised in TARGETS[target].signatures.items():
         assert not promised.features - found[signature].features, signature
@@ -107,7 +109,7 @@ def test_the_musa_back_end_is_protected_on_a_faulty_sdk(musa, monkeypatch, tmp_p
     subprocess.run(command, check=True, env=os.environ | {"MUBLASLT_CACHE_DIR": str(tmp_path)})
     found = profiles.resolve(musa, str(path))
     assert found.has("bias", SINGLE) and not found.has("batched_epilogue")
-    assert found.speeds["f32"] > 0
+    assert found.speeds["f32"] > 0 and found.attention == {"kernel", "blocks"}
 
 
 def test_a_crash_or_a_hang_fails_only_its_own_check():

@@ -14,7 +14,8 @@ from mublaslt_passes.kernels.algebra.nodes import expression_scope
 from mublaslt_passes.kernels.attention.blocks.decomposition import decompose
 from mublaslt_passes.module_pass import TargetPass
 from mublaslt_passes.report.amendments import Amendment, amend, records_of
-from mublaslt_passes.target.attention import most_scores, product_step
+from mublaslt_passes.target.attention import block_scores, product_step
+from mublaslt_passes.target.numerics import Numerics
 
 _NOTES = {
     None: "attention runs in blocks of queries, each two products and a softmax",
@@ -35,15 +36,17 @@ class ExpandAttention(TargetPass):
     name = "mublaslt-expand-attention"
 
     vector_bits: int = module_pass.vector_bits_option()
+    numerics: str = module_pass.numerics_option()
 
     def run(self, module: ir.Operation) -> None:
         capabilities, amendments = self.capabilities(), []
+        uses_tf32 = Numerics.named(self.numerics).allows_tf32 and capabilities.has("tf32")
         with module.context, expression_scope():
             for op in walk(module, {AttentionOp.OPERATION_NAME}):
                 step = product_step(op.opview, capabilities, self.vector_bits)
                 amendments.append(Amendment(records_of(op), _NOTES[step]))
                 if step is None:
-                    decompose(op.opview, most_scores(capabilities))
+                    decompose(op.opview, block_scores(capabilities), uses_tf32)
                     continue
                 op.attributes[PRODUCT_STEP] = ir.StringAttr.get(step)
                 if RECORDS in op.attributes:

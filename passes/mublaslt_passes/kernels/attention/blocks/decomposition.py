@@ -28,15 +28,15 @@ from mublaslt_passes.report.amendments import answer_for, records_of
 from mublaslt_passes.target.decomposition.product import layouts
 
 
-def decompose(op: AttentionOp, most_scores: int) -> None:
+def decompose(op: AttentionOp, most_scores: int, uses_tf32: bool) -> None:
     """No block has more than `most_scores` scores, unless one row has."""
     with ir.InsertionPoint(op), op.location:
-        _Decomposition(op, most_scores).run()
+        _Decomposition(op, most_scores, uses_tf32).run()
 
 
 class _Decomposition:
-    def __init__(self, op: AttentionOp, most_scores: int) -> None:
-        self._op, self._most_scores = op, most_scores
+    def __init__(self, op: AttentionOp, most_scores: int, uses_tf32: bool) -> None:
+        self._op, self._most_scores, self._uses_tf32 = op, most_scores, uses_tf32
         self._operands = Operands(op)
         self._code = self._operands.code
         self._shape = [self._code.sizes[axis] for axis in self._operands.scores]
@@ -132,7 +132,10 @@ class _Decomposition:
         batch, names = self._operands.batch, dict(zip(roles, "mkn", strict=True))
         a, b = (Array(x.value, tuple(names.get(axis, axis) for axis in x.axes)) for x in (a, b))
         order = [out.axes.index(axis) for axis in (*batch, roles[0], roles[2])]
-        call = ops.matmul(a.value, b.value, out.value, permute_d=order, **layouts(a, b, batch))
+        compute = "f32_fast_tf32" if self._uses_tf32 and a.element == "f32" else None
+        call = ops.matmul(
+            a.value, b.value, out.value, permute_d=order, compute=compute, **layouts(a, b, batch)
+        )
         answer_for(call, records)
         return out.after(call)
 

@@ -1,0 +1,127 @@
+"""The route that a profile picks, on each side of each limit."""
+
+import json
+import re
+
+import pytest
+from attention_programs import Case
+from mlir import ir
+from routes import profile_with
+
+import mublaslt_dialect
+import mublaslt_mlir as ml
+from mublaslt_passes.kernels.attention.expand import ExpandAttention
+from mublaslt_passes.target import profiles
+from mublaslt_passes.target.targets import TARGETS
+
+
+def expanded(target, queries, keys, width=64, element="f32", heads=2, profile="", **options):
+    q, k = (f"tensor<{heads}x{length}x{width}x{element}>" for length in (queries, keys))
+    source = f"""
+    func.func @main(%q: {q}, %k: {k}) -> {q} {{
+      %o = mublaslt.attention ins(%q, %k, %k : {q}, {k}, {k}) outs(%q : {q}) {{
+      ^bb0(%score: f32, %head: index, %row: index, %column: index):
+        mublaslt.yield %score : f32
+      }} -> {q}
+      return %o : {q}
+    }}"""
+    with ir.Context() as context:
+        mublaslt_dialect.register(context)
+        module = ir.Module.parse(source)
+        ExpandAttention(target, str(profile), 256, **options)(module.operation)
+        module.operation.verify()
+        return str(module)
+
+
+def route(*problem, **keywords):
+    text = expanded(*problem, **keywords)
+    if found := re.search(r'product_step = "(\w+)"', text):
+        return found[1]
+    assert text.count("mublaslt.matmul") == 2
+    return "blocks"
+
+
+@pytest.mark.parametrize(
+    ("problem", "expected"),
+    [
+        (("host", 4, 16), "blocks"),
+        (("host", 5, 16), "narrow"),
+        (("host", 4, 15), "narrow"),
+        (("host", 1, "?"), "blocks"),
+        (("host", "?", "?"), "narrow"),
+        (("host", 64, 64, 256), "narrow"),
+        (("host", 64, 64, 257), "blocks"),
+        (("host", 64, 64, "?"), "blocks"),
+        (("host", 64, 0), "blocks"),
+        (("cuda", 16, 16), "scalar"),
+        (("cuda", 16, 17), "blocks"),
+        (("cuda", 16, 16, 65), "blocks"),
+        (("cuda", "?", "?"), "blocks"),
+        (("cuda", "?", "?", 128, "bf16"), "matrix"),
+        (("cuda", 512, 512, 129, "f16"), "blocks"),
+        (("cuda", 16, 2048, 64, "bf16", 64), "blocks"),
+        (("cuda", 17, 2048, 64, "bf16", 64), "matrix"),
+        (("cuda", 16, 2047, 64, "bf16", 64), "matrix"),
+        (("cuda", 16, 2048, 65, "bf16", 64), "matrix"),
+        (("musa", 16, 16), "blocks"),
+        (("musa-sim", 16, 16), "blocks"),
+    ],
+    ids=str,
+)
+def test_the_built_in_entries(problem, expected):
+    assert route(*problem) == expected
+
+
+@pytest.mark.parametrize(("target", "kernel"), [("musa", "scalar"), ("musa-sim", "narrow")])
+def test_the_simulator_takes_the_routes_of_the_device(target, kernel, tmp_path):
+    profile = profile_with(tmp_path, target, "kernel", "blocks")
+    assert [route(target, 99, keys, profile=profile) for keys in (16, 17)] == [kernel, "blocks"]
+
+
+@pytest.mark.parametrize(
+    ("routes", "expected"),
+    [(["kernel", "blocks"], "blocks"), (["kernel"], "scalar"), (["matrix_units"], "matrix")],
+    ids=str,
+)
+def test_only_the_routes_of_the_profile_are_taken(routes, expected, tmp_path):
+    profile = profile_with(tmp_path, "cuda", *routes)
+    assert route("cuda", 512, 512, element="bf16", profile=profile) == expected
+
+
+def test_a_profile_that_says_nothing_of_attention_has_only_blocks(tmp_path):
+    data, path = json.loads(profiles.to_json(TARGETS["cuda"])), tmp_path / "old.json"
+    del data["attention"]
+    path.write_text(json.dumps(data))
+    assert route("cuda", 16, 16, element="bf16", profile=path) == "blocks"
+
+
+@pytest.mark.parametrize(
+    ("field", "message"),
+    [
+        ({"attention": ["flash"]}, "'flash' is not one of the routes"),
+        ({"attention": "kernel"}, "must be of type list"),
+        ({"block_scores": -1}, "must be from 0"),
+    ],
+)
+def test_a_malformed_profile_is_refused(field, message, tmp_path):
+    path = tmp_path / "bad.json"
+    path.write_text(json.dumps(json.loads(profiles.to_json(TARGETS["cuda"])) | field))
+    with pytest.raises(ml.CompileError, match=message):
+        profiles.resolve("cuda", str(path))
+
+
+@pytest.mark.parametrize(("target", "keys"), [("musa-sim", 2**10), ("musa", 2**14)])
+def test_only_more_than_one_block_has_a_loop(target, keys):
+    assert "scf.for" not in expanded(target, 1024, keys)
+    assert "scf.for" in expanded(target, 1024, keys + 1)
+
+
+def test_fast_numerics_allow_tf32():
+    assert "tf32" not in expanded("cuda", 64, 64)
+    assert expanded("cuda", 64, 64, numerics="fast").count("f32_fast_tf32") == 2
+
+
+@pytest.mark.parametrize(("queries", "words"), [(4, "in blocks of queries"), (5, "as one kernel")])
+def test_the_report_names_the_route(queries, words):
+    for record in Case(queries, 16).check("host").report:
+        assert record.lowered and words in record.workarounds[0]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Callable
 
 from mlir import ir
@@ -12,9 +11,10 @@ import mublaslt_dialect
 from mublaslt_passes import module_pass
 from mublaslt_passes.ir.decisions import decisive_values
 from mublaslt_passes.ir.functions import program_functions
-from mublaslt_passes.ir.traversal import walk
+from mublaslt_passes.ir.traversal import describe_location, walk
 from mublaslt_passes.kernels.algebra.nodes import expression_scope
-from mublaslt_passes.kernels.attention.finding.match import Matcher, Refusal
+from mublaslt_passes.kernels.attention.finding.dataflow import Dataflow
+from mublaslt_passes.kernels.attention.finding.match import Refusal, match_attention
 from mublaslt_passes.kernels.attention.finding.products import ProductReader
 from mublaslt_passes.kernels.attention.finding.rewrite import erase_unused, rewrite
 from mublaslt_passes.kernels.reading.reader import blocks_of
@@ -55,25 +55,39 @@ class FuseAttention(ModulePass):
 
 
 def _fuse_block(block: ProductReader, is_allowed: bool, changes: _Changes) -> None:
-    matcher, matches = Matcher(block), []
-    for result in matcher.products:
+    flow, matches = Dataflow(block), []
+    for product in flow.products:
         try:
-            match = matcher.match(result)
+            match = match_attention(flow, product)
             if match and not is_allowed:
                 raise Refusal("strict_numerics", "attention is not fused", match.scores)
         except Refusal as refusal:
-            stop = functools.partial(
-                dataclasses.replace, reason=refusal.reason, detail=refusal.detail
-            )
-            changes.update(dict.fromkeys(_records(refusal.scores), stop))
-        else:
-            matches += [match] if match else []
-    for match in matches:
-        numbers = [*_records(match.scores), *_records(match.result)]
-        answer_for(rewrite(block, match), numbers)
-        changes.update(dict.fromkeys(numbers, _fused))
+            changes.update(dict.fromkeys(_records(refusal.scores), _refused(refusal)))
+            continue
+        if match:
+            numbers = [*_records(match.scores), *_records(product)]
+            answer_for(rewrite(block, match), numbers)
+            changes.update(dict.fromkeys(numbers, _fused))
+            matches.append(match)
     if matches:
         erase_unused(block, matches)
+
+
+def _refused(refusal: Refusal) -> Callable[[Record], Record]:
+    user = refusal.user
+    where = None if user is None else f"{user.name} at {describe_location(user.location)}"
+
+    def change(record: Record) -> Record:
+        if not record.lowered:
+            return record
+        return dataclasses.replace(
+            record,
+            reason=refusal.reason,
+            detail=refusal.detail,
+            stopped_at=where or record.stopped_at,
+        )
+
+    return change
 
 
 def _records(product: Tensor) -> tuple[int, ...]:

@@ -12,6 +12,7 @@ from mublaslt_passes.kernels.algebra.nodes import (
     Node,
     const,
     float_value,
+    is_float,
     node,
     ordered,
 )
@@ -36,40 +37,42 @@ def simplified(score: Node) -> Node:
     steps = ("floor", "ceil", "round", "roundeven", "trunc", "copysign")
     if any(n.depends & STEP and (n.op in decides or n.attr in steps) for n in nodes):
         return score
+    return scalars.rewrite([score], {}, _simplified_step)[0]
 
-    def finish(value: Node) -> Node:
-        if not value.depends & STEP:
-            return value
-        # A rounding after a mask stays, since it decides what a wholly masked row gives.
-        if is_rounding(value) and _is_of_the_score_alone(value):
-            return value.args[0].args[0]
-        first, last = (
-            value.args[0] if value.args else value,
-            value.args[-1] if value.args else value,
-        )
-        if value.op == "mulf" and first.op == "const":
-            first, last = last, first
-        if value.op not in ("mulf", "divf", "addf"):
-            return value
-        if last.op != "const" or not (value.op == "addf" or 1e-30 < abs(float_value(last)) < 1e30):
-            is_zero = value.op == "addf" and first.op == "const" and not float_value(first)
-            return last if is_zero else node(value.op, value.type, value.args)
-        number = float_value(last)
-        if value.op == "addf":
-            return value if number else first
-        factor = 1 / number if value.op == "divf" else number
-        if first.op == "mulf" and first.args[1].op == "const":
-            combined = factor * float_value(first.args[1])
-            if 1e-30 < abs(combined) < 1e30:
-                first, factor = first.args[0], combined
-        return first if factor == 1 else scalars.binary("mulf", first, factor)
 
-    return scalars.rewrite([score], {}, finish)[0]
+def _simplified_step(value: Node) -> Node:
+    if not value.depends & STEP:
+        return value
+    # A rounding after a mask stays, since it decides what a wholly masked row gives.
+    if is_rounding(value) and _is_of_the_score_alone(value):
+        return value.args[0].args[0]
+    if value.op not in ("mulf", "divf", "addf"):
+        return value
+    first, last = value.args
+    if value.op != "divf" and first.op == "const":
+        first, last = last, first
+    if value.op == "addf":
+        return value if _magnitude(last) else first
+    if not _is_moderate(_magnitude(last)):
+        return node(value.op, value.type, value.args)
+    factor = 1 / float_value(last) if value.op == "divf" else float_value(last)
+    if first.op == "mulf" and _is_moderate(abs(factor) * _magnitude(first.args[1])):
+        first, factor = first.args[0], factor * float_value(first.args[1])
+    return first if factor == 1 else scalars.binary("mulf", first, factor)
+
+
+def _is_moderate(magnitude: float) -> bool:
+    return 1e-30 < magnitude < 1e30
 
 
 def _is_of_the_score_alone(value: Node) -> bool:
     nodes = ordered([value])
-    return all(n.depends & STEP or (n.op == "const" and abs(float_value(n)) < 1e4) for n in nodes)
+    return all(n.depends & STEP or _magnitude(n) < 1e4 for n in nodes)
+
+
+def _magnitude(value: Node) -> float:
+    """That of a floating-point constant. Anything else may be of any size."""
+    return abs(float_value(value)) if value.op == "const" and is_float(value.type) else math.inf
 
 
 class Masks(NamedTuple):

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+from mlir import ir
+
 from mublaslt_passes.kernels.algebra import indices, scalars
-from mublaslt_passes.kernels.algebra.nodes import TRUE, Node
+from mublaslt_passes.kernels.algebra.elements import Element
+from mublaslt_passes.kernels.algebra.nodes import TRUE, Node, float_value, ordered
 from mublaslt_passes.kernels.reading.block import Block
 from mublaslt_passes.kernels.tensors import Tensor
 
 _MOST_FOLDED = 16
+_DEEPEST_FOLDED = 8
 
 
 def tensor_of(read: Node) -> Tensor:
     tensor: Tensor = read.attr[0]
     return tensor
+
+
+def axes_in(value: Node) -> set[Node]:
+    found = ordered([value], children=lambda n: () if n.op == "variable" else n.args)
+    return {n for n in found if n.op == "variable"}
 
 
 def is_plain_read(value: Node) -> bool:
@@ -30,24 +39,33 @@ def definition(block: Block, read: Node, position: int, counter: Node | None = N
         known[tensor.reduces] = counter
 
     def finish(value: Node) -> Node:
-        if value.op == "read":
+        if is_plain_read(value):
             return _constant_of(tensor_of(value)) or value
         return block.sizes.canonical(value, position) if value.op == "size" else value
 
     return scalars.rewrite(tensor.parts[:1], known, finish)[0]
 
 
-def _constant_of(tensor: Tensor) -> Node | None:
+def _constant_of(tensor: Tensor, depth: int = _DEEPEST_FOLDED) -> Node | None:
     """What every element is, as in the start of a reduction or a broadcast number."""
     if len(tensor.parts) != 1 or tensor.reduces is not None or len(tensor.nodes) > _MOST_FOLDED:
         return None
     known = {}
     for read in (n for n in tensor.nodes if n.op == "read"):
-        if not is_plain_read(read) or (number := _constant_of(tensor_of(read))) is None:
+        number = _constant_of(tensor_of(read), depth - 1) if depth and is_plain_read(read) else None
+        if number is None:
             return None
         known[read] = number
     (value,) = scalars.rewrite(tensor.parts, known)
-    return value if value.op == "const" else None
+    return _as_stored(value, tensor.element) if value.op == "const" else None
+
+
+def _as_stored(number: Node, element: Element) -> Node | None:
+    """None if storing it would round it, since 16-bit arithmetic is folded in f32."""
+    if not element.is_narrow:
+        return number
+    stored = ir.FloatAttr.get(ir.Type.parse(element.name), float_value(number)).value
+    return number if stored == float_value(number) else None
 
 
 def sources_of(block: Block, read: Node, position: int) -> list[Node]:

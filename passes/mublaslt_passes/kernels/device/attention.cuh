@@ -84,9 +84,8 @@ template <class Shape> struct Attention {
 
   // A split keeps its sums as they are, with what it takes to join them.
   __device__ f32 shareOf(f32 total) const {
-    return Shape::splits > 1                     ? 1
-           : Shape::zeroMaskedRows && total == 0 ? 0
-                                                 : 1 / total;
+    const bool givesZeros = Shape::zeroMaskedRows ? total == 0 : keys == 0;
+    return Shape::splits > 1 ? 1 : givesZeros ? 0 : 1 / total;
   }
   __device__ u64 outRow(u64 row) const { return split * queries + row; }
   __device__ void writeTotals(u64 row, f32 peak, f32 total) const {

@@ -380,8 +380,7 @@ class _Emitter(ValueWriter):
             total = self._fetch(self._lanes("%totals", 0, group))
             top = indices.plus(first, indices.times(group, _LANES))
             share = scalars.binary("divf", const("f32", 1.0), total)
-            if attention.zero_masked_rows:
-                share = scalars.select(scalars.compare("oeq", total, 0.0), const("f32", 0.0), share)
+            share = scalars.select(attention.gives_zeros(total), const("f32", 0.0), share)
             self.ready(share)
             with self._counting(_round_up(attention.width, _LANES) // _LANES) as piece:
                 start = indices.times(piece, _LANES)

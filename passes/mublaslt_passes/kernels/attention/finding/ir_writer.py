@@ -10,14 +10,25 @@ from mublaslt_passes.ir import builder
 from mublaslt_passes.kernels.algebra.elements import ELEMENTS
 from mublaslt_passes.kernels.algebra.nodes import Node, float_value, is_float, ordered
 from mublaslt_passes.kernels.attention.scores import is_rounding
+from mublaslt_passes.kernels.attention.views import is_plain_read, tensor_of
 from mublaslt_passes.kernels.lowering import Lowering
 
-LEAVES = ("variable", "carried", "read", "scalar", "size")
+# A `gather` is a read at any indices, which fails the call if they are out of range.
+LEAVES = ("variable", "carried", "read", "gather", "scalar", "size")
 
 
 def leaves_of(value: Node) -> list[Node]:
     found = ordered([value], children=lambda n: () if n.op in LEAVES else n.args)
     return [n for n in found if n.op in LEAVES]
+
+
+def is_writable(value: Node) -> bool:
+    """Whether `IrWriter` can build this one step."""
+    if value.op == "read":
+        return is_plain_read(value) and tensor_of(value).value is not None
+    if value.op == "scalar":
+        return not isinstance(value.attr[0].type, ir.ComplexType)
+    return value.op not in ("check", "after", "fold", "result", "reduce")
 
 
 class IrWriter:

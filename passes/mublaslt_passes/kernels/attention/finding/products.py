@@ -13,7 +13,7 @@ from mublaslt_passes.kernels.algebra.nodes import COLUMN, ONE, ZERO, Node, node,
 from mublaslt_passes.kernels.attention.finding.softmax_form import bare
 from mublaslt_passes.kernels.attention.views import is_plain_read
 from mublaslt_passes.kernels.reading.reader import Reader
-from mublaslt_passes.kernels.reading.values import Unsupported
+from mublaslt_passes.kernels.reading.values import Unsupported, element_of
 from mublaslt_passes.kernels.tensors import Tensor, axes_of
 
 FLOATS = ("f32", "f16", "bf16")
@@ -30,7 +30,7 @@ class Product(NamedTuple):
 
 def product_in(expression: Node) -> Product | None:
     totals = [n for n in ordered([expression]) if n.op == "reduce"]
-    if len(totals) != 1 or totals[0].attr != "addf" or totals[0].type != "f32":
+    if len(totals) != 1 or totals[0].attr != "addf":
         return None
     term = bare(totals[0].args[0])
     if term.op != "mulf" or not all(is_plain_read(n) and n.depends & COLUMN for n in term.args):
@@ -59,9 +59,13 @@ class ProductReader(Reader):
         if counter is ZERO:
             raise Unsupported
 
+        stored = element_of(op.d.type)
+        # f64 is read too, so that the report can say why it is not fused.
+        types = ("f64",) if stored.name == "f64" else FLOATS
+
         def element(value: ir.Value, where: Sequence[Node], order: Sequence[int] | None) -> Node:
             tensor = self.tensor(value)
-            if tensor.element.name not in FLOATS:
+            if tensor.element.name not in types:
                 raise Unsupported
             places = [ZERO] * len(tensor.shape)
             for axis, place in zip(
@@ -80,7 +84,7 @@ class ProductReader(Reader):
                 return scalars.binary("mulf", value, factor.real)
             if isinstance(factor.type, ir.ShapedType):
                 return scalars.binary("mulf", value, element(factor, batch, None))
-            if str(factor.type) not in FLOATS:
+            if str(factor.type) not in types:
                 raise Unsupported
             return scalars.binary("mulf", value, self.scalar(factor).node)
 
@@ -88,7 +92,7 @@ class ProductReader(Reader):
         b = element(
             op.b, [*batch, *(counter, column)[:: -1 if op.transpose_b else 1]], op.permute_b
         )
-        value = node("reduce", "f32", (scalars.binary("mulf", a, b),), "addf")
+        value = node("reduce", a.type, (scalars.binary("mulf", a, b),), "addf")
         for factor in (op.scale_a, op.scale_b, op.alpha):
             value = scaled(value, factor)
         if op.c is not None and op.beta != 0:
@@ -98,7 +102,7 @@ class ProductReader(Reader):
             value = scalars.binary("addf", value, element(op.bias, [*batch, column], None))
         if op.epilogue.activation == "relu":
             value = scalars.binary("maximumf", value, 0.0)
-        result = self.define(shape, [value])
+        result = self.define(shape, [stored.rounded(value)])
         result.reduces = counter
         return result
 
@@ -106,7 +110,7 @@ class ProductReader(Reader):
 def _is_readable(op: MatmulOp) -> bool:
     return (
         len(op.results) == 1
-        and str(op.d.type.element_type) in FLOATS
+        and str(op.d.type.element_type) in (*FLOATS, "f64")
         and set(op.named_operands) <= _READABLE
         and op.epilogue.activation in (None, "relu")
         and (op.scale_a_mode, op.scale_b_mode, op.fill_mode) == ("scalar", "scalar", "full")

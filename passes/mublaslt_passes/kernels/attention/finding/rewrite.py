@@ -12,13 +12,14 @@ from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.traversal import users
 from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.elements import ELEMENTS
-from mublaslt_passes.kernels.algebra.nodes import COLUMN, ONE, ZERO, Node
+from mublaslt_passes.kernels.algebra.nodes import ONE, ZERO, Node, ordered
 from mublaslt_passes.kernels.attention import views
+from mublaslt_passes.kernels.attention.finding.endings import attended
 from mublaslt_passes.kernels.attention.finding.ir_writer import IrWriter, leaves_of
-from mublaslt_passes.kernels.attention.finding.match import Match, axes_in
-from mublaslt_passes.kernels.attention.finding.products import FLOATS, is_product, product_in
+from mublaslt_passes.kernels.attention.finding.match import Match
+from mublaslt_passes.kernels.attention.finding.products import FLOATS, is_product
 from mublaslt_passes.kernels.attention.finding.softmax_form import bare
-from mublaslt_passes.kernels.attention.views import tensor_of
+from mublaslt_passes.kernels.attention.views import axes_in, tensor_of
 from mublaslt_passes.kernels.launches import SizeBuilder
 from mublaslt_passes.kernels.reading.reader import Reader
 from mublaslt_passes.kernels.tensors import Tensor, extents_of
@@ -33,7 +34,7 @@ def rewrite(block: Reader, match: Match) -> ir.Operation:
 
 def erase_unused(block: Reader, matches: Sequence[Match]) -> None:
     """Erases the fused ops, and what only they used. Other products and checks stay."""
-    fused = {tensor for match in matches for tensor in (*match.between, match.result)}
+    fused = {tensor for match in matches for tensor in (*match.between, *match.ending.tensors)}
     sizes = SizeBuilder()
     for position, op, size in block.dims:
         if block.tensors.get(op.operands[0]) in fused:
@@ -61,31 +62,25 @@ class _Rewriter:
         narrowest = {self._narrowest(read) for read in (match.query, match.key)}
         factors = narrowest.pop() if len(narrowest) == 1 else "f32"
         values = tensor_of(match.value).element.name
-        values = self._narrowest(match.value) if match.narrow_values else values
+        if match.narrow_values or values not in FLOATS:
+            values = self._narrowest(match.value)
         query, permute_query = self._operand(match.query, [*scores[:-1], match.depth], factors)
         key, permute_key = self._operand(match.key, [*batch, match.keys, match.depth], factors)
         value, permute_value = self._operand(match.value, [*batch, match.keys, match.width], values)
         leaves = [n for n in leaves_of(match.score) if n.op not in ("variable", "carried")]
         extras = [self._extra(leaf, scores) for leaf in leaves]
 
-        result = match.result
-        assert result.reduces is not None
-        counter = indices.variable(COLUMN, self._size(result.reduces.args[0]))
-        axes = [self._size(axis) for axis in result.axes]
-        finished = views.definition(self._block, result.at(axes)[0], self._position, counter)
-        product = product_in(finished)
-        assert product is not None
-        has_epilogue = bare(finished) is not product.total
-        element = "f32" if has_epilogue else match.result.element.name
+        result, finished = match.result, match.ending.element
+        is_final = bare(finished) is attended() and result.element.name in FLOATS
         stored, permute_out = _arranged([*scores[:-1], match.width], match.result_axes)
+        element = ir.Type.parse(result.element.name if is_final else "f32")
+        out = shaped.empty(self._shape(extents_of(stored)), element)
         op = ops.attention(
-            *(
-                query,
-                key,
-                value,
-                shaped.empty(self._shape(extents_of(stored)), ir.Type.parse(element)),
-                extras,
-            ),
+            query,
+            key,
+            value,
+            out,
+            extras,
             permute_query=permute_query,
             permute_key=permute_key,
             permute_value=permute_value,
@@ -98,15 +93,18 @@ class _Rewriter:
         with ir.InsertionPoint(body):
             changed = IrWriter(lambda leaf: known.get(leaf, score)).value(match.score)
             builder.do("mublaslt.yield", changed)
+        axes = match.ending.axes
         shape, old = extents_of(axes), result.value
         assert old is not None
         new = self._reshaped(op.result, shape)
-        if has_epilogue:
+        if not is_final:
             sums = Tensor(shape, ELEMENTS["f32"], new).at(axes)[0]
-            (finished,) = scalars.rewrite([finished], {product.total: sums})
+            (finished,) = scalars.rewrite([finished], {attended(): sums})
             new = self._computed(finished, axes, result.element.name)
         result.value = shaped.cast(new, old.type)
         old.replace_all_uses_with(result.value)
+        # A later match must not look through it, at the ops that it replaces.
+        result.parts, result.reduces = (), None
         return op.operation
 
     def _size(self, size: Node) -> Node:
@@ -114,7 +112,7 @@ class _Rewriter:
 
     def _narrowest(self, read: Node) -> str:
         names = (tensor_of(n).element.name for n in self._sources(read))
-        return [name for name in names if name in FLOATS][-1]
+        return ["f32", *(name for name in names if name in FLOATS)][-1]
 
     def _sources(self, read: Node) -> list[Node]:
         return views.sources_of(self._block, read, self._position)
@@ -144,6 +142,9 @@ class _Rewriter:
     def _extra(self, leaf: Node, axes: Sequence[Node]) -> ir.Value:
         if leaf.op == "read":
             return self._operand(leaf, axes, tensor_of(leaf).element.name, may_permute=False)[0]
+        if leaf.op == "gather":
+            used = [axis if axis in axes_in(leaf) else ZERO for axis in axes]
+            return self._computed(leaf, used, tensor_of(leaf).element.name)
         return self._outside(leaf)
 
     def _outside(self, leaf: Node) -> ir.Value:
@@ -163,7 +164,7 @@ class _Rewriter:
         """A `tensor.generate`, which a kernel can compute on the spot."""
         sizes = self._shape(extents_of(axes))
         of_type = shaped.array_type(sizes, ir.Type.parse(element))
-        leaves = [n for leaf in leaves_of(expression) for n in _with_indices(leaf)]
+        leaves = ordered([expression], children=lambda n: () if n.op == "variable" else n.args)
         known = {n: self._outside(n) for n in leaves if n.op in ("size", "scalar")}
         op = builder.create(
             "tensor.generate", [of_type], *builder.dynamic_part(of_type, sizes), regions=1
@@ -172,22 +173,18 @@ class _Rewriter:
         known.update(zip(axes, body.arguments, strict=True))
 
         def leaf(value: Node) -> ir.Value:
-            if value.op != "read":
+            if value.op not in ("read", "gather"):
                 return known[value]
             source = tensor_of(value).value
             assert source is not None
-            where = [writer.value(place, ir.IndexType.get()) for place in value.args[1:]]
+            places = value.args[1:] if value.op == "read" else value.args
+            where = [writer.value(place, ir.IndexType.get()) for place in places]
             return builder.element_at(source, *where)
 
         writer = IrWriter(leaf)
         with ir.InsertionPoint(body):
             builder.do("tensor.yield", writer.value(expression, of_type.element_type))
         return op.result
-
-
-def _with_indices(leaf: Node) -> list[Node]:
-    places = leaf.args[1:] if leaf.op == "read" else ()
-    return [leaf, *(n for place in places for n in leaves_of(place))]
 
 
 def _memory_order(offset: Node, axes: Sequence[Node], size: Node) -> list[Node] | None:

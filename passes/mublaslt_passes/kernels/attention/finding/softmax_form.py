@@ -8,13 +8,15 @@ from typing import NamedTuple
 from mublaslt_passes.kernels.algebra import scalars
 from mublaslt_passes.kernels.algebra.nodes import TRUE, Node, float_value
 
-# A maximum that starts from this or less differs from the scores' own only in a masked row.
-_LOWEST = -3.4e38
+# A maximum that starts from f32's lowest number differs from the scores' own only in a row of -inf.
+_LOWEST = -(2 - 2.0**-23) * 2.0**127
 
 
 class Softmax(NamedTuple):
     score: Node
     zero_masked_rows: bool
+    guards_the_total: bool
+    """Whether another number takes the place of a total of 0."""
 
 
 def is_number(value: Node, number: float) -> bool:
@@ -44,7 +46,7 @@ def softmax_of(weight: Node) -> Softmax | None:
     if (power.op, power.attr) != ("call", "exp") or (shifted := bare(power.args[0])).op != "subf":
         return None
     score, (peak, peak_guard) = shifted.args[0], _unguarded(shifted.args[1])
-    if score.type != "f32" or not _is_peak(peak, score) or not _reduces(total, "addf", power):
+    if not _is_peak(peak, score) or not _reduces(total, "addf", power):
         return None
     for each in (guard, total_guard, peak_guard):
         if each and _says_masked(each.condition, score, power) != each.if_true:
@@ -54,13 +56,11 @@ def softmax_of(weight: Node) -> Softmax | None:
     ):
         return None
     # Unless the peak is replaced too, the total of a masked row is NaN and not 0.
-    divides_zeros = bool(peak_guard and total_guard and total_guard.number)
     has_finite_peak = bool(peak_guard) or peak.op != "reduce"
-    if has_finite_peak and total_guard and not divides_zeros:
-        return None
+    guards_the_total = bool(total_guard and total_guard.number)
     if guard and _tests_the_total(guard.condition) and not has_finite_peak:
         return None
-    return Softmax(score, bool(guard) or divides_zeros)
+    return Softmax(score, bool(guard) or (has_finite_peak and guards_the_total), guards_the_total)
 
 
 class _Guard(NamedTuple):

@@ -123,12 +123,8 @@ def join_kernel(attention: Attention, partials: Tensor) -> Kernel:
     zero = const("f32", 0.0)
     _, total, sums = fold(split, [const("f32", -math.inf), zero, zero], [larger, *updates])
     result = scalars.binary("divf", sums, total)
-    if attention.zero_masked_rows:
-        result = scalars.select(scalars.compare("oeq", total, 0.0), zero, result)
-    out = attention.out.mapped(
-        lambda n: scalars.rewrite([n], {attention.entry: entry} if attention.entry.depends else {})[
-            0
-        ]
-    )
+    result = scalars.select(attention.gives_zeros(total), zero, result)
+    known = {attention.entry: entry} if attention.entry.depends else {}
+    out = attention.out.mapped(lambda value: scalars.rewrite([value], known)[0])
     store = Store(out.buffer, out.offset(row, column), out.element.to_stored(result), False)
     return Kernel(rows, columns, (store,), in_place=False)

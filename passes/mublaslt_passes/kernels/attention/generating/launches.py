@@ -65,7 +65,8 @@ class _Launcher:
         step = op.attributes[PRODUCT_STEP].value if PRODUCT_STEP in op.attributes else None
         plan = self._library.plan_attention(attention, step)
         fewest = _FEWEST_TILES_TO_SUMMARISE if self._library.on_device else _FEWEST_ON_THE_HOST
-        if reading.has_masks and indices.estimate(attention.keys) > (fewest - 1) * plan.keys:
+        may_skip = reading.has_masks and not self._block.strict
+        if may_skip and indices.estimate(attention.keys) > (fewest - 1) * plan.keys:
             summary = companions.Summary(reading, (plan.queries, plan.keys))
             attention = dataclasses.replace(attention, summary=summary.matrix(self._table(summary)))
         attention = reading.flattened(dataclasses.replace(attention, splits=plan.splits))

@@ -49,7 +49,8 @@ class Matrix(NamedTuple):
         return indices.plus(self.start, indices.plus(*steps))
 
     def mapped(self, change: Callable[[Node], Node]) -> Matrix:
-        return Matrix(*map(change, self[:4]), self.element)  # type: ignore[call-arg]
+        buffer, start, row_stride, column_stride = map(change, self[:4])
+        return Matrix(buffer, start, row_stride, column_stride, self.element)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,6 +96,12 @@ class Attention:
         places = [n for matrix in matrices if matrix for n in matrix[:4]]
         return [self.entries, self.queries, self.keys, self.score, self.unmasked, *places]
 
+    def gives_zeros(self, total: Node) -> Node:
+        """Whether a row's result is 0, and not its sums divided by this total of its weights."""
+        if self.zero_masked_rows:
+            return scalars.compare("oeq", total, 0.0)
+        return scalars.compare("eq", self.keys, 0)
+
     def mapped(self, change: Callable[[Node], Node]) -> Attention:
         changed: dict[str, object] = {}
         for name, value in vars(self).items():
@@ -115,11 +122,13 @@ class Reading:
         self.axes = [indices.variable(AXIS, n, i) for i, n in enumerate((*batch, queries, keys))]
         *self.batch, self.row, self.column = self.axes
         across = indices.variable(AXIS, depth, -1), indices.variable(AXIS, width, -2)
-        self._output = self.output_for(op)
+        given = block.tensor(op.out)
+        # On tensors the destination's own expression says nothing about the result.
+        self.output = given if given.strides else Tensor(given.shape, given.element, op.out)
 
         def matrix(name: str, row: Node, column: Node) -> Matrix:
             order = getattr(op, f"permute_{name}")
-            value = self._output if name == "out" else block.tensor(getattr(op, name))
+            value = self.output if name == "out" else block.tensor(getattr(op, name))
             read = self._read(name, value, order, [*self.batch, row, column], len(batch))
             return self._matrix(read, row, column)
 
@@ -142,14 +151,6 @@ class Reading:
     @property
     def has_masks(self) -> bool:
         return not (self.effect.op == "const" and self.effect.attr == PLAIN)
-
-    @property
-    def output(self) -> Tensor:
-        return self._output
-
-    def output_for(self, op: AttentionOp) -> Tensor:
-        given = self._block.tensor(op.out)
-        return given if given.strides is not None else Tensor(given.shape, given.element, op.out)
 
     def flattened(self, attention: Attention) -> Attention:
         """In terms of its own variables."""

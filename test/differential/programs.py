@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies
 
-from . import bounds, contractions, epilogues, surroundings
+from . import attention, bounds, contractions, epilogues, surroundings
 from .bounds import DTYPES
 from .builder import Axis, Builder, Library, shape
 from .choices import Choices
-from .expressions import Space, arithmetic_op
+from .expressions import Space
+from .reductions import reduce_to, sum_to
 
 REAL = ("f32", "f64", "f16", "bf16")
 
@@ -51,7 +52,13 @@ def _generate(choose, library):
     builder = Builder(choose, library)
     with np.errstate(all="ignore"):
         absorbs = choose.weighted(
-            {_chain: 20, _layer: 3, _training_step: 2, surroundings.siblings: 1}
+            {
+                _chain: 20,
+                _layer: 3,
+                _training_step: 2,
+                surroundings.siblings: 1,
+                attention.attend: 4,
+            }
         )(builder)
     return Program(
         builder.text(),
@@ -161,38 +168,15 @@ def _reduction_aside(builder, x):
     if choose.one_in(2):
         builder.returns(_amax(builder, array))
     else:
-        builder.returns(_sum(builder, array, choose.pick((array.axes[-1:], array.axes[:1], ()))))
+        builder.returns(sum_to(builder, array, choose.pick((array.axes[-1:], array.axes[:1], ()))))
     return array
-
-
-def _reduce(builder, array, kept, op, value):
-    out = builder.filled(0, array.element, kept)
-    if builder.choose.one_in(2):
-        dimensions = [index for index, axis in enumerate(array.axes) if axis not in kept]
-        ins = builder.operands([array])
-        text = f"linalg.reduce {{ {op} }} ins({ins}) OUTS dimensions = {dimensions}"
-        return builder.into(out, text, value, False)
-    body = [f"%r = {op} %in0, %out : {array.element}", f"linalg.yield %r : {array.element}"]
-    return builder.generic(array.axes, [(array, array.axes)], out, body, value)
-
-
-def _sum(builder, array, kept):
-    kept = () if kept == array.axes else kept
-    summed = tuple(index for index, axis in enumerate(array.axes) if axis not in kept)
-    unit = bounds.roundoff(array.element)
-    value = bounds.total(array.value, summed, unit)
-    if builder.small_integers and array.value.centre.size >= bounds.LONG_SUM * value.centre.size:
-        size = array.value.size.sum(summed)
-        value = bounds.on_grid(value, bounds.grid(array.value), size, unit)
-    value = bounds.rounded(value, array.element, False)
-    return _reduce(builder, array, kept, arithmetic_op("add", array.element), value)
 
 
 def _amax(builder, array):
     x = _term(builder, array)
     array = x.space.store(x.space.magnitude(x))
     value = array.value.view(lambda v: np.asarray(v.max(initial=0)))
-    return _reduce(builder, array, (), "arith.maximumf", value)
+    return reduce_to(builder, array, (), "arith.maximumf", value)
 
 
 def _next_product(builder, x):
@@ -267,8 +251,8 @@ def _training_step(builder):
         space.cast(space.read(back), element), space.read(saved)
     )
     gradient = space.store(gradient)
-    builder.returns(_sum(builder, gradient, (n,)))
+    builder.returns(sum_to(builder, gradient, (n,)))
     builder.returns(contractions.product(builder, gradient, x, (n, x.axes[-1])))
     if choose.one_in(2):
-        builder.returns(_sum(builder, dy, (outputs,)))
+        builder.returns(sum_to(builder, dy, (outputs,)))
         builder.returns(contractions.product(builder, dy, after, (outputs, n)))

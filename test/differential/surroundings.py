@@ -106,17 +106,20 @@ def softmax(builder, x):
     array = builder.packed(x.space.store(x))
     if x.element not in WIDE or not array.axes or 0 in shape(array.axes):
         return array
-    index = builder.choose.pick((len(array.axes) - 1, 0))
-    rest, unit = array.axes[:index] + array.axes[index + 1 :], bounds.roundoff(x.element)
+    return softmax_op(builder, array, builder.choose.pick((len(array.axes) - 1, 0)))
+
+
+def softmax_op(builder, array, index):
+    rest, unit = array.axes[:index] + array.axes[index + 1 :], bounds.roundoff(array.element)
     largest = aligned(array.value.view(lambda v: v.max(index)), rest, array.axes)
     shifted = bounds.add(array.value, bounds.negate(largest), unit)
-    powers = bounds.transcendental("exp", shifted, x.element)
+    powers = bounds.transcendental("exp", shifted, array.element)
     total = aligned(bounds.total(powers, (index,), unit), rest, array.axes)
-    value = bounds.rounded(bounds.divide(powers, total, unit), x.element, False)
+    value = bounds.rounded(bounds.divide(powers, total, unit), array.element, False)
     # A share that underflows may be 0.
     value = Bounded(value.centre, value.radius + 1e-37)
     text = f"linalg.softmax dimension({index}) ins({builder.operands([array])}) OUTS"
-    return builder.into(builder.empty(x.element, array.axes), text, value)
+    return builder.into(builder.empty(array.element, array.axes), text, value)
 
 
 def loop_of_products(builder, x):

@@ -6,13 +6,13 @@ import math
 
 from mublaslt_passes.ir.builder.scalars import Scalar
 
-_GELU_CUBIC = 0.044715
+GELU_CUBIC = 0.044715
 
 
 def _gelu_curve(x: Scalar, form: str) -> Scalar:
     if form.endswith("erf"):
         return (x * math.sqrt(0.5)).apply("math.erf")
-    return ((x + x * x * x * _GELU_CUBIC) * math.sqrt(2 / math.pi)).apply("math.tanh")
+    return ((x + x * x * x * GELU_CUBIC) * math.sqrt(2 / math.pi)).apply("math.tanh")
 
 
 def activate(x: Scalar, activation: str) -> Scalar:
@@ -26,5 +26,5 @@ def gelu_derivative(x: Scalar, form: str) -> Scalar:
     if form.endswith("erf"):
         slope = (x * x * -0.5).apply("math.exp") * math.sqrt(2 / math.pi)
     else:
-        slope = (curve * curve * -1 + 1) * (x * x * (3 * _GELU_CUBIC) + 1) * math.sqrt(2 / math.pi)
+        slope = (curve * curve * -1 + 1) * (x * x * (3 * GELU_CUBIC) + 1) * math.sqrt(2 / math.pi)
     return (curve + 1 + x * slope) * 0.5

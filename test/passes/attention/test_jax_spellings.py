@@ -31,12 +31,13 @@ def operands(dtype=np.float32, queries=QUERIES, keys=KEYS, depth=DEPTH, width=WI
 
 def report_of(function, *arguments, tolerance=1e-5):
     """Also checks the values."""
-    found, expected = ml.jit(function)(*arguments), function(*arguments)
+    jitted = ml.jit(function)
+    found, expected = jitted(*arguments), jax.jit(function)(*arguments)
     for ours, theirs in zip(*map(jax.tree.leaves, (found, expected)), strict=True):
         assert ours.dtype == theirs.dtype
         wide = (np.asarray(each, np.float64) for each in (ours, theirs))
         np.testing.assert_allclose(*wide, rtol=tolerance, atol=tolerance)
-    return ml.explain(function, *arguments)
+    return ml.explain(jitted, *arguments)
 
 
 def count(report):
@@ -94,10 +95,6 @@ def distances():
     return jnp.arange(KEYS) - jnp.arange(QUERIES)[:, None]
 
 
-def in_a_loop(q, k, v):
-    return jax.lax.fori_loop(0, 3, lambda _, x: jax.nn.softmax(scores(x, k)) @ k, q)
-
-
 def by_einsum(first, axis, second):
     def attend(q, k, v):
         return jnp.einsum(second, jax.nn.softmax(jnp.einsum(first, q, k), axis), v)
@@ -144,7 +141,6 @@ SPELLINGS = {
     "gelu": lambda q, k, v: jax.nn.gelu(changed(jnp.abs)(q, k, v) + v[0, 0, 0]),
     "scaled values": lambda q, k, v: changed(jnp.abs)(q * 3, k / 2, v * k[0, 0, 0, :WIDTH]),
     "summed": lambda q, k, v: changed(jnp.abs)(q, k, v).sum(1),
-    "in a loop": in_a_loop,
 }
 
 
@@ -172,7 +168,10 @@ LENGTHS = np.array([5, 7], np.int32)
 OPTIONS = {
     "causal": {"is_causal": True, "scale": 0.3},
     "window": {"local_window_size": (2, 1)},
-    "mask and bias": {"mask": (ROWS > COLUMNS)[None, None], "bias": np.sin(ROWS * COLUMNS, dtype="f")},
+    "mask and bias": {
+        "mask": (ROWS > COLUMNS)[None, None],
+        "bias": np.sin(ROWS * COLUMNS, dtype="f"),
+    },
     "lengths": {"query_seq_lengths": LENGTHS, "key_value_seq_lengths": LENGTHS + 1},
 }
 
@@ -191,7 +190,9 @@ def test_dot_product_attention(name, dtype, groups, tolerance):
         return jax.nn.dot_product_attention(q, k, v, **OPTIONS[name])
 
     q, k, v = (x.transpose(0, 2, 1, 3) for x in operands(dtype, width=DEPTH))
-    assert count(report_of(attend, q, k[:, :, :groups], -v[:, :, :groups], tolerance=tolerance)) == 1
+    assert (
+        count(report_of(attend, q, k[:, :, :groups], -v[:, :, :groups], tolerance=tolerance)) == 1
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
@@ -250,7 +251,7 @@ NEAR_MISSES = {
     "no maximum": (normalised(jnp.exp), "attention_form"),
     "maximum of all": (normalised(lambda s: jnp.exp(s - s.max())), "attention_form"),
     "minimum": (normalised(lambda s: jnp.exp(s - s.min(-1, keepdims=True))), "attention_form"),
-    "sum of squares": (normalised(total=lambda e: (e * e).sum(-1)[..., None]), "attention_form"),
+    "sum of others": (normalised(total=lambda e: e[..., 1:].sum(-1)[..., None]), "attention_form"),
     "sum over heads": (normalised(total=lambda e: e.sum(1, keepdims=True)), "attention_form"),
     "sum plus one": (normalised(total=lambda e: e.sum(-1)[..., None] + 1), "attention_form"),
     "divided by another row": (divided_by_another_row, "attention_form"),

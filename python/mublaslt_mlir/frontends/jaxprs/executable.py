@@ -106,7 +106,9 @@ class Executable:
         reasons = refusals(self._jaxpr, equations)
         self._refused = {id(each): why for each, why in zip(equations, reasons, strict=True) if why}
         needed, steps = set(variables(self._results)), []
-        for compiles, run in reversed(_runs(equations, self._refused)):
+        for compiles, run in reversed(
+            _runs(_refused_first(equations, self._refused), self._refused)
+        ):
             steps.append(self._step(run, needed, compiles))
             needed.update(steps[-1].inputs)
         return steps[::-1]
@@ -186,6 +188,27 @@ def _result(atom: Any, values: dict[Any, Any]) -> Any:
 def _weakened(array: Any) -> Any:
     convert = jax.lax.convert_element_type_p
     return convert.bind(array, new_dtype=array.dtype, weak_type=True, sharding=None)
+
+
+def _refused_first(equations: list[Any], refused: Container[int]) -> list[Any]:
+    """Moves to the front what XLA can run before any product.
+
+    The gather of a relative bias would otherwise cut attention in two.
+    """
+    if any(each.effects or any(map(is_ref, each.outvars)) for each in equations):
+        return equations
+    late: set[Any] = set()
+    for each in equations:
+        if each.primitive.name == "dot_general" or late.intersection(variables(each.invars)):
+            late.update(each.outvars)
+    needed: set[Any] = set()
+    early = set()
+    for each in reversed(equations):
+        is_ready = id(each) in refused and late.isdisjoint(variables(each.invars))
+        if (is_ready and late.isdisjoint(each.outvars)) or needed.intersection(each.outvars):
+            early.add(id(each))
+            needed.update(variables(each.invars))
+    return sorted(equations, key=lambda each: id(each) not in early)
 
 
 def _runs(equations: list[Any], refused: Container[int]) -> list[tuple[bool, list[Any]]]:

@@ -48,6 +48,8 @@ def endings_of(flow: Dataflow, product: Tensor) -> Iterator[Ending]:
     direct = next((each for each in stored if each and _is_regular(each)), None)
     if direct := direct or _ending(block, chain[:1]):
         yield direct
+        # The conversion makes a divisor of each row a scale of the call.
+        yield from _with_late_step(direct)
     if chain[-1].reduces is None and not only_moves(chain[-1]):
         yield from _with_late_step(_ending(block, chain))
 
@@ -87,15 +89,19 @@ def _ending(block: Block, chain: Sequence[Tensor]) -> Ending | None:
 
 
 def _with_late_step(ending: Ending | None) -> Iterator[Ending]:
+    """Takes each factor of the product in turn out of the element."""
     if ending is None:
         return
-    for step in (n for n in ordered([ending.element]) if n.op in ("divf", "mulf")):
-        sums, other = step.args
-        if step.op == "mulf" and bare(other) is attended():
-            sums, other = other, sums
-        if bare(sums) is not attended() or bare(step) is attended():
-            continue
-        beside = ordered([ending.element, other], {step})
-        if attended() not in beside:
-            (element,) = scalars.rewrite([ending.element], {step: attended()})
-            yield ending._replace(element=element, late_step=(step.op, other))
+    multiples = {attended()}
+    for step in ordered([ending.element]):
+        if bare(step) in multiples:
+            multiples.add(step)
+        elif step.op in ("divf", "mulf"):
+            is_swapped = step.op == "mulf" and step.args[1] in multiples
+            sums, other = step.args[::-1] if is_swapped else step.args
+            if sums not in multiples or attended() in ordered([other]):
+                continue
+            multiples.add(step)
+            if other.op != "const" and attended() not in ordered([ending.element], {step}):
+                (element,) = scalars.rewrite([ending.element], {step: sums})
+                yield ending._replace(element=element, late_step=(step.op, other))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from mublaslt_passes.kernels.attention.views import is_plain_read
 from mublaslt_passes.kernels.reading.reader import Reader
 from mublaslt_passes.kernels.reading.values import Unsupported, element_of
 from mublaslt_passes.kernels.tensors import Tensor, axes_of
+from mublaslt_passes.target.activations import GELU_CUBIC
 
 FLOATS = ("f32", "f16", "bf16")
 _READABLE = {"a", "b", "c", "bias", "alpha", "beta", "scale_a", "scale_b", "d"}
@@ -77,13 +80,14 @@ class ProductReader(Reader):
                     places[axis] = place
             return tensor.at(places)[0]
 
-        def scaled(value: Node, factor: ir.Value | complex | None) -> Node:
+        def scaled(value: Node, factor: ir.Value | complex | None, along: Node | None) -> Node:
             if factor is None:
                 return value
             if not isinstance(factor, ir.Value):
                 return scalars.binary("mulf", value, factor.real)
             if isinstance(factor.type, ir.ShapedType):
-                return scalars.binary("mulf", value, element(factor, batch, None))
+                where = batch if along is None else [*batch, along]
+                return scalars.binary("mulf", value, element(factor, where, None))
             if str(factor.type) not in types:
                 raise Unsupported
             return scalars.binary("mulf", value, self.scalar(factor).node)
@@ -93,15 +97,16 @@ class ProductReader(Reader):
             op.b, [*batch, *(counter, column)[:: -1 if op.transpose_b else 1]], op.permute_b
         )
         value = node("reduce", a.type, (scalars.binary("mulf", a, b),), "addf")
-        for factor in (op.scale_a, op.scale_b, op.alpha):
-            value = scaled(value, factor)
+        value = scaled(value, op.scale_a, row if op.scale_a_mode == "vector" else None)
+        value = scaled(value, op.scale_b, column if op.scale_b_mode == "vector" else None)
+        value = scaled(value, op.alpha, column if op.alpha_vector else None)
         if op.c is not None and op.beta != 0:
-            addend = scaled(element(op.c, [*batch, row, column], op.permute_c), op.beta)
+            addend = element(op.c, [*batch, row, column], op.permute_c)
+            addend = scaled(addend, op.beta, column if op.beta_vector else None)
             value = scalars.binary("addf", value, addend)
         if op.bias is not None:
             value = scalars.binary("addf", value, element(op.bias, [*batch, column], None))
-        if op.epilogue.activation == "relu":
-            value = scalars.binary("maximumf", value, 0.0)
+        value = _activated(value, op.epilogue.activation)
         result = self.define(shape, [stored.rounded(value)])
         result.reduces = counter
         return result
@@ -112,10 +117,25 @@ def _is_readable(op: MatmulOp) -> bool:
         len(op.results) == 1
         and str(op.d.type.element_type) in (*FLOATS, "f64")
         and set(op.named_operands) <= _READABLE
-        and op.epilogue.activation in (None, "relu")
-        and (op.scale_a_mode, op.scale_b_mode, op.fill_mode) == ("scalar", "scalar", "full")
-        and not (op.alpha_vector or op.beta_vector or op.emulation)
+        and op.epilogue.activation in (None, "relu", "gelu_erf", "gelu_tanh")
+        and {op.scale_a_mode, op.scale_b_mode} <= {"scalar", "vector"}
+        and op.fill_mode == "full"
+        and not op.emulation
     )
+
+
+def _activated(x: Node, activation: str | None) -> Node:
+    if activation is None:
+        return x
+    if activation == "relu":
+        return scalars.binary("maximumf", x, 0.0)
+    times, plus = (functools.partial(scalars.binary, op) for op in ("mulf", "addf"))
+    if activation == "gelu_erf":
+        curve = scalars.call("erf", times(x, math.sqrt(0.5)))
+    else:
+        cubic = plus(x, times(times(times(x, x), x), GELU_CUBIC))
+        curve = scalars.call("tanh", times(cubic, math.sqrt(2 / math.pi)))
+    return times(x, times(plus(curve, 1.0), 0.5))
 
 
 def _permuted(items: Sequence[Node], order: Sequence[int] | None) -> list[Node]:

@@ -85,9 +85,19 @@ def _quotient(value: Node) -> tuple[Node, Node] | None:
     if value.op == "divf":
         return value.args[0], value.args[1]
     for term, factor in (value.args, value.args[::-1]) if value.op == "mulf" else ():
-        if (inverse := bare(factor)).op == "divf" and is_number(inverse.args[0], 1.0):
+        if (inverse := _without_test_for_infinity(bare(factor))).op == "divf" and is_number(
+            inverse.args[0], 1.0
+        ):
             return term, inverse.args[1]
     return None
+
+
+def _without_test_for_infinity(value: Node) -> Node:
+    """The conversion spells a factor that it moves `x + (x - x)`, which is NaN as 0 / 0 is."""
+    for x, test in (value.args, value.args[::-1]) if value.op == "addf" else ():
+        if (difference := bare(test)).op == "subf" and difference.args == (x, x):
+            return bare(x)
+    return value
 
 
 def _reduces(value: Node, combiner: str, term: Node) -> bool:

@@ -47,7 +47,7 @@ def attend(builder):
     mixed = result.read(contractions.product(builder, weights, v, result.axes))
     mixed = mixed if total is None else mixed / result.read(total)
     if choose.one_in(3):
-        mixed = choose.weighted(epilogues.steps_for(mixed.element))(mixed)
+        mixed = choose.pick((epilogues.bias, epilogues.addend, *epilogues.GRADIENTS))(mixed)
     elif choose.one_in(2):
         mixed = result.cast(mixed, element)
     out = result.store(mixed)

@@ -78,6 +78,10 @@ class Case:
     window: int = 100
     layouts: tuple = ("bghid", "bgjd", "bgje", "bghie")
 
+    @property
+    def scale(self):
+        return max(self.d, 1) ** -0.5
+
     def shape(self, axes):
         return [getattr(self, axis) for axis in axes]
 
@@ -93,7 +97,7 @@ class Case:
         arguments = ", ".join(f"%{name}: {self._type(*each)}" for name, each in typed.items())
         text = [f"func.func @attend({arguments}) -> {self._type(o, t)} {{"]
         text += ["%zero = arith.constant 0.0 : f32", "%hidden = arith.constant 0xFF800000 : f32"]
-        text += [f"%scale = arith.constant {self.d**-0.5:.9e} : f32"]
+        text += [f"%scale = arith.constant {self.scale:.9e} : f32"]
         for axis in self.dynamic:
             name = next(name for name, (axes, _) in typed.items() if axis in axes)
             text.append(f"%axis_{axis} = arith.constant {typed[name][0].index(axis)} : index")
@@ -177,7 +181,7 @@ class Case:
     def expected(self, q, k, v, mask=None):
         q_axes, k_axes, v_axes, out_axes = self.layouts
         q, k, v = (each.astype(np.float64) for each in (q, k, v))
-        scores = np.einsum(f"{q_axes},{k_axes}->bghij", q, k, optimize=True) * self.d**-0.5
+        scores = np.einsum(f"{q_axes},{k_axes}->bghij", q, k, optimize=True) * self.scale
         i, j = np.arange(self.i)[:, None], np.arange(self.j)
         if self.change == "capped_window":
             scores = np.where((j <= i) & (i - j < self.window), 50 * np.tanh(scores / 50), -np.inf)

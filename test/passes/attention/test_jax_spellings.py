@@ -108,6 +108,9 @@ SPELLINGS = {
     "keys before queries": by_einsum("bhqd,bhkd->bhkq", 2, "bhkq,bhke->bqhe"),
     "values on the left": lambda q, k, v: v.mT @ jax.nn.softmax(k @ q.mT, -2),
     "one matrix": lambda q, k, v: jax.nn.softmax(q[0, 0] @ k[0, 0].T) @ v[0, 0],
+    "one scaled matrix": lambda q, k, v: changed(jnp.abs)(
+        q[0, 0], k[0, 0], v[0, 0] * v[0, 0, 0, 0]
+    ),
     "one query": lambda q, k, v: jax.nn.softmax(k[0, 0] @ q[0, 0, 0]) @ v[0, 0],
     "shared keys": lambda q, k, v: jax.nn.softmax(q @ k[0, 0].T) @ v[0, 0],
     "shared queries": lambda q, k, v: jax.nn.softmax(q[0, 0] @ k.mT) @ v,
@@ -278,6 +281,7 @@ UNRELATED = {
     "exponential": lambda q, k, v: jnp.exp(scores(q, k)) @ v,
     "silu": lambda q, k, v: jax.nn.silu(scores(q, k)) @ v,
     "softmax": lambda q, k, v: jax.nn.softmax(scores(q, k)),
+    "router": lambda q, k, v: (jax.nn.softmax(q @ k.mT)[..., :1] * q) @ v[0, 0, :5],
     "classifier": jax.grad(lambda q, k, v: jax.nn.log_softmax(scores(q, k))[..., 0].sum()),
 }
 

@@ -40,13 +40,15 @@ class ExpandAttention(TargetPass):
 
     def run(self, module: ir.Operation) -> None:
         capabilities, amendments = self.capabilities(), []
-        uses_tf32 = Numerics.named(self.numerics).allows_tf32 and capabilities.has("tf32")
+        numerics = Numerics.named(self.numerics)
+        uses_tf32 = numerics.allows_tf32 and capabilities.has("tf32")
         with module.context, expression_scope():
             for op in walk(module, {AttentionOp.OPERATION_NAME}):
                 step = product_step(op.opview, capabilities, self.vector_bits)
                 amendments.append(Amendment(records_of(op), _NOTES[step]))
                 if step is None:
-                    decompose(op.opview, block_scores(capabilities), uses_tf32)
+                    most_scores = block_scores(capabilities)
+                    decompose(op.opview, most_scores, uses_tf32, numerics.drops_roundings)
                     continue
                 op.attributes[PRODUCT_STEP] = ir.StringAttr.get(step)
                 if RECORDS in op.attributes:

@@ -28,10 +28,10 @@ from mublaslt_passes.report.amendments import answer_for, records_of
 from mublaslt_passes.target.decomposition.product import layouts
 
 
-def decompose(op: AttentionOp, most_scores: int, uses_tf32: bool) -> None:
+def decompose(op: AttentionOp, most_scores: int, uses_tf32: bool, may_skip: bool) -> None:
     """No block has more than `most_scores` scores, unless one row has."""
     with ir.InsertionPoint(op), op.location:
-        _Decomposition(op, most_scores, uses_tf32).run()
+        _Decomposition(op, most_scores, uses_tf32).run(may_skip)
 
 
 class _Decomposition:
@@ -42,7 +42,7 @@ class _Decomposition:
         self._shape = [self._code.sizes[axis] for axis in self._operands.scores]
         self._lengths: dict[str, Size] = {}
 
-    def run(self) -> None:
+    def run(self, may_skip: bool) -> None:
         operands, code = self._operands, self._code
         if tiling.is_one_block(self._shape, self._most_scores):
             code.replace(self._op, [self._block(operands.out)])
@@ -54,6 +54,8 @@ class _Decomposition:
             if not (isinstance(length, int) and length == code.sizes[axis])
         }
         self._range = KeyRange(self._op, operands)
+        if not may_skip:
+            self._range.axes = []
         # The blocks that have the same masks are innermost, and share one range of keys.
         outer = [axis for axis in self._range.axes if axis == KEYS or axis in self._lengths]
         inner = [axis for axis in self._lengths if axis not in outer]

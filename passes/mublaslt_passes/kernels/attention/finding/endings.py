@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -25,7 +26,7 @@ def attended() -> Node:
 
 class Ending(NamedTuple):
     tensors: Sequence[Tensor]
-    """The second product, and the steps after it. The last is the one to replace."""
+    """The second product, its scales and the steps after it. The last is the one to replace."""
     axes: list[Node]
     element: Node
     """That of the last tensor at `axes`, in terms of `attended`."""
@@ -37,7 +38,7 @@ class Ending(NamedTuple):
 
 def endings_of(flow: Dataflow, product: Tensor) -> Iterator[Ending]:
     block, chain = flow.block, [product]
-    while (reader := flow.only_reader(chain[-1])) and _is_as_large(block, reader, product):
+    while (reader := flow.only_reader(chain[-1])) and is_as_large(block, reader, product):
         chain.append(reader)
         if not only_moves(reader):
             break
@@ -49,12 +50,12 @@ def endings_of(flow: Dataflow, product: Tensor) -> Iterator[Ending]:
     if direct := direct or _ending(block, chain[:1]):
         yield direct
         # The conversion makes a divisor of each row a scale of the call.
-        yield from _with_late_step(direct)
+        yield from _with_late_step(_with_factors_apart(flow, direct))
     if chain[-1].reduces is None and not only_moves(chain[-1]):
         yield from _with_late_step(_ending(block, chain))
 
 
-def _is_as_large(block: Block, tensor: Tensor, other: Tensor) -> bool:
+def is_as_large(block: Block, tensor: Tensor, other: Tensor) -> bool:
     first, second = (block.sizes.canonical(each.size, tensor.position) for each in (tensor, other))
     return first is second and len(tensor.parts) == 1
 
@@ -86,6 +87,35 @@ def _ending(block: Block, chain: Sequence[Tensor]) -> Ending | None:
     (element,) = scalars.rewrite([element], {product.total: attended()})
     is_whole = all(map(is_writable, ordered([element])))
     return Ending(chain, axes, element, column, product) if is_whole else None
+
+
+def _with_factors_apart(flow: Dataflow, ending: Ending) -> Ending:
+    """A call has one scale where the source has several, so each is spelled out again."""
+    scales: list[Tensor] = []
+    block, position = flow.block, ending.tensors[-1].position
+
+    def factors_of(value: Node) -> list[Node]:
+        if value.op == "mulf":
+            return [factor for arg in value.args for factor in factors_of(arg)]
+        return [value]
+
+    def spread(step: Node) -> Node:
+        if step.op != "mulf" or not is_plain_read(step.args[1]):
+            return step
+        reads = views.sources_of(block, step.args[1], position)
+        tensors = [tensor_of(read) for read in reads]
+        if len(tensors[-1].parts) != 1 or not all(map(flow.only_reader, tensors)):
+            return step
+        if (scale := views.definition(block, reads[-1], position)).op != "mulf":
+            return step
+        if not all(map(is_writable, ordered([scale]))):
+            return step
+        scales.extend(tensors)
+        times = functools.partial(scalars.binary, "mulf")
+        return functools.reduce(times, factors_of(scale), step.args[0])
+
+    (element,) = scalars.rewrite([ending.element], {}, spread)
+    return ending._replace(tensors=[*scales, *ending.tensors], element=element)
 
 
 def _with_late_step(ending: Ending | None) -> Iterator[Ending]:

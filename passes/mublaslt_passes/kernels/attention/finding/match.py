@@ -21,7 +21,12 @@ from mublaslt_passes.kernels.algebra.nodes import (
 )
 from mublaslt_passes.kernels.attention import views
 from mublaslt_passes.kernels.attention.finding.dataflow import Dataflow
-from mublaslt_passes.kernels.attention.finding.endings import Ending, attended, endings_of
+from mublaslt_passes.kernels.attention.finding.endings import (
+    Ending,
+    attended,
+    endings_of,
+    is_as_large,
+)
 from mublaslt_passes.kernels.attention.finding.ir_writer import is_writable, leaves_of
 from mublaslt_passes.kernels.attention.finding.masks import with_masks_inlined
 from mublaslt_passes.kernels.attention.finding.products import Product
@@ -91,7 +96,9 @@ def match_attention(flow: Dataflow, product: Tensor) -> Match | None:
                 try:
                     return _Attempt(flow, between, ending).run(weight, value)
                 except Refusal as refusal:
-                    refusals.append(refusal)
+                    # A router's softmax, say, only scales the operand, and is nobody's attention.
+                    if is_as_large(flow.block, _tensors_in(weight)[0], refusal.scores):
+                        refusals.append(refusal)
     if refusals:
         raise refusals[0]
     return None
@@ -146,14 +153,14 @@ class _Attempt:
         keys = indices.variable(AXIS, self._column.args[0], _KEYS)
         known = {self._column: keys}
         left, right, value, score = scalars.rewrite([*first[1:], value, softmax.score], known)
-        query, key = (right, left) if keys in axes_in(left) else (left, right)
+        query, key = (right, left) if keys in axes_in(self._offset(left)) else (left, right)
         score = self._region(score, keys, axes_in(key) | axes_in(value))
 
         moving = [axis for axis in self._ending.axes if axis is not ZERO]
         moving, (query, key, value, score) = self._split(moving, [query, key, value, score])
         in_query, in_key, in_value = (axes_in(self._offset(n)) for n in (query, key, value))
-        if keys in in_query or not {keys, self._depth} <= in_key or self._depth not in in_query:
-            raise self._refusal("attention_form", "the softmax is not over the rows of an operand")
+        if keys in in_query:
+            raise self._refusal("attention_form", "both operands of the scores change with the key")
         of_scores = in_query | in_key | axes_in(score)
         stored = tensor_of(views.sources_of(self._block, value, self._position)[-1]).element.name
         return Match(

@@ -10,9 +10,7 @@ from mublaslt_passes.ir.builder import shape_of
 from mublaslt_passes.target.targets import Capabilities
 
 _WIDEST_KERNEL, _WIDEST_ON_MATRIX_UNITS = 256, 128
-_FEW_QUERIES_ON_THE_HOST, _FEW_QUERIES_ON_A_DEVICE = 4, 16
-_SHORT, _MANY_KEYS = 16, 1 << 17
-_NARROW_HEAD = 64
+_FEW_QUERIES_ON_THE_HOST, _FEW_KEYS_ON_THE_HOST = 4, 15
 # Each score takes up to 8 bytes of scratch, with its weight.
 _BLOCK_SCORES_ON_A_DEVICE, _BLOCK_SCORES_ON_THE_HOST = 1 << 25, 1 << 21
 
@@ -25,6 +23,10 @@ class _Sizes(NamedTuple):
     keys: float
     width: float
     """The larger of a key's and a value's."""
+
+
+# For the portable kernel, which then has one tile for each entry, and runs them all at once.
+_LARGEST_ON_A_DEVICE = _Sizes(entries=128, queries=32, keys=16, width=64)
 
 
 def _widths(op: AttentionOp) -> list[int | None]:
@@ -46,12 +48,11 @@ def product_step(op: AttentionOp, capabilities: Capabilities, vector_bits: int) 
     sizes, routes = _sizes(op), capabilities.attention
     if 0 in sizes or not widths_fit_a_kernel(op):
         return None
-    is_forced = "blocks" not in routes
     if "matrix_units" in routes and capabilities.target == "cuda" and _fits_matrix_units(op):
-        return "matrix" if is_forced or not _only_streams_keys(sizes) else None
+        return "matrix"
     # musa-sim runs the host's kernels, but where a device would run its own.
     is_faster = _is_faster_on_the_host if capabilities.target == "host" else _is_faster_on_a_device
-    if "kernel" not in routes or not (is_forced or is_faster(sizes)):
+    if "kernel" not in routes or ("blocks" in routes and not is_faster(sizes)):
         return None
     if capabilities.device_memory:
         return "scalar"
@@ -63,20 +64,14 @@ def _fits_matrix_units(op: AttentionOp) -> bool:
     return is_narrow and widths_fit_a_kernel(op, _WIDEST_ON_MATRIX_UNITS)
 
 
-def _only_streams_keys(sizes: _Sizes) -> bool:
-    """Whether a few queries meet so many narrow keys that the library reads them faster."""
-    is_thin = sizes.queries <= _FEW_QUERIES_ON_A_DEVICE and sizes.width <= _NARROW_HEAD
-    return is_thin and _MANY_KEYS <= sizes.entries * sizes.keys < math.inf
-
-
 def _is_faster_on_the_host(sizes: _Sizes) -> bool:
     """The kernel's vectors run along the queries, so few of them leave most lanes idle."""
-    return sizes.queries > _FEW_QUERIES_ON_THE_HOST or sizes.keys < _SHORT
+    return sizes.queries > _FEW_QUERIES_ON_THE_HOST or sizes.keys <= _FEW_KEYS_ON_THE_HOST
 
 
 def _is_faster_on_a_device(sizes: _Sizes) -> bool:
     """The library multiplies faster, so the portable kernel gains only where launches dominate."""
-    return sizes.keys <= _SHORT and sizes.width <= _NARROW_HEAD
+    return all(size <= most for size, most in zip(sizes, _LARGEST_ON_A_DEVICE, strict=True))
 
 
 def block_scores(capabilities: Capabilities) -> int:

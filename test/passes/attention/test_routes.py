@@ -53,16 +53,16 @@ def route(*problem, **keywords):
         (("host", 64, 64, 257), "blocks"),
         (("host", 64, 64, "?"), "blocks"),
         (("host", 64, 0), "blocks"),
-        (("cuda", 16, 16), "scalar"),
+        (("cuda", 32, 16, 64, "f32", 128), "scalar"),
+        (("cuda", 32, 16, 64, "f32", 129), "blocks"),
+        (("cuda", 33, 16), "blocks"),
+        (("cuda", 128, 128, 32, "f32", 12), "blocks"),
+        (("cuda", 1, 2048, 64, "bf16"), "matrix"),
         (("cuda", 16, 17), "blocks"),
         (("cuda", 16, 16, 65), "blocks"),
         (("cuda", "?", "?"), "blocks"),
         (("cuda", "?", "?", 128, "bf16"), "matrix"),
         (("cuda", 512, 512, 129, "f16"), "blocks"),
-        (("cuda", 16, 2048, 64, "bf16", 64), "blocks"),
-        (("cuda", 17, 2048, 64, "bf16", 64), "matrix"),
-        (("cuda", 16, 2047, 64, "bf16", 64), "matrix"),
-        (("cuda", 16, 2048, 65, "bf16", 64), "matrix"),
         (("musa", 16, 16), "blocks"),
         (("musa-sim", 16, 16), "blocks"),
     ],
@@ -75,7 +75,7 @@ def test_the_built_in_entries(problem, expected):
 @pytest.mark.parametrize(("target", "kernel"), [("musa", "scalar"), ("musa-sim", "narrow")])
 def test_the_simulator_takes_the_routes_of_the_device(target, kernel, tmp_path):
     profile = profile_with(tmp_path, target, "kernel", "blocks")
-    assert [route(target, 99, keys, profile=profile) for keys in (16, 17)] == [kernel, "blocks"]
+    assert [route(target, 9, keys, profile=profile) for keys in (16, 17)] == [kernel, "blocks"]
 
 
 @pytest.mark.parametrize(

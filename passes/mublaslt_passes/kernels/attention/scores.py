@@ -82,6 +82,11 @@ class Masks(NamedTuple):
     """An i32 from ABSENT to PLAIN, which does not depend on the score."""
 
 
+def faint_for(element: str) -> float:
+    """A mask hides a key if it adds this or less. f16 has no number as low as the others'."""
+    return -6e4 if element == "f16" else -0.99e9
+
+
 def masks_of(score: Node, faint: float) -> Masks:
     """A key is absent where a mask gives it -inf, and faint where that is `faint` or less."""
     unmasked, is_plain, level = _take_apart(score, faint)

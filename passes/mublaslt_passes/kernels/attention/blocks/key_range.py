@@ -18,13 +18,11 @@ from mublaslt_passes.kernels.algebra.nodes import AXIS, ZERO, Node, node
 from mublaslt_passes.kernels.attention.blocks import tiling
 from mublaslt_passes.kernels.attention.blocks.operands import KEYS, Operands
 from mublaslt_passes.kernels.attention.finding.ir_writer import IrWriter, leaves_of
-from mublaslt_passes.kernels.attention.scores import FAINT, masks_of, raw_score
+from mublaslt_passes.kernels.attention.scores import FAINT, faint_for, masks_of, raw_score
 from mublaslt_passes.kernels.reading import values
 from mublaslt_passes.kernels.reading.block import Block
 from mublaslt_passes.kernels.reading.body import Body, index_scalar
 
-# A mask hides a key if it adds this or less. f16 has no number as low as the others'.
-_FAINT, _FAINT_IN_F16 = -0.99e9, -6e4
 # A range ends on one of so many marks, since each length is a plan of the library's.
 _MARKS = 16
 _KEYS_BETWEEN_MARKS = 64
@@ -42,7 +40,7 @@ class KeyRange:
             score = self._read(op)
         except values.Unsupported:
             return
-        faint = _FAINT_IN_F16 if operands.query.element == "f16" else _FAINT
+        faint = faint_for(operands.query.element)
         self._effect = masks_of(score, faint).effect
         # A faint key counts for nothing only beside a key that is far above it.
         self._cautious_effect = masks_of(score, faint / 2).effect

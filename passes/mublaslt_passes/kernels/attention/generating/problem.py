@@ -24,15 +24,12 @@ from mublaslt_passes.kernels.algebra.nodes import (
     ordered,
 )
 from mublaslt_passes.kernels.attention import views
-from mublaslt_passes.kernels.attention.scores import PLAIN, masks_of, raw_score
+from mublaslt_passes.kernels.attention.scores import PLAIN, faint_for, masks_of, raw_score
 from mublaslt_passes.kernels.attention.views import tensor_of
 from mublaslt_passes.kernels.reading.block import Block
 from mublaslt_passes.kernels.reading.body import Body, index_scalar
 from mublaslt_passes.kernels.reading.values import Scalar, element_of
 from mublaslt_passes.kernels.tensors import Tensor
-
-# A mask hides a key if it adds this or less. f16 has no number as low as the others'.
-_FAINT, _FAINT_IN_F16 = -0.99e9, -6e4
 
 
 class Matrix(NamedTuple):
@@ -138,7 +135,7 @@ class Reading:
             matrix("value", self.column, across[1]),
             matrix("out", self.row, across[1]),
         ]
-        faint = _FAINT_IN_F16 if matrices[0].element.name == "f16" else _FAINT
+        faint = faint_for(matrices[0].element.name)
         score = self._score(op)
         masks = masks_of(score, faint)
         self.effect = as_loads(block, masks.effect, position)

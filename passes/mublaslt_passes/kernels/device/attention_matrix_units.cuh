@@ -47,13 +47,14 @@ constexpr u32 SHARED_BYTES = 64 << 10;
         "l"(descriptor), "r"((u32)adds), "n"((int)overRows))
 
 // Adds 16 terms to a warp's 16 by 64 sums. The terms are the panel's rows from
-// 16 * `step` on if `overRows`, and else its columns.
+// 16 * `step` on if `overRows`, and else its columns. `panel` is an address in
+// units of 16 bytes.
 template <class Element, bool overRows>
 HELPER void multiply(f32 (&sums)[32], const u32 (&left)[4], u32 panel, u32 step,
                      bool adds) {
   // The swizzle is of 128 bytes, and eight rows take 1024.
-  constexpr u64 layout = 1ull << 62 | 64ull << 32 | 64ull << 16;
-  const u64 descriptor = layout | (panel + step * (overRows ? 2048 : 32)) >> 4;
+  const u32 low = panel + step * (overRows ? 128 : 2) + (64 << 16);
+  const u64 descriptor = 1ull << 62 | 64ull << 32 | low;
   if (Element::isHalf)
     MULTIPLY_PANEL("f16");
   else
@@ -90,7 +91,7 @@ constexpr u32 SHARED_BYTES = 48 << 10;
                ".shared.b16 {%0, %1, %2, %3}, [%4];"                           \
                : "=r"(right[0]), "=r"(right[1]), "=r"(right[2]),               \
                  "=r"(right[3])                                                \
-               : "r"(panel + place_in_tile(row, run))                          \
+               : "r"(16 * panel + place_in_tile(row, run))                     \
                : "memory")
 
 template <class Element, bool overRows>
@@ -205,7 +206,10 @@ HELPER void attend_matrix(const Attention<Shape> &a, Score score,
   constexpr f32 log2e = 1.44269504f;
   // A stage has one tile's keys, and the values of the tile before it.
   __shared__ __align__(1024) u8 memory[stages * stageBytes];
-  const u32 firstStage = __cvta_generic_to_shared(memory);
+  u32 firstStage = __cvta_generic_to_shared(memory);
+  // Hidden, or the compiler would work it out again at every use.
+  asm("" : "+r"(firstStage));
+  firstStage = __shfl_sync(~0u, firstStage, 0);
   // Between two barriers, four warps multiply and then weigh. The other four do
   // it the other way round, so that the matrix units always have work.
   const bool isLate = stages == 2 && __shfl_sync(~0u, threadIdx.x / 128, 0);
@@ -256,7 +260,9 @@ HELPER void attend_matrix(const Attention<Shape> &a, Score score,
         if (stages == 2)
           fetch(stage + 1, next, current);
       }
-      const u32 keyTile = firstStage + stage % stages * stageBytes;
+      // The shuffle tells the compiler that all lanes have the same address.
+      const u32 keyTile =
+          __shfl_sync(~0u, (firstStage + stage % stages * stageBytes) / 16, 0);
       if (stage > 0) {
         EACH(panels) pin(sums[j]);
         EACH(4) pin(weights[j]);
@@ -264,8 +270,8 @@ HELPER void attend_matrix(const Attention<Shape> &a, Score score,
         UNROLL for (int n = 0; n < 4; ++n) {
           EACH(panels) {
             multiply<Value, true>(sums[j], weights[n],
-                                  keyTile + keyBytes + j * PANEL_BYTES, n,
-                                  true);
+                                  keyTile + (keyBytes + j * PANEL_BYTES) / 16,
+                                  n, true);
           }
         }
         end_products();
@@ -276,8 +282,8 @@ HELPER void attend_matrix(const Attention<Shape> &a, Score score,
       f32 scores[32];
       begin_products();
       UNROLL for (int n = 0; n < steps; ++n) {
-        multiply<Factor, false>(scores, query[n], keyTile + n / 4 * PANEL_BYTES,
-                                n % 4, n > 0);
+        multiply<Factor, false>(
+            scores, query[n], keyTile + n / 4 * PANEL_BYTES / 16, n % 4, n > 0);
       }
       end_products();
       pin(scores);

@@ -28,21 +28,21 @@ from mublaslt_passes.report.amendments import answer_for, records_of
 from mublaslt_passes.target.decomposition.product import layouts
 
 
-def decompose(op: AttentionOp, most_scores: int) -> None:
+def decompose(op: AttentionOp, most_scores: int, uses_tf32: bool, may_skip: bool) -> None:
     """No block has more than `most_scores` scores, unless one row has."""
     with ir.InsertionPoint(op), op.location:
-        _Decomposition(op, most_scores).run()
+        _Decomposition(op, most_scores, uses_tf32).run(may_skip)
 
 
 class _Decomposition:
-    def __init__(self, op: AttentionOp, most_scores: int) -> None:
-        self._op, self._most_scores = op, most_scores
+    def __init__(self, op: AttentionOp, most_scores: int, uses_tf32: bool) -> None:
+        self._op, self._most_scores, self._uses_tf32 = op, most_scores, uses_tf32
         self._operands = Operands(op)
         self._code = self._operands.code
         self._shape = [self._code.sizes[axis] for axis in self._operands.scores]
         self._lengths: dict[str, Size] = {}
 
-    def run(self) -> None:
+    def run(self, may_skip: bool) -> None:
         operands, code = self._operands, self._code
         if tiling.is_one_block(self._shape, self._most_scores):
             code.replace(self._op, [self._block(operands.out)])
@@ -54,6 +54,8 @@ class _Decomposition:
             if not (isinstance(length, int) and length == code.sizes[axis])
         }
         self._range = KeyRange(self._op, operands)
+        if not may_skip:
+            self._range.axes = []
         # The blocks that have the same masks are innermost, and share one range of keys.
         outer = [axis for axis in self._range.axes if axis == KEYS or axis in self._lengths]
         inner = [axis for axis in self._lengths if axis not in outer]
@@ -132,7 +134,10 @@ class _Decomposition:
         batch, names = self._operands.batch, dict(zip(roles, "mkn", strict=True))
         a, b = (Array(x.value, tuple(names.get(axis, axis) for axis in x.axes)) for x in (a, b))
         order = [out.axes.index(axis) for axis in (*batch, roles[0], roles[2])]
-        call = ops.matmul(a.value, b.value, out.value, permute_d=order, **layouts(a, b, batch))
+        compute = "f32_fast_tf32" if self._uses_tf32 and a.element == "f32" else None
+        call = ops.matmul(
+            a.value, b.value, out.value, permute_d=order, compute=compute, **layouts(a, b, batch)
+        )
         answer_for(call, records)
         return out.after(call)
 

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from mlir import ir
 
+from mublaslt_dialect.definitions import FORWARD, GATED
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.nodes import COLUMN, ONE, ZERO, Node, node, ordered
 from mublaslt_passes.kernels.attention.finding.softmax_form import bare
 from mublaslt_passes.kernels.attention.views import is_plain_read
 from mublaslt_passes.kernels.reading.reader import Reader
-from mublaslt_passes.kernels.reading.values import Unsupported
+from mublaslt_passes.kernels.reading.values import Unsupported, element_of
 from mublaslt_passes.kernels.tensors import Tensor, axes_of
+from mublaslt_passes.target.activations import Gate
 
 FLOATS = ("f32", "f16", "bf16")
 _READABLE = {"a", "b", "c", "bias", "alpha", "beta", "scale_a", "scale_b", "d"}
@@ -30,7 +33,7 @@ class Product(NamedTuple):
 
 def product_in(expression: Node) -> Product | None:
     totals = [n for n in ordered([expression]) if n.op == "reduce"]
-    if len(totals) != 1 or totals[0].attr != "addf" or totals[0].type != "f32":
+    if len(totals) != 1 or totals[0].attr != "addf":
         return None
     term = bare(totals[0].args[0])
     if term.op != "mulf" or not all(is_plain_read(n) and n.depends & COLUMN for n in term.args):
@@ -59,9 +62,13 @@ class ProductReader(Reader):
         if counter is ZERO:
             raise Unsupported
 
+        stored = element_of(op.d.type)
+        # f64 is read too, so that the report can say why it is not fused.
+        types = ("f64",) if stored.name == "f64" else FLOATS
+
         def element(value: ir.Value, where: Sequence[Node], order: Sequence[int] | None) -> Node:
             tensor = self.tensor(value)
-            if tensor.element.name not in FLOATS:
+            if tensor.element.name not in types:
                 raise Unsupported
             places = [ZERO] * len(tensor.shape)
             for axis, place in zip(
@@ -73,14 +80,15 @@ class ProductReader(Reader):
                     places[axis] = place
             return tensor.at(places)[0]
 
-        def scaled(value: Node, factor: ir.Value | complex | None) -> Node:
+        def scaled(value: Node, factor: ir.Value | complex | None, along: Node | None) -> Node:
             if factor is None:
                 return value
             if not isinstance(factor, ir.Value):
                 return scalars.binary("mulf", value, factor.real)
             if isinstance(factor.type, ir.ShapedType):
-                return scalars.binary("mulf", value, element(factor, batch, None))
-            if str(factor.type) not in FLOATS:
+                where = batch if along is None else [*batch, along]
+                return scalars.binary("mulf", value, element(factor, where, None))
+            if str(factor.type) not in types:
                 raise Unsupported
             return scalars.binary("mulf", value, self.scalar(factor).node)
 
@@ -88,17 +96,18 @@ class ProductReader(Reader):
         b = element(
             op.b, [*batch, *(counter, column)[:: -1 if op.transpose_b else 1]], op.permute_b
         )
-        value = node("reduce", "f32", (scalars.binary("mulf", a, b),), "addf")
-        for factor in (op.scale_a, op.scale_b, op.alpha):
-            value = scaled(value, factor)
+        value = node("reduce", a.type, (scalars.binary("mulf", a, b),), "addf")
+        value = scaled(value, op.scale_a, row if op.scale_a_mode == "vector" else None)
+        value = scaled(value, op.scale_b, column if op.scale_b_mode == "vector" else None)
+        value = scaled(value, op.alpha, column if op.alpha_vector else None)
         if op.c is not None and op.beta != 0:
-            addend = scaled(element(op.c, [*batch, row, column], op.permute_c), op.beta)
+            addend = element(op.c, [*batch, row, column], op.permute_c)
+            addend = scaled(addend, op.beta, column if op.beta_vector else None)
             value = scalars.binary("addf", value, addend)
         if op.bias is not None:
             value = scalars.binary("addf", value, element(op.bias, [*batch, column], None))
-        if op.epilogue.activation == "relu":
-            value = scalars.binary("maximumf", value, 0.0)
-        result = self.define(shape, [value])
+        value = _activated(value, op.epilogue.activation)
+        result = self.define(shape, [stored.rounded(value)])
         result.reduces = counter
         return result
 
@@ -106,12 +115,36 @@ class ProductReader(Reader):
 def _is_readable(op: MatmulOp) -> bool:
     return (
         len(op.results) == 1
-        and str(op.d.type.element_type) in FLOATS
+        and str(op.d.type.element_type) in (*FLOATS, "f64")
         and set(op.named_operands) <= _READABLE
-        and op.epilogue.activation in (None, "relu")
-        and (op.scale_a_mode, op.scale_b_mode, op.fill_mode) == ("scalar", "scalar", "full")
-        and not (op.alpha_vector or op.beta_vector or op.emulation)
+        and op.epilogue.activation in (None, "relu", "gelu_erf", "gelu_tanh")
+        and {op.scale_a_mode, op.scale_b_mode} <= {"scalar", "vector"}
+        and op.fill_mode == "full"
+        and not op.emulation
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Real:
+    """Gives a node the operators that a `Gate` uses."""
+
+    node: Node
+
+    def __add__(self, other: _Real | float) -> _Real:
+        return _Real(scalars.binary("addf", self.node, getattr(other, "node", other)))
+
+    def __mul__(self, other: _Real | float) -> _Real:
+        return _Real(scalars.binary("mulf", self.node, getattr(other, "node", other)))
+
+
+def _activated(x: Node, activation: str | None) -> Node:
+    if activation is None:
+        return x
+    if activation not in GATED:
+        return scalars.binary("maximumf", x, 0.0)
+    row = FORWARD[activation]
+    gate = Gate(row, row.scales[0], lambda name, real: _Real(scalars.call(name, real.node)))
+    return cast(Node, gate.value(_Real(x)).node)
 
 
 def _permuted(items: Sequence[Node], order: Sequence[int] | None) -> list[Node]:

@@ -20,7 +20,7 @@ from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.report import Report
 from mublaslt_passes.target import profiles
 from mublaslt_passes.transforms.classify import ClassifyFunctions
-from mublaslt_passes.transforms.emulation import ExpandEmulation
+from mublaslt_passes.transforms.emulation.expand import ExpandEmulation
 from mublaslt_passes.transforms.entries import DeclareEntries
 from mublaslt_passes.transforms.guards.scalars import GuardScalars
 from mublaslt_passes.transforms.guards.shapes import GuardShapes

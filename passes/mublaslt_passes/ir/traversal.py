@@ -9,6 +9,7 @@ from mlir import ir
 from mlir.passmanager import PassManager
 
 from mublaslt_dialect.errors import CompileError
+from mublaslt_dialect.ops import MatmulOp
 
 _ESCAPE = re.compile(rb"\\(\\|[0-9A-F]{2})")
 
@@ -43,6 +44,10 @@ def walk(root: ir.Operation, names: Container[str] | None = None) -> list[ir.Ope
             raise KeyboardInterrupt from None
         raise
     return found
+
+
+def matmuls_in(root: ir.Operation) -> list[MatmulOp]:
+    return [op.opview for op in walk(root, {MatmulOp.OPERATION_NAME})]
 
 
 def defining_op(value: ir.Value) -> ir.Operation | None:

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir.discardable import RECORDS
-from mublaslt_passes.ir.traversal import walk
+from mublaslt_passes.ir.traversal import matmuls_in
 from mublaslt_passes.report.draft import load_draft, store_draft
 from mublaslt_passes.report.records import ABSORBABLE, Record
 
@@ -25,7 +24,7 @@ def answer_for(call: ir.Operation | ir.OpView, records: Sequence[int]) -> None:
 
 
 def forget_records(module: ir.Operation) -> None:
-    for op in walk(module, {MatmulOp.OPERATION_NAME}):
+    for op in matmuls_in(module):
         if RECORDS in op.attributes:
             del op.attributes[RECORDS]
 

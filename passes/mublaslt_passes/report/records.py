@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, overload
 
 from mublaslt_dialect.definitions import BACKWARD, FORWARD
@@ -143,9 +143,6 @@ class Report(Sequence[Record]):
     def __len__(self) -> int:
         return len(self._records)
 
-    def __iter__(self) -> Iterator[Record]:
-        return iter(self._records)
-
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Report):
             return NotImplemented
@@ -219,11 +216,4 @@ def _names(absorbed: frozenset[str]) -> str:
 def _row(label: str, record: Record) -> tuple[str, str, str, str, str, str]:
     shape = " x ".join("?" if size is None else str(size) for size in record.shape)
     absorbed = (_names(record.absorbed) or "-") if record.lowered else "NOT LOWERED"
-    return (
-        label,
-        record.location,
-        shape,
-        absorbed,
-        record.reason or "-",
-        record.stopped_at or "-",
-    )
+    return label, record.location, shape, absorbed, record.reason or "-", record.stopped_at or "-"

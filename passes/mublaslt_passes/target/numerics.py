@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mublaslt_dialect.errors import CompileError
 
@@ -16,8 +16,6 @@ class Numerics:
     """A value between two fused steps may keep more precision than its type has."""
     moves_factors: bool = False
     """A scale factor may move across a sum or a contraction."""
-    reads_approximations: bool = False
-    """Rounded constants and polynomial expansions count as the function that they stand for."""
     swaps_gelu: bool = False
     """The erf and tanh forms of GELU may replace each other."""
     allows_tf32: bool = False
@@ -35,17 +33,13 @@ class Numerics:
         return LEVELS[name]
 
 
-STRICT = Numerics("strict")
-DEFAULT = Numerics("default", drops_roundings=True, moves_factors=True, reads_approximations=True)
-FAST = Numerics(
-    "fast",
-    drops_roundings=True,
-    moves_factors=True,
-    reads_approximations=True,
+_DEFAULT = Numerics("default", drops_roundings=True, moves_factors=True)
+_FAST = replace(
+    _DEFAULT,
+    name="fast",
     swaps_gelu=True,
     allows_tf32=True,
     narrows_operands=True,
     assumes_finite=True,
 )
-
-LEVELS = {level.name: level for level in (STRICT, DEFAULT, FAST)}
+LEVELS = {level.name: level for level in (Numerics("strict"), _DEFAULT, _FAST)}

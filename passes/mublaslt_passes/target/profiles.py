@@ -58,13 +58,8 @@ def to_json(capabilities: Capabilities, notes: Mapping[str, Any] | None = None) 
     """The text of a profile. `notes` say where it came from; no compile depends on them."""
     signatures = [
         signature._asdict()
-        | {
-            "features": [name for name in FEATURES if name in support.features],
-            "multiple": support.multiple,
-            "k_innermost": support.k_innermost,
-            "aux_multiple": support.aux_multiple,
-            "rounds_early": support.rounds_early,
-        }
+        | vars(support)
+        | {"features": [name for name in FEATURES if name in support.features]}
         for signature, support in capabilities.signatures.items()
     ]
     header = {"format": FORMAT, "version": FORMAT_VERSION, "target": capabilities.target}

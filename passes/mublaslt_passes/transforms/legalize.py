@@ -9,7 +9,7 @@ from mlir import ir
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_dialect.remarks import emit_remark
 from mublaslt_passes.ir.discardable import CAPABILITIES
-from mublaslt_passes.ir.traversal import walk
+from mublaslt_passes.ir.traversal import matmuls_in
 from mublaslt_passes.module_pass import TargetPass, option
 from mublaslt_passes.report.amendments import Amendment, amend, records_of
 from mublaslt_passes.target.decomposition.flatten import can_flatten, flatten
@@ -30,27 +30,22 @@ class Legalize(TargetPass):
 
     def run(self, module: ir.Operation) -> None:
         capabilities = self.capabilities()
-        strict = Numerics.named(self.numerics) == Numerics.named("strict")
+        strict = Numerics.named(self.numerics).name == "strict"
         amendments = []
-        for op in walk(module, {MatmulOp.OPERATION_NAME}):
-            if capabilities.unrestricted and not foreign_factors(op.opview):
+        for op in matmuls_in(module):
+            if capabilities.unrestricted and not foreign_factors(op):
                 continue
             location = op.location
-            with module.context, location:
-                changes = _legalize(op.opview, capabilities, strict)
+            with location:
+                changes = _legalize(op, capabilities, strict)
             for change in changes if self.remarks else ():
                 emit_remark(location, change.note)
             amendments += changes
         if not capabilities.unrestricted:
-            _list_what_is_relied_on(module)
+            names = sorted({name for op in matmuls_in(module) for name in relied_on(op)})
+            with module.context:
+                module.attributes[CAPABILITIES] = ir.ArrayAttr.get([*map(ir.StringAttr.get, names)])
         amend(module, amendments)
-
-
-def _list_what_is_relied_on(module: ir.Operation) -> None:
-    ops = walk(module, {MatmulOp.OPERATION_NAME})
-    names = sorted({name for op in ops for name in relied_on(op.opview)})
-    with module.context:
-        module.attributes[CAPABILITIES] = ir.ArrayAttr.get([ir.StringAttr.get(x) for x in names])
 
 
 def _without_fp8(capabilities: Capabilities) -> Capabilities:

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import json
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlir import ir
 from mlir.dialects import llvm as dialect
 
-import mublaslt_dialect
 from mublaslt_mlir.compiler.codegen import emit_object
-from mublaslt_mlir.compiler.lowering import lower, with_frozen_of_source
+from mublaslt_mlir.compiler.lowering import lower
 from mublaslt_mlir.compiler.options import Options
-from mublaslt_mlir.compiler.parser import parse
 from mublaslt_mlir.compiler.source import Source
 from mublaslt_mlir.execution import llvm
 from mublaslt_mlir.execution.program import Program
@@ -51,19 +49,16 @@ def native_cpu() -> str:
 
 
 def build_artefact(source: Source, options: Options, cpu: str, name: str) -> Artefact:
-    module = parse(source, mublaslt_dialect.new_context())
-    options = with_frozen_of_source(options, module)
-    signature, report = lower(module, options)
+    module, program = lower(source, replace(options, cpu=cpu, cpu_features=""))
     requirements = {"cpu": cpu} | _probed_on(options.profile)
     with module.context, module.location:
         attributes = {key: module.attributes[key] for key in module.attributes}
         capabilities = tuple(each.value for each in attributes.get(CAPABILITIES, ()))
         _check_at_load(module, requirements)
         _rename(module, abi.MODULE_SYMBOL, f"{name}_module")
-        _rename(module, abi.ENTRY_PREFIX + signature.name, f"{name}_entry")
+        _rename(module, abi.ENTRY_PREFIX + program.signature.name, f"{name}_entry")
         verify(module, "the lowered module is invalid")
-    code = emit_object(module, cpu, features="")
-    program = Program(options.target, signature, options.frozen, report, code)
+    program = replace(program, code=emit_object(module, cpu, features=""))
     return Artefact(name, program, requirements, capabilities)
 
 

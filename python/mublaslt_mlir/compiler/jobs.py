@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import mublaslt_dialect
+from dataclasses import replace
+
 from mublaslt_mlir.compiler.options import Options
 from mublaslt_mlir.compiler.source import Source
 from mublaslt_mlir.execution.program import Program
@@ -10,11 +11,7 @@ from mublaslt_mlir.execution.program import Program
 
 def build_program(source: Source, options: Options) -> Program:
     from mublaslt_mlir.compiler.codegen import emit_object
-    from mublaslt_mlir.compiler.lowering import lower, with_frozen_of_source
-    from mublaslt_mlir.compiler.parser import parse
+    from mublaslt_mlir.compiler.lowering import lower
 
-    module = parse(source, mublaslt_dialect.new_context())
-    options = with_frozen_of_source(options, module)
-    signature, report = lower(module, options)
-    code = emit_object(module, options.cpu, options.cpu_features)
-    return Program(options.target, signature, options.frozen, report, code)
+    module, program = lower(source, options)
+    return replace(program, code=emit_object(module, options.cpu, options.cpu_features))

@@ -2,44 +2,42 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from mlir import ir
 
+from mublaslt_dialect import new_context
 from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir.compiler.options import Options
+from mublaslt_mlir.compiler.parser import parse
+from mublaslt_mlir.compiler.source import Source
+from mublaslt_mlir.execution.program import Program
 from mublaslt_mlir.value_types import ELEMENT_TYPES, Signature, ValueType
 from mublaslt_passes.ir.discardable import FROZEN
 from mublaslt_passes.ir.functions import argument_attributes, is_public, program_functions
 from mublaslt_passes.ir.traversal import symbol_name
 from mublaslt_passes.pipeline import Pipeline
-from mublaslt_passes.report import Report
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.signature import entry_signature
 
 
-def with_frozen_of_source(options: Options, module: ir.Operation) -> Options:
-    """The passes also trust the source's own marks, so a call must treat those arguments alike."""
-    with module.context:
-        attributes = argument_attributes(_choose_entry(module, options.entry))
-        marked = {index for index, each in enumerate(attributes) if FROZEN in each}
-    return dataclasses.replace(options, frozen=tuple(sorted({*options.frozen, *marked})))
-
-
-def lower(module: ir.Operation, options: Options) -> tuple[Signature, Report]:
-    """Leaves `module` in the LLVM dialect."""
+def lower(source: Source, options: Options) -> tuple[ir.Operation, Program]:
+    """The module in the LLVM dialect, and its program, which has no code yet."""
+    module = parse(source, new_context())
     with module.context, module.location:
-        signature = _signature(_choose_entry(module, options.entry))
+        entry = _choose_entry(module, options.entry)
+        signature = _signature(entry)
+        # The passes also trust the source's own marks, so a call must treat those arguments alike.
+        marked = {index for index, each in enumerate(argument_attributes(entry)) if FROZEN in each}
+        frozen = tuple(sorted({*options.frozen, *marked}))
         pipeline = Pipeline(
             target=options.target,
             numerics=options.numerics,
             emulation=options.emulation,
             profile=options.profile,
-            frozen=",".join(map(str, options.frozen)),
+            frozen=",".join(map(str, frozen)),
             require=options.require,
             entry=signature.name,
         )
-        return signature, pipeline.run(module)
+        return module, Program(options.target, signature, frozen, pipeline.run(module), b"")
 
 
 def _choose_entry(module: ir.Operation, name: str | None) -> ir.Operation:

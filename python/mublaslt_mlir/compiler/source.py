@@ -108,10 +108,8 @@ def _check_complete(source: Source) -> None:
                 break
             opened.pop()
     start = opened[-1].start()
-    line, column = (
-        source.data.count(b"\n", 0, start) + 1,
-        start - source.data.rfind(b"\n", 0, start),
-    )
+    line = source.data.count(b"\n", 0, start) + 1
+    column = start - source.data.rfind(b"\n", 0, start)
     raise CompileError(
         f"{source.name}:{line}:{column}: this '{opened[-1][0].decode()}' is never closed; "
         "the text is cut off, or lacks a bracket"

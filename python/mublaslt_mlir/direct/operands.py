@@ -131,7 +131,7 @@ def _result_type(operand: ElementType, dtype: Any) -> ElementType:
         if operand.is_integer:
             return ELEMENTS["i32"]
         return ELEMENTS["bf16"] if operand.name.startswith("f8") else operand
-    name = str(dtype).removeprefix("torch.") if _is_torch(dtype) else dtype
+    name = str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype
     # NumPy knows a name such as "bfloat16" only once ml_dtypes is imported.
     with contextlib.suppress(TypeError):
         name = np.dtype(name).name
@@ -139,10 +139,6 @@ def _result_type(operand: ElementType, dtype: Any) -> ElementType:
         if element.dtype_name == str(name):
             return element
     raise ArgumentError(f"dtype is {dtype!r}, which is no element type that a product can have")
-
-
-def _is_torch(dtype: Any) -> bool:
-    return type(dtype).__module__ == "torch"
 
 
 def _number_type(name: str, operand: ElementType, result: ElementType) -> ValueType:

@@ -253,6 +253,8 @@ def _other(array_type: type, target: str) -> Framework:
     on_device = is_device(target)
 
     def export(array: Any) -> object:
+        if isinstance(array, DeviceArray):
+            return array.export()
         try:
             return array.__dlpack__(max_version=(1, 0))
         except TypeError:
@@ -263,10 +265,7 @@ def _other(array_type: type, target: str) -> Framework:
 
     allocator = own_memory(target).allocator if on_device else None
 
-    def export_any(array: Any) -> object:
-        return array.export() if isinstance(array, DeviceArray) else export(array)
-
-    return Framework(array_type.__name__, export_any, allocator=allocator, finish=finish)
+    return Framework(array_type.__name__, export, allocator=allocator, finish=finish)
 
 
 _LIBRARIES = (("torch", "Tensor", _torch), ("cupy", "ndarray", _cupy))

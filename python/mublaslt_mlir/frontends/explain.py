@@ -38,18 +38,15 @@ def explain(
     # Dynamo would skip a graph that it has compiled, and count ours against its recompile limit.
     torch.compiler.reset()
     try:
-        compiled = torch.compile(_original(model), backend=backend, options=settings)
+        # A result of `torch.compile` is unwrapped, since its own backend would take precedence.
+        original = getattr(model, "_orig_mod", model)
+        compiled = torch.compile(original, backend=backend, options=settings)
         with untraced_products() as untraced:
             compiled(*inputs, **keyword_inputs)
     finally:
         torch.compiler.reset()
     outside = Explanation(uncompiled=untraced, total_flops=sum(op.flops for op in untraced))
     return Explanation.join([*parts, outside])
-
-
-def _original(model: Any) -> Any:
-    """The model inside a result of `torch.compile`, whose own backend would take precedence."""
-    return getattr(model, "_orig_mod", model)
 
 
 def _holds_jax_arrays(inputs: object) -> bool:

@@ -29,10 +29,8 @@ _COMPILE_SECONDS = 120
 
 def check_whole_program(target: str, profile: str, time_limit: float) -> str:
     """Runs it in a child process, and says what went wrong. Empty if nothing did."""
-    command, limit = (
-        [sys.executable, "-m", __name__, target, profile],
-        time_limit + _COMPILE_SECONDS,
-    )
+    command = [sys.executable, "-m", __name__, target, profile]
+    limit = time_limit + _COMPILE_SECONDS
     try:
         done = subprocess.run(
             command, capture_output=True, timeout=limit, env=child_environment(), cwd="/"

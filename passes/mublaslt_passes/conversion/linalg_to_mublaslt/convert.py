@@ -22,8 +22,6 @@ from mublaslt_passes.report.requirements import Requirement
 from mublaslt_passes.target import profiles
 from mublaslt_passes.target.numerics import Numerics
 
-# What a rewrite can introduce, whether or not the source has it.
-
 
 @dataclasses.dataclass(frozen=True)
 class ConvertLinalgToMublaslt(ModulePass):
@@ -54,12 +52,11 @@ class ConvertLinalgToMublaslt(ModulePass):
             module.attributes[TARGET] = ir.StringAttr.get(self.target)
             converter = Converter(module, policy)
             converter.run()
-        draft = converter.draft()
         if REPORT in module.attributes:
-            store_draft(module, draft)
+            store_draft(module, converter.draft)
         else:
             forget_records(module)
-        return publish(draft, self.remarks, self.report, requirements)
+        return publish(converter.draft, self.remarks, self.report, requirements)
 
     def _emulation(self) -> Emulation | None:
         """Takes the whole attribute, or what is between its angle brackets."""

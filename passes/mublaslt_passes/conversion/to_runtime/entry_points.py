@@ -114,21 +114,16 @@ def _argument(
             arrays.copy(body, original, view)
         return [arrays.memref_of_view(body, view, memref)]
 
-    number = builder.constant(index, ir.IntegerType.get_signless(32))
-    return support.call("argument", [given, number], [of_type], write, key=written)[0]
+    return support.call("argument", [given, index], [of_type], write, key=written)[0]
 
 
 def _deliver(result: ir.Value, index: int, support: Support, on_device: bool) -> None:
-    is_memref = isinstance(result.type, ir.MemRefType)
-
     def write(body: Body, names: list[str]) -> None:
-        view = (arrays.view_of_memref if is_memref else arrays.view_of_scalar)(
-            body, names[0], result.type
-        )
+        view = arrays.view_of(body, names[0], result.type)
         data = allocate_result(
             body, names[1], arrays.packed_view(body, body.null(), view.element, view.sizes)
         )
-        if is_memref:
+        if isinstance(result.type, ir.MemRefType):
             arrays.copy(body, view, arrays.packed_view(body, data, view.element, view.sizes))
             return
         allocated = body.value(f'llvm.icmp "ne" {data}, {body.null()} : {PTR}')
@@ -136,6 +131,4 @@ def _deliver(result: ir.Value, index: int, support: Support, on_device: bool) ->
         store(body, view, data, on_device)
         body.do("}")
 
-    support.call(
-        "deliver", [result, builder.constant(index, ir.IntegerType.get_signless(32))], [], write
-    )
+    support.call("deliver", [result, index], [], write)

@@ -80,10 +80,8 @@ def _get_global(op: ir.Operation, support: Support, _on_device: bool) -> None:
 
     def write(body: Body, names: list[str]) -> list[str]:
         on_host = arrays.view_of_memref(body, names[0], of_type)
-        size = static_bytes(of_type)
-        data = body.runtime("constant", body.call, on_host.data, size)
-        view = arrays.packed_view(body, data, of_type.element_type, of_type.shape)
-        return [arrays.memref_of_view(body, view, of_type)]
+        data = body.runtime("constant", body.call, on_host.data, static_bytes(of_type))
+        return [arrays.packed_memref(body, data, of_type, of_type.shape)]
 
     builder.replace(op, *support.call("constant", [op.clone().result], [of_type], write))
 

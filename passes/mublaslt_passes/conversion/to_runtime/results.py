@@ -47,9 +47,8 @@ def _place(result: ir.Value, index: int, support: Support) -> bool:
     if alloc is None or alloc.name != "memref.alloc" or not isinstance(result.type, ir.MemRefType):
         return False
     buffer, shape = alloc.result.type, result.type
-    if buffer != packed_type(buffer) or any(
-        u.name == "memref.dealloc" for u in users(alloc.result)
-    ):
+    is_freed = any(user.name == "memref.dealloc" for user in users(alloc.result))
+    if is_freed or buffer != packed_type(buffer):
         return False
     with ir.InsertionPoint(alloc), alloc.location:
         sizes = builder.mixed_sizes(buffer.shape, alloc.operands)
@@ -70,10 +69,8 @@ def _place(result: ir.Value, index: int, support: Support) -> bool:
                 equal, f"result {index}: its sizes do not multiply to those of its source"
             )
             wanted = arrays.packed_view(body, body.null(), shape.element_type, given)
-            view = arrays.packed_view(
-                body, allocate_result(body, index, wanted), shape.element_type, stored
-            )
-            return [arrays.memref_of_view(body, view, buffer)]
+            data = allocate_result(body, index, wanted)
+            return [arrays.packed_memref(body, data, buffer, stored)]
 
         [placed] = support.call("result", [*own, *dynamic], [buffer], write, key=(index, shape))
     builder.replace(alloc, placed)

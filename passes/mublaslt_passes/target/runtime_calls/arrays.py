@@ -74,6 +74,11 @@ def advance(body: Body, data: str, element: ir.Type, elements: Number) -> str:
     return body.value(f"llvm.getelementptr {data}[{offset}] : ({PTR}, i64) -> {PTR}, i8")
 
 
+def view_of(body: Body, name: str, of_type: ir.Type) -> View:
+    view = view_of_memref if isinstance(of_type, ir.MemRefType) else view_of_scalar
+    return view(body, name, of_type)
+
+
 def view_of_memref(body: Body, name: str, of_type: ir.Type) -> View:
     if not isinstance(of_type, ir.MemRefType):
         raise CompileError(f"{of_type} has no rank, which the runtime needs")
@@ -148,6 +153,10 @@ def memref_of_view(body: Body, view: View, of_type: ir.MemRefType) -> str:
             f"llvm.insertvalue {body.i64(field)}, {struct}[{position}] : {struct_type}"
         )
     return body.value(f"builtin.unrealized_conversion_cast {struct} : {struct_type} to {of_type}")
+
+
+def packed_memref(body: Body, data: str, of_type: ir.MemRefType, sizes: Sequence[Number]) -> str:
+    return memref_of_view(body, packed_view(body, data, of_type.element_type, sizes), of_type)
 
 
 def _field(body: Body, array: str, *path: int, index: int = 0) -> str:

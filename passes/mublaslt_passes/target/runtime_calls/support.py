@@ -141,7 +141,7 @@ class Support:
     def call(
         self,
         stem: str,
-        operands: Sequence[ir.Value],
+        operands: Sequence[ir.Value | int],
         results: Sequence[ir.Type],
         write: Builder,
         *,
@@ -151,15 +151,17 @@ class Support:
         """Builds a call of the function that `write` writes, at the current insertion point.
 
         Calls with the same stem, types and `key` share one function. `write` gets the names of
-        the parameters and returns those of the results.
+        the parameters and returns those of the results. A number is passed as an i32.
         """
-        parameters = tuple(operand.type for operand in operands)
+        i32 = ir.IntegerType.get_signless(32)
+        values = [builder.constant(x, i32) if isinstance(x, int) else x for x in operands]
+        parameters = tuple(value.type for value in values)
         identity = (stem, parameters, tuple(results), key)
         if identity not in self._names:
             self._names[identity] = name = self.unique(stem)
             self._define(name, parameters, results, write)
         marks = {FALLIBLE: True} if fallible else {}
-        return builder.call(self._names[identity], results, *operands, **marks)
+        return builder.call(self._names[identity], results, *values, **marks)
 
     def _define(
         self, name: str, parameters: Sequence[ir.Type], results: Sequence[ir.Type], write: Builder

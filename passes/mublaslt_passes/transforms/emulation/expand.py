@@ -14,7 +14,7 @@ from mublaslt_passes.ir.builder import shape_of
 from mublaslt_passes.ir.builder.control import Branch, choose, shared_empty
 from mublaslt_passes.ir.builder.scalars import Scalar, literal
 from mublaslt_passes.ir.builder.snippet import Array
-from mublaslt_passes.ir.traversal import walk
+from mublaslt_passes.ir.traversal import matmuls_in
 from mublaslt_passes.module_pass import TargetPass
 from mublaslt_passes.report.amendments import Amendment, amend, records_of
 from mublaslt_passes.target import needs
@@ -45,10 +45,10 @@ class ExpandEmulation(TargetPass):
     def run(self, module: ir.Operation) -> None:
         capabilities = self.capabilities()
         amendments = []
-        for op in walk(module, {MatmulOp.OPERATION_NAME}):
+        for op in matmuls_in(module):
             if "emulation" in op.attributes:
-                with module.context, op.location:
-                    amendments += _expand_if_it_serves(op.opview, capabilities)
+                with op.location:
+                    amendments += _expand_if_it_serves(op, capabilities)
         amend(module, amendments)
 
 

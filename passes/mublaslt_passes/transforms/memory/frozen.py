@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 
 from mublaslt_dialect.interfaces import Effect
-from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.discardable import FROZEN
 from mublaslt_passes.ir.effects import PLAIN_VIEWS, accesses, is_library_call
@@ -25,9 +24,9 @@ from mublaslt_passes.ir.traversal import (
     ancestor_in,
     children,
     defining_op,
+    matmuls_in,
     symbol_name,
     users,
-    walk,
 )
 from mublaslt_passes.ir.types import element_bytes, packed_type, static_bytes, strided_type
 from mublaslt_passes.module_pass import LoweringPass
@@ -69,7 +68,7 @@ class _FrozenWeights:
         }
         # The source's own promise is about the caller's array. A device may be given a copy of
         # that, at an address which the next array's copy gets too.
-        for matmul in walk(module, {MatmulOp.OPERATION_NAME}) if on_device else ():
+        for matmul in matmuls_in(module) if on_device else ():
             if "frozen_b" in matmul.attributes:
                 del matmul.attributes["frozen_b"]
 
@@ -92,8 +91,8 @@ class _FrozenWeights:
         for buffer in lifetimes(block) if self._on_device else ():
             if launch := _only_writer(buffer.alloc.result, is_frozen):
                 frozen.add(self._fill_once(buffer, launch))
-        for matmul in walk(function, {MatmulOp.OPERATION_NAME}):
-            if is_frozen(matmul.opview.b):
+        for matmul in matmuls_in(function):
+            if is_frozen(matmul.b):
                 matmul.attributes["frozen_b"] = ir.UnitAttr.get()
 
     def _fill_once(self, buffer: Lifetime, launch: ir.Operation) -> ir.Value:
@@ -115,7 +114,6 @@ class _FrozenWeights:
             data = body.runtime("prepared", body.call, number, given, len(views), size, answer)
             needs_filling = body.value(f"llvm.load {answer} : {abi.PTR} -> i32")
             times = body.value(f"arith.index_cast {needs_filling} : i32 to index")
-            view = arrays.packed_view(body, data, of_type.element_type, of_type.shape)
             blocks = body.value(f"arith.muli {items}, {times} : index")
             inputs = [
                 name if source.type == wanted else _packed_if(body, needs_filling, each, wanted)
@@ -123,11 +121,10 @@ class _FrozenWeights:
                     memrefs, sources, views, packed_types, strict=True
                 )
             ]
-            return [arrays.memref_of_view(body, view, of_type), blocks, *inputs]
+            return [arrays.packed_memref(body, data, of_type, of_type.shape), blocks, *inputs]
 
         with ir.InsertionPoint(launch), launch.location:
-            number = builder.constant(next(self._numbers), ir.IntegerType.get_signless(32))
-            items = launch.opview.items
+            number, items = next(self._numbers), launch.opview.items
             kept, launch.operands[0], *inputs = self._support.call(
                 "prepared", [number, items, *sources], [of_type, items.type, *packed_types], write
             )
@@ -146,9 +143,7 @@ def _packed_if(body: Body, flag: str, view: arrays.View, of_type: ir.MemRefType)
     data = body.value(f"scf.if {condition} -> {abi.PTR} {{")
     packed = body.runtime("packed", body.call, given, min(element_bytes(view.element), 8))
     body.do(f"scf.yield {packed} : {abi.PTR} }} else {{ scf.yield {view.data} : {abi.PTR} }}")
-    return arrays.memref_of_view(
-        body, arrays.packed_view(body, data, view.element, view.sizes), of_type
-    )
+    return arrays.packed_memref(body, data, of_type, view.sizes)
 
 
 def _only_writer(buffer: ir.Value, is_frozen: Callable[[ir.Value], bool]) -> ir.Operation | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
@@ -13,7 +14,7 @@ from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.discardable import RECORDS
-from mublaslt_passes.ir.traversal import defining_op, walk
+from mublaslt_passes.ir.traversal import defining_op, matmuls_in
 from mublaslt_passes.module_pass import TargetPass
 from mublaslt_passes.report.amendments import answer_for, records_of
 from mublaslt_passes.target import needs
@@ -56,18 +57,14 @@ class BatchSiblings(TargetPass):
     def run(self, module: ir.Operation) -> None:
         capabilities = self.capabilities()
         groups: dict[Hashable, list[MatmulOp]] = defaultdict(list)
-        for op in walk(module, {MatmulOp.OPERATION_NAME}):
-            wanted = (
-                {"batch", "batched_epilogue", "batch_vectors"} if op.opview.epilogue else {"batch"}
-            )
-            signature = needs.signature_of(op.opview)
-            if _is_candidate(op.opview) and all(
-                capabilities.has(name, signature) for name in wanted
-            ):
-                groups[_likeness(op.opview)].append(op.opview)
+        for op in matmuls_in(module):
+            wanted = ("batch", "batched_epilogue", "batch_vectors") if op.epilogue else ("batch",)
+            signature = needs.signature_of(op)
+            if _is_candidate(op) and all(capabilities.has(name, signature) for name in wanted):
+                groups[_likeness(op)].append(op)
         for group in groups.values():
             if len(group) > 1:
-                with module.context, ir.InsertionPoint(group[0]), group[0].location:
+                with ir.InsertionPoint(group[0]), group[0].location:
                     _join(group)
 
 
@@ -83,12 +80,8 @@ def _is_candidate(op: MatmulOp) -> bool:
         return False
     # A part of the batch would have to be copied to become a result.
     is_returned = any(use.owner.operation.name == "func.return" for use in op.result.uses)
-    return not is_returned and 0 < _terms(op) <= _MOST_TERMS
-
-
-def _terms(op: MatmulOp) -> int:
-    rows, columns = op.d.type.shape
-    return int(rows * columns * (needs.static_k(op) or 0))
+    terms = math.prod(op.d.type.shape) * (needs.static_k(op) or 0)
+    return not is_returned and 0 < terms <= _MOST_TERMS
 
 
 def _slice_of(value: ir.Value) -> _Slice:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 from typing import NamedTuple
 
-from mlir import ir
-
 from mublaslt_dialect.definitions import GATED
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import flatten
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.factors import nan_if_infinite
@@ -73,11 +71,8 @@ def decide(reader: Reader, contraction: Contraction, policy: Policy) -> Decision
 
 def _follow(reader: Reader, contraction: Contraction) -> tuple[Chain, Node]:
     """The chain after the contraction, and what the contraction accumulates onto."""
-    op, layout, node = (
-        contraction.op.op,
-        contraction.layout or (),
-        reader.graph.root(contraction.type),
-    )
+    op, layout = contraction.op.op, contraction.layout or ()
+    node = reader.graph.root(contraction.type)
     if len(op.results):
         origin = defining_op(contraction.init)
         # Any contents will do for an empty tensor, and zeros need not be read.
@@ -85,10 +80,7 @@ def _follow(reader: Reader, contraction: Contraction) -> tuple[Chain, Node]:
         zero = reader.graph.constant(0, node.type)
         init = zero if is_empty else reader.operand(contraction.init, layout)
         return TensorChain(reader, op, Place(op.result, node, layout)), init
-    inputs = [
-        value for value in contraction.op.operands[:-1] if isinstance(value.type, ir.MemRefType)
-    ]
-    if any(value == contraction.init for value in inputs):
+    if contraction.init in contraction.op.inputs:
         raise RefusalError("aliased_buffers", "the result overwrites an operand")
     chain = BufferChain(reader, contraction, Place(contraction.init, node, layout))
     return chain, chain.init

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
 
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Geometry
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Input, Plan, RefusalError
@@ -11,7 +10,6 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, 
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
 from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import Term, is_ordinary
 from mublaslt_passes.ir import elements
-from mublaslt_passes.target.targets import FEATURES
 
 
 def product_of(reader: Reader, term: Term, of_type: str) -> Node:
@@ -56,7 +54,7 @@ def place_factors(
     alpha = product_of(reader, Term(coefficient, tuple(homes["alpha"])), of_type)
     if not homes["alpha"]:
         plan.settings["alpha"] = coefficient
-    elif not _is_in_memory(homes["alpha"]):
+    elif not any(map(loads_in, homes["alpha"])):
         plan.host_alpha = alpha
     else:
         plan.settings["alpha_vector"] = "alpha" in vectors
@@ -80,7 +78,7 @@ def _home(
     # The factor may turn out to be 0. A device's library then skips the product, NaN and all.
     may_be_alpha = not plan.policy.capabilities.device_memory or plan.policy.numerics.assumes_finite
     if not varies:
-        in_memory = _is_in_memory([factor])
+        in_memory = bool(loads_in(factor))
         prefers_alpha = may_be_alpha and origin == "alpha" and plan.has("device_alpha")
         if in_memory and plan.has("scale_ab") and not prefers_alpha:
             return ("scale_a" if origin == "alpha" else origin), False
@@ -99,10 +97,9 @@ def _home(
         if not may_be_alpha:
             raise RefusalError("runtime_alpha")
         return "alpha", True
-    if varies <= set(geometry.m) and plan.has("scale_vector"):
-        return "scale_a", True
     if varies <= set(geometry.m):
-        raise plan.lack(FEATURES["scale_vector"])
+        plan.need("scale_vector")
+        return "scale_a", True
     raise RefusalError("nonuniform_scale", "the factor is not one number a row or a column")
 
 
@@ -117,7 +114,3 @@ def _place_scales(
             scale = product_of(reader, Term(1.0, tuple(homes[name])), "f32")
             plan.inputs[name] = Input(scale, (run,) if vectors else ())
             plan.settings[f"{name}_mode"] = "vector" if vectors else "scalar"
-
-
-def _is_in_memory(factors: Iterable[Node]) -> bool:
-    return any(loads_in(factor) for factor in factors)

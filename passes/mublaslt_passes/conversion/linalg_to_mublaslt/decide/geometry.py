@@ -145,11 +145,12 @@ def find_geometry(a: Storage, b: Storage, d: Storage, summed: Run, k_innermost: 
     n, b = _choose_side(b, a, d, k)
     rest = [axis for axis in d.order or () if axis not in m and axis not in n]
     # The runtime merges batch axes where the strides allow, which a reshape here could not know.
-    batch = _runs(rest, lambda x, y: all(side.adjoins(x, y, True) for side in (a, b, d)))
+    batch = runs_of(rest, lambda x, y: all(side.adjoins(x, y, True) for side in (a, b, d)))
     return Geometry(tuple(batch), m, n, k, a, b, d)
 
 
-def _runs(order: Iterable[Axis], adjoin: Callable[[Axis, Axis], bool]) -> list[Run]:
+def runs_of(order: Iterable[Axis], adjoin: Callable[[Axis, Axis], bool]) -> list[Run]:
+    """`order`, cut between the axes that do not adjoin."""
     runs: list[Run] = []
     for axis in order:
         if runs and adjoin(runs[-1][-1], axis):
@@ -177,7 +178,7 @@ def _choose_k(a: Storage, b: Storage, summed: Run) -> tuple[Run, Storage, Storag
 def _choose_side(own: Storage, other: Storage, d: Storage, k: Run) -> tuple[Run, Storage]:
     """One run of the axes that only `own` has becomes its matrix axis; the rest are batch."""
     mine = [axis for axis in d.order or () if axis in own.axes and axis not in other.axes]
-    runs = _runs(mine, lambda x, y: own.adjoins(x, y) and d.adjoins(x, y))
+    runs = runs_of(mine, lambda x, y: own.adjoins(x, y) and d.adjoins(x, y))
     best = max(
         runs[::-1], key=lambda run: (d.ends_in(run), own.ends_in(run), _extent(run)), default=()
     )

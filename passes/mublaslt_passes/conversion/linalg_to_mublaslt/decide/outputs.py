@@ -52,7 +52,7 @@ class OutputFinder:
         self, plan: Plan, chain: Chain, geometry: Geometry, formula: Formula, decisions: Decisions
     ) -> None:
         self.plan, self.chain, self.geometry, self.formula = plan, chain, geometry, formula
-        self.decisions = decisions
+        self.decisions, self.may_differ = decisions, plan.policy.numerics.drops_roundings
 
     def find(self, blockers: list[Blocker]) -> None:
         plan = self.plan
@@ -104,7 +104,7 @@ class OutputFinder:
     def _take_reduction(self, reduction: Reduction) -> bool:
         plan, geometry = self.plan, self.geometry
         result = self.formula.unscaled or plan.end
-        is_exact = self._may_differ() or result.type == elements.compute_type(result.type)
+        is_exact = self.may_differ or result.type == elements.compute_type(result.type)
         if plan.bias_grad is None and self.formula.saved and is_sum(reduction, result, geometry.n):
             is_taken = plan.has("bias_grad") and not geometry.batch and is_exact
             return is_taken and self._take_sum("bias_grad", reduction, geometry.n)
@@ -125,9 +125,6 @@ class OutputFinder:
         output = Output("f32", (), reduction.op.result, reduction.layout)
         return self._take("amax_d", "amax", output)
 
-    def _may_differ(self) -> bool:
-        return self.plan.policy.numerics.drops_roundings
-
     def _take_operand_sum(self, name: str, kept: Run) -> bool:
         """The weight gradient's call reads all of dy anyway, so it can sum it for the bias."""
         load = self.plan.inputs[name].node
@@ -140,7 +137,7 @@ class OutputFinder:
         chain = TensorChain(self.chain.reader, self.plan.anchor, root, only_casts=True)
         for reduction in chain.reductions:
             steps = [node.type for node in chain.interior(reduction.node)] + [reduction.node.type]
-            is_exact = self._may_differ() or all(elements.holds(t, load.type) for t in steps)
+            is_exact = self.may_differ or all(elements.holds(t, load.type) for t in steps)
             is_wanted = is_exact and is_sum(reduction, root.node, kept)
             if is_wanted and self._take_sum(f"bias_grad_{name}", reduction, kept):
                 return True

@@ -95,10 +95,9 @@ class Plan:
     def has(self, feature: str) -> bool:
         return self.policy.capabilities.has(feature, self.signature)
 
-    def need(self, *features: str) -> None:
-        for feature in features:
-            if not self.has(feature):
-                raise self.lack(FEATURES[feature])
+    def need(self, feature: str) -> None:
+        if not self.has(feature):
+            raise self.lack(FEATURES[feature])
 
     def lack(self, what: str) -> RefusalError:
         a, b, d = self.signature

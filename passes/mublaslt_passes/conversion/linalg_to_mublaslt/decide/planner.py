@@ -46,6 +46,7 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import ONE,
 from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.traversal import defining_op
 from mublaslt_passes.report.records import reported_name
+from mublaslt_passes.target.needs import signature_of
 from mublaslt_passes.target.targets import Signature
 
 _OTHER_FORM = {"gelu_erf": "gelu_tanh", "gelu_tanh": "gelu_erf"}
@@ -178,12 +179,12 @@ class Planner:
             plan.inputs["scale_d"] = Input(product_of(reader, formula.scale_d, "f32"), ())
             plan.absorbed.add("scale_d")
         has_epilogue = bool(plan.activation or "bias" in plan.inputs)
-        wanted = {
-            "batch": geometry.batch,
-            "batched_epilogue": geometry.batch and has_epilogue,
-            "c_with_epilogue": "c" in plan.inputs and has_epilogue,
-        }
-        plan.need(*(feature for feature, is_wanted in wanted.items() if is_wanted))
+        if geometry.batch:
+            plan.need("batch")
+        if geometry.batch and has_epilogue:
+            plan.need("batched_epilogue")
+        if "c" in plan.inputs and has_epilogue:
+            plan.need("c_with_epilogue")
         self._check_buffers(plan)
 
     def _activation(self, plan: Plan, name: str) -> str:
@@ -231,9 +232,7 @@ class Planner:
         if op.name != MatmulOp.OPERATION_NAME:
             return False
         matmul = MatmulOp(op)
-        signature = Signature(
-            *map(self.chain.reader.graph.element_type, (matmul.a, matmul.b, matmul.d))
-        )
+        signature = signature_of(matmul)
         # The mask is taken before D is rounded, so it is set where a small value becomes 0.
         # In bf16, only subnormal numbers do.
         keeps_signs = signature.d in ("f32", "f64") or (

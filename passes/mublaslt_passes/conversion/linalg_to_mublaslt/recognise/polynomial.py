@@ -114,9 +114,6 @@ class Polynomial:
             result *= self
         return result
 
-    __radd__ = __add__
-    __rmul__ = __mul__
-
 
 def _accumulate(terms: dict[Monomial, float], term: Monomial, value: float) -> None:
     old = terms.pop(term, 0.0)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Container, Hashable
+from typing import Any
 
 from mlir import ir
 
+from mublaslt_dialect import ops
+from mublaslt_dialect.attributes import Epilogue
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.conversion.linalg_to_mublaslt.axes import flatten
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Storage
@@ -16,9 +19,8 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Contr
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, ancestry
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.uses import is_matmul, readers
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.arrays import ArrayBuilder
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.call import build_call, build_inputs
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.masks import with_mask
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.scalars import Bound, generic
+from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.masks import packed_signs, with_mask
+from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.scalars import Bound, emit, generic
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import empty_like
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sweep import sweep, sweep_buffers
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.views import regroup
@@ -45,6 +47,24 @@ class Rewriter:
                 return self._on_memrefs(self.chain)
             return self._on_tensors()
 
+    def _inputs(self) -> dict[str, Any]:
+        plan, supply = self.plan, self.arrays.supply
+        inputs = {name: supply(*item) for name, item in plan.inputs.items()}
+        for name, factor in (("alpha", plan.host_alpha), ("beta", plan.host_beta)):
+            if factor is not None:
+                inputs[name] = emit([factor], {})[0]
+        if plan.signs is not None:
+            inputs["aux_in"] = packed_signs(supply(*plan.signs), plan.signs_pass_nan)
+        return inputs
+
+    def _call(self, inputs: dict[str, Any], d: ir.Value) -> MatmulOp:
+        plan, empty = self.plan, self.arrays.empty
+        outputs = {name: empty(item.layout, item.type) for name, item in plan.outputs.items()}
+        if plan.aux:
+            outputs["aux"] = empty(plan.d_layout, plan.signature.d)
+        epilogue = Epilogue("bias" in inputs, plan.activation, plan.aux is not None, plan.bias_grad)
+        return ops.matmul(d=d, epilogue=epilogue, **plan.settings, **inputs, **outputs)
+
     def _result(self, d: ir.Value) -> Node:
         """What the chain's end is, in terms of D."""
         plan = self.plan
@@ -67,14 +87,14 @@ class Rewriter:
             and all(map(storage.holds, plan.d_layout))
         )
         with ir.InsertionPoint(plan.anchor):
-            inputs = build_inputs(plan, self.arrays)
+            inputs = self._inputs()
             if not is_direct:
                 d = self.arrays.empty(plan.d_layout, plan.signature.d)
             elif self._c_is(place.value):
                 d = inputs["c"]
             else:
                 d = regroup(place.value, place.layout, plan.d_layout)
-            call = build_call(plan, self.arrays, inputs, d)
+            call = self._call(inputs, d)
             if not is_direct:
                 self.arrays.store(self._result(d), place.value, place.layout)
             self.arrays.release()
@@ -93,11 +113,11 @@ class Rewriter:
     def _on_tensors(self) -> ir.Operation:
         plan = self.plan
         with ir.InsertionPoint(plan.anchor):
-            inputs = build_inputs(plan, self.arrays)
+            inputs = self._inputs()
             if plan.mask_from is not None:
                 forward = with_mask(MatmulOp(plan.mask_from))
                 self.forward, inputs["aux_in"] = forward.operation, forward.named_results["aux"]
-            call = build_call(plan, self.arrays, inputs, self._destination(inputs.get("c")))
+            call = self._call(inputs, self._destination(inputs.get("c")))
         results = call.named_results
         supplied = {plan.end: self._result(results["d"])}
         if plan.aux:

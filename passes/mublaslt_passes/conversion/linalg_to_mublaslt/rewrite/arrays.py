@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
-
 from mlir import ir
 
 from mublaslt_passes.conversion.linalg_to_mublaslt import axes
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, Layout, Run
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Storage
+from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, Layout
+from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Storage, runs_of
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Gather, Sum
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Graph, Node, loads_in
 from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.scalars import Bound, generic
@@ -128,12 +126,8 @@ def _renamed(index: ir.AffineMap, old: int, new: int) -> ir.AffineMap:
 def _loops(runs: Layout, loads: list[Node]) -> Layout:
     """`runs`, cut wherever one of `loads` has a boundary between dimensions."""
     storages = [Storage.of(load) for load in loads]
-    loops: list[Run] = []
-    for run in filter(None, runs):
-        loops.append(run[:1])
-        for major, minor in itertools.pairwise(run):
-            if all(storage.adjoins(major, minor, within_dimension=True) for storage in storages):
-                loops[-1] += (minor,)
-            else:
-                loops.append((minor,))
-    return tuple(loops)
+
+    def adjoin(major: Axis, minor: Axis) -> bool:
+        return all(storage.adjoins(major, minor, within_dimension=True) for storage in storages)
+
+    return tuple(loop for run in runs for loop in runs_of(run, adjoin))

@@ -62,9 +62,8 @@ class ConvertMublasltToRuntime(LoweringPass):
         with Support(module) as support:
             _erase_declared_descriptor(module)
             description = Description(support)
-            _lower_ops(
-                module, [move_to_memrefs(x) if len(x.results) else x for x in ops], description
-            )
+            ops = [move_to_memrefs(op) if len(op.results) else op for op in ops]
+            _lower_ops(module, ops, description)
             flags = module.attributes[MODULE_FLAGS].value if has_entry_points else 0
             description.finish(target, flags)
         if not has_entry_points:

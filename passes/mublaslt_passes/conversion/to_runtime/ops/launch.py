@@ -5,7 +5,6 @@ from __future__ import annotations
 from mlir import ir
 
 from mublaslt_passes.conversion.to_runtime.ops.description import Description
-from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.types import element_bytes
 from mublaslt_passes.target.abi import PTR
 from mublaslt_passes.target.runtime_calls import arrays
@@ -34,7 +33,7 @@ def lower_launch(launch: ir.Operation, kernel: ir.Operation, description: Descri
         body.runtime("launch", body.call, index, *geometry, words, len(types), addresses, moved)
 
     with ir.InsertionPoint(launch), launch.location:
-        index = builder.constant(description.add_kernel(kernel), ir.IntegerType.get_signless(32))
+        index = description.add_kernel(kernel)
         description.support.call("launch", [index, *launch.operands], [], write)
     launch.erase()
 

@@ -6,7 +6,6 @@ from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.conversion.to_runtime.ops.description import Description
-from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.traversal import describe_location
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.runtime_calls import arrays
@@ -27,11 +26,7 @@ def lower_matmul(op: MatmulOp, description: Description) -> None:
     def write(body: Body, names: list[str]) -> None:
         views = []
         for role, name in zip(roles, names[1:], strict=True):
-            of_type = by_role[role].type
-            is_array = isinstance(of_type, ir.MemRefType)
-            view = (arrays.view_of_memref if is_array else arrays.view_of_scalar)(
-                body, name, of_type
-            )
+            view = arrays.view_of(body, name, by_role[role].type)
             axes = permutations.get(role)
             views.append(view.permuted(axes) if axes else view)
         present = sum(1 << role for role in roles)
@@ -39,13 +34,8 @@ def lower_matmul(op: MatmulOp, description: Description) -> None:
 
     with ir.InsertionPoint(op), op.location:
         site = description.add_matmul(describe_location(op.location), _attributes(op))
-        operands = [
-            builder.constant(site, ir.IntegerType.get_signless(32)),
-            *map(by_role.__getitem__, roles),
-        ]
-        description.support.call(
-            "matmul", operands, [], write, key=(*roles, *permutations.values())
-        )
+        operands, key = [by_role[role] for role in roles], (*roles, *permutations.values())
+        description.support.call("matmul", [site, *operands], [], write, key=key)
     op.erase()
 
 

@@ -37,10 +37,11 @@ class PlanMemory(ModulePass):
 def _plan_memory(function: ir.Operation) -> None:
     blocks = dict.fromkeys(op.block for op in walk(function, {"memref.alloc"}))
     for block in blocks:
-        buffers = lifetimes(block)
-        planned = [b for b in buffers if block == entry_block(function) and _is_static(b)]
-        for buffer in buffers:
-            if block != entry_block(function) or not _is_static(buffer):
+        planned = []
+        for buffer in lifetimes(block):
+            if block == entry_block(function) and _is_static(buffer):
+                planned.append(buffer)
+            else:
                 _release(buffer.alloc.result, buffer.last_user)
         if planned:
             _share_one_block(planned)

@@ -13,7 +13,7 @@ from mlir import ir
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.discardable import RECORDS
-from mublaslt_passes.ir.traversal import walk
+from mublaslt_passes.ir.traversal import matmuls_in
 from mublaslt_passes.ir.types import element_bytes, static_bytes
 from mublaslt_passes.module_pass import TargetPass
 from mublaslt_passes.target import needs
@@ -62,7 +62,7 @@ class JoinSiblings(TargetPass):
                 once = size <= room and all(never_changes(op.b, op) for op in group)
                 if len(group) > 1 and _pays(group, 0 if once else size):
                     room -= size * once
-                    with module.context, group[0].location:
+                    with group[0].location:
                         join(group, once)
 
 
@@ -71,8 +71,7 @@ def _families(module: ir.Operation, capabilities: Capabilities) -> list[list[Mat
         return _likeness(op) if _is_candidate(op) and not needs.gaps(op, capabilities) else None
 
     families: dict[Hashable, list[MatmulOp]] = defaultdict(list)
-    calls = [op.opview for op in walk(module, {MatmulOp.OPERATION_NAME})]
-    for number, (key, run) in enumerate(itertools.groupby(calls, likeness)):
+    for number, (key, run) in enumerate(itertools.groupby(matmuls_in(module), likeness)):
         for op in run if key is not None else ():
             # A result of unknown size must not come to live through other products.
             families[key, None if op.d.type.has_static_shape else number].append(op)

@@ -1,4 +1,4 @@
-"""What a pass is: a frozen dataclass whose fields are its options."""
+"""What a pass is. One with options of its own is a frozen dataclass, and they are its fields."""
 
 from __future__ import annotations
 
@@ -32,9 +32,6 @@ profile_option = functools.partial(
     option, "", "A device profile, which replaces the target's built-in entry."
 )
 numerics_option = functools.partial(option, "default", "strict, default or fast.")
-emulation_option = functools.partial(
-    option, "", "A #mublaslt.emulation attribute, for the ops whose types it fits."
-)
 remarks_option = functools.partial(option, False, "Emit each record of the report as a remark.")
 report_option = functools.partial(option, "", "A file to write the report to, as JSON.")
 require_option = functools.partial(
@@ -117,6 +114,19 @@ class TargetPass(ModulePass):
 
     def capabilities(self) -> Capabilities:
         return profiles.resolve(self.target, self.profile)
+
+
+@dataclasses.dataclass(frozen=True)
+class ConvertingPass(ModulePass):
+    """A pass that converts linalg, and reports on it."""
+
+    target: str = target_option()
+    numerics: str = numerics_option()
+    emulation: str = option("", "A #mublaslt.emulation attribute, for the ops whose types it fits.")
+    profile: str = profile_option()
+    remarks: bool = remarks_option()
+    report: str = report_option()
+    require: str = require_option()
 
 
 @dataclasses.dataclass(frozen=True)

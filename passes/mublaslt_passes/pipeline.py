@@ -16,7 +16,7 @@ from mublaslt_passes.conversion.to_runtime.memory import LowerMemory
 from mublaslt_passes.conversion.to_runtime.ops.convert import ConvertMublasltToRuntime
 from mublaslt_passes.conversion.to_runtime.results import PlaceResults
 from mublaslt_passes.kernels import OutlineKernels
-from mublaslt_passes.module_pass import ModulePass
+from mublaslt_passes.module_pass import ConvertingPass, ModulePass
 from mublaslt_passes.report import Report
 from mublaslt_passes.target import profiles
 from mublaslt_passes.transforms.classify import ClassifyFunctions
@@ -42,7 +42,7 @@ from mublaslt_passes.transforms.structured import ExpandStructured
 
 
 @dataclasses.dataclass(frozen=True)
-class Pipeline(ModulePass):
+class Pipeline(ConvertingPass):
     """Lowers linalg to the LLVM dialect, with calls of the runtime.
 
     It runs every other pass. Each public function NAME gains `mublaslt_entry_NAME`, for
@@ -51,13 +51,6 @@ class Pipeline(ModulePass):
 
     name = "mublaslt-pipeline"
 
-    target: str = module_pass.target_option()
-    numerics: str = module_pass.numerics_option()
-    emulation: str = module_pass.emulation_option()
-    profile: str = module_pass.profile_option()
-    remarks: bool = module_pass.remarks_option()
-    report: str = module_pass.report_option()
-    require: str = module_pass.require_option()
     entry: str = module_pass.entry_option()
     frozen: str = module_pass.frozen_option()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 
 from mlir import ir
@@ -12,11 +11,7 @@ from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.builder.scalars import Scalar
 from mublaslt_passes.ir.elements import COMMON_FLOATS
-from mublaslt_passes.ir.functions import (
-    Entry,
-    drop_temporary_attributes,
-    entry_functions,
-)
+from mublaslt_passes.ir.functions import Entry, drop_temporary_attributes, entry_functions
 from mublaslt_passes.ir.traversal import (
     children,
     describe_location,
@@ -48,7 +43,6 @@ _PASSES = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
 class ConvertToLlvm(ModulePass):
     """Runs upstream's conversions to the LLVM dialect, and names any op that they leave.
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
@@ -21,7 +19,6 @@ _TO_LOOPS = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
 class ConvertToLoops(LoweringPass):
     """Makes plain loops of what became neither a library call nor a kernel.
 

@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from mlir import ir
 
 from mublaslt_passes.ir.discardable import MODULE_FLAGS, ONLY_DISPATCHES
 from mublaslt_passes.ir.effects import ACCESSES
-from mublaslt_passes.ir.functions import (
-    entry_functions,
-    function_type,
-    program_functions,
-)
+from mublaslt_passes.ir.functions import entry_functions, function_type, program_functions
 from mublaslt_passes.ir.traversal import children, walk
 from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.target import abi
@@ -30,7 +24,6 @@ _BOOKKEEPING = (
 _WORK_ON_THE_CPU = {*ACCESSES, "func.call", "func.call_indirect", "vector.print"}
 
 
-@dataclasses.dataclass(frozen=True)
 class ClassifyFunctions(ModulePass):
     """Marks the functions that only dispatch work, and says if a device graph may replay a call.
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from mlir import ir
 
 from mublaslt_passes.ir.traversal import run_passes
 from mublaslt_passes.module_pass import ModulePass
 
 
-@dataclasses.dataclass(frozen=True)
 class Inline(ModulePass):
     """Inlines calls, with no other change, and drops the functions that nothing then uses."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Callable, Sequence
 
@@ -16,7 +15,6 @@ from mublaslt_passes.module_pass import ModulePass
 _CAST = "builtin.unrealized_conversion_cast"
 
 
-@dataclasses.dataclass(frozen=True)
 class ExpandRearrangements(ModulePass):
     """Spells packs, gathers and casts of sign as ops that kernels take."""
 

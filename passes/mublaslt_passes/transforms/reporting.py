@@ -17,7 +17,6 @@ from mublaslt_passes.report.origins import mark_origins
 from mublaslt_passes.report.requirements import Requirement
 
 
-@dataclasses.dataclass(frozen=True)
 class StartReport(ModulePass):
     """Numbers the source's products, and has the conversion keep its records in the module.
 

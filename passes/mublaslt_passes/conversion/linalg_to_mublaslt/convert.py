@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from mlir import ir
 
 import mublaslt_dialect
 from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import CompileError
-from mublaslt_passes import module_pass
 from mublaslt_passes.conversion.linalg_to_mublaslt.converter import Converter
 from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Policy
 from mublaslt_passes.ir.discardable import REPORT, TARGET
 from mublaslt_passes.ir.type_limits import check_sizes
-from mublaslt_passes.module_pass import ModulePass
+from mublaslt_passes.module_pass import ConvertingPass
 from mublaslt_passes.report.amendments import forget_records
 from mublaslt_passes.report.draft import load_draft, publish, store_draft
 from mublaslt_passes.report.records import Report
@@ -23,22 +20,13 @@ from mublaslt_passes.target import profiles
 from mublaslt_passes.target.numerics import Numerics
 
 
-@dataclasses.dataclass(frozen=True)
-class ConvertLinalgToMublaslt(ModulePass):
+class ConvertLinalgToMublaslt(ConvertingPass):
     """Turns each contraction, with all that the target can fuse, into one `mublaslt.matmul`.
 
     After `--mublaslt-start-report` it also leaves its records in the module, for later passes.
     """
 
     name = "convert-linalg-to-mublaslt"
-
-    target: str = module_pass.target_option()
-    numerics: str = module_pass.numerics_option()
-    emulation: str = module_pass.emulation_option()
-    profile: str = module_pass.profile_option()
-    remarks: bool = module_pass.remarks_option()
-    report: str = module_pass.report_option()
-    require: str = module_pass.require_option()
 
     def run(self, module: ir.Operation) -> Report:
         capabilities = profiles.resolve(self.target, self.profile)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from mlir import ir
 
 from mublaslt_passes.ir import builder
@@ -25,7 +23,6 @@ from mublaslt_passes.target.runtime_calls.memory import allocate, allocate_resul
 from mublaslt_passes.target.runtime_calls.support import Body, Support
 
 
-@dataclasses.dataclass(frozen=True)
 class AddEntryPoints(LoweringPass):
     """Gives each marked function NAME a `mublaslt_entry_NAME`, for `mublasltrt_invoke`.
 

@@ -5,17 +5,11 @@ Works on unstructured control flow. The call owns all memory, so returning early
 
 from __future__ import annotations
 
-import dataclasses
-
 from mlir import ir
 
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.discardable import FALLIBLE, ONLY_DISPATCHES
-from mublaslt_passes.ir.functions import (
-    entry_block,
-    function_type,
-    program_functions,
-)
+from mublaslt_passes.ir.functions import entry_block, function_type, program_functions
 from mublaslt_passes.ir.traversal import assertion_message, run_passes, symbol_name
 from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.target import abi
@@ -24,7 +18,6 @@ from mublaslt_passes.target.runtime_calls import arrays
 from mublaslt_passes.target.runtime_calls.support import UNOPTIMIZED, Support
 
 
-@dataclasses.dataclass(frozen=True)
 class ReturnOnFailure(ModulePass):
     """Makes a function return at a failed `cf.assert`, and after a failed call.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
 
 from mlir import ir
@@ -19,7 +18,6 @@ from mublaslt_passes.target.runtime_calls.memory import allocate, store
 from mublaslt_passes.target.runtime_calls.support import Body, Builder, Support
 
 
-@dataclasses.dataclass(frozen=True)
 class LowerMemory(LoweringPass):
     """Turns allocations and copies, and on a device loads and stores, into runtime calls."""
 

@@ -18,7 +18,6 @@ from mublaslt_passes.target.runtime_calls.memory import allocate_result
 from mublaslt_passes.target.runtime_calls.support import Body, Support
 
 
-@dataclasses.dataclass(frozen=True)
 class PlaceResults(ModulePass):
     """Has an entry compute its results straight into the caller's memory.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Iterable
 
@@ -33,7 +32,6 @@ _WIDE_RANGE = (_BF16, _F32)
 _LEAST_LIBRARY_GAIN = 1.1
 
 
-@dataclasses.dataclass(frozen=True)
 class ExpandEmulation(TargetPass):
     """Expands `#mublaslt.emulation` into kernels around narrow products.
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from mlir import ir
 
 from mublaslt_passes.ir import builder
@@ -19,7 +17,6 @@ _UNSIGNED = {op for name in _DIVISIONS for op in (f"arith.{name}ui", f"index.{na
 _VECTOR_ACCESSES = {"vector.load": 0, "vector.store": 1}
 
 
-@dataclasses.dataclass(frozen=True)
 class GuardScalars(ModulePass):
     """Adds a `cf.assert` before each load, store or integer division that could crash."""
 

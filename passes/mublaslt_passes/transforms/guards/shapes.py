@@ -6,7 +6,6 @@ before anything else.
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Callable, Sequence
 
@@ -29,7 +28,6 @@ from mublaslt_passes.ir.traversal import defining_op, describe_location, run_pas
 from mublaslt_passes.module_pass import ModulePass
 
 
-@dataclasses.dataclass(frozen=True)
 class GuardShapes(ModulePass):
     """Adds a `cf.assert` for each dynamic size that an op takes on trust."""
 

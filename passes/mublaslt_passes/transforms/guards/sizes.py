@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from mlir import ir
 
 from mublaslt_passes.ir.type_limits import check_sizes
 from mublaslt_passes.module_pass import ModulePass
 
 
-@dataclasses.dataclass(frozen=True)
 class CheckSizes(ModulePass):
     """Refuses a type whose static sizes or strides overflow.
 

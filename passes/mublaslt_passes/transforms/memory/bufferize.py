@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import shaped
-from mublaslt_passes.ir.functions import (
-    function_type,
-    mark_arguments,
-    program_functions,
-)
+from mublaslt_passes.ir.functions import function_type, mark_arguments, program_functions
 from mublaslt_passes.ir.linalg_view import read_structured
 from mublaslt_passes.ir.traversal import describe_location, run_passes, walk
 from mublaslt_passes.module_pass import ModulePass
@@ -25,7 +19,6 @@ _ONE_SHOT = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
 class Bufferize(ModulePass):
     """Runs one-shot bufferization, so that no tensor argument is written.
 

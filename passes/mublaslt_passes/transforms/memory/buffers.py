@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from mlir import ir
 
 from mublaslt_passes.ir import builder
-from mublaslt_passes.ir.functions import (
-    entry_block,
-    program_functions,
-)
+from mublaslt_passes.ir.functions import entry_block, program_functions
 from mublaslt_passes.ir.traversal import describe_location, run_passes, walk
 from mublaslt_passes.ir.type_limits import check_elements
 from mublaslt_passes.ir.types import check_memref, static_bytes
@@ -25,7 +20,6 @@ _TRACK_OWNERS = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
 class PrepareBuffers(ModulePass):
     """Refuses buffers that the runtime cannot serve, and bounds the memory of the others.
 

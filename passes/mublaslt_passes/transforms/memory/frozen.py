@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 
@@ -38,7 +37,6 @@ from mublaslt_passes.target.runtime_calls.support import Body, Support
 _MOST_GROWTH = 1.25
 
 
-@dataclasses.dataclass(frozen=True)
 class FreezeWeights(LoweringPass):
     """Marks each matmul whose B is constant or frozen, so that the runtime packs it once.
 

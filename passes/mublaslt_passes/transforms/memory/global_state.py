@@ -5,7 +5,6 @@ Upstream's bufferization takes a store for no read of its value, and lets a load
 
 from __future__ import annotations
 
-import dataclasses
 import re
 
 from mlir import ir
@@ -29,7 +28,6 @@ _DATA = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
 class BufferizeGlobals(ModulePass):
     """Puts each `ml_program.global` in a buffer, which keeps its contents from call to call."""
 

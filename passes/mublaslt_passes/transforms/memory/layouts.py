@@ -5,18 +5,11 @@ Kernels need packed data, so an entry packs the other arguments if they are not 
 
 from __future__ import annotations
 
-import dataclasses
-
 from mlir import ir
 
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.effects import PLAIN_VIEWS, is_library_call
-from mublaslt_passes.ir.functions import (
-    Entry,
-    entry_block,
-    uncalled_entries,
-    update_function_type,
-)
+from mublaslt_passes.ir.functions import Entry, entry_block, uncalled_entries, update_function_type
 from mublaslt_passes.ir.traversal import users
 from mublaslt_passes.ir.types import packed_type, strided_type
 from mublaslt_passes.module_pass import ModulePass
@@ -24,7 +17,6 @@ from mublaslt_passes.target.runtime_calls import arrays
 from mublaslt_passes.target.runtime_calls.support import Body, Support
 
 
-@dataclasses.dataclass(frozen=True)
 class RelaxLayouts(ModulePass):
     """Lets an argument that only matmuls read arrive with any strides, so that it is not copied."""
 

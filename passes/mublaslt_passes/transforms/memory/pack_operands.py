@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from mlir import ir
 
 from mublaslt_passes.ir.functions import program_functions
@@ -12,7 +10,6 @@ from mublaslt_passes.ir.traversal import walk
 from mublaslt_passes.module_pass import ModulePass
 
 
-@dataclasses.dataclass(frozen=True)
 class PackOperands(ModulePass):
     """Copies each operand of a `mublaslt.launch` that may have gaps, unless it takes strides."""
 

@@ -45,7 +45,6 @@ class _Slice:
     sizes: tuple[int, ...]
 
 
-@dataclasses.dataclass(frozen=True)
 class BatchSiblings(TargetPass):
     """Joins small, equal `mublaslt.matmul`s on evenly spaced slices of the same tensors.
 

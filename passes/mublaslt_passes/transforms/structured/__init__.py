@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from mlir import ir
 
 from mublaslt_dialect.ops import DgmmOp, SymmOp, TrsmOp
@@ -22,7 +20,6 @@ _EXPANSIONS = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
 class ExpandStructured(ModulePass):
     """Expands `mublaslt.trsm`, `mublaslt.symm` and `mublaslt.dgmm` into linalg and matmuls.
 

@@ -7,7 +7,6 @@ are needed, and go back after their last use.
 from __future__ import annotations
 
 import bisect
-import dataclasses
 
 from mlir import ir
 
@@ -23,7 +22,6 @@ from mublaslt_passes.target import abi
 from mublaslt_passes.transforms.memory.plan.overwrites import successors
 
 
-@dataclasses.dataclass(frozen=True)
 class PlanMemory(ModulePass):
     """Places a function's static buffers in one block, and frees the others after their use."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import math
 from collections import defaultdict
@@ -40,7 +39,6 @@ _CALL_MICROSECONDS, _ONE_ROW_CALL_MICROSECONDS, _KERNEL_MICROSECONDS = 3.0, 1.5,
 _COPIED_BYTES_PER_MICROSECOND = 2e6
 
 
-@dataclasses.dataclass(frozen=True)
 class JoinSiblings(TargetPass):
     """On a device, joins `mublaslt.matmul`s of the same A, such as those for Q, K and V.
 

@@ -7,8 +7,6 @@ from mlir import ir
 import mublaslt_dialect
 from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import CompileError
-from mublaslt_passes.conversion.linalg_to_mublaslt.converter import Converter
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Policy
 from mublaslt_passes.ir.discardable import REPORT, TARGET
 from mublaslt_passes.ir.type_limits import check_sizes
 from mublaslt_passes.module_pass import ConvertingPass
@@ -18,6 +16,9 @@ from mublaslt_passes.report.records import Report
 from mublaslt_passes.report.requirements import Requirement
 from mublaslt_passes.target import profiles
 from mublaslt_passes.target.numerics import Numerics
+
+from .converter import Converter
+from .decide.plan import Policy
 
 
 class ConvertLinalgToMublaslt(ConvertingPass):

@@ -8,22 +8,20 @@ from dataclasses import replace
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.choose import Decision, decide
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Policy, RefusalError
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.unread import out_of_reach, unreadable
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import (
-    Contraction,
-    read_contraction,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.apply import Rewriter
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sweep import identity
 from mublaslt_passes.ir.products import Product, may_contract, read_product
 from mublaslt_passes.ir.traversal import describe_location, walk
 from mublaslt_passes.report.amendments import answer_for, records_of
 from mublaslt_passes.report.draft import Draft, DraftRecord
 from mublaslt_passes.report.origins import may_be_product, take_origin
 from mublaslt_passes.report.records import Record
+
+from .decide.choose import Decision, decide
+from .decide.plan import Policy, RefusalError
+from .decide.unread import out_of_reach, unreadable
+from .read.contraction import Contraction, read_contraction
+from .read.reader import Reader
+from .rewrite.apply import Rewriter
+from .rewrite.sweep import identity
 
 
 class Converter:

@@ -6,15 +6,16 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, Layout
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.factors import product_of
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Geometry, Storage
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Input, Plan, RefusalError
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, loads_in, rounded
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import Term, is_ordinary
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.stages import stages
 from mublaslt_passes.ir import elements
+
+from ..axes import Axis, Layout
+from ..read.expression import Node, loads_in, rounded
+from ..read.reader import Reader
+from ..recognise.formula import Term, is_ordinary
+from ..recognise.stages import stages
+from .factors import product_of
+from .geometry import Geometry, Storage
+from .plan import Input, Plan, RefusalError
 
 
 class Spelling(NamedTuple):

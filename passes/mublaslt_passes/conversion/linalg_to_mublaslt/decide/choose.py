@@ -6,28 +6,23 @@ import contextlib
 from typing import NamedTuple
 
 from mublaslt_dialect.definitions import GATED
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import flatten
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.factors import nan_if_infinite
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.operands import OperandChoices
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Plan, Policy, RefusalError
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.planner import Planner
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.stops import Stops
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.buffers import BufferChain
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import Chain, Place, TensorChain
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Contraction
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.decisions import Decisions
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import (
-    ONE,
-    Formula,
-    is_power_of_two,
-    recognise,
-    term_of,
-)
 from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.linalg_view import is_irregular
 from mublaslt_passes.ir.traversal import defining_op
+
+from ..axes import flatten
+from ..read.buffers import BufferChain
+from ..read.chain import Chain, Place, TensorChain
+from ..read.contraction import Contraction
+from ..read.decisions import Decisions
+from ..read.expression import Node
+from ..read.reader import Reader
+from ..recognise.formula import ONE, Formula, is_power_of_two, recognise, term_of
+from .factors import nan_if_infinite
+from .operands import OperandChoices
+from .plan import Plan, Policy, RefusalError
+from .planner import Planner
+from .stops import Stops
 
 
 class Decision(NamedTuple):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Plan, RefusalError
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import Chain
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.decisions import Decisions, Reach
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import Formula, Term
 from mublaslt_passes.ir import elements
+
+from ..read.chain import Chain
+from ..read.decisions import Decisions, Reach
+from ..recognise.formula import Formula, Term
+from .plan import Plan, RefusalError
 
 
 def must_stay(factor: Term, result: ir.Value, decisions: Decisions) -> bool:

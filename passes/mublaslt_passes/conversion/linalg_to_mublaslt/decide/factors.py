@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Geometry
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Input, Plan, RefusalError
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, loads_in
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import Term, is_ordinary
 from mublaslt_passes.ir import elements
+
+from ..read.expression import Node, loads_in
+from ..read.reader import Reader
+from ..recognise.formula import Term, is_ordinary
+from .geometry import Geometry
+from .plan import Input, Plan, RefusalError
 
 
 def product_of(reader: Reader, term: Term, of_type: str) -> Node:

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt import axes
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, Layout, Run
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import axes_in
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, loads_in
+from .. import axes
+from ..axes import Axis, Layout, Run
+from ..read.contraction import axes_in
+from ..read.expression import Node, loads_in
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,19 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, leaves, static_size
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.exactness import must_stay
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Storage, find_geometry
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Policy
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import Chain
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Contraction, axes_in
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.decisions import Decisions, Reach
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import ONE, Term
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.stages import Stage, stages
 from mublaslt_passes.ir import elements
+
+from ..axes import Axis, leaves, static_size
+from ..read.chain import Chain
+from ..read.contraction import Contraction, axes_in
+from ..read.decisions import Decisions, Reach
+from ..read.expression import Node
+from ..read.reader import Reader
+from ..recognise.formula import ONE, Term
+from ..recognise.stages import Stage, stages
+from .exactness import must_stay
+from .geometry import Storage, find_geometry
+from .plan import Policy
 
 _LONGEST_K = 2**31
 

@@ -7,27 +7,17 @@ import math
 from mlir import ir
 
 from mublaslt_dialect.definitions import ROWS
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout, Run, flatten, static_size
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Geometry
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Output, Plan, RefusalError
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import (
-    Blocker,
-    Chain,
-    Place,
-    Reduction,
-    TensorChain,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.decisions import Decisions, Reach
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
-    Node,
-    ancestry,
-    only_rounds,
-    uncast,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.activations import ORDERINGS
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import Formula
 from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.traversal import defining_op, users
+
+from ..axes import Layout, Run, flatten, static_size
+from ..read.chain import Blocker, Chain, Place, Reduction, TensorChain
+from ..read.decisions import Decisions, Reach
+from ..read.expression import Node, ancestry, only_rounds, uncast
+from ..recognise.activations import ORDERINGS
+from ..recognise.formula import Formula
+from .geometry import Geometry
+from .plan import Output, Plan, RefusalError
 
 _MOVABLE = ("linalg.", "tensor.", "arith.", "math.", "affine.apply", "mublaslt.matmul")
 

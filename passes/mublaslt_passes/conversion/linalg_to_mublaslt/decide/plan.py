@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 from mlir import ir
 
 from mublaslt_dialect.attributes import Emulation
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import Place
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node
 from mublaslt_passes.ir.traversal import defining_op
 from mublaslt_passes.target.numerics import Numerics
 from mublaslt_passes.target.targets import FEATURES, Capabilities, Signature
+
+from ..axes import Layout
+from ..read.chain import Place
+from ..read.expression import Node
 
 
 class Policy(NamedTuple):

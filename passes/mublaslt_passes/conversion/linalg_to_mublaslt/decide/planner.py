@@ -10,44 +10,28 @@ from mlir import ir
 
 from mublaslt_dialect.definitions import ROWS
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import (
-    Layout,
-    flatten,
-    resolved,
-    static_size,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.addends import AddendPlacer
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.exactness import (
-    check_exactness,
-    must_stay,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.factors import place_factors, product_of
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Geometry, Storage
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.operands import Operand, Operands
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.outputs import (
-    OutputFinder,
-    need_aux,
-    second_user,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import (
-    Input,
-    Plan,
-    Policy,
-    RefusalError,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.sites import Site, Sites
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import may_overlap
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.buffers import BufferChain
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import Chain
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Contraction
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.decisions import Decisions
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, loads_in
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import ONE, Formula
 from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.traversal import defining_op
 from mublaslt_passes.report.records import reported_name
 from mublaslt_passes.target.needs import signature_of
 from mublaslt_passes.target.targets import Signature
+
+from ..axes import Layout, flatten, resolved, static_size
+from ..read.aliasing import may_overlap
+from ..read.buffers import BufferChain
+from ..read.chain import Chain
+from ..read.contraction import Contraction
+from ..read.decisions import Decisions
+from ..read.expression import Node, loads_in
+from ..recognise.formula import ONE, Formula
+from .addends import AddendPlacer
+from .exactness import check_exactness, must_stay
+from .factors import place_factors, product_of
+from .geometry import Geometry, Storage
+from .operands import Operand, Operands
+from .outputs import OutputFinder, need_aux, second_user
+from .plan import Input, Plan, Policy, RefusalError
+from .sites import Site, Sites
 
 _OTHER_FORM = {"gelu_erf": "gelu_tanh", "gelu_tanh": "gelu_erf"}
 _EMULATED = {"bf16x9": ("f32", "complex<f32>"), "fixed_point": ("f64", "complex<f64>")}

@@ -7,21 +7,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import flatten
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import (
-    Geometry,
-    Storage,
-    find_geometry,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.operands import Operand, Operands
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Policy
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.buffers import BufferChain
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import Chain, Place
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Contraction
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.uses import readers
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import Formula
 from mublaslt_passes.ir.traversal import defining_op
+
+from ..axes import flatten
+from ..read.buffers import BufferChain
+from ..read.chain import Chain, Place
+from ..read.contraction import Contraction
+from ..read.expression import Node
+from ..read.uses import readers
+from ..recognise.formula import Formula
+from .geometry import Geometry, Storage, find_geometry
+from .operands import Operand, Operands
+from .plan import Policy
 
 
 class Site(NamedTuple):

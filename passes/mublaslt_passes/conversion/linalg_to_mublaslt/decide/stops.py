@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.outputs import is_amax
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Plan, RefusalError
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import Chain
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, ancestry
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.uses import consumers
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import Formula
 from mublaslt_passes.target.targets import FEATURES
+
+from ..read.chain import Chain
+from ..read.expression import Node, ancestry
+from ..read.uses import consumers
+from ..recognise.formula import Formula
+from .outputs import is_amax
+from .plan import Plan, RefusalError
 
 
 @dataclass(frozen=True)

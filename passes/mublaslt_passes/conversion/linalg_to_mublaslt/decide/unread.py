@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import RefusalError
+from .plan import RefusalError
 
 _DEVICE_CODE = ("gpu.", "spirv.", "omp.target", "acc.parallel", "acc.kernels", "acc.serial")
 

@@ -8,21 +8,17 @@ from collections.abc import Iterable, Iterator
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout, resolved
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import is_local, may_overlap
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import (
-    Blocker,
-    Chain,
-    Place,
-    chained_operands,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Contraction
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, loads_in
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
 from mublaslt_passes.ir.effects import ALLOCATIONS, PLAIN_VIEWS
 from mublaslt_passes.ir.linalg_view import Structured, is_irregular
 from mublaslt_passes.ir.products import may_contract
 from mublaslt_passes.ir.traversal import users
+
+from ..axes import Layout, resolved
+from .aliasing import is_local, may_overlap
+from .chain import Blocker, Chain, Place, chained_operands
+from .contraction import Contraction
+from .expression import Node, loads_in
+from .reader import Reader
 
 _TOUCH_NO_ELEMENT = PLAIN_VIEWS | ALLOCATIONS | {"memref.dim", "memref.get_global", "cf.assert"}
 _SCALAR = ("arith.", "math.", "complex.", "affine.apply")

@@ -10,15 +10,12 @@ from typing import NamedTuple
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout, Run, flatten, resolved
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, ancestry, loads_in
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import (
-    RESHAPES,
-    Reader,
-    result_layout,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.uses import is_matmul, readers
 from mublaslt_passes.ir.linalg_view import Structured, layout_from, plain_loops
+
+from ..axes import Layout, Run, flatten, resolved
+from .expression import Node, ancestry, loads_in
+from .reader import RESHAPES, Reader, result_layout
+from .uses import is_matmul, readers
 
 # These bound the work for one contraction, far beyond the longest spelling of an epilogue.
 _MOST_STEPS = 512

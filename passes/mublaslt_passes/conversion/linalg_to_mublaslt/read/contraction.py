@@ -7,23 +7,13 @@ from typing import NamedTuple
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import (
-    Axis,
-    Layout,
-    Run,
-    leaves,
-    static_size,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
-    Node,
-    loads_in,
-    only_rounds,
-    uncast,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
 from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.linalg_view import Structured, layout_from, loops_in, plain_loops
 from mublaslt_passes.ir.products import may_contract
+
+from ..axes import Axis, Layout, Run, leaves, static_size
+from .expression import Node, loads_in, only_rounds, uncast
+from .reader import Reader
 
 
 class Gather(NamedTuple):

@@ -9,16 +9,17 @@ from functools import cached_property
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.uses import is_shape_use
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.activations import ORDERINGS
 from mublaslt_passes.ir.builder import shape_of
 from mublaslt_passes.ir.decisions import EXTREMES, STEPS
 from mublaslt_passes.ir.effects import base_of, is_memref
 from mublaslt_passes.ir.linalg_view import is_array
 from mublaslt_passes.ir.traversal import defining_op, final_uses, users, walk
 from mublaslt_passes.ir.types import element_type
+
+from ..axes import Axis
+from ..recognise.activations import ORDERINGS
+from .reader import Reader
+from .uses import is_shape_use
 
 # What these give is not exact, whatever they are given.
 _INEXACT = frozenset({"math.exp", "math.tanh", "math.erf", "math.erfc", "linalg.softmax"})

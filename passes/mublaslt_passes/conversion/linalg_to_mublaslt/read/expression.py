@@ -10,9 +10,10 @@ from typing import Any
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout, resolved
 from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.types import element_type
+
+from ..axes import Layout, resolved
 
 # What an op means, for the ops that the matcher reasons about. Any other op's kind is its name.
 _KINDS = {

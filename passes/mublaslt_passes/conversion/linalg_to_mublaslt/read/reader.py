@@ -7,15 +7,6 @@ from collections.abc import Mapping
 from mlir import ir
 
 from mublaslt_dialect.interfaces import destinations
-from mublaslt_passes.conversion.linalg_to_mublaslt import axes
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, Layout, Run
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import sole_writer
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
-    Graph,
-    Node,
-    loads_in,
-    widens,
-)
 from mublaslt_passes.ir.builder import reassociation, shape_of
 from mublaslt_passes.ir.effects import is_memref
 from mublaslt_passes.ir.linalg_view import (
@@ -26,6 +17,11 @@ from mublaslt_passes.ir.linalg_view import (
     read_structured,
 )
 from mublaslt_passes.ir.traversal import constant_attribute, defining_op
+
+from .. import axes
+from ..axes import Axis, Layout, Run
+from .aliasing import sole_writer
+from .expression import Graph, Node, loads_in, widens
 
 RESHAPES = frozenset(
     {"tensor.collapse_shape", "tensor.expand_shape", "tensor.cast", "tensor.reshape"}

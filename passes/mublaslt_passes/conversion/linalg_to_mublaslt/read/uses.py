@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import RESHAPES, Reader
 from mublaslt_passes.ir.linalg_view import read_structured
 from mublaslt_passes.ir.products import may_contract
 from mublaslt_passes.ir.traversal import final_uses
+
+from .reader import RESHAPES, Reader
 
 
 def is_shape_use(user: ir.Operation, number: int) -> bool:

@@ -6,21 +6,14 @@ import contextlib
 from typing import NamedTuple
 
 from mublaslt_dialect.definitions import FORWARD, GATED
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
-    Node,
-    ancestry,
-    loads_in,
-    only_rounds,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise import expansions
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.algebra import Algebra, Condition, kept
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.polynomial import (
-    NoNormalFormError,
-    Polynomial,
-)
 from mublaslt_passes.ir import elements
 from mublaslt_passes.target.activations import Gate
+
+from ..read.expression import Node, ancestry, loads_in, only_rounds
+from ..read.reader import Reader
+from . import expansions
+from .algebra import Algebra, Condition, kept
+from .polynomial import NoNormalFormError, Polynomial
 
 # How far a coefficient may be from the true one, by the coarsest type that the function is
 # computed in: a product of two constants rounded to that type, or written with six digits.

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.polynomial import (
-    NoNormalFormError,
-    Polynomial,
-    Symbol,
-)
+from .polynomial import NoNormalFormError, Polynomial, Symbol
 
 
 class Condition(NamedTuple):

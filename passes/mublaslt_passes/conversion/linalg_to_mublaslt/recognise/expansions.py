@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.algebra import Algebra, Condition
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.polynomial import Polynomial
+from .algebra import Algebra, Condition
+from .polynomial import Polynomial
 
 # fmt: off
 _ERF_SMALL_32 = (

@@ -7,14 +7,11 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import Chain
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Graph, Node, uncast
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.activations import (
-    BOUNDS,
-    ORDERINGS,
-    find_activation,
-)
 from mublaslt_passes.ir import elements
+
+from ..read.chain import Chain
+from ..read.expression import Graph, Node, uncast
+from .activations import BOUNDS, ORDERINGS, find_activation
 
 
 class Term(NamedTuple):

@@ -5,26 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
-    Node,
-    loads_in,
-    only_rounds,
-    widens,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.uses import consumers, is_matmul, readers
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import (
-    ONE,
-    Term,
-    inverse_of,
-    is_ordinary,
-    is_power_of_two,
-    term_of,
-)
 from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.effects import is_memref
 from mublaslt_passes.ir.traversal import users
+
+from ..axes import Axis
+from ..read.expression import Node, loads_in, only_rounds, widens
+from ..read.reader import Reader
+from ..read.uses import consumers, is_matmul, readers
+from .formula import ONE, Term, inverse_of, is_ordinary, is_power_of_two, term_of
 
 _MOST_STEPS = 64
 

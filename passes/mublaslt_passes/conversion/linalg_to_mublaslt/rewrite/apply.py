@@ -10,22 +10,23 @@ from mlir import ir
 from mublaslt_dialect import ops
 from mublaslt_dialect.attributes import Epilogue
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import flatten
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Storage
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Plan
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.buffers import BufferChain
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import Chain, InOrder, Step
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Contraction
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, ancestry
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.uses import is_matmul, readers
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.arrays import ArrayBuilder
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.masks import packed_signs, with_mask
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.scalars import Bound, emit, generic
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import empty_like
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sweep import sweep, sweep_buffers
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.views import regroup
 from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.traversal import defining_op
+
+from ..axes import flatten
+from ..decide.geometry import Storage
+from ..decide.plan import Plan
+from ..read.buffers import BufferChain
+from ..read.chain import Chain, InOrder, Step
+from ..read.contraction import Contraction
+from ..read.expression import Node, ancestry
+from ..read.uses import is_matmul, readers
+from .arrays import ArrayBuilder
+from .masks import packed_signs, with_mask
+from .scalars import Bound, emit, generic
+from .sizes import empty_like
+from .sweep import sweep, sweep_buffers
+from .views import regroup
 
 
 class Rewriter:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt import axes
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, Layout
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Storage, runs_of
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Gather, Sum
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Graph, Node, loads_in
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.scalars import Bound, generic
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import run_size
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.views import regroup
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import shaped
+
+from .. import axes
+from ..axes import Axis, Layout
+from ..decide.geometry import Storage, runs_of
+from ..read.contraction import Gather, Sum
+from ..read.expression import Graph, Node, loads_in
+from .scalars import Bound, generic
+from .sizes import run_size
+from .views import regroup
 
 
 class ArrayBuilder:

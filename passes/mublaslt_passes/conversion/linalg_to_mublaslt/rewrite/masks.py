@@ -8,10 +8,11 @@ import inspect
 from mlir import ir
 
 from mublaslt_dialect import ops
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import shape_sizes
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import as_value, shape_of, shaped
 from mublaslt_passes.ir.builder.scalars import Scalar, literal
+
+from .sizes import shape_sizes
 
 _WORD_BITS, _WORD_BYTES = 128, 16
 _KEYWORDS = [name for name in inspect.signature(ops.matmul).parameters if name not in ("loc", "ip")]

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, ancestry
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import shaped
+
+from ..read.expression import Node, ancestry
 
 
 class Bound(NamedTuple):

@@ -5,10 +5,11 @@ from __future__ import annotations
 from mlir import ir
 
 from mublaslt_dialect.interfaces import destinations
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Axis, Run, leaves, static_size
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import Size, shape_of, shaped
 from mublaslt_passes.ir.traversal import defining_op
+
+from ..axes import Axis, Run, leaves, static_size
 
 
 def dimension_size(value: ir.Value, dimension: int) -> Size:

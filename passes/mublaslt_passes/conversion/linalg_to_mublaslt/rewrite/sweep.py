@@ -6,15 +6,16 @@ from collections.abc import Container, Hashable, Iterable
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import is_local
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import RESHAPES
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.uses import is_shape_use
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import dimension_size, empty_like
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import shape_of
 from mublaslt_passes.ir.linalg_view import read_structured
 from mublaslt_passes.ir.products import may_contract
 from mublaslt_passes.ir.traversal import defining_op, users
+
+from ..read.aliasing import is_local
+from ..read.reader import RESHAPES
+from ..read.uses import is_shape_use
+from .sizes import dimension_size, empty_like
 
 _TRIVIAL = frozenset({"tensor.empty", "tensor.dim", "arith.constant", "tensor.from_elements"})
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from mlir import ir
 
-from mublaslt_passes.conversion.linalg_to_mublaslt import axes
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout, Segment, Shape
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import is_strided
-from mublaslt_passes.conversion.linalg_to_mublaslt.rewrite.sizes import run_size, shape_sizes
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import Size, shape_of, shaped
+
+from .. import axes
+from ..axes import Layout, Segment, Shape
+from ..decide.geometry import is_strided
+from .sizes import run_size, shape_sizes
 
 
 class _Group(NamedTuple):

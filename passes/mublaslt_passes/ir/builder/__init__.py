@@ -13,7 +13,8 @@ from typing import Any, TypeAlias
 
 from mlir import ir
 
-from mublaslt_passes.ir.traversal import walk
+from mublaslt_dialect.errors import CompileError
+from mublaslt_passes.ir.traversal import describe_location, walk
 
 Size: TypeAlias = "int | ir.Value"
 
@@ -214,8 +215,11 @@ def constant_value(value: ir.Value) -> int | None:
 
 def reassociation(op: ir.Operation) -> list[list[int]]:
     """The groups of axes of a collapse or an expand."""
-    groups = ir.ArrayAttr(op.attributes["reassociation"])
-    return [[ir.IntegerAttr(axis).value for axis in ir.ArrayAttr(group)] for group in groups]
+    groups = [[axis.value for axis in group] for group in op.attributes["reassociation"]]
+    # MLIR's verifier sees only the low 32 bits of each.
+    if any(axis >> 32 for group in groups for axis in group):
+        raise CompileError(f"{describe_location(op.location)}: {groups} names no axes of the array")
+    return groups
 
 
 def collapsed_dynamic_sizes(collapse: ir.Operation) -> list[ir.Value]:

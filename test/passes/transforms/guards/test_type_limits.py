@@ -144,3 +144,14 @@ def test_dynamic_sizes_that_overflow_fail_the_call(name):
     with pytest.raises(ml.Error, match=r"too large|out of range"):
         function(ones, *bad)
     assert set(function(ones, *good).tolist()) == {1}
+
+
+@pytest.mark.parametrize("axis", [2**32, 2**62, -(2**32)])
+def test_a_reshape_whose_axis_only_wraps_round_to_a_valid_one(axis):
+    source = f"""
+func.func @f(%x: tensor<8x8xf32>) -> tensor<64xf32> {{
+  %flat = tensor.collapse_shape %x [[{axis}, 1]] : tensor<8x8xf32> into tensor<64xf32>
+  return %flat : tensor<64xf32>
+}}"""
+    with pytest.raises(ml.CompileError, match="names no axes"):
+        ml.compile(source)

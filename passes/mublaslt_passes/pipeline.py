@@ -18,11 +18,11 @@ from mublaslt_passes.conversion.to_runtime.results import PlaceResults
 from mublaslt_passes.kernels import OutlineKernels
 from mublaslt_passes.kernels.attention.expand import ExpandAttention
 from mublaslt_passes.kernels.attention.fuse import FuseAttention
-from mublaslt_passes.module_pass import ModulePass
+from mublaslt_passes.module_pass import ConvertingPass, ModulePass
 from mublaslt_passes.report import Report
 from mublaslt_passes.target import profiles
 from mublaslt_passes.transforms.classify import ClassifyFunctions
-from mublaslt_passes.transforms.emulation import ExpandEmulation
+from mublaslt_passes.transforms.emulation.expand import ExpandEmulation
 from mublaslt_passes.transforms.entries import DeclareEntries
 from mublaslt_passes.transforms.guards.scalars import GuardScalars
 from mublaslt_passes.transforms.guards.shapes import GuardShapes
@@ -44,7 +44,7 @@ from mublaslt_passes.transforms.structured import ExpandStructured
 
 
 @dataclasses.dataclass(frozen=True)
-class Pipeline(ModulePass):
+class Pipeline(ConvertingPass):
     """Lowers linalg to the LLVM dialect, with calls of the runtime.
 
     It runs every other pass. Each public function NAME gains `mublaslt_entry_NAME`, for
@@ -53,13 +53,6 @@ class Pipeline(ModulePass):
 
     name = "mublaslt-pipeline"
 
-    target: str = module_pass.target_option()
-    numerics: str = module_pass.numerics_option()
-    emulation: str = module_pass.emulation_option()
-    profile: str = module_pass.profile_option()
-    remarks: bool = module_pass.remarks_option()
-    report: str = module_pass.report_option()
-    require: str = module_pass.require_option()
     entry: str = module_pass.entry_option()
     frozen: str = module_pass.frozen_option()
     vector_bits: int = module_pass.vector_bits_option()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
 
 from mlir import ir
@@ -19,7 +18,6 @@ from mublaslt_passes.target.runtime_calls.memory import allocate, store
 from mublaslt_passes.target.runtime_calls.support import Body, Builder, Support
 
 
-@dataclasses.dataclass(frozen=True)
 class LowerMemory(LoweringPass):
     """Turns allocations and copies, and on a device loads and stores, into runtime calls."""
 
@@ -80,10 +78,8 @@ def _get_global(op: ir.Operation, support: Support, _on_device: bool) -> None:
 
     def write(body: Body, names: list[str]) -> list[str]:
         on_host = arrays.view_of_memref(body, names[0], of_type)
-        size = static_bytes(of_type)
-        data = body.runtime("constant", body.call, on_host.data, size)
-        view = arrays.packed_view(body, data, of_type.element_type, of_type.shape)
-        return [arrays.memref_of_view(body, view, of_type)]
+        data = body.runtime("constant", body.call, on_host.data, static_bytes(of_type))
+        return [arrays.packed_memref(body, data, of_type, of_type.shape)]
 
     builder.replace(op, *support.call("constant", [op.clone().result], [of_type], write))
 

@@ -5,31 +5,24 @@ from __future__ import annotations
 import contextlib
 from typing import NamedTuple
 
-from mlir import ir
-
 from mublaslt_dialect.definitions import GATED
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import flatten
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.factors import nan_if_infinite
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.operands import OperandChoices
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Plan, Policy, RefusalError
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.planner import Planner
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.stops import Stops
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.buffers import BufferChain
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import Chain, Place, TensorChain
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Contraction
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.decisions import Decisions
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import (
-    ONE,
-    Formula,
-    is_power_of_two,
-    recognise,
-    term_of,
-)
 from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.linalg_view import is_irregular
 from mublaslt_passes.ir.traversal import defining_op
+
+from ..axes import flatten
+from ..read.buffers import BufferChain
+from ..read.chain import Chain, Place, TensorChain
+from ..read.contraction import Contraction
+from ..read.decisions import Decisions
+from ..read.expression import Node
+from ..read.reader import Reader
+from ..recognise.formula import ONE, Formula, is_power_of_two, recognise, term_of
+from .factors import nan_if_infinite
+from .operands import OperandChoices
+from .plan import Plan, Policy, RefusalError
+from .planner import Planner
+from .stops import Stops
 
 
 class Decision(NamedTuple):
@@ -73,11 +66,8 @@ def decide(reader: Reader, contraction: Contraction, policy: Policy) -> Decision
 
 def _follow(reader: Reader, contraction: Contraction) -> tuple[Chain, Node]:
     """The chain after the contraction, and what the contraction accumulates onto."""
-    op, layout, node = (
-        contraction.op.op,
-        contraction.layout or (),
-        reader.graph.root(contraction.type),
-    )
+    op, layout = contraction.op.op, contraction.layout or ()
+    node = reader.graph.root(contraction.type)
     if len(op.results):
         origin = defining_op(contraction.init)
         # Any contents will do for an empty tensor, and zeros need not be read.
@@ -85,10 +75,7 @@ def _follow(reader: Reader, contraction: Contraction) -> tuple[Chain, Node]:
         zero = reader.graph.constant(0, node.type)
         init = zero if is_empty else reader.operand(contraction.init, layout)
         return TensorChain(reader, op, Place(op.result, node, layout)), init
-    inputs = [
-        value for value in contraction.op.operands[:-1] if isinstance(value.type, ir.MemRefType)
-    ]
-    if any(value == contraction.init for value in inputs):
+    if contraction.init in contraction.op.inputs:
         raise RefusalError("aliased_buffers", "the result overwrites an operand")
     chain = BufferChain(reader, contraction, Place(contraction.init, node, layout))
     return chain, chain.init

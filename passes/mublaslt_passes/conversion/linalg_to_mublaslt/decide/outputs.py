@@ -7,27 +7,17 @@ import math
 from mlir import ir
 
 from mublaslt_dialect.definitions import ROWS
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout, Run, flatten, static_size
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Geometry
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import Output, Plan, RefusalError
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import (
-    Blocker,
-    Chain,
-    Place,
-    Reduction,
-    TensorChain,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.decisions import Decisions, Reach
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
-    Node,
-    ancestry,
-    only_rounds,
-    uncast,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.activations import ORDERINGS
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import Formula
 from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.traversal import defining_op, users
+
+from ..axes import Layout, Run, flatten, static_size
+from ..read.chain import Blocker, Chain, Place, Reduction, TensorChain
+from ..read.decisions import Decisions, Reach
+from ..read.expression import Node, ancestry, only_rounds, uncast
+from ..recognise.activations import ORDERINGS
+from ..recognise.formula import Formula
+from .geometry import Geometry
+from .plan import Output, Plan, RefusalError
 
 _MOVABLE = ("linalg.", "tensor.", "arith.", "math.", "affine.apply", "mublaslt.matmul")
 
@@ -52,7 +42,7 @@ class OutputFinder:
         self, plan: Plan, chain: Chain, geometry: Geometry, formula: Formula, decisions: Decisions
     ) -> None:
         self.plan, self.chain, self.geometry, self.formula = plan, chain, geometry, formula
-        self.decisions = decisions
+        self.decisions, self.may_differ = decisions, plan.policy.numerics.drops_roundings
 
     def find(self, blockers: list[Blocker]) -> None:
         plan = self.plan
@@ -104,7 +94,7 @@ class OutputFinder:
     def _take_reduction(self, reduction: Reduction) -> bool:
         plan, geometry = self.plan, self.geometry
         result = self.formula.unscaled or plan.end
-        is_exact = self._may_differ() or result.type == elements.compute_type(result.type)
+        is_exact = self.may_differ or result.type == elements.compute_type(result.type)
         if plan.bias_grad is None and self.formula.saved and is_sum(reduction, result, geometry.n):
             is_taken = plan.has("bias_grad") and not geometry.batch and is_exact
             return is_taken and self._take_sum("bias_grad", reduction, geometry.n)
@@ -125,9 +115,6 @@ class OutputFinder:
         output = Output("f32", (), reduction.op.result, reduction.layout)
         return self._take("amax_d", "amax", output)
 
-    def _may_differ(self) -> bool:
-        return self.plan.policy.numerics.drops_roundings
-
     def _take_operand_sum(self, name: str, kept: Run) -> bool:
         """The weight gradient's call reads all of dy anyway, so it can sum it for the bias."""
         load = self.plan.inputs[name].node
@@ -140,7 +127,7 @@ class OutputFinder:
         chain = TensorChain(self.chain.reader, self.plan.anchor, root, only_casts=True)
         for reduction in chain.reductions:
             steps = [node.type for node in chain.interior(reduction.node)] + [reduction.node.type]
-            is_exact = self._may_differ() or all(elements.holds(t, load.type) for t in steps)
+            is_exact = self.may_differ or all(elements.holds(t, load.type) for t in steps)
             is_wanted = is_exact and is_sum(reduction, root.node, kept)
             if is_wanted and self._take_sum(f"bias_grad_{name}", reduction, kept):
                 return True

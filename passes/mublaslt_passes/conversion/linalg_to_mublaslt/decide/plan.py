@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 from mlir import ir
 
 from mublaslt_dialect.attributes import Emulation
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import Layout
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import Place
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node
 from mublaslt_passes.ir.traversal import defining_op
 from mublaslt_passes.target.numerics import Numerics
 from mublaslt_passes.target.targets import FEATURES, Capabilities, Signature
+
+from ..axes import Layout
+from ..read.chain import Place
+from ..read.expression import Node
 
 
 class Policy(NamedTuple):
@@ -95,10 +96,9 @@ class Plan:
     def has(self, feature: str) -> bool:
         return self.policy.capabilities.has(feature, self.signature)
 
-    def need(self, *features: str) -> None:
-        for feature in features:
-            if not self.has(feature):
-                raise self.lack(FEATURES[feature])
+    def need(self, feature: str) -> None:
+        if not self.has(feature):
+            raise self.lack(FEATURES[feature])
 
     def lack(self, what: str) -> RefusalError:
         a, b, d = self.signature

@@ -10,43 +10,28 @@ from mlir import ir
 
 from mublaslt_dialect.definitions import ROWS
 from mublaslt_dialect.ops import MatmulOp
-from mublaslt_passes.conversion.linalg_to_mublaslt.axes import (
-    Layout,
-    flatten,
-    resolved,
-    static_size,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.addends import AddendPlacer
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.exactness import (
-    check_exactness,
-    must_stay,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.factors import place_factors, product_of
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.geometry import Geometry, Storage
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.operands import Operand, Operands
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.outputs import (
-    OutputFinder,
-    need_aux,
-    second_user,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.plan import (
-    Input,
-    Plan,
-    Policy,
-    RefusalError,
-)
-from mublaslt_passes.conversion.linalg_to_mublaslt.decide.sites import Site, Sites
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.aliasing import may_overlap
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.buffers import BufferChain
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.chain import Chain
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Contraction
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.decisions import Decisions
-from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, loads_in
-from mublaslt_passes.conversion.linalg_to_mublaslt.recognise.formula import ONE, Formula
 from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.traversal import defining_op
 from mublaslt_passes.report.records import reported_name
+from mublaslt_passes.target.needs import signature_of
 from mublaslt_passes.target.targets import Signature
+
+from ..axes import Layout, flatten, resolved, static_size
+from ..read.aliasing import may_overlap
+from ..read.buffers import BufferChain
+from ..read.chain import Chain
+from ..read.contraction import Contraction
+from ..read.decisions import Decisions
+from ..read.expression import Node, loads_in
+from ..recognise.formula import ONE, Formula
+from .addends import AddendPlacer
+from .exactness import check_exactness, must_stay
+from .factors import place_factors, product_of
+from .geometry import Geometry, Storage
+from .operands import Operand, Operands
+from .outputs import OutputFinder, need_aux, second_user
+from .plan import Input, Plan, Policy, RefusalError
+from .sites import Site, Sites
 
 _OTHER_FORM = {"gelu_erf": "gelu_tanh", "gelu_tanh": "gelu_erf"}
 _EMULATED = {"bf16x9": ("f32", "complex<f32>"), "fixed_point": ("f64", "complex<f64>")}
@@ -178,12 +163,12 @@ class Planner:
             plan.inputs["scale_d"] = Input(product_of(reader, formula.scale_d, "f32"), ())
             plan.absorbed.add("scale_d")
         has_epilogue = bool(plan.activation or "bias" in plan.inputs)
-        wanted = {
-            "batch": geometry.batch,
-            "batched_epilogue": geometry.batch and has_epilogue,
-            "c_with_epilogue": "c" in plan.inputs and has_epilogue,
-        }
-        plan.need(*(feature for feature, is_wanted in wanted.items() if is_wanted))
+        if geometry.batch:
+            plan.need("batch")
+        if geometry.batch and has_epilogue:
+            plan.need("batched_epilogue")
+        if "c" in plan.inputs and has_epilogue:
+            plan.need("c_with_epilogue")
         self._check_buffers(plan)
 
     def _activation(self, plan: Plan, name: str) -> str:
@@ -231,9 +216,7 @@ class Planner:
         if op.name != MatmulOp.OPERATION_NAME:
             return False
         matmul = MatmulOp(op)
-        signature = Signature(
-            *map(self.chain.reader.graph.element_type, (matmul.a, matmul.b, matmul.d))
-        )
+        signature = signature_of(matmul)
         # The mask is taken before D is rounded, so it is set where a small value becomes 0.
         # In bf16, only subnormal numbers do.
         keeps_signs = signature.d in ("f32", "f64") or (

@@ -7,7 +7,6 @@ are needed, and go back after their last use.
 from __future__ import annotations
 
 import bisect
-import dataclasses
 
 from mlir import ir
 
@@ -23,7 +22,6 @@ from mublaslt_passes.target import abi
 from mublaslt_passes.transforms.memory.plan.overwrites import successors
 
 
-@dataclasses.dataclass(frozen=True)
 class PlanMemory(ModulePass):
     """Places a function's static buffers in one block, and frees the others after their use."""
 
@@ -37,10 +35,11 @@ class PlanMemory(ModulePass):
 def _plan_memory(function: ir.Operation) -> None:
     blocks = dict.fromkeys(op.block for op in walk(function, {"memref.alloc"}))
     for block in blocks:
-        buffers = lifetimes(block)
-        planned = [b for b in buffers if block == entry_block(function) and _is_static(b)]
-        for buffer in buffers:
-            if block != entry_block(function) or not _is_static(buffer):
+        planned = []
+        for buffer in lifetimes(block):
+            if block == entry_block(function) and _is_static(buffer):
+                planned.append(buffer)
+            else:
                 _release(buffer.alloc.result, buffer.last_user)
         if planned:
             _share_one_block(planned)

@@ -190,6 +190,13 @@ mublasltrt_status mublasltrt_copy(mublasltrt_call *call,
   });
 }
 
+int32_t mublasltrt_may_wait(mublasltrt_call *call) {
+  bool mayWait = false;
+  during(call,
+         [&](mublasltrt_call &running) { mayWait = !running.capturing(); });
+  return mayWait;
+}
+
 mublasltrt_status mublasltrt_read(mublasltrt_call *call, const void *from,
                                   void *to, int64_t bytes) {
   return during(call, [&](mublasltrt_call &running) {

@@ -437,6 +437,9 @@ MUBLASLTRT_API mublasltrt_status mublasltrt_write(mublasltrt_call *call,
                                                   const void *from, void *to,
                                                   int64_t bytes);
 
+/* 0 while the call is being captured in a graph, when a read would fail. */
+MUBLASLTRT_API int32_t mublasltrt_may_wait(mublasltrt_call *call);
+
 /* What an array is to a matmul. Shapes are those of `mublaslt.matmul`. */
 enum {
   MUBLASLTRT_OPERAND_A = 0,

@@ -254,6 +254,23 @@ TEST(graphs, aFunctionThatWaitsRefusesCapture) {
   CHECK(contains(message, "cannot be captured"));
 }
 
+TEST(graphs, aFunctionCanAskWhetherItMayWait) {
+  Chain chain(1);
+  const Handle stream = newStream();
+  const auto mayWait = [&] {
+    int32_t answer = -1;
+    chain.module.run(
+        [&](auto *call, auto *) { answer = mublasltrt_may_wait(call); }, {}, {},
+        stream.get(), /*wait=*/false);
+    return answer;
+  };
+  CHECK(mayWait() == 1);
+  CHECK(gpu().beginCapture(stream.get()));
+  const int32_t inCapture = mayWait();
+  gpu().endCapture(stream.get());
+  CHECK(inCapture == 0);
+}
+
 TEST(graphs, aDamagedKernelFileIsCompiledAgain) {
   const FreshCache cache;
   Chain first(1);

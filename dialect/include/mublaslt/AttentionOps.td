@@ -87,4 +87,14 @@ def Mublaslt_YieldOp : Op<Mublaslt_Dialect, "yield", [
   let assemblyFormat = "$score attr-dict `:` type($score)";
 }
 
+def Mublaslt_MayWaitOp : Op<Mublaslt_Dialect, "may_wait", [Pure]> {
+  let summary = "Whether the host may wait for the device";
+  let description = [{
+    It is false while the call is being captured in a graph. Attention in blocks
+    asks before it reads back which keys are hidden, and otherwise skips none.
+  }];
+  let results = (outs I1:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
 #endif // MUBLASLT_ATTENTION_OPS_TD

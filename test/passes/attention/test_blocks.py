@@ -88,6 +88,23 @@ def test_hidden_keys_are_skipped_unless_a_row_has_no_others(target, small_blocks
         function(q, k, v, out, np.zeros((1, 2, 1), np.float32))
 
 
+@pytest.mark.gpu
+def test_masked_blocks_can_be_captured_in_a_graph(small_blocks):
+    torch = pytest.importorskip("torch")
+    source = written("tensor", "??34", ADD_MASK, "tensor<1x?x?xf32>")
+    function = ml.compile(source, "cuda", profile=small_blocks("cuda"))
+    q, k, v, out = arrays(40, 400, 3, 4)
+    mask = np.zeros((1, 40, 400), np.float32)
+    mask[..., :200] = -np.inf
+    arguments = [torch.from_numpy(each).cuda() for each in (q, k, v, out, mask)]
+    function(*arguments)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        result = function(*arguments)
+    arguments[-1].copy_(arguments[-1].flip(-1))
+    graph.replay()
+    np.testing.assert_allclose(result.cpu(), attended(q, k, v, mask[..., ::-1]), atol=1e-5)
+
+
 def test_wholly_masked_rows_give_zeros_on_request(small_blocks):
     elements, flag = ("f32", "f32", "f16"), "attributes {zero_masked_rows}"
     source = written("tensor", (40, 200, 3, 4), ADD_MASK, "tensor<2x40x200xf32>", flag, elements)

@@ -20,11 +20,11 @@ from mublaslt_passes.ir.traversal import children, describe_location, symbols_of
 from mublaslt_passes.ir.types import strided_type
 from mublaslt_passes.module_pass import LoweringPass, option
 from mublaslt_passes.target import abi
-from mublaslt_passes.target.runtime_calls.support import Support
+from mublaslt_passes.target.runtime_calls.support import Body, Support
 from mublaslt_passes.target.targets import capabilities
 
 _STRUCTURED_OPS = {"mublaslt.trsm", "mublaslt.symm", "mublaslt.dgmm"}
-_OPS = {"mublaslt.matmul", "mublaslt.launch"}
+_OPS = {"mublaslt.matmul", "mublaslt.launch", "mublaslt.may_wait"}
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,9 @@ class ConvertMublasltToRuntime(LoweringPass):
         with Support(module) as support:
             _erase_declared_descriptor(module)
             description = Description(support)
-            ops = [move_to_memrefs(op) if len(op.results) else op for op in ops]
+            ops = [
+                move_to_memrefs(op) if len(op.results) and destinations(op) else op for op in ops
+            ]
             _lower_ops(module, ops, description)
             flags = module.attributes[MODULE_FLAGS].value if has_entry_points else 0
             description.finish(target, flags)
@@ -89,6 +91,8 @@ def _lower_ops(module: ir.Operation, ops: list[ir.Operation], description: Descr
     for op in ops:
         if op.name == "mublaslt.matmul":
             lower_matmul(op.opview, description)
+        elif op.name == "mublaslt.may_wait":
+            _lower_may_wait(op, description.support)
         else:
             pack_operands(op)
             launched.add(name := op.attributes["kernel"].value)
@@ -96,6 +100,14 @@ def _lower_ops(module: ir.Operation, ops: list[ir.Operation], description: Descr
     for name in launched:
         if SOURCE in symbols[name].attributes:
             symbols[name].erase()
+
+
+def _lower_may_wait(op: ir.Operation, support: Support) -> None:
+    def write(body: Body, _: list[str]) -> list[str]:
+        return [body.value(f"arith.trunci {body.runtime('may_wait', body.call)} : i32 to i1")]
+
+    with ir.InsertionPoint(op), op.location:
+        builder.replace(op, *support.call("may_wait", [], [op.result.type], write, fallible=False))
 
 
 def move_to_memrefs(op: ir.Operation) -> ir.Operation:

@@ -88,12 +88,10 @@ class _Decomposition:
         return repeat(self._code, Scalar(size), length, out, step)
 
     def _visible_keys(self) -> list[Size]:
-        scores = builder.product(self._shape)
-        if isinstance(scores, int):
-            return self._range.compute()
         # A small problem would lose more by waiting for its range than it could save.
-        is_large = builder.compare("ugt", scores, self._most_scores)
-        choice = builder.create("scf.if", [ir.IndexType.get()] * 2, is_large, regions=2)
+        is_large = builder.compare("ugt", builder.product(self._shape), self._most_scores)
+        waits = builder.both(is_large, builder.build("mublaslt.may_wait", is_large.type))
+        choice = builder.create("scf.if", [ir.IndexType.get()] * 2, waits, regions=2)
         with ir.InsertionPoint(choice.regions[0].blocks.append()):
             with self._code.scope():
                 visible = self._range.compute()

@@ -50,8 +50,9 @@ def Mublaslt_AttentionOp : Mublaslt_Op<"attention", [IsolatedFromAbove]> {
     **Order of evaluation.** Scores, the softmax and all sums are f32, in any
     order. The weights may be rounded to V's type, before or after they are
     divided by their total. A row whose scores are all -inf gives NaN, or zeros
-    with `zero_masked_rows`. A key that the region
-    [hides](numerics.md#attention) from a query need not be read, nor its value.
+    with `zero_masked_rows`. If there are no keys, the result is zeros. A key
+    that the region [hides](numerics.md#attention) from a query need not be read,
+    nor its value.
   }];
 
   let arguments = (ins

@@ -8,6 +8,7 @@ from routes import profile_with
 from written_op import ADD_MASK, arrays, attended, written
 
 import mublaslt_mlir as ml
+from mublaslt_passes.kernels.attention import expand
 
 # A weight and the result are each rounded once, and the values are below 4.
 ERRORS = {"f32": 1e-5, "f16": 2e-3, "bf16": 1.6e-2}
@@ -69,10 +70,27 @@ def test_lengths_on_each_side_of_a_tile(kernels, element):
     assert function.counters()["gemm_calls"] == 0
 
 
-@pytest.mark.parametrize("queries", [16, 17, 48, 49])
-def test_each_number_of_vectors_of_queries(queries):
-    sizes = queries, 70, 3, 7
-    check(masked({}, sizes), exact_arrays(sizes), causal(*sizes[:2]))
+@pytest.mark.parametrize(("step", "tile"), [("narrow", 48), ("wide", 64)])
+def test_both_of_the_hosts_steps_on_any_cpu(step, tile, in_process, monkeypatch):
+    monkeypatch.setattr(expand, "product_step", lambda *_: step)
+    for queries, keys in ((16, tile), (17, tile + 1), (48, 5), (49, 2 * tile + 7)):
+        sizes = queries, keys, 3, 7
+        function = masked({}, sizes)
+        check(function, exact_arrays(sizes), causal(queries, keys))
+        assert launches(function) == 1 + (keys > tile)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("queries", "keys", "count"),
+    [(5, 256, 1), (5, 257, 2), (64, 511, 2), (64, 512, 3), (65, 512, 2), (8200, 70, 1)],
+)
+def test_the_thresholds_of_matrix_units(queries, keys, count, tmp_path):
+    options = {"target": "cuda", "profile": profile_with(tmp_path, "cuda", "matrix_units")}
+    sizes = queries, keys, 8, 8
+    function = masked(options, sizes, "f16")
+    check(function, exact_arrays(sizes, "f16"), causal(queries, keys), "f16")
+    assert launches(function) == count
 
 
 @pytest.mark.parametrize(
@@ -81,9 +99,11 @@ def test_each_number_of_vectors_of_queries(queries):
         (1, 1, "f16"),
         (16, 17, "f32"),
         (64, 64, "f16"),
+        (70, 70, "f32"),
         (65, 76, "bf16"),
         (128, 128, "bf16"),
         (129, 171, "f16"),
+        (171, 130, "f32"),
         (256, 256, "f32"),
     ],
 )

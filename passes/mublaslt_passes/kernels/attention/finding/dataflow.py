@@ -94,7 +94,8 @@ class Dataflow:
         return None
 
     def _is_dead(self, op: ir.Operation) -> bool:
-        pending, seen = [op], set()
+        pending = [op]
+        seen: set[ir.Value] = set()
         while pending:
             op = pending.pop()
             if not self.block.understands(op) or op.name == MatmulOp.OPERATION_NAME:

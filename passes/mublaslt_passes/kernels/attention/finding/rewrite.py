@@ -189,7 +189,8 @@ class _Rewriter:
 
 def _memory_order(offset: Node, axes: Sequence[Node], size: Node) -> list[Node] | None:
     """The axes from outermost to innermost, if they visit each of `size` elements once."""
-    left, order, stride = [axis for axis in axes if axis is not ZERO], [], ONE
+    left, stride = [axis for axis in axes if axis is not ZERO], ONE
+    order: list[Node] = []
     while left:
         axis = next((each for each in left if views.stride_of(offset, each) is stride), None)
         if axis is None:

@@ -129,20 +129,24 @@ class Reading:
             read = self._read(name, value, order, [*self.batch, row, column], len(batch))
             return self._matrix(read, row, column)
 
-        matrices = [
-            matrix("query", self.row, across[0]),
-            matrix("key", self.column, across[0]),
-            matrix("value", self.column, across[1]),
-            matrix("out", self.row, across[1]),
-        ]
-        faint = faint_for(matrices[0].element.name)
-        score = self._score(op)
+        query = matrix("query", self.row, across[0])
+        score, faint = self._score(op), faint_for(query.element.name)
         masks = masks_of(score, faint)
         self.effect = as_loads(block, masks.effect, position)
         self.attention = Attention(
-            *(indices.product(batch), queries, keys, depth.attr, width.attr, *matrices),
-            *(as_loads(block, n, position) for n in (score, masks.unmasked)),
-            *(faint, op.zero_masked_rows),
+            entries=indices.product(batch),
+            queries=queries,
+            keys=keys,
+            depth=depth.attr,
+            width=width.attr,
+            query=query,
+            key=matrix("key", self.column, across[0]),
+            value=matrix("value", self.column, across[1]),
+            out=matrix("out", self.row, across[1]),
+            score=as_loads(block, score, position),
+            unmasked=as_loads(block, masks.unmasked, position),
+            faint=faint,
+            zero_masked_rows=op.zero_masked_rows,
         )
 
     @property
@@ -190,7 +194,9 @@ class Reading:
             if tensor.element == tensor_of(read).element and not any(n.depends for n in strides):
                 break
         (start,) = scalars.rewrite([offset], {n: ZERO for n in (row, column) if n.depends})
-        return Matrix(node("buffer", "ptr", (), tensor), start, *strides, tensor.element)
+        return Matrix(
+            node("buffer", "ptr", (), tensor), start, strides[0], strides[1], tensor.element
+        )
 
     def _score(self, op: AttentionOp) -> Node:
         arguments = [Scalar(element_of(ir.F32Type.get()), (raw_score(),))]

@@ -216,6 +216,17 @@ def test_a_row_of_the_lowest_number_weighs_its_keys_alike(dtype, widened):
     assert count(ml.explain(attend, q, k, v, mask)) == 1
 
 
+def test_masks_that_overflow_f16_together_hide_their_keys():
+    def attend(q, k, v, of_rows, of_columns):
+        return jax.nn.softmax(scores(q, k) + (of_rows + of_columns)) @ v
+
+    masks = (np.float16(-65504) * hidden for hidden in (ROWS < 2, COLUMNS < 4))
+    assert (
+        count(report_of(attend, *operands("float16"), *map(jnp.asarray, masks), tolerance=3e-3))
+        == 1
+    )
+
+
 def weights_returned(q, k, v):
     weights = jax.nn.softmax(scores(q, k))
     return weights @ v, weights

@@ -16,6 +16,7 @@ from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.conversion.linalg_to_mublaslt import converter
 from mublaslt_passes.conversion.linalg_to_mublaslt.convert import ConvertLinalgToMublaslt
 from mublaslt_passes.ir.traversal import walk
+from mublaslt_passes.kernels.attention.finding import match as attention_match
 from mublaslt_passes.report.records import ABSORBABLE, REMEDIES, Report
 from mublaslt_passes.target import profiles
 from mublaslt_passes.target.targets import Capabilities, Signature, Support
@@ -24,7 +25,7 @@ FOLDER = Path(__file__).parent
 PAGE = FOLDER.parents[3] / "docs" / "report.md"
 EXPECTED = [
     line
-    for path in FOLDER.glob("*.mlir")
+    for path in [*FOLDER.glob("*.mlir"), FOLDER.parents[1] / "attention" / "remarks.mlir"]
     for line in path.read_text().splitlines()
     if "expected-remark" in line
 ]
@@ -48,8 +49,9 @@ def test_a_lit_test_expects_each_name(name):
 
 
 def test_every_reason_in_the_source_has_a_remedy():
-    source = "".join(path.read_text() for path in Path(converter.__file__).parent.rglob("*.py"))
-    raised = set(re.findall(r'RefusalError\(\s*"(\w+)"', source))
+    paths = [*Path(converter.__file__).parent.rglob("*.py"), Path(attention_match.__file__)]
+    source = "".join(path.read_text() for path in paths)
+    raised = set(re.findall(r'(?:RefusalError|self\._refusal)\(\s*"(\w+)"', source))
     assert raised == MATCHER_REASONS
 
 

@@ -47,6 +47,8 @@ def attend(builder):
     mixed = result.read(contractions.product(builder, weights, v, result.axes))
     mixed = mixed if total is None else mixed / result.read(total)
     if choose.one_in(3):
+        # An activation in several ops would otherwise divide once in each.
+        mixed = result.read(result.store(mixed))
         mixed = choose.pick((epilogues.bias, epilogues.addend, *epilogues.GRADIENTS))(mixed)
     elif choose.one_in(2):
         mixed = result.cast(mixed, element)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 namespace mublaslt {
 namespace {
@@ -86,11 +87,9 @@ const dlpack::Tensor &openCapsule(PyObject *capsule) {
       PyCapsule_GetPointer(capsule, "dltensor_versioned"));
   if (!versioned)
     throw PythonError();
-  if (versioned->major != dlpack::kMajorVersion) {
-    PyErr_Format(PyExc_BufferError, "DLPack %u is newer than DLPack 1",
-                 versioned->major);
-    throw PythonError();
-  }
+  if (versioned->major != dlpack::kMajorVersion)
+    raiseError(PyExc_BufferError, "DLPack %u is newer than DLPack 1",
+               versioned->major);
   return versioned->tensor;
 }
 
@@ -117,14 +116,6 @@ bool holdsLazyValues(const Framework &framework, PyObject *tensor,
       isTrue(call(framework.isConjugated, tensor)))
     return true;
   return framework.isNegated && isTrue(call(framework.isNegated, tensor));
-}
-
-Ref tupleOf(const int64_t *values, int32_t count) {
-  Ref tuple = Ref::take(PyTuple_New(count));
-  for (int32_t index = 0; index < count; ++index)
-    PyTuple_SET_ITEM(tuple.get(), index,
-                     Ref::take(PyLong_FromLongLong(values[index])).release());
-  return tuple;
 }
 
 template <typename T> bool store(T value, int64_t &storage) {
@@ -233,12 +224,14 @@ bool readNumber(PyObject *number, int32_t type, int64_t &storage,
           store<int32_t>(value, storage));
 }
 
-Ref sizesOf(const mublasltrt_array &view) {
-  return tupleOf(view.sizes, view.rank);
-}
-
-Ref stridesOf(const mublasltrt_array &view) {
-  return tupleOf(view.strides, view.rank);
+Ref tupleOf(const int64_t *values, int32_t rank) {
+  if (rank > MUBLASLTRT_MAX_RANK)
+    return Ref::share(Py_None);
+  Ref tuple = Ref::take(PyTuple_New(rank));
+  for (int32_t axis = 0; axis < rank; ++axis)
+    PyTuple_SET_ITEM(tuple.get(), axis,
+                     Ref::take(PyLong_FromLongLong(values[axis])).release());
+  return tuple;
 }
 
 int64_t elementCount(const mublasltrt_array &view) {

@@ -6,8 +6,6 @@
 #include "dlpack.h"
 #include "mublasltrt.h"
 
-#include <vector>
-
 namespace mublaslt {
 
 constexpr int32_t kUnknownType = -1;
@@ -52,8 +50,8 @@ void *addressOf(const Framework &framework, PyObject *tensor);
 bool readNumber(PyObject *number, int32_t type, int64_t &storage,
                 mublasltrt_array &view);
 
-Ref sizesOf(const mublasltrt_array &view);
-Ref stridesOf(const mublasltrt_array &view);
+/// An array's sizes or strides, or None if its rank is too high.
+Ref tupleOf(const int64_t *values, int32_t rank);
 int64_t elementCount(const mublasltrt_array &view);
 bool sameSizes(const mublasltrt_array &left, const mublasltrt_array &right);
 

@@ -280,8 +280,7 @@ void Caller::fail(mublasltrt_status status, const char *message) {
   Ref reason = cause ? Ref::take(cause) : Ref::share(Py_None);
   Ref::take(
       PyObject_CallMethod(self, "_fail", "iyO", status, message, reason.get()));
-  PyErr_SetString(PyExc_SystemError, message);
-  throw PythonError();
+  raiseError(PyExc_SystemError, "%s", message);
 }
 
 } // namespace mublaslt

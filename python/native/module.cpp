@@ -29,15 +29,10 @@ template <typename Body> PyObject *guarded(Body body) {
   return result;
 }
 
-[[noreturn]] void raiseTypeError(const char *message) {
-  PyErr_SetString(PyExc_TypeError, message);
-  throw PythonError();
-}
-
 Caller &callerOf(PyObject *self) {
   Caller *caller = reinterpret_cast<Callable *>(self)->caller;
   if (!caller)
-    raiseTypeError("the function is not bound to compiled code");
+    raiseError(PyExc_TypeError, "the function is not bound to compiled code");
   return *caller;
 }
 
@@ -72,7 +67,7 @@ PyObject *bind(PyObject *self, PyObject *binding) {
   return guarded([&] {
     auto &callable = *reinterpret_cast<Callable *>(self);
     if (callable.caller)
-      raiseTypeError("the function is already bound");
+      raiseError(PyExc_TypeError, "the function is already bound");
     callable.caller = new Caller(self, binding);
     return Ref::share(Py_None);
   });
@@ -102,10 +97,8 @@ PyObject *describe(PyObject *, PyObject *arguments) {
         PyArray_Check(array)
             ? readNumpy(reinterpret_cast<PyArrayObject *>(array), view)
             : readTensor(Framework(framework), array, view);
-    Ref sizes =
-        view.rank > MUBLASLTRT_MAX_RANK ? Ref::share(Py_None) : sizesOf(view);
-    Ref strides =
-        view.rank > MUBLASLTRT_MAX_RANK ? Ref::share(Py_None) : stridesOf(view);
+    Ref sizes = tupleOf(view.sizes, view.rank);
+    Ref strides = tupleOf(view.strides, view.rank);
     return Ref::take(
         Py_BuildValue("iOiiONO", view.type, sizes.get(), origin.deviceType,
                       origin.device, origin.usable ? Py_True : Py_False,
@@ -117,7 +110,7 @@ PyObject *callBeforeExit(PyObject *, PyObject *const *arguments,
                          Py_ssize_t count) {
   return guarded([&] {
     if (count == 0)
-      raiseTypeError("there is no function to call");
+      raiseError(PyExc_TypeError, "there is no function to call");
     return Ref::take(
         PyObject_Vectorcall(arguments[0], arguments + 1, count - 1, nullptr));
   });

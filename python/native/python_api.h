@@ -18,6 +18,13 @@ namespace mublaslt {
 /// Thrown when a Python exception is set. The module's entries catch it.
 struct PythonError {};
 
+template <typename... Values>
+[[noreturn]] void raiseError(PyObject *type, const char *format,
+                             Values... values) {
+  PyErr_Format(type, format, values...);
+  throw PythonError();
+}
+
 class Ref {
 public:
   Ref() = default;

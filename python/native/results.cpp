@@ -55,9 +55,9 @@ Ref ResultMaker::make(size_t index, const mublasltrt_array &wanted,
   // A copy, since another thread may replace the recipe while Python runs.
   Ref make = recipe.make;
   if (!make || recipe.device != device || !sameSizes(recipe.result, wanted)) {
+    Ref sizes = tupleOf(wanted.sizes, wanted.rank);
     make = Ref::take(PyObject_CallFunction(framework.allocator.get(), "Oii",
-                                           sizesOf(wanted).get(), wanted.type,
-                                           device));
+                                           sizes.get(), wanted.type, device));
     recipe.result = wanted;
     recipe.device = device;
     recipe.make = make;
@@ -113,12 +113,9 @@ void *Results::provide(void *self, int32_t index,
 }
 
 Ref Results::collect() {
-  for (Slot &slot : slots) {
-    if (!slot.object) {
-      PyErr_SetString(PyExc_SystemError, "the entry left a result unset");
-      throw PythonError();
-    }
-  }
+  for (Slot &slot : slots)
+    if (!slot.object)
+      raiseError(PyExc_SystemError, "the entry left a result unset");
   bool needsFinish = maker && maker->framework.finish;
   if (slots.size() == 1 && !needsFinish)
     return std::move(slots[0].object);

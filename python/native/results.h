@@ -3,6 +3,8 @@
 
 #include "arrays.h"
 
+#include <vector>
+
 namespace mublaslt {
 
 /// Makes one framework's results for one function.

@@ -17,16 +17,11 @@ struct DirectCall : mublasltrt_call {
   }
 
   ActiveDevice active;
-  CallHeader *outer = nullptr;
 };
 
 // Stands in for a call whose instance could not be made. Since it has failed,
 // nothing looks past its header.
-struct PlaceholderCall : CallHeader {
-  CallHeader *outer = nullptr;
-};
-
-thread_local PlaceholderCall placeholder;
+thread_local CallHeader placeholder;
 
 mublasltrt_instance &defaultInstance(const mublasltrt_module *module) {
   static auto &instances =
@@ -93,12 +88,10 @@ void mublasltrt_call_leave(mublasltrt_call *call) {
   CallHeader *header = headerOf(call);
   if (--header->depth > 0)
     return;
-  if (header == &placeholder) {
-    currentCall() = placeholder.outer;
+  currentCall() = header->outer;
+  if (header == &placeholder)
     return report(placeholder.failure);
-  }
   const std::unique_ptr<DirectCall> direct(static_cast<DirectCall *>(call));
-  currentCall() = direct->outer;
   endDirect(*direct);
   report(direct->failure);
 }

@@ -29,8 +29,6 @@ public:
     call->checks.pending.clear();
     call->stopwatch.clear();
   }
-  Lease(const Lease &) = delete;
-  Lease &operator=(const Lease &) = delete;
 
   ~Lease() {
     Arena &arena = *call->arena;

@@ -2,7 +2,7 @@
 
 #include "device/call_context.h"
 
-#include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 namespace mublasltrt {

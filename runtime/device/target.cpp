@@ -8,7 +8,6 @@
 
 #include <dlfcn.h>
 #include <filesystem>
-#include <map>
 
 namespace mublasltrt {
 namespace {

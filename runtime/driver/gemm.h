@@ -39,6 +39,11 @@ enum : int {
   mantissaBits
 };
 static_assert(int(mantissaBits) == MUBLASLTRT_OPERAND_MANTISSA_BITS);
+
+constexpr bool isHostFactor(int role) {
+  return role == hostAlpha || role == hostBeta;
+}
+constexpr bool isFactor(int role) { return role >= alpha && role <= hostBeta; }
 } // namespace role
 
 constexpr int operandCount = MUBLASLTRT_OPERAND_MANTISSA_BITS + 1;
@@ -58,6 +63,13 @@ inline bool isBackward(const Attributes &attributes) {
 }
 inline bool auxIsMask(const Attributes &attributes) {
   return traitsOf(activationOf(attributes)).aux == ActivationTraits::Mask;
+}
+
+// MUBLASLTRT_SCALE_SCALAR for what is not a scale.
+inline int64_t scaleMode(int which, const Attributes &attributes) {
+  if (which < role::scaleA || which > role::scaleDOut)
+    return MUBLASLTRT_SCALE_SCALAR;
+  return attributes[MUBLASLTRT_ATTR_SCALE_A_MODE + which - role::scaleA];
 }
 
 enum class PointerMode {

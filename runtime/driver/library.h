@@ -26,8 +26,6 @@ struct LibraryTraits {
 class Library {
 public:
   explicit Library(LibraryTraits traits);
-  Library(const Library &) = delete;
-  Library &operator=(const Library &) = delete;
 
   mublasLtHandle_t handleFor(void *stream) {
     return traits.handlePerStream && stream ? ownHandleOf(stream) : handle;

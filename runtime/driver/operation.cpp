@@ -104,7 +104,7 @@ Operation::Operation(const Library &library, const GemmSpec &spec) {
   describeScales(spec);
   describeEmulation(spec);
   for (int which = role::bias; which <= role::amaxAux; ++which)
-    if (spec.has(which) && (which < role::alpha || which > role::hostBeta))
+    if (spec.has(which) && !role::isFactor(which))
       pointerAttributes.emplace_back(which, pointerAttributeOf(which));
 }
 
@@ -166,10 +166,7 @@ void Operation::describeScales(const GemmSpec &spec) {
   for (int which = role::scaleA; which <= role::amaxAux; ++which) {
     if (!spec.has(which))
       continue;
-    const int64_t mode = which > role::scaleDOut
-                             ? 0
-                             : spec.attributes[MUBLASLTRT_ATTR_SCALE_A_MODE +
-                                               which - role::scaleA];
+    const int64_t mode = scaleMode(which, spec.attributes);
     const int32_t type = impliedType(spec, which, mode);
     if (spec.operands[which].type != type)
       fail(MUBLASLTRT_NOT_SUPPORTED, "a scale or amax is ",

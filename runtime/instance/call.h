@@ -16,6 +16,7 @@ struct CallHeader {
   Failure failure;
   const mublasltrt_module *module = nullptr;
   int depth = 0;
+  CallHeader *outer = nullptr; // The call that a direct one was made in.
 };
 
 } // namespace mublasltrt

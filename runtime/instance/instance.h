@@ -24,8 +24,6 @@ struct Kernel {
 
 struct mublasltrt_instance {
   mublasltrt_instance(const mublasltrt_module &module, int32_t device);
-  mublasltrt_instance(const mublasltrt_instance &) = delete;
-  mublasltrt_instance &operator=(const mublasltrt_instance &) = delete;
   ~mublasltrt_instance();
 
   // Has the module describe itself, and loads its kernels.

@@ -18,7 +18,7 @@ void writeLayoutKey(const OperandArrays &arrays, int64_t present,
   for (int64_t left = present; left; left &= left - 1) {
     const int which = __builtin_ctzll(left);
     const Array &array = *arrays[which];
-    const bool onHost = which == role::hostAlpha || which == role::hostBeta;
+    const bool onHost = role::isHostFactor(which);
     key.push_back((onHost ? 0 : alignmentClass(array, device)) << 16 |
                   array.type << 8 | array.rank);
     for (int axis = 0; axis < array.rank; ++axis) {

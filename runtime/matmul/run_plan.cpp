@@ -85,7 +85,7 @@ private:
   }
 
   char *at(Place place) {
-    if (place.buffer == role::hostAlpha || place.buffer == role::hostBeta)
+    if (role::isHostFactor(place.buffer))
       return place.buffer == role::hostAlpha ? alpha.bytes : beta.bytes;
     void *base = place.buffer == scratchBuffer    ? scratch.data
                  : place.buffer == preparedBuffer ? prepared->data

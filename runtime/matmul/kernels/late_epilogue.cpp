@@ -14,7 +14,7 @@ constexpr int64_t shortestSumForABias = 256;
 
 bool hasOnlyBiasAndRelu(const Problem &problem) {
   for (int which = role::aux; which < operandCount; ++which)
-    if (problem.has(which) && (which < role::alpha || which > role::hostBeta))
+    if (problem.has(which) && !role::isFactor(which))
       return false;
   const Attributes &attributes = problem.attributes;
   const mublasltrt_activation activation = activationOf(attributes);

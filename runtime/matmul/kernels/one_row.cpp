@@ -20,8 +20,7 @@ bool hasSimpleOperands(const GemmSpec &spec) {
   const int32_t in = spec.operands[role::a].type;
   const int32_t out = spec.operands[role::d].type;
   for (int which = role::c; which < operandCount; ++which)
-    if (spec.has(which) && which != role::hostAlpha &&
-        which != role::hostBeta &&
+    if (spec.has(which) && !role::isHostFactor(which) &&
         (which > role::bias || spec.operands[which].type != out))
       return false;
   return (in == MUBLASLTRT_F32 || in == MUBLASLTRT_F16 ||

@@ -16,8 +16,7 @@ std::string summaryOf(const GemmSpec &spec) {
   if (spec.attributes[MUBLASLTRT_ATTR_TRANSPOSE_B])
     text += ", B transposed";
   for (int which = role::c; which < operandCount; ++which)
-    if (spec.has(which) && which != role::d && which != role::hostAlpha &&
-        which != role::hostBeta)
+    if (spec.has(which) && which != role::d && !role::isHostFactor(which))
       text += concat(", ", roleName(which));
   if (const auto activation = activationOf(spec.attributes))
     text += concat(", ", traitsOf(activation).name);

@@ -62,8 +62,7 @@ Shape innerShape(const Problem &problem, int which) {
 }
 
 bool mayHaveBatch(int which) {
-  return which != role::hostAlpha && which != role::hostBeta &&
-         which < role::amaxD;
+  return !role::isHostFactor(which) && which < role::amaxD;
 }
 
 [[noreturn]] void failShape(const Problem &problem, int which,
@@ -153,12 +152,6 @@ bool isOutput(int which, const Attributes &attributes) {
   return which == role::d || which == role::biasGrad ||
          which >= role::scaleDOut ||
          (which == role::aux && !isBackward(attributes));
-}
-
-int64_t scaleMode(int which, const Attributes &attributes) {
-  if (which < role::scaleA || which > role::scaleDOut)
-    return MUBLASLTRT_SCALE_SCALAR;
-  return attributes[MUBLASLTRT_ATTR_SCALE_A_MODE + which - role::scaleA];
 }
 
 Axis *Operand::axisOf(Dimension dimension) {

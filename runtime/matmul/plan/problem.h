@@ -8,8 +8,6 @@ namespace mublasltrt {
 
 const char *roleName(int role);
 bool isOutput(int role, const Attributes &attributes);
-// MUBLASLTRT_SCALE_SCALAR for what is not a scale.
-int64_t scaleMode(int role, const Attributes &attributes);
 
 // Plans outlive addresses, so they name memory by operand. The buffer after
 // the operands' is the plan's scratch memory, and the next its copy of a frozen

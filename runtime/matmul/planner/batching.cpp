@@ -1,6 +1,5 @@
 #include "matmul/planner/batching.h"
 
-#include "device/built_in_kernels.h"
 #include "matmul/planner/staging.h"
 #include "support/error.h"
 
@@ -269,8 +268,7 @@ bool suitsPointerTables(const Problem &problem, const Device &device,
                         CallLimits limits) {
   // The library takes no epilogue, scale or factor in its memory with them.
   for (int which = role::bias; which < operandCount; ++which)
-    if (problem.has(which) && which != role::hostAlpha &&
-        which != role::hostBeta)
+    if (problem.has(which) && !role::isHostFactor(which))
       return false;
   // The host's library packs a shared or a frozen B once, if it sees the
   // stride.

@@ -185,8 +185,7 @@ bool prefersColumnMajor(const Problem &problem, int which) {
 bool stageUndescribable(Plan &plan, Problem &problem, bool deviceMemory) {
   bool staged = false;
   for (int which = 0; which < operandCount; ++which) {
-    if (!problem.has(which) || which == role::hostAlpha ||
-        which == role::hostBeta ||
+    if (!problem.has(which) || role::isHostFactor(which) ||
         scaleMode(which, problem.attributes) > MUBLASLTRT_SCALE_VECTOR ||
         isDescribable(problem, which, deviceMemory))
       continue;

@@ -24,6 +24,7 @@ endif()
 
 set(runtime_dir ${CMAKE_CURRENT_SOURCE_DIR})
 find_package(Threads REQUIRED)
+find_package(Python COMPONENTS Interpreter QUIET)
 
 function(mublasltrt_settings target)
   set_target_properties(

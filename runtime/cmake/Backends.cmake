@@ -1,12 +1,9 @@
 # Finds the SDKs, and builds the one driver source against each.
 include(${CMAKE_CURRENT_LIST_DIR}/LibraryNames.cmake)
 
-set(driver_sources driver/enums.cpp driver/library.cpp driver/library_gemm.cpp driver/operation.cpp)
-set(gpu_sources backends/gpu_device.cpp backends/gpu_streams.cpp)
-set(driver_headers driver/enums.h driver/library.h driver/operation.h)
-foreach(list driver_sources gpu_sources driver_headers)
-  list(TRANSFORM ${list} PREPEND ${runtime_dir}/)
-endforeach()
+file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cpp)
+file(GLOB driver_headers CONFIGURE_DEPENDS driver/*.h)
+file(GLOB gpu_sources CONFIGURE_DEPENDS backends/gpu_*.cpp)
 
 # Makes `target`, the file libmublasltrt_VENDOR.so. With TRY, headers that the
 # driver does not compile against leave no target, and the errors in `why_not`.
@@ -81,7 +78,6 @@ endfunction()
 function(mublasltrt_find_cuda)
   # PyTorch loads the cuBLASLt of NVIDIA's wheel, and a process can hold only one.
   set(prefixes "")
-  find_package(Python COMPONENTS Interpreter QUIET)
   if(Python_Interpreter_FOUND)
     execute_process(
       COMMAND ${Python_EXECUTABLE} -c

@@ -3,11 +3,7 @@
 
 option(MUBLASLT_USE_ONEDNN "Use oneDNN in the host library, if it is found" ON)
 
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(Threads REQUIRED)
-
 # The wheels install under a Python prefix, or in a folder on Python's path.
-find_package(Python COMPONENTS Interpreter QUIET)
 set(wheel_folders "")
 if(Python_Interpreter_FOUND)
   execute_process(
@@ -28,33 +24,8 @@ function(mublaslt_host_settings target)
 endfunction()
 
 # Everything that does not see the API's header. The test SDK shares it.
-add_library(
-  mublaslt_host_core STATIC
-  core/cpu_quota.cpp
-  core/elements.cpp
-  core/epilogue.cpp
-  core/exact_epilogue.cpp
-  core/operands.cpp
-  core/reductions.cpp
-  core/scales.cpp
-  core/scratch.cpp
-  core/threads.cpp
-  emulation/bf16x9.cpp
-  emulation/fixed_point.cpp
-  kernels/agreement.cpp
-  kernels/dispatch.cpp
-  products/algorithm.cpp
-  products/bf16_limits.cpp
-  products/blocking.cpp
-  products/libraries.cpp
-  products/packed_weights.cpp
-  products/run.cpp
-  products/schedule.cpp
-  products/tiling.cpp
-  products/with_blas.cpp
-  products/with_bytes.cpp
-  products/with_kernels.cpp
-  products/with_onednn.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS core/*.cpp emulation/*.cpp products/*.cpp)
+add_library(mublaslt_host_core STATIC ${core_sources} kernels/agreement.cpp kernels/dispatch.cpp)
 mublaslt_host_settings(mublaslt_host_core)
 target_compile_options(mublaslt_host_core PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3> -ffp-contract=off)
 target_link_libraries(mublaslt_host_core PRIVATE OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS})

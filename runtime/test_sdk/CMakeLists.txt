@@ -34,16 +34,15 @@ test_sdk_library(musart src/musart.cpp)
 target_link_libraries(test_sdk_musart PRIVATE test_sdk_musa)
 
 test_sdk_library(mtrtc src/mtrtc.cpp)
+target_link_libraries(test_sdk_mtrtc PRIVATE mublasltrt_support)
 target_include_directories(test_sdk_mtrtc PRIVATE ..)
 target_compile_definitions(test_sdk_mtrtc PRIVATE TEST_SDK_COMPILER="${CMAKE_CXX_COMPILER}")
 
 get_target_property(api_sources mublaslt_host SOURCES)
 list(TRANSFORM api_sources PREPEND ${host}/)
-set(wrapped Create Matmul MatmulDescSetAttribute MatmulDescDestroy MatrixLayoutSetAttribute MatrixLayoutDestroy
-            EmulationDescSetAttribute EmulationDescDestroy)
-list(TRANSFORM wrapped REPLACE "(.+)" "mublasLt\\1=host\\1")
-set_source_files_properties(${api_sources} PROPERTIES COMPILE_DEFINITIONS "${wrapped}")
-test_sdk_library(mublasLt src/late_descriptors.cpp src/mublaslt.cpp ${api_sources})
+set_source_files_properties(
+  ${api_sources} PROPERTIES COMPILE_DEFINITIONS "mublasLtCreate=hostCreate;mublasLtMatmul=hostMatmul")
+test_sdk_library(mublasLt src/mublaslt.cpp ${api_sources})
 target_link_libraries(test_sdk_mublasLt PRIVATE mublaslt_host_core test_sdk_musa)
 
 test_sdk_library(mublas src/mublas.cpp)

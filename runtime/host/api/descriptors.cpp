@@ -5,7 +5,9 @@
 #include <cstring>
 #include <new>
 
-using mublaslt::host::EmulationDescriptor;
+using namespace mublaslt::host;
+
+void (*mublaslt::host::descriptorWatcher)(const void *) = nullptr;
 
 namespace {
 
@@ -115,6 +117,8 @@ Field fieldOf(mublasLtEmulationDescOpaque_t &storage, int attribute) {
 template <class Descriptor>
 mublasStatus_t set(Descriptor *descriptor, int attribute, const void *buffer,
                    size_t size) {
+  if (descriptorWatcher)
+    descriptorWatcher(descriptor);
   Field field = descriptor ? fieldOf(*descriptor, attribute) : Field();
   if (!field.data || !buffer || size != field.size)
     return MUBLAS_STATUS_INVALID_VALUE;
@@ -144,6 +148,8 @@ mublasStatus_t create(Descriptor **result, const Descriptor &initial = {}) {
 }
 
 template <class Descriptor> mublasStatus_t destroy(Descriptor *descriptor) {
+  if (descriptorWatcher)
+    descriptorWatcher(descriptor);
   delete descriptor;
   return MUBLAS_STATUS_SUCCESS;
 }
@@ -167,70 +173,15 @@ mublasStatus_t mublasLtMatmulDescCreate(mublasLtMatmulDesc_t *desc,
   return create(desc, initial);
 }
 
-mublasStatus_t mublasLtMatmulDescDestroy(mublasLtMatmulDesc_t desc) {
-  return destroy(desc);
-}
-
-mublasStatus_t
-mublasLtMatmulDescSetAttribute(mublasLtMatmulDesc_t desc,
-                               mublasLtMatmulDescAttributes_t attr,
-                               const void *buf, size_t size) {
-  return set(desc, attr, buf, size);
-}
-
-mublasStatus_t
-mublasLtMatmulDescGetAttribute(mublasLtMatmulDesc_t desc,
-                               mublasLtMatmulDescAttributes_t attr, void *buf,
-                               size_t size, size_t *written) {
-  return get(desc, attr, buf, size, written);
-}
-
 mublasStatus_t mublasLtMatrixLayoutCreate(mublasLtMatrixLayout_t *layout,
                                           musaDataType_t type, uint64_t rows,
                                           uint64_t cols, int64_t ld) {
   return create(layout, {uint32_t(type), rows, cols, ld});
 }
 
-mublasStatus_t mublasLtMatrixLayoutDestroy(mublasLtMatrixLayout_t layout) {
-  return destroy(layout);
-}
-
-mublasStatus_t
-mublasLtMatrixLayoutSetAttribute(mublasLtMatrixLayout_t layout,
-                                 mublasLtMatrixLayoutAttribute_t attr,
-                                 const void *buf, size_t size) {
-  return set(layout, attr, buf, size);
-}
-
-mublasStatus_t
-mublasLtMatrixLayoutGetAttribute(mublasLtMatrixLayout_t layout,
-                                 mublasLtMatrixLayoutAttribute_t attr,
-                                 void *buf, size_t size, size_t *written) {
-  return get(layout, attr, buf, size, written);
-}
-
 mublasStatus_t
 mublasLtMatmulPreferenceCreate(mublasLtMatmulPreference_t *pref) {
   return create(pref);
-}
-
-mublasStatus_t
-mublasLtMatmulPreferenceDestroy(mublasLtMatmulPreference_t pref) {
-  return destroy(pref);
-}
-
-mublasStatus_t
-mublasLtMatmulPreferenceSetAttribute(mublasLtMatmulPreference_t pref,
-                                     mublasLtMatmulPreferenceAttributes_t attr,
-                                     const void *buf, size_t size) {
-  return set(pref, attr, buf, size);
-}
-
-mublasStatus_t
-mublasLtMatmulPreferenceGetAttribute(mublasLtMatmulPreference_t pref,
-                                     mublasLtMatmulPreferenceAttributes_t attr,
-                                     void *buf, size_t size, size_t *written) {
-  return get(pref, attr, buf, size, written);
 }
 
 mublasStatus_t mublasLtEmulationDescInit_internal(mublasLtEmulationDesc_t desc,
@@ -249,20 +200,19 @@ mublasStatus_t mublasLtEmulationDescCreate(mublasLtEmulationDesc_t *desc) {
                                          : status;
 }
 
-mublasStatus_t mublasLtEmulationDescDestroy(mublasLtEmulationDesc_t desc) {
-  return destroy(desc);
-}
+// Every kind of descriptor has a Destroy, a SetAttribute and a GetAttribute.
+#define DEFINE_FUNCTIONS(Kind, Attribute)                                      \
+  mublasStatus_t Kind##Destroy(Kind##_t desc) { return destroy(desc); }        \
+  mublasStatus_t Kind##SetAttribute(Kind##_t desc, Attribute attr,             \
+                                    const void *buf, size_t size) {            \
+    return set(desc, attr, buf, size);                                         \
+  }                                                                            \
+  mublasStatus_t Kind##GetAttribute(Kind##_t desc, Attribute attr, void *buf,  \
+                                    size_t size, size_t *written) {            \
+    return get(desc, attr, buf, size, written);                                \
+  }
 
-mublasStatus_t
-mublasLtEmulationDescSetAttribute(mublasLtEmulationDesc_t desc,
-                                  mublasLtEmulationDescAttributes_t attr,
-                                  const void *buf, size_t size) {
-  return set(desc, attr, buf, size);
-}
-
-mublasStatus_t
-mublasLtEmulationDescGetAttribute(mublasLtEmulationDesc_t desc,
-                                  mublasLtEmulationDescAttributes_t attr,
-                                  void *buf, size_t size, size_t *written) {
-  return get(desc, attr, buf, size, written);
-}
+DEFINE_FUNCTIONS(mublasLtMatmulDesc, mublasLtMatmulDescAttributes_t)
+DEFINE_FUNCTIONS(mublasLtMatrixLayout, mublasLtMatrixLayoutAttribute_t)
+DEFINE_FUNCTIONS(mublasLtMatmulPreference, mublasLtMatmulPreferenceAttributes_t)
+DEFINE_FUNCTIONS(mublasLtEmulationDesc, mublasLtEmulationDescAttributes_t)

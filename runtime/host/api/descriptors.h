@@ -66,6 +66,9 @@ struct EmulationDescriptor {
 static_assert(sizeof(EmulationDescriptor) <=
               sizeof(mublasLtEmulationDescOpaque_t));
 
+// If set, it is told of each descriptor that is changed or destroyed.
+extern void (*descriptorWatcher)(const void *descriptor);
+
 // The arguments of a matmul. A heuristic query has only the descriptors.
 struct Call {
   mublasLtMatmulDesc_t operation;

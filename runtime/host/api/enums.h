@@ -33,45 +33,36 @@ inline Type typeOf(int32_t type) {
   return lookUp(kRows, type, "unknown data type");
 }
 
-inline Compute computeOf(int32_t type) {
-  static constexpr Row<Compute> kRows[] = {
-      {MUBLAS_COMPUTE_16F, Compute::F16},
-      {MUBLAS_COMPUTE_16F_PEDANTIC, Compute::F16},
-      {MUBLAS_COMPUTE_32F, Compute::F32},
-      {MUBLAS_COMPUTE_32F_PEDANTIC, Compute::F32},
-      {MUBLAS_COMPUTE_32F_FAST_16F, Compute::FastF16},
-      {MUBLAS_COMPUTE_32F_FAST_16BF, Compute::FastBF16},
-      {MUBLAS_COMPUTE_32F_FAST_TF32, Compute::FastTF32},
-      {MUBLAS_COMPUTE_32F_EMULATED_16BFX9, Compute::BF16x9},
-      {MUBLAS_COMPUTE_64F, Compute::F64},
-      {MUBLAS_COMPUTE_64F_PEDANTIC, Compute::F64},
-      {MUBLAS_COMPUTE_64F_EMULATED_FIXEDPOINT, Compute::FixedPoint},
-      {MUBLAS_COMPUTE_32I, Compute::I32},
-      {MUBLAS_COMPUTE_32I_PEDANTIC, Compute::I32},
-  };
-  return lookUp(kRows, type, "unknown compute type");
-}
+constexpr Row<Compute> kComputeTypes[] = {
+    {MUBLAS_COMPUTE_16F, Compute::F16},
+    {MUBLAS_COMPUTE_16F_PEDANTIC, Compute::F16},
+    {MUBLAS_COMPUTE_32F, Compute::F32},
+    {MUBLAS_COMPUTE_32F_PEDANTIC, Compute::F32},
+    {MUBLAS_COMPUTE_32F_FAST_16F, Compute::FastF16},
+    {MUBLAS_COMPUTE_32F_FAST_16BF, Compute::FastBF16},
+    {MUBLAS_COMPUTE_32F_FAST_TF32, Compute::FastTF32},
+    {MUBLAS_COMPUTE_32F_EMULATED_16BFX9, Compute::BF16x9},
+    {MUBLAS_COMPUTE_64F, Compute::F64},
+    {MUBLAS_COMPUTE_64F_PEDANTIC, Compute::F64},
+    {MUBLAS_COMPUTE_64F_EMULATED_FIXEDPOINT, Compute::FixedPoint},
+    {MUBLAS_COMPUTE_32I, Compute::I32},
+    {MUBLAS_COMPUTE_32I_PEDANTIC, Compute::I32},
+};
 
-inline Fill fillOf(int32_t mode) {
-  static constexpr Row<Fill> kRows[] = {
-      {MUBLAS_FILL_MODE_FULL, Fill::Full},
-      {MUBLAS_FILL_MODE_LOWER, Fill::Lower},
-      {MUBLAS_FILL_MODE_UPPER, Fill::Upper},
-  };
-  return lookUp(kRows, mode, "unknown fill mode");
-}
+constexpr Row<Fill> kFillModes[] = {
+    {MUBLAS_FILL_MODE_FULL, Fill::Full},
+    {MUBLAS_FILL_MODE_LOWER, Fill::Lower},
+    {MUBLAS_FILL_MODE_UPPER, Fill::Upper},
+};
 
-inline ScaleMode scaleModeOf(int32_t mode) {
-  static constexpr Row<ScaleMode> kRows[] = {
-      {MUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F, ScaleMode::Scalar},
-      {MUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F, ScaleMode::Vector},
-      {MUBLASLT_MATMUL_MATRIX_SCALE_VEC16_UE4M3, ScaleMode::Block16},
-      {MUBLASLT_MATMUL_MATRIX_SCALE_VEC32_UE8M0, ScaleMode::Block32},
-      {MUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F, ScaleMode::Block128},
-      {MUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F, ScaleMode::Block128x128},
-  };
-  return lookUp(kRows, mode, "unknown scale mode");
-}
+constexpr Row<ScaleMode> kScaleModes[] = {
+    {MUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F, ScaleMode::Scalar},
+    {MUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F, ScaleMode::Vector},
+    {MUBLASLT_MATMUL_MATRIX_SCALE_VEC16_UE4M3, ScaleMode::Block16},
+    {MUBLASLT_MATMUL_MATRIX_SCALE_VEC32_UE8M0, ScaleMode::Block32},
+    {MUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F, ScaleMode::Block128},
+    {MUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F, ScaleMode::Block128x128},
+};
 
 struct EpilogueParts {
   Activation activation;

@@ -17,20 +17,17 @@ struct StatusText {
 };
 
 StatusText textOf(mublasStatus_t status) {
-#define STATUS(name, meaning)                                                  \
-  {                                                                            \
-    name, #name, meaning                                                       \
-  }
+#define NAMED(status) status, #status
   constexpr StatusText texts[] = {
-      STATUS(MUBLAS_STATUS_SUCCESS, "success"),
-      STATUS(MUBLAS_STATUS_NOT_INITIALIZED, "there is no handle"),
-      STATUS(MUBLAS_STATUS_ALLOC_FAILED, "out of memory"),
-      STATUS(MUBLAS_STATUS_INVALID_VALUE, "an argument is invalid"),
-      STATUS(MUBLAS_STATUS_NOT_SUPPORTED, "the operation is not supported"),
-      STATUS(MUBLAS_STATUS_ARCH_MISMATCH, "the device cannot run it"),
-      STATUS(MUBLAS_STATUS_EXECUTION_FAILED, "execution failed"),
+      {NAMED(MUBLAS_STATUS_SUCCESS), "success"},
+      {NAMED(MUBLAS_STATUS_NOT_INITIALIZED), "there is no handle"},
+      {NAMED(MUBLAS_STATUS_ALLOC_FAILED), "out of memory"},
+      {NAMED(MUBLAS_STATUS_INVALID_VALUE), "an argument is invalid"},
+      {NAMED(MUBLAS_STATUS_NOT_SUPPORTED), "the operation is not supported"},
+      {NAMED(MUBLAS_STATUS_ARCH_MISMATCH), "the device cannot run it"},
+      {NAMED(MUBLAS_STATUS_EXECUTION_FAILED), "execution failed"},
   };
-#undef STATUS
+#undef NAMED
   for (const StatusText &text : texts)
     if (text.status == status)
       return text;
@@ -70,8 +67,7 @@ void mublasLtExtParallelFor(int64_t items, int64_t grain,
   try {
     parallelFor(items <= grain ? 1 : availableThreads(), items, grain,
                 [&](Index begin, Index end) { body(context, begin, end); });
-  } catch (
-      const std::system_error &) { // No thread could be made; nothing has run.
-    body(context, 0, items);
+  } catch (const std::system_error &) {
+    body(context, 0, items); // No thread could be made; nothing has run.
   }
 }

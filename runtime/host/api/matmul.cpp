@@ -98,20 +98,18 @@ mublasStatus_t mublasLtMatmulAlgoGetHeuristic(
       refuseExtensions(problem);
     // Listing the others may load libraries that the first does not need.
     bool onlyFirst = requested == 1 || handle->simulatesDevice;
-    Candidates candidates =
-        onlyFirst
-            ? Candidates{{preferredAlgorithm(problem, problem.product)}, 1}
-            : candidatesFor(problem);
-    for (int i = 0; i < candidates.count && *returned < requested; ++i) {
-      size_t bytes = workspaceBytes(candidates.list[i], problem);
-      if (bytes > preference->maxWorkspaceBytes)
+    const std::vector<Algorithm> candidates =
+        onlyFirst ? std::vector{preferredAlgorithm(problem, problem.product)}
+                  : candidatesFor(problem);
+    for (const Algorithm &algorithm : candidates) {
+      size_t bytes = workspaceBytes(algorithm, problem);
+      if (*returned == requested || bytes > preference->maxWorkspaceBytes)
         continue;
       mublasLtMatmulHeuristicResult_t &result = results[(*returned)++];
-      result.algo = encode(candidates.list[i]);
+      result.algo = encode(algorithm);
       result.workspaceSize = bytes;
       result.wavesCount = 1;
-      if (!handle
-               ->simulatesDevice) // The device leaves it as the caller had it.
+      if (!handle->simulatesDevice) // The device leaves it unwritten.
         result.state = MUBLAS_STATUS_SUCCESS;
     }
   });

@@ -136,7 +136,7 @@ void readEpilogue(const Descriptor &op, Problem &p) {
                                                         : Activation::GeluTanh);
   p.activation = parts.activation, p.biasRole = parts.biasRole,
   p.usesAux = parts.usesAux, p.backward = parts.backward;
-  p.fill = fillOf(op.fillMode);
+  p.fill = lookUp(kFillModes, op.fillMode, "unknown fill mode");
   const bool batched = p.product.batches > 1;
   if (p.biasRole != BiasRole::None) {
     p.bias = {op.bias,
@@ -163,7 +163,8 @@ void readEpilogue(const Descriptor &op, Problem &p) {
 
 void readScales(const Descriptor &op, Problem &p) {
   auto scaleOf = [](const Descriptor::Scale &scale) {
-    return Scale{scale.pointer, scaleModeOf(scale.mode)};
+    return Scale{scale.pointer,
+                 lookUp(kScaleModes, scale.mode, "unknown scale mode")};
   };
   p.scaleW = scaleOf(op.scaleA), p.scaleX = scaleOf(op.scaleB),
   p.scaleC = scaleOf(op.scaleC);
@@ -279,7 +280,7 @@ bool readsC(const Problem &p) {
   const Type part = p.beta.type == Type::C64 ? Type::F32 : Type::F64;
   for (Index batch = 0; batch < (p.beta.batch ? p.product.batches : 1);
        ++batch) {
-    const char *beta = static_cast<const char *>(p.beta.at(batch, 0, 0));
+    const char *beta = p.beta.at<char>(batch, 0, 0);
     if (readReal(beta, p.beta.type) != 0 ||
         (isComplex(p.beta.type) && readReal(beta + sizeOf(part), part) != 0))
       return true;
@@ -319,7 +320,7 @@ Problem problemOf(const Call &call) {
   Descriptor &op = *call.operation;
   require(op.smCountTarget >= 0, "the SM count target is negative");
   Problem p;
-  p.compute = computeOf(op.computeType);
+  p.compute = lookUp(kComputeTypes, op.computeType, "unknown compute type");
   p.fastAccumulation = op.fastAccum;
   p.threadLimit = op.smCountTarget;
   p.frozenToken = op.frozenToken;

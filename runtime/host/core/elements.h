@@ -3,7 +3,16 @@
 
 #include "core/types.h"
 
+#include <cstring>
+
 namespace mublaslt::host {
+
+template <class To, class From> To bitCast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
 
 // The most that one call moves; callers keep such runs on the stack.
 constexpr Index kRun = 256;

@@ -31,26 +31,14 @@ public:
   void finish();
 
 private:
-  // Part of one row, of at most kRun elements.
-  struct Run {
-    Index batch, row, col, count;
-  };
-
-  template <class T, class F>
-  void forEachRun(const Tile &tile, T *sums, Index line, const F &f);
   template <class T> void applyFloats(const Tile &tile, T *sums, Index line);
-  template <class T> void applyReal(const Run &run, T *values);
-  template <class T> void addTerms(const Run &run, T *values) const;
-  template <class T> void writeAux(const Run &run, const T *values);
-  template <class T> void applyGradient(const Run &run, T *values) const;
-  template <class T>
-  void applyScale(const Scale &scale, const Run &run, T *values) const;
+  template <class T> void applyReal(const Tile &run, T *values);
+  template <class T> void writeAux(const Tile &run, const T *values);
 
   const Problem &problem;
   bool fused;
   Scratch stagingMemory;
-  Grid staged; // The result before scaling and rounding, where finish() needs
-               // it.
+  Grid staged; // The result before scaling and rounding, if finish() needs it.
   // The bits of doubles, which order as their magnitudes do, NaN last.
   std::atomic<uint64_t> largestD{0}, largestAux{0};
 };

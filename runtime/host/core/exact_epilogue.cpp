@@ -57,24 +57,19 @@ template <class T> struct Complex {
 };
 
 template <class T> T valueAt(const Grid &grid, const Tile &row, Index i) {
-  return grid.data
-             ? *static_cast<const T *>(grid.at(row.batch, row.row, row.col + i))
-             : T{};
+  return grid.data ? *grid.at<T>(row.batch, row.row, row.col + i) : T{};
 }
 
 // Unsigned, so that arithmetic with them wraps. A missing grid reads as zeros.
 struct IntegerRow {
-  IntegerRow(const Grid &grid, const Tile &row) {
-    if (grid.data) {
-      data = static_cast<uint32_t *>(grid.at(row.batch, row.row, row.col));
-      step = grid.col;
-    }
-  }
+  IntegerRow(const Grid &grid, const Tile &row)
+      : data(grid.data ? grid.at<uint32_t>(row) : &kZero),
+        step(grid.data ? grid.col : 0) {}
   uint32_t operator[](Index i) const { return data[i * step]; }
 
   static constexpr uint32_t kZero = 0;
-  const uint32_t *data = &kZero;
-  Index step = 0;
+  const uint32_t *data;
+  Index step;
 };
 
 } // namespace
@@ -104,7 +99,7 @@ void applyComplex(const Problem &p, const Tile &row, const T *parts) {
       value = value + valueAt<Value>(p.c, row, i).scaledBy(beta);
     if (p.biasRole == BiasRole::Add)
       value = value + valueAt<Value>(p.bias, row, i);
-    *static_cast<Value *>(p.d.at(row.batch, row.row, row.col + i)) = value;
+    *p.d.at<Value>(row.batch, row.row, row.col + i) = value;
   }
 }
 
@@ -126,7 +121,7 @@ void applyInteger(const Problem &p, const Tile &row, int32_t *sums) {
     for (Index i = 0; i < count; ++i)
       sums[i] += bias[i];
   const int32_t least = p.activation == Activation::Relu ? 0 : INT32_MIN;
-  auto *to = static_cast<int32_t *>(p.d.at(row.batch, row.row, row.col));
+  auto *to = p.d.at<int32_t>(row);
   for (Index i = 0, step = p.d.col; i < count; ++i)
     to[i * step] = std::max(sums[i], least);
 }

@@ -4,8 +4,6 @@
 #include "core/scales.h"
 #include "kernels/kernels.h"
 
-#include <cstring>
-
 namespace mublaslt::host {
 namespace {
 
@@ -13,32 +11,27 @@ void widenToFloats(const Operand &from, const OperandShape &shape,
                    int threadLimit, float *to) {
   constexpr Index kLines = 16;
   Index groups = ceilDiv(shape.lines, kLines);
-  parallelFor(
-      threadsToCopy(shape, threadLimit), shape.batches * groups, 1,
-      [&](Index begin, Index end) {
-        for (Index task = begin; task < end; ++task) {
-          Index batch = task / groups, line = task % groups * kLines;
-          Index lines = std::min(kLines, shape.lines - line);
-          const void *in = addressOf(from, batch, line, 0);
-          float *out = to + (batch * shape.lines + line) * shape.depth;
-          if (from.step == 1)
-            kernels().widen({in, from.type, from.line, lines, shape.depth}, out,
-                            shape.depth);
-          else
-            kernels().transpose({in, from.type, from.step, shape.depth, lines},
-                                out, shape.depth);
-        }
-      });
+  const int threads = threadsToCopy(shape, threadLimit);
+  parallelForEach(threads, shape.batches * groups, [&](Index task) {
+    Index batch = task / groups, line = task % groups * kLines;
+    Index lines = std::min(kLines, shape.lines - line);
+    const void *in = addressOf(from, batch, line, 0);
+    float *out = to + (batch * shape.lines + line) * shape.depth;
+    if (from.step == 1)
+      kernels().widen({in, from.type, from.line, lines, shape.depth}, out,
+                      shape.depth);
+    else
+      kernels().transpose({in, from.type, from.step, shape.depth, lines}, out,
+                          shape.depth);
+  });
 }
 
 // TF32 has f32's exponent and ten bits of mantissa.
 void roundToTf32(float *values, Index count) {
   for (Index i = 0; i < count; ++i) {
-    uint32_t bits;
-    std::memcpy(&bits, values + i, sizeof bits);
-    bits = values[i] == values[i] ? (bits + 0xfff + (bits >> 13 & 1)) & ~0x1fffu
-                                  : bits;
-    std::memcpy(values + i, &bits, sizeof bits);
+    const auto bits = bitCast<uint32_t>(values[i]);
+    const uint32_t rounded = (bits + 0xfff + (bits >> 13 & 1)) & ~0x1fffu;
+    values[i] = bitCast<float>(values[i] == values[i] ? rounded : bits);
   }
 }
 
@@ -61,8 +54,7 @@ Operand scaledAndRounded(const Problem &p, const Operand &from,
   Operand copy = widened(from, shape, Type::F32, p.threadLimit, memory);
   ScaleLayout layout(scale.mode, shape.lines, shape.depth);
   forEachLine(shape, p.threadLimit, [&](Index batch, Index line) {
-    auto *values = static_cast<float *>(
-        const_cast<void *>(addressOf(copy, batch, line, 0)));
+    auto *values = const_cast<float *>(addressOf<float>(copy, batch, line, 0));
     if (rounds)
       roundAsComputed(p.compute, values, shape.depth);
     if (scale.isBlocked())
@@ -79,9 +71,6 @@ Product embedComplex(const Problem &p, Type type, Scratch &xMemory,
   const Product &given = p.product;
   Product real = {
       {}, {}, given.batches, given.rows, 2 * given.cols, 2 * given.depth};
-  auto partsAt = [](const Operand &operand, Index batch, Index line, Index k) {
-    return static_cast<const T *>(addressOf(operand, batch, line, k));
-  };
   const T xSign = p.conjugateX ? -1 : 1, wSign = p.conjugateW ? -1 : 1;
 
   OperandShape xShape = shapeOfX(given), wShape = shapeOfW(given);
@@ -90,7 +79,7 @@ Product embedComplex(const Problem &p, Type type, Scratch &xMemory,
   forEachLine(xShape, p.threadLimit, [&](Index batch, Index line) {
     T *out = x + (batch * real.rows + line) * real.depth;
     for (Index k = 0; k < given.depth; ++k) {
-      const T *in = partsAt(given.x, batch, line, k);
+      const T *in = addressOf<T>(given.x, batch, line, k);
       out[2 * k] = in[0];
       out[2 * k + 1] = xSign * in[1];
     }
@@ -102,7 +91,7 @@ Product embedComplex(const Problem &p, Type type, Scratch &xMemory,
     T *forReal = w + (batch * real.cols + 2 * line) * real.depth,
       *forImag = forReal + real.depth;
     for (Index k = 0; k < given.depth; ++k) {
-      const T *in = partsAt(given.w, batch, line, k);
+      const T *in = addressOf<T>(given.w, batch, line, k);
       forReal[2 * k] = forImag[2 * k + 1] = in[0];
       forImag[2 * k] = wSign * in[1];
       forReal[2 * k + 1] = -forImag[2 * k];

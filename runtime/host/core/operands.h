@@ -28,11 +28,9 @@ inline int threadsToCopy(const OperandShape &shape, int limit) {
 // Calls f(batch, line) for every line, in parallel.
 template <class F>
 void forEachLine(const OperandShape &shape, int threadLimit, const F &f) {
-  parallelFor(threadsToCopy(shape, threadLimit), shape.batches * shape.lines, 1,
-              [&](Index begin, Index end) {
-                for (Index i = begin; i < end; ++i)
-                  f(i / shape.lines, i % shape.lines);
-              });
+  parallelForEach(threadsToCopy(shape, threadLimit),
+                  shape.batches * shape.lines,
+                  [&](Index i) { f(i / shape.lines, i % shape.lines); });
 }
 
 // Describes memory that holds `shape` with nothing between its lines.

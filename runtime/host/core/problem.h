@@ -14,6 +14,10 @@ struct Product {
   Index batches = 1, rows = 0, cols = 0, depth = 0;
 };
 
+struct Tile {
+  Index batch, row, rows, col, cols;
+};
+
 // Values indexed like the result. A stride of 0 repeats them.
 struct Grid {
   void *data = nullptr;
@@ -21,9 +25,13 @@ struct Grid {
   Index row = 0, col = 0, batch = 0;
   bool tabled = false; // As an Operand may be.
 
-  void *at(Index b, Index r, Index c) const {
+  template <class T = void> T *at(Index b, Index r, Index c) const {
     const Index size = sizeOf(type);
-    return startOf(data, tabled, b, batch * size) + (r * row + c * col) * size;
+    return reinterpret_cast<T *>(startOf(data, tabled, b, batch * size) +
+                                 (r * row + c * col) * size);
+  }
+  template <class T = void> T *at(const Tile &tile) const {
+    return at<T>(tile.batch, tile.row, tile.col);
   }
 };
 
@@ -103,10 +111,6 @@ struct Problem {
   bool isDouble() const {
     return compute == Compute::F64 || compute == Compute::FixedPoint;
   }
-};
-
-struct Tile {
-  Index batch, row, rows, col, cols;
 };
 
 } // namespace mublaslt::host

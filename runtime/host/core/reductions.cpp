@@ -1,10 +1,8 @@
 #include "core/reductions.h"
 
-#include "core/elements.h"
 #include "core/scales.h"
 #include "core/tasks.h"
 
-#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -63,18 +61,16 @@ void sumLines(const Problem &p, const Operand &from, Index lines, Index depth) {
   constexpr Index kLinesPerTask = kRun;
   Index groups = ceilDiv(lines, kLinesPerTask), batches = p.product.batches;
   int threads = threadsFor(16.0 * batches * lines * depth, p.threadLimit);
-  parallelFor(threads, batches * groups, 1, [&](Index begin, Index end) {
-    for (Index task = begin; task < end; ++task) {
-      Index batch = task / groups, line = task % groups * kLinesPerTask;
-      Index count = std::min(kLinesPerTask, lines - line);
-      double totals[kLinesPerTask] = {};
-      if (from.step != 1 || depth == 0)
-        sumAcross<T>(from, batch, line, count, 0, depth, totals);
-      else
-        for (Index i = 0; i < count; ++i)
-          totals[i] = sumAlong<T>(from, batch, line + i, 0, depth);
-      writeRun(totals, count, p.bias.type, 1, p.bias.at(batch, 0, line));
-    }
+  parallelForEach(threads, batches * groups, [&](Index task) {
+    Index batch = task / groups, line = task % groups * kLinesPerTask;
+    Index count = std::min(kLinesPerTask, lines - line);
+    double totals[kLinesPerTask] = {};
+    if (from.step != 1 || depth == 0)
+      sumAcross<T>(from, batch, line, count, 0, depth, totals);
+    else
+      for (Index i = 0; i < count; ++i)
+        totals[i] = sumAlong<T>(from, batch, line + i, 0, depth);
+    writeRun(totals, count, p.bias.type, 1, p.bias.at(batch, 0, line));
   });
 }
 

@@ -1,9 +1,10 @@
 // Outputs that depend on many elements: bias gradients, and D's own scales.
 #pragma once
 
+#include "core/elements.h"
 #include "core/problem.h"
 
-#include <cstring>
+#include <algorithm>
 #include <limits>
 #include <type_traits>
 
@@ -13,15 +14,10 @@ namespace mublaslt::host {
 template <class T> T largestMagnitude(const T *values, Index count) {
   using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
   Bits largest = 0;
-  for (Index i = 0; i < count; ++i) {
-    Bits bits;
-    std::memcpy(&bits, values + i, sizeof bits);
-    bits &= std::numeric_limits<Bits>::max();
-    largest = bits > largest ? bits : largest;
-  }
-  T size;
-  std::memcpy(&size, &largest, sizeof size);
-  return size;
+  for (Index i = 0; i < count; ++i)
+    largest = std::max(largest, bitCast<Bits>(values[i]) &
+                                    std::numeric_limits<Bits>::max());
+  return bitCast<T>(largest);
 }
 
 // `result` is D before its scale and rounding.

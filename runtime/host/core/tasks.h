@@ -82,4 +82,12 @@ void parallelFor(int threads, Index items, Index grain, const Body &body) {
   });
 }
 
+// Calls f(item) for each item.
+template <class F> void parallelForEach(int threads, Index items, const F &f) {
+  parallelFor(threads, items, 1, [&](Index begin, Index end) {
+    for (Index item = begin; item < end; ++item)
+      f(item);
+  });
+}
+
 } // namespace mublaslt::host

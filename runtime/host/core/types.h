@@ -50,11 +50,14 @@ static inline char *startOf(const void *data, bool tabled, Index batch,
                       batch * batchBytes;
 }
 
-static inline const void *addressOf(const Operand &operand, Index batch,
-                                    Index line, Index k) {
+template <class T = void>
+static inline const T *addressOf(const Operand &operand, Index batch,
+                                 Index line, Index k) {
   const Index size = sizeOf(operand.type);
-  return startOf(operand.data, operand.tabled, batch, operand.batch * size) +
-         (line * operand.line + k * operand.step) * size;
+  char *start =
+      startOf(operand.data, operand.tabled, batch, operand.batch * size);
+  return reinterpret_cast<const T *>(
+      start + (line * operand.line + k * operand.step) * size);
 }
 
 } // namespace mublaslt::host

@@ -1,12 +1,12 @@
 // An f32 is exactly the sum of three bf16 values, so a product of two is the
 // sum of nine exact bf16 products. They are joined along the depth into one
 // product.
+#include "core/elements.h"
 #include "core/operands.h"
 #include "emulation/emulation.h"
 #include "products/products.h"
 
 #include <cmath>
-#include <cstring>
 
 namespace mublaslt::host {
 namespace {
@@ -20,13 +20,8 @@ constexpr float kSmallest = 0x1p-40f;
 
 void split(float value, uint16_t (&slices)[kSlices]) {
   for (uint16_t &slice : slices) {
-    uint32_t bits;
-    std::memcpy(&bits, &value, sizeof bits);
-    slice = bits >> 16;
-    bits &= 0xffff0000;
-    float taken;
-    std::memcpy(&taken, &bits, sizeof taken);
-    value -= taken;
+    slice = bitCast<uint32_t>(value) >> 16;
+    value -= bitCast<float>(uint32_t(slice) << 16);
   }
 }
 
@@ -39,8 +34,7 @@ bool slice(const Problem &problem, Operand &operand, const OperandShape &shape,
   forEachLine(shape, problem.threadLimit, [&](Index batch, Index line) {
     uint16_t *to = joined + (batch * shape.lines + line) * kTerms * shape.depth;
     for (Index k = 0; k < shape.depth; ++k) {
-      float value =
-          *static_cast<const float *>(addressOf(operand, batch, line, k));
+      float value = *addressOf<float>(operand, batch, line, k);
       if (mustKeep(problem.emulation, value) ||
           (value != 0 && std::fabs(value) < kSmallest))
         sliceable = false;

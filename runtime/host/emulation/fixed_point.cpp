@@ -8,7 +8,6 @@
 #include "products/products.h"
 #include "products/tiling.h"
 
-#include <climits>
 #include <cmath>
 #include <mutex>
 
@@ -83,8 +82,7 @@ private:
   void measure(Index batch, Index line) {
     double largest = 0, smallest = INFINITY;
     for (Index k = 0; k < shape.depth; ++k) {
-      double size = std::fabs(
-          *static_cast<const double *>(addressOf(operand, batch, line, k)));
+      double size = std::fabs(*addressOf<double>(operand, batch, line, k));
       if (mustKeep(problem.emulation, size))
         holdsSpecial = true;
       if (std::isfinite(size) && size != 0)
@@ -105,8 +103,7 @@ private:
     const double third = std::ldexp(1.0, shift / 3),
                  last = std::ldexp(1.0, shift - 2 * (shift / 3));
     for (Index k = 0; k < shape.depth; ++k) {
-      double value =
-          *static_cast<const double *>(addressOf(operand, batch, line, k));
+      double value = *addressOf<double>(operand, batch, line, k);
       value = std::isfinite(value) ? value : 0;
       f(k, value * third * third * last, value == 0);
     }
@@ -125,13 +122,13 @@ float leastSum(const Problem &problem, const Product &p) {
   std::mutex mutex;
   float least = INFINITY;
   int threads = threadsFor(problem, p);
-  const Tiling tiling(p, threads,
-                      {1, kernel.panelCols, 64, 64, 512, 2 * kernel.panelCols});
+  const Index width = kernel.panelCols;
+  const Tiling::Limits tiles = {1, width, 64, 64, 512, 2 * width};
   forEachTile<float>(
-      tiling, threads, [&](const Tile &tile, float *sums, Index line) {
+      p, threads, tiles, [&](const Tile &tile, float *sums, Index line) {
         Scratch memory;
         float *w = memory.take<float>(line, p.depth);
-        Index panel = kernel.panelCols * p.depth;
+        Index panel = width * p.depth;
         packPanels(p.w, tile.batch, tile.col, tile.cols, 0, p.depth, w, panel);
         kernel.multiply({addressOf(p.x, tile.batch, tile.row, 0), Type::F32,
                          p.x.line, tile.rows, p.depth},
@@ -225,7 +222,7 @@ int emulateFixedPoint(const Problem &problem, const Product &p,
       threadsFor(double(p.batches) * p.rows * p.cols * p.depth * count * count,
                  problem.threadLimit);
   forEachTile<double>(
-      Tiling(p, threads, kLibraryTiles), threads,
+      p, threads, kLibraryTiles,
       [&](const Tile &tile, double *sums, Index line) {
         Scratch exactMemory;
         int32_t *exact = exactMemory.take<int32_t>(tile.rows, line);

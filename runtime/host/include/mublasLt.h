@@ -5,8 +5,7 @@
  * cuBLASLt's. Matrices are column-major; D is m x n, and op(A) is m x k.
  * Every call has finished when it returns, and "device" memory is host memory.
  */
-#ifndef MUBLASLT_HOST_MUBLASLT_H
-#define MUBLASLT_HOST_MUBLASLT_H
+#pragma once
 
 #include <musa_runtime.h>
 #include <stddef.h>
@@ -324,5 +323,3 @@ void mublasLtExtParallelFor(int64_t items, int64_t grain,
 #ifdef __cplusplus
 }
 #endif
-
-#endif /* MUBLASLT_HOST_MUBLASLT_H */

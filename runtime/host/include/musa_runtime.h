@@ -1,7 +1,6 @@
 /* The types of the MUSA runtime that the muBLASLt API mentions. On the host
  * there is no device: memory is the process's own, and streams are ignored. */
-#ifndef MUBLASLT_HOST_MUSA_RUNTIME_H
-#define MUBLASLT_HOST_MUSA_RUNTIME_H
+#pragma once
 
 typedef struct MUstream_st *musaStream_t;
 
@@ -38,5 +37,3 @@ typedef enum musaEmulationSpecialValuesSupport_t {
   MUSA_EMULATION_SPECIAL_VALUES_SUPPORT_NAN = 0x2,
   MUSA_EMULATION_SPECIAL_VALUES_SUPPORT_DEFAULT = 0xFFFF,
 } musaEmulationSpecialValuesSupport_t;
-
-#endif /* MUBLASLT_HOST_MUSA_RUNTIME_H */

@@ -77,15 +77,15 @@ Algorithm preferredAlgorithm(const Problem &problem, const Product &p) {
   return preferredKernel(problem, p);
 }
 
-Candidates candidatesFor(const Problem &problem) {
+std::vector<Algorithm> candidatesFor(const Problem &problem) {
   const Product &p = problem.product;
-  Candidates found;
+  std::vector<Algorithm> found;
   auto offer = [&](bool worthwhile, Algorithm algorithm) {
-    const Algorithm &first = found.list[0];
-    bool repeats = found.count && first.engine == algorithm.engine &&
-                   first.swapped == algorithm.swapped && !algorithm.smallBlocks;
+    bool repeats = !found.empty() && found[0].engine == algorithm.engine &&
+                   found[0].swapped == algorithm.swapped &&
+                   !algorithm.smallBlocks;
     if (worthwhile && !repeats && canRun(algorithm, problem))
-      found.list[found.count++] = algorithm;
+      found.push_back(algorithm);
   };
   offer(true, preferredAlgorithm(problem, p));
   offer(true, {Engine::Panels});

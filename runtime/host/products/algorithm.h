@@ -3,7 +3,7 @@
 
 #include "core/problem.h"
 
-#include <cstddef>
+#include <vector>
 
 namespace mublaslt::host {
 
@@ -23,15 +23,10 @@ struct Algorithm {
   bool smallBlocks = false;
 };
 
-struct Candidates {
-  Algorithm list[10];
-  int count = 0;
-};
-
 // The likely fastest. It needs no workspace.
 Algorithm preferredAlgorithm(const Problem &problem, const Product &product);
 // That one first, then the others that are worth timing.
-Candidates candidatesFor(const Problem &problem);
+std::vector<Algorithm> candidatesFor(const Problem &problem);
 
 bool canRun(const Algorithm &algorithm, const Problem &problem);
 size_t workspaceBytes(const Algorithm &algorithm, const Problem &problem);

@@ -1,7 +1,6 @@
-#include "products/bf16_limits.h"
-
+// The bf16 data that oneDNN multiplies rightly.
 #include "core/operands.h"
-#include "kernels/kernels.h"
+#include "products/products.h"
 
 #include <cfloat>
 #include <cmath>

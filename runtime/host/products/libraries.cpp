@@ -1,6 +1,5 @@
 #include "products/libraries.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <dlfcn.h>

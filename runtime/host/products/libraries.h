@@ -1,7 +1,9 @@
 // oneDNN and OpenBLAS, opened on first use. Either may be missing.
 #pragma once
 
-#include <cstdint>
+#include "core/types.h"
+
+#include <algorithm>
 
 #ifdef MUBLASLT_ONEDNN_PATH
 #include <oneapi/dnnl/dnnl.h>
@@ -45,6 +47,18 @@ struct Blas {
   Gemm<double> dgemm;
   // It has buffers for only so many calls at once, and exits if it runs out.
   int mostCallers;
+};
+
+// An operand as a BLAS wants it: lines that are rows of a matrix, or columns.
+struct BlasLayout {
+  BlasLayout(const Operand &operand, Index lines, Index depth)
+      : linesAreRows(operand.step == 1 &&
+                     (lines == 1 || operand.line >= depth)),
+        leading(linesAreRows ? std::max(operand.line, depth)
+                             : std::max(operand.step, lines)) {}
+
+  bool linesAreRows;
+  Index leading;
 };
 
 const OneDnn *oneDnn();

@@ -84,15 +84,12 @@ const float *packAll(const Product &p, int threadLimit, void *memory) {
       roundUp(reinterpret_cast<intptr_t>(memory), kAlignment));
   const Index width = kernels().panelCols, panels = ceilDiv(p.cols, width);
   OperandShape shape = shapeOfW(p);
-  parallelFor(threadsToCopy(shape, threadLimit), shape.batches * panels, 1,
-              [&](Index begin, Index end) {
-                for (Index i = begin; i < end; ++i) {
-                  Index col = i % panels * width;
-                  packPanels(p.w, i / panels, col,
-                             std::min(width, p.cols - col), 0, p.depth,
-                             to + i * width * p.depth, 0);
-                }
-              });
+  const int threads = threadsToCopy(shape, threadLimit);
+  parallelForEach(threads, shape.batches * panels, [&](Index i) {
+    Index col = i % panels * width;
+    packPanels(p.w, i / panels, col, std::min(width, p.cols - col), 0, p.depth,
+               to + i * width * p.depth, 0);
+  });
   return to;
 }
 

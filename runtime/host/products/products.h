@@ -28,6 +28,12 @@ bool multiplyWithBlas(const Problem &problem, Product product,
 void multiplyWithLoops(const Problem &problem, const Product &product,
                        Epilogue &epilogue);
 
+// The CPU's bf16 instructions take subnormal operands, products and sums for
+// zero. They also work on pairs, and some of oneDNN's kernels pair an odd
+// element with zero, which turns an infinity into NaN. This reads both operands
+// and says whether none of that can happen.
+bool suitsBf16Instructions(const Product &product, int threadLimit);
+
 // Whether oneDNN is there, and exact for int8 values in [-64, 64].
 bool oneDnnTakesSmallBytes();
 

@@ -38,7 +38,9 @@ private:
 
 // Calls f(tile, sums, line) with room for a tile of T, on `threads` threads.
 template <class T, class F>
-void forEachTile(const Tiling &tiling, int threads, const F &f) {
+void forEachTile(const Product &p, int threads, const Tiling::Limits &limits,
+                 const F &f) {
+  const Tiling tiling(p, threads, limits);
   const int team = std::min<Index>(threads, tiling.count());
   TaskQueue queue(tiling.count(), team);
   runTeam(team, [&] {

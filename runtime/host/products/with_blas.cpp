@@ -1,6 +1,5 @@
 // f64 and f32 tiles on OpenBLAS, and f64 without it.
 #include "core/operands.h"
-#include "products/blas_layout.h"
 #include "products/libraries.h"
 #include "products/products.h"
 #include "products/tiling.h"
@@ -46,13 +45,11 @@ bool multiplyTiles(const Problem &problem, const Product &p, Blas::Gemm<T> gemm,
     const BlasTurn turn;
     gemm(kRowMajor, x.linesAreRows ? kAsIs : kTransposed,
          w.linesAreRows ? kTransposed : kAsIs, tile.rows, tile.cols, p.depth, 1,
-         static_cast<const T *>(addressOf(p.x, tile.batch, tile.row, 0)),
-         x.leading,
-         static_cast<const T *>(addressOf(p.w, tile.batch, tile.col, 0)),
-         w.leading, 0, sums, line);
+         addressOf<T>(p.x, tile.batch, tile.row, 0), x.leading,
+         addressOf<T>(p.w, tile.batch, tile.col, 0), w.leading, 0, sums, line);
   };
   const int threads = std::min(threadsFor(problem, p), blas()->mostCallers);
-  forEachTile<T>(Tiling(p, threads, kLibraryTiles), threads,
+  forEachTile<T>(p, threads, kLibraryTiles,
                  [&](const Tile &tile, T *sums, Index line) {
                    multiplyTile(tile, sums, line);
                    epilogue.apply(tile, sums, line);
@@ -68,12 +65,11 @@ void addChunk(const Product &p, const Tile &tile, Index start, Index end,
   double packed[kLoopChunk * kLoopCols];
   for (Index k = start; k < end; ++k)
     for (Index c = 0; c < tile.cols; ++c)
-      packed[(k - start) * line + c] = *static_cast<const double *>(
-          addressOf(p.w, tile.batch, tile.col + c, k));
+      packed[(k - start) * line + c] =
+          *addressOf<double>(p.w, tile.batch, tile.col + c, k);
   for (Index r = 0; r < tile.rows; ++r)
     for (Index k = start; k < end; ++k) {
-      double x = *static_cast<const double *>(
-          addressOf(p.x, tile.batch, tile.row + r, k));
+      double x = *addressOf<double>(p.x, tile.batch, tile.row + r, k);
       for (Index c = 0; c < tile.cols; ++c)
         sums[r * line + c] += x * packed[(k - start) * line + c];
     }
@@ -113,9 +109,9 @@ bool multiplyWithBlas(const Problem &problem, Product p, Epilogue &epilogue) {
 
 void multiplyWithLoops(const Problem &problem, const Product &p,
                        Epilogue &epilogue) {
-  int threads = threadsFor(problem, p);
-  forEachTile<double>(Tiling(p, threads, {8, 16, 32, 32, 128, kLoopCols}),
-                      threads, [&](const Tile &tile, double *sums, Index line) {
+  constexpr Tiling::Limits kTiles = {8, 16, 32, 32, 128, kLoopCols};
+  forEachTile<double>(p, threadsFor(problem, p), kTiles,
+                      [&](const Tile &tile, double *sums, Index line) {
                         std::fill_n(sums, tile.rows * line, 0.0);
                         addRange(p, tile, 0, p.depth, sums, line);
                         epilogue.apply(tile, sums, line);

@@ -2,7 +2,6 @@
 // bits, with saturation, so there it is only given values in [-64, 64].
 #include "core/failure.h"
 #include "core/operands.h"
-#include "products/blas_layout.h"
 #include "products/libraries.h"
 #include "products/packed_weights.h"
 #include "products/products.h"
@@ -13,11 +12,6 @@
 namespace mublaslt::host {
 namespace {
 
-const int8_t *bytesAt(const Operand &operand, Index batch, Index line,
-                      Index k = 0) {
-  return static_cast<const int8_t *>(addressOf(operand, batch, line, k));
-}
-
 bool isSmall(const Operand &operand, const OperandShape &shape) {
   bool byLine = operand.step == 1;
   Index runs = byLine ? shape.lines : shape.depth,
@@ -25,8 +19,8 @@ bool isSmall(const Operand &operand, const OperandShape &shape) {
   uint8_t largest = 0;
   for (Index batch = 0; batch < shape.batches; ++batch)
     for (Index run = 0; run < runs && largest <= 128; ++run) {
-      const int8_t *values = byLine ? bytesAt(operand, batch, run)
-                                    : bytesAt(operand, batch, 0, run);
+      const int8_t *values =
+          addressOf<int8_t>(operand, batch, byLine ? run : 0, byLine ? 0 : run);
       for (Index i = 0; i < length; ++i)
         largest = std::max(largest, uint8_t(values[i] + 64));
     }
@@ -40,12 +34,12 @@ void gemmTile([[maybe_unused]] const Product &p,
   const BlasLayout x(p.x, p.rows, p.depth), w(p.w, p.cols, p.depth);
   const int32_t noOffset = 0;
   withOpenMpThreads(1, [&] {
-    if (oneDnn()->gemm_s8s8s32(x.linesAreRows ? 'N' : 'T',
-                               w.linesAreRows ? 'T' : 'N', 'F', tile.rows,
-                               tile.cols, p.depth, 1,
-                               bytesAt(p.x, tile.batch, tile.row), x.leading, 0,
-                               bytesAt(p.w, tile.batch, tile.col), w.leading, 0,
-                               0, sums, line, &noOffset) != dnnl_success)
+    const dnnl_status_t status = oneDnn()->gemm_s8s8s32(
+        x.linesAreRows ? 'N' : 'T', w.linesAreRows ? 'T' : 'N', 'F', tile.rows,
+        tile.cols, p.depth, 1, addressOf<int8_t>(p.x, tile.batch, tile.row, 0),
+        x.leading, 0, addressOf<int8_t>(p.w, tile.batch, tile.col, 0),
+        w.leading, 0, 0, sums, line, &noOffset);
+    if (status != dnnl_success)
       throw Failure{Failure::Execution, "oneDNN's int8 GEMM reported an error"};
   });
 #endif
@@ -90,8 +84,8 @@ void kernelTile(const Product &p, const Tile &tile, int32_t *sums, Index line) {
   float *part = partMemory.take<float>(tile.rows, tile.cols);
   for (Index k = 0; k < p.depth; k += kChunk) {
     Index depth = std::min(kChunk, p.depth - k);
-    kernel.widen({bytesAt(p.x, tile.batch, tile.row, k), Type::I8, p.x.line,
-                  tile.rows, depth},
+    kernel.widen({addressOf<int8_t>(p.x, tile.batch, tile.row, k), Type::I8,
+                  p.x.line, tile.rows, depth},
                  x, depth);
     packPanels(p.w, tile.batch, tile.col, tile.cols, k, depth, w,
                kernel.panelCols * depth);
@@ -120,8 +114,7 @@ bool multiplyBytesWithOneDnn(const Problem &problem, const Product &p,
                                                     isSmall(p.x, shapeOfX(p)) &&
                                                     isSmall(p.w, shapeOfW(p)))))
     return false;
-  int threads = threadsFor(problem, p);
-  forEachTile<int32_t>(Tiling(p, threads, kLibraryTiles), threads,
+  forEachTile<int32_t>(p, threadsFor(problem, p), kLibraryTiles,
                        [&](const Tile &tile, int32_t *sums, Index line) {
                          gemmTile(p, tile, sums, line);
                          epilogue.apply(tile, sums, line);

@@ -2,8 +2,6 @@
 // infinity, so ours follows as a second pass.
 #include "core/failure.h"
 #include "core/operands.h"
-#include "products/bf16_limits.h"
-#include "products/blas_layout.h"
 #include "products/libraries.h"
 #include "products/products.h"
 #include "products/tiling.h"
@@ -211,16 +209,13 @@ bool multiplyFloatsWithOneDnn(const Problem &problem, Product p,
     return false;
 
   const Tiling tiling(p, threads, {1, 16, 1, p.cols, p.rows, p.cols});
-  parallelFor(
-      threadsToCopy({p.batches, p.rows, p.cols}, problem.threadLimit),
-      tiling.count(), 1, [&](Index begin, Index end) {
-        for (Index task = begin; task < end; ++task) {
-          Tile tile = tiling[task];
-          epilogue.apply(
-              tile, sums + (tile.batch * p.rows + tile.row) * p.cols + tile.col,
-              p.cols);
-        }
-      });
+  const int copiers =
+      threadsToCopy({p.batches, p.rows, p.cols}, problem.threadLimit);
+  parallelForEach(copiers, tiling.count(), [&](Index task) {
+    const Tile tile = tiling[task];
+    const Index row = tile.batch * p.rows + tile.row;
+    epilogue.apply(tile, sums + row * p.cols + tile.col, p.cols);
+  });
   return true;
 }
 

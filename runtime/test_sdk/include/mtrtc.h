@@ -1,7 +1,6 @@
 /* The test SDK's run-time compiler, which mirrors NVRTC. It is not the
  * vendor's. */
-#ifndef TEST_SDK_MTRTC_H
-#define TEST_SDK_MTRTC_H
+#pragma once
 
 #include <stddef.h>
 
@@ -34,5 +33,3 @@ mtrtcResult mtrtcGetFatBin(mtrtcProgram program, char *image);
 #ifdef __cplusplus
 }
 #endif
-
-#endif /* TEST_SDK_MTRTC_H */

@@ -1,6 +1,5 @@
 /* The part of muBLAS that a user of muBLASLt needs. It is not the vendor's. */
-#ifndef TEST_SDK_MUBLAS_H
-#define TEST_SDK_MUBLAS_H
+#pragma once
 
 #include <mublasLt.h>
 
@@ -13,5 +12,3 @@ const char *mublasGetStatusString(mublasStatus_t status);
 #ifdef __cplusplus
 }
 #endif
-
-#endif /* TEST_SDK_MUBLAS_H */

@@ -1,6 +1,5 @@
 /* The test SDK's driver API, which mirrors CUDA's. It is not the vendor's. */
-#ifndef TEST_SDK_MUSA_H
-#define TEST_SDK_MUSA_H
+#pragma once
 
 #ifdef __cplusplus
 extern "C" {
@@ -34,5 +33,3 @@ MUresult muLaunchKernel(MUfunction function, unsigned gridX, unsigned gridY,
 #ifdef __cplusplus
 }
 #endif
-
-#endif /* TEST_SDK_MUSA_H */

@@ -1,6 +1,5 @@
 /* The test SDK's runtime API, which mirrors CUDA's. It is not the vendor's. */
-#ifndef TEST_SDK_MUSA_RUNTIME_H
-#define TEST_SDK_MUSA_RUNTIME_H
+#pragma once
 
 #include <library_types.h>
 #include <stddef.h>
@@ -55,14 +54,10 @@ typedef enum musaStreamCaptureStatus {
   musaStreamCaptureStatusInvalidated = 2,
 } musaStreamCaptureStatus;
 
-#define musaStreamDefault 0
 #define musaStreamNonBlocking 1
-#define musaStreamLegacy ((musaStream_t)1)
 #define musaStreamPerThread ((musaStream_t)2)
 #define musaEventDefault 0
 #define musaEventDisableTiming 2
-#define musaHostAllocDefault 0
-#define musaHostAllocPortable 1
 #define musaHostAllocMapped 2
 
 typedef struct musaDeviceProp {
@@ -137,5 +132,3 @@ musaError_t musaGraphDestroy(musaGraph_t graph);
 #ifdef __cplusplus
 }
 #endif
-
-#endif /* TEST_SDK_MUSA_RUNTIME_H */

@@ -1,13 +1,13 @@
 // The run-time compiler: it builds a shared library with the host's compiler.
 #include "kernel_abi.h"
 #include "prelude_text.h"
+#include "support/files.h"
 #include "support/process.h"
 
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <mtrtc.h>
-#include <sstream>
 
 struct MTRTCprogram_st {
   std::string source, log, image;
@@ -31,12 +31,6 @@ std::string exportsOf(const std::string &source) {
     exports += "TEST_SDK_EXPORT(" + name + ")\n";
   }
   return exports;
-}
-
-std::string contentsOf(const std::string &path) {
-  std::ostringstream text;
-  text << std::ifstream(path, std::ios::binary).rdbuf();
-  return text.str();
 }
 
 bool runCompiler(const std::string &source, const std::string &library,
@@ -106,9 +100,9 @@ mtrtcResult mtrtcCompileProgram(mtrtcProgram program, int optionCount,
                         << program->source << "\n"
                         << exportsOf(program->source);
   bool compiled = runCompiler(source, library, log);
-  program->log = contentsOf(log);
+  program->log = mublasltrt::readFile(log).value_or("");
   if (compiled) {
-    std::string bytes = contentsOf(library);
+    std::string bytes = mublasltrt::readFile(library).value_or("");
     test_sdk::ImageHeader header = {test_sdk::kImageFormat, bytes.size()};
     program->image =
         std::string(reinterpret_cast<char *>(&header), sizeof header) + bytes;

@@ -3,11 +3,13 @@
 #include "api/descriptors.h"
 #include "core/failure.h"
 #include "core/scales.h"
-#include "late_descriptors.h"
+#include "device.h"
 
 #include <algorithm>
 #include <cstdio>
+#include <map>
 #include <musa.h>
+#include <mutex>
 #include <string>
 
 using namespace mublaslt::host;
@@ -80,57 +82,78 @@ void checkMemory(const Problem &p, int32_t pointerMode) {
   checkBytes("the mantissa bit count", p.emulation.bitsUsed, 0, 4);
 }
 
+// Never destroyed, since exit handlers still destroy descriptors.
+struct Contents {
+  std::mutex mutex;
+  // Each token stands for what its descriptor holds at present.
+  std::map<const void *, std::shared_ptr<void>> tokens;
+} &contents = *new Contents;
+
+void forget(const void *descriptor) {
+  std::lock_guard lock(contents.mutex);
+  contents.tokens.erase(descriptor);
+}
+
+[[maybe_unused]] const auto watcher = descriptorWatcher = forget;
+
+// The library may read a matmul's descriptors until its work has finished. This
+// work fails if one has since been changed or destroyed. Null ones are ignored.
+Work readerOf(std::initializer_list<const void *> descriptors) {
+  std::vector<std::weak_ptr<void>> tokens;
+  std::lock_guard lock(contents.mutex);
+  for (const void *descriptor : descriptors)
+    if (descriptor)
+      tokens.push_back(
+          contents.tokens.emplace(descriptor, std::make_shared<char>())
+              .first->second);
+  return [tokens] {
+    if (std::none_of(tokens.begin(), tokens.end(),
+                     [](const auto &token) { return token.expired(); }))
+      return MUSA_SUCCESS;
+    std::fprintf(stderr, "MUSA test SDK: a descriptor was changed or destroyed "
+                         "before its matmul had finished\n");
+    return MUSA_ERROR_INVALID_HANDLE;
+  };
+}
+
 // A call with its own copy of its descriptors, so that a caller that changes
 // them too early gets an error and not a crash.
-struct Matmul {
-  mublasLtContext handle;
-  mublasLtMatmulDescStruct operation;
-  mublasLtEmulationDescOpaque_t emulation;
-  std::vector<mublasLtMatrixLayoutStruct> layouts;
-  Call call;
-  std::string hostAlpha, hostBeta;
-  std::vector<mublasLtMatmulAlgo_t> algorithm;
-  void *workspace;
-  size_t workspaceBytes;
-
-  mublasStatus_t run() {
-    if (operation.emulation)
-      operation.emulation = &emulation;
-    return hostMatmul(
-        &handle, &operation, hostAlpha.empty() ? call.alpha : hostAlpha.data(),
-        call.a, &layouts[0], call.b, &layouts[1],
-        hostBeta.empty() ? call.beta : hostBeta.data(), call.c, &layouts[2],
-        call.d, &layouts[3], algorithm.empty() ? nullptr : algorithm.data(),
-        workspace, workspaceBytes, nullptr);
-  }
-};
-
-Matmul copyOf(mublasLtHandle_t handle, const Call &call, const Problem &problem,
-              const mublasLtMatmulAlgo_t *algo, void *workspace, size_t bytes) {
-  Matmul copy = {*handle,
-                 *call.operation,
-                 {},
-                 {*call.layoutA, *call.layoutB,
-                  *(call.layoutC ? call.layoutC : call.layoutD), *call.layoutD},
-                 call,
-                 "",
-                 "",
-                 {},
-                 workspace,
-                 bytes};
-  if (call.operation->emulation)
-    copy.emulation = *call.operation->emulation;
-  if (algo)
-    copy.algorithm.push_back(*algo);
+Work workOf(mublasLtHandle_t handle, Call call, Type factorType,
+            const mublasLtMatmulAlgo_t *algo, void *workspace, size_t bytes) {
+  std::vector<std::shared_ptr<void>> copies;
+  const auto keep = [&](auto *&pointer) {
+    if (!pointer)
+      return;
+    auto copy = std::make_shared<std::decay_t<decltype(*pointer)>>(*pointer);
+    pointer = copy.get();
+    copies.push_back(copy);
+  };
+  const auto keepFactor = [&](const void *&factor) {
+    auto copy = std::make_shared<std::string>(static_cast<const char *>(factor),
+                                              sizeOf(factorType));
+    factor = copy->data();
+    copies.push_back(copy);
+  };
+  keep(handle);
+  keep(algo);
+  keep(call.operation);
+  keep(call.operation->emulation);
+  for (auto *layout :
+       {&call.layoutA, &call.layoutB, &call.layoutC, &call.layoutD})
+    keep(*layout);
   const int32_t mode = call.operation->pointerMode;
   if (mode == MUBLASLT_POINTER_MODE_HOST)
-    copy.hostAlpha.assign(static_cast<const char *>(call.alpha),
-                          sizeOf(problem.alpha.type));
+    keepFactor(call.alpha);
   if (mode == MUBLASLT_POINTER_MODE_HOST ||
       mode == MUBLASLT_POINTER_MODE_ALPHA_DEVICE_VECTOR_BETA_HOST)
-    copy.hostBeta.assign(static_cast<const char *>(call.beta),
-                         sizeOf(problem.beta.type));
-  return copy;
+    keepFactor(call.beta);
+  return [=, copies = std::move(copies)] {
+    const mublasStatus_t status =
+        hostMatmul(handle, call.operation, call.alpha, call.a, call.layoutA,
+                   call.b, call.layoutB, call.beta, call.c, call.layoutC,
+                   call.d, call.layoutD, algo, workspace, bytes, nullptr);
+    return status ? MUSA_ERROR_INVALID_VALUE : MUSA_SUCCESS;
+  };
 }
 
 } // namespace
@@ -178,11 +201,8 @@ mublasLtMatmul(mublasLtHandle_t handle, mublasLtMatmulDesc_t desc,
     if (handle->simulatesDevice && problem.product.w.type == Type::F32 &&
         !mayWaitFor(*stream))
       return MUBLAS_STATUS_EXECUTION_FAILED;
-    submit(*stream, [copy = copyOf(handle, call, problem, algo, workspace,
-                                   workspaceBytes)]() mutable {
-      return copy.run() == MUBLAS_STATUS_SUCCESS ? MUSA_SUCCESS
-                                                 : MUSA_ERROR_INVALID_VALUE;
-    });
+    submit(*stream, workOf(handle, call, problem.alpha.type, algo, workspace,
+                           workspaceBytes));
     submit(*stream, readLate);
     return MUBLAS_STATUS_SUCCESS;
   } catch (const Failure &failure) {

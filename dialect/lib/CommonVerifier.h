@@ -1,6 +1,5 @@
 // The checks that several ops share.
-#ifndef MUBLASLT_LIB_COMMONVERIFIER_H
-#define MUBLASLT_LIB_COMMONVERIFIER_H
+#pragma once
 
 #include "mublaslt/Dialect.h"
 
@@ -40,5 +39,3 @@ inline LogicalResult verifyNoStrayAttribute(Operation *op) {
 }
 
 } // namespace mlir::mublaslt
-
-#endif // MUBLASLT_LIB_COMMONVERIFIER_H

@@ -1,7 +1,6 @@
 // The parts of the verifier of mublaslt.matmul, in the order that they run.
 // Each error gives the value found and the value required.
-#ifndef MUBLASLT_LIB_MATMULVERIFIER_H
-#define MUBLASLT_LIB_MATMULVERIFIER_H
+#pragma once
 
 #include "mublaslt/Dialect.h"
 
@@ -28,5 +27,3 @@ LogicalResult verifyTypes(MatmulOp op);
 LogicalResult verifyShapes(MatmulOp op);
 
 } // namespace mlir::mublaslt
-
-#endif // MUBLASLT_LIB_MATMULVERIFIER_H

@@ -62,11 +62,12 @@ LogicalResult verifyNeeds(MatmulOp op) {
   return success();
 }
 
-LogicalResult verifyOneFactor(MatmulOp op, StringRef name, Value value,
-                              bool hasAttribute) {
-  if (!value || !hasAttribute)
+LogicalResult verifyFactors(MatmulOp op) {
+  bool alphaTwice = op.getAlphaValue() && (op.getAlpha() || op.getAlphaImag());
+  bool betaTwice = op.getBetaValue() && (op.getBeta() || op.getBetaImag());
+  if (!alphaTwice && !betaTwice)
     return success();
-  return op.emitOpError() << "has " << name
+  return op.emitOpError() << "has " << (alphaTwice ? "alpha" : "beta")
                           << " as an operand and as an attribute, but must "
                              "have only one";
 }
@@ -107,17 +108,13 @@ LogicalResult MatmulOp::verify() {
   if (count && (count.getInt() < 0 || count.getInt() > INT32_MAX))
     return emitOpError() << "sm_count_target is " << count.getInt()
                          << ", but must be from 0 to " << INT32_MAX;
-  return success(succeeded(verifyRequired(*this, {0, 1, segmentOfD})) &&
-                 succeeded(verifyNoStrayAttribute(*this)) &&
-                 succeeded(verifyAllTensorsOrMemRefs(*this)) &&
-                 succeeded(verifyNeeds(*this)) &&
-                 succeeded(verifyOneFactor(*this, "alpha", getAlphaValue(),
-                                           getAlpha() || getAlphaImag())) &&
-                 succeeded(verifyOneFactor(*this, "beta", getBetaValue(),
-                                           getBeta() || getBetaImag())) &&
-                 succeeded(verifyScaleModes(*this)) &&
-                 succeeded(verifyTypes(*this)) &&
-                 succeeded(verifyShapes(*this)));
+  return success(
+      succeeded(verifyRequired(*this, {0, 1, segmentOfD})) &&
+      succeeded(verifyNoStrayAttribute(*this)) &&
+      succeeded(verifyAllTensorsOrMemRefs(*this)) &&
+      succeeded(verifyNeeds(*this)) && succeeded(verifyFactors(*this)) &&
+      succeeded(verifyScaleModes(*this)) && succeeded(verifyTypes(*this)) &&
+      succeeded(verifyShapes(*this)));
 }
 
 LogicalResult LaunchOp::verify() {

@@ -3,8 +3,7 @@
 // A pass sends its module to mublaslt_passes.bridge, and takes the
 // reply in its place. So Python never touches the host tool's context, and can
 // as well be in another process.
-#ifndef MUBLASLT_TOOLS_PASSBRIDGE_H
-#define MUBLASLT_TOOLS_PASSBRIDGE_H
+#pragma once
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
@@ -21,5 +20,3 @@ using Transport = llvm::Expected<std::string> (*)(
 llvm::Error registerPasses(Transport transport);
 
 } // namespace mlir::mublaslt
-
-#endif // MUBLASLT_TOOLS_PASSBRIDGE_H

@@ -1,6 +1,5 @@
 // The mublaslt dialect: its attributes and ops.
-#ifndef MUBLASLT_DIALECT_H
-#define MUBLASLT_DIALECT_H
+#pragma once
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Dialect.h"
@@ -20,5 +19,3 @@
 
 #define GET_OP_CLASSES
 #include "mublaslt/Ops.h.inc"
-
-#endif // MUBLASLT_DIALECT_H

@@ -1,5 +1,7 @@
 """The error of a sum does not grow with its length."""
 
+import functools
+
 import numpy as np
 import pytest
 from kernel_programs import DTYPES, Program
@@ -79,6 +81,49 @@ def test_masked_sums_and_differences(target):
         out = program.filled([2], wanted, 0.0)
         results += program.generic([x], [[0, 1], [0]], [out], body, [sign * wanted], [1])
     program.check(results, target, rtol=5e-7)
+
+
+# Bodies over the term %a and the accumulator %b, with what they add for a term.
+SPELLED_SUMS = {
+    "%r = math.fma %a, %a, %b : T": lambda a: a * a,
+    "%s = arith.addf %b, %a : T\n%r = arith.addf %a, %s : T": lambda a: 2 * a,
+    "%s = arith.subf %b, %a : T\n%r = math.fma %a, %a, %s : T": lambda a: a * a - a,
+    "%s = math.fma %a, %a, %b : T\n%r = arith.subf %s, %a : T": lambda a: a * a - a,
+    """%s = arith.addf %b, %a : T
+       %t = math.fma %a, %a, %b : T
+       %square = arith.mulf %a, %a : T
+       %is_small = arith.cmpf olt, %square, %a : T
+       %r = arith.select %is_small, %s, %t : T""": lambda a: np.maximum(a, a * a),
+}
+
+
+@pytest.mark.parametrize(("element", "numerics"), [("f32", "default"), ("bf16", "strict")])
+def test_sums_spelled_as_chains_or_with_fma(target, element, numerics):
+    program, results = Program(), []
+    data = constant_rows(2, 100_000, DTYPES[element])
+    for axis, x in ((1, program.argument(data)), (0, program.argument(data.T.copy()))):
+        for body, term in SPELLED_SUMS.items():
+            wanted = (term(data[:, 0].astype(float)) * data.shape[1]).astype(data.dtype)
+            body = f"{body}\nlinalg.yield %r : T".replace("T", element)
+            out = program.filled([2], wanted, 0.0)
+            results += program.generic([x], [[0, 1], [1 - axis]], [out], body, [wanted], [axis])
+    program.check(results, target, rtol=5e-7 if element == "f32" else 2**-7, numerics=numerics)
+
+
+def test_recurrences_that_are_no_sums_run_in_order(target):
+    program, results = Program(), []
+    x = program.argument(np.array([[2, 1, 3, -1, 2]], np.float32))
+    for body, step in {
+        "%r = math.fma %b, %a, %a : f32": lambda b, a: b * a + a,
+        "%r = math.fma %b, %a, %b : f32": lambda b, a: b * a + b,
+        "%r = arith.subf %a, %b : f32": lambda b, a: a - b,
+        "%s = arith.addf %b, %a : f32\n%r = arith.addf %s, %b : f32": lambda b, a: 2 * b + a,
+        "%s = arith.addf %b, %a : f32\n%r = arith.mulf %s, %a : f32": lambda b, a: (b + a) * a,
+    }.items():
+        wanted = np.array([functools.reduce(step, x.data[0], 5)], np.float32)
+        out, body = program.filled([1], wanted, 5.0), f"{body}\nlinalg.yield %r : f32"
+        results += program.generic([x], [[0, 1], [0]], [out], body, [wanted], [1])
+    program.check(results, target)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

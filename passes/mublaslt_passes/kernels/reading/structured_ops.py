@@ -204,24 +204,33 @@ def _is_whole(where: Sequence[Node], shape: Sequence[Node]) -> bool:
 
 
 def _as_step(state: Node, update: Node) -> tuple[str, Node] | None:
-    """The combining operation and the term, if that is all the update is."""
-    if update.op == "decode" and update.args[0].op == "encode":
-        update = update.args[0].args[0]  # The accumulator may be wider than its type.
-    if update.op == "select" and state in update.args[1:]:
-        return _as_masked_step(state, *update.args)
-    if update.op == "subf" and update.args[0] is state:
-        update = scalars.binary("addf", state, scalars.negate(update.args[1]))
-    if update.op not in scalars.COMBINERS or state not in update.args:
+    """The combining operation and the term, if the update only applies it, perhaps under masks."""
+    links = {each: _as_sum(each) for each in ordered([update]) if each.depends & STEP}
+    combiners = {link.op for link in links.values()} & scalars.COMBINERS
+    if len(combiners) != 1:
         return None
-    term = update.args[update.args[0] is state]
-    return None if term.depends & STEP else (update.op, term)
+    (combiner,) = combiners
+    nothing = scalars.identity(combiner, state.type)
+    # Each of these values is the state combined with a term.
+    terms = {state: nothing}
+    for value, link in links.items():
+        moving = [arg for arg in link.args if arg.depends & STEP]
+        if link.op == "decode" and moving[0].op == "encode" and moving[0].args[0] in terms:
+            terms[value] = terms[moving[0].args[0]]  # The accumulator may be wider than its type.
+        elif any(arg not in terms for arg in moving):
+            continue
+        elif link.op == "select" and moving == list(link.args[1:]):
+            terms[value] = scalars.select(link.args[0], *(terms[arg] for arg in moving))
+        elif link.op == combiner and len(moving) == 1:
+            old, new = terms[moving[0]], link.args[link.args[0] is moving[0]]
+            terms[value] = new if old is nothing else scalars.binary(combiner, old, new)
+    return (combiner, terms[update]) if update in terms else None
 
 
-def _as_masked_step(state: Node, mask: Node, chosen: Node, other: Node) -> tuple[str, Node] | None:
-    if chosen is state:
-        mask, chosen = scalars.invert(mask), other
-    step = None if mask.depends & STEP else _as_step(state, chosen)
-    if step is None:
-        return None
-    combiner, term = step
-    return combiner, scalars.select(mask, term, scalars.identity(combiner, term.type))
+def _as_sum(value: Node) -> Node:
+    """Spells a difference or a fused multiply-add as a sum."""
+    if value.op == "subf":
+        return scalars.binary("addf", value.args[0], scalars.negate(value.args[1]))
+    if value.op == "call" and value.attr == "fma":
+        return scalars.binary("addf", value.args[2], scalars.binary("mulf", *value.args[:2]))
+    return value

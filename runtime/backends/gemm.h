@@ -42,7 +42,7 @@ static_assert(int(mantissaBits) == MUBLASLTRT_OPERAND_MANTISSA_BITS);
 } // namespace role
 
 constexpr int operandCount = MUBLASLTRT_OPERAND_MANTISSA_BITS + 1;
-constexpr int attributeCount = MUBLASLTRT_ATTR_BETA_VECTOR + 1;
+constexpr int attributeCount = MUBLASLTRT_ATTR_K_INNERMOST + 1;
 
 // Indexed by MUBLASLTRT_OPERAND_*.
 template <typename T> using PerOperand = std::array<T, operandCount>;

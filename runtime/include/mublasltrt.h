@@ -256,7 +256,9 @@ enum {
   MUBLASLTRT_ATTR_FROZEN_B = 24,
   /* 1: ALPHA holds one value per column, after any batch axes. */
   MUBLASLTRT_ATTR_ALPHA_VECTOR = 25,
-  MUBLASLTRT_ATTR_BETA_VECTOR = 26
+  MUBLASLTRT_ATTR_BETA_VECTOR = 26,
+  /* 1: A and B are copied if their strides do not have K innermost. */
+  MUBLASLTRT_ATTR_K_INNERMOST = 27
 };
 
 enum {

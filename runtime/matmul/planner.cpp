@@ -9,6 +9,7 @@
 #include "support/error.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace mublasltrt {
 namespace {
@@ -117,6 +118,11 @@ void transposeIfColumnMajor(Problem &problem) {
   attributes[MUBLASLTRT_ATTR_FROZEN_B] = 0;
 }
 
+bool hasKInnermost(const Problem &problem) {
+  return !prefersColumnMajor(problem, role::a) &&
+         prefersColumnMajor(problem, role::b);
+}
+
 bool isSameView(const Operand &c, const Operand &d) {
   return c.type == d.type && c.batchStrides == d.batchStrides &&
          c.rows.stride == d.rows.stride && c.columns.stride == d.columns.stride;
@@ -163,15 +169,20 @@ Plan makePlan(const Attributes &attributes, const OperandArrays &arrays,
         isSameView(problem[role::c], problem[role::d])))
     stage(plan, problem, role::c, {});
 
+  // The library is not told of it, and it is no part of a tuning signature.
+  const bool needsKInnermost =
+      std::exchange(problem.attributes[MUBLASLTRT_ATTR_K_INNERMOST], 0);
   const bool pads =
       route.padding >= Padding::Always ||
+      (needsKInnermost && !hasKInnermost(problem)) ||
       (device.gpu &&
        (needsPadding(problem) ||
         (route.padding == Padding::IfFaster && paddingPays(problem))));
   if (pads && routeIndex == 0)
     plan.routeName = "padded";
   if (pads)
-    pad(plan, problem, route.padding == Padding::WithKInnermost);
+    pad(plan, problem,
+        needsKInnermost || route.padding == Padding::WithKInnermost);
   simplifyLayout(plan, problem, device);
   if (routeIndex == 0 && suitsPointerTables(problem, device, route.limits) &&
       (!device.gpu || builtInKernels(target).tables)) {

@@ -17,6 +17,7 @@ from mublaslt_passes.legalize.needs import (
     gaps,
     relied_on,
     rounds_early,
+    signature_of,
 )
 from mublaslt_passes.module_pass import TargetPass, option
 from mublaslt_passes.numerics import Numerics
@@ -25,6 +26,8 @@ from mublaslt_passes.traversal import walk
 
 RELIED_ON = "mublaslt.capabilities"
 """The module's attribute that lists what its matmuls need of the library."""
+K_INNERMOST = "mublaslt.k_innermost"
+"""A matmul's attribute that has the runtime check the strides, which only it knows."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Legalize(TargetPass[list[Amendment]]):
             amendments += changes
         if not capabilities.unrestricted:
             _list_what_is_relied_on(module)
+            _mark_layout_limits(module, capabilities)
         return amendments
 
 
@@ -58,6 +62,13 @@ def _list_what_is_relied_on(module: ir.Operation) -> None:
     names = sorted({name for op in ops for name in relied_on(op.opview)})
     with module.context:
         module.attributes[RELIED_ON] = ir.ArrayAttr.get([ir.StringAttr.get(x) for x in names])
+
+
+def _mark_layout_limits(module: ir.Operation, capabilities: Capabilities) -> None:
+    for op in walk(module, {MatmulOp.OPERATION_NAME}):
+        support = capabilities.signatures.get(signature_of(op.opview))
+        if support and support.k_innermost:
+            op.attributes[K_INNERMOST] = ir.UnitAttr.get(module.context)
 
 
 def _without_fp8(capabilities: Capabilities) -> Capabilities:

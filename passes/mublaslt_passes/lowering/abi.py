@@ -149,6 +149,7 @@ class Attr(IntEnum):
     FROZEN_B = 24
     ALPHA_VECTOR = 25
     BETA_VECTOR = 26
+    K_INNERMOST = 27
 
 
 def static_bytes(of_type: ir.ShapedType) -> int:

@@ -7,6 +7,7 @@ from mlir import ir
 from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes import index_math as im
+from mublaslt_passes.legalize import K_INNERMOST
 from mublaslt_passes.lowering import abi, arrays
 from mublaslt_passes.lowering.abi import Attr, Operand
 from mublaslt_passes.lowering.description import Description
@@ -72,6 +73,7 @@ def _attributes(op: MatmulOp) -> dict[Attr, int | float]:
         Attr.FROZEN_B: op.frozen_b,
         Attr.ALPHA_VECTOR: op.alpha_vector,
         Attr.BETA_VECTOR: op.beta_vector,
+        Attr.K_INNERMOST: K_INNERMOST in op.attributes,
         **{
             Attr[f"SCALE_{name.upper()}_MODE"]: abi.SCALE_MODES.index(
                 getattr(op, f"scale_{name}_mode")

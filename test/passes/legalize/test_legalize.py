@@ -5,6 +5,7 @@ import pytest
 from mlir import ir
 
 import mublaslt_dialect
+import mublaslt_mlir as ml
 from conformance.cases import BATCH, BF16, F16, F32, F64, FP8, INT8, PROBLEMS
 from conformance.ir_text import run, source_of, verify
 from mublaslt_mlir.probe.formula import mismatch
@@ -77,6 +78,20 @@ def test_a_library_with_only_a_plain_f32_product_serves(tmp_path, problem, kind)
     bare = {Signature("f32", "f32", "f32"): Support(frozenset({"batch"}), k_innermost=True)}
     _, function = verify(problem, kind=kind, dynamic=True, profile=profile_of(tmp_path, bare))
     assert function.counters()["kernel_launches"] > 0
+
+
+def test_k_is_innermost_whatever_the_strides_of_the_arguments(tmp_path):
+    bare = {Signature("f32", "f32", "f32"): Support(frozenset(), k_innermost=True)}
+    problem = F32.but(transpose_b=True)
+    a, b = problem.inputs().values()
+    function = ml.compile(source_of(problem, problem.inputs()), profile=profile_of(tmp_path, bare))
+    for orders in ("CC", "CF", "FC", "FF"):
+        found = function(*map(np.asarray, (a, b), (None, None), orders), problem.outputs()["d"])
+        np.testing.assert_allclose(found, a @ b.T, rtol=1e-5, atol=1e-5)
+        (instance,) = function._instances.values()
+        (site,) = instance.matmuls()
+        assert site["problem"].endswith("f32, B transposed"), orders
+        assert (site["route"] == "direct") == (orders == "CC")
 
 
 def test_permutations_and_broadcasts_are_followed(tmp_path):

@@ -77,3 +77,30 @@ def test_fusing_keeps_the_result(path, name, monkeypatch, in_process):
         tolerance = TOLERANCES.get(other.dtype.name, 0)
         one, other = (x if x.dtype.kind == "c" else x.astype(np.float64) for x in (one, other))
         np.testing.assert_allclose(one, other, rtol=0, atol=tolerance * np.abs(other).max())
+
+
+@pytest.mark.parametrize("place", ["constant", "annotation"])
+def test_a_body_may_hold_an_array_of_complex_numbers(place):
+    table = "dense<[(1.0, 2.0), (3.0, 4.0)]> : tensor<2xcomplex<f32>>"
+    bodies = {
+        "constant": f"""%table = arith.constant {table}
+            %row = linalg.index 0 : index
+            %entry = tensor.extract %table[%row] : tensor<2xcomplex<f32>>
+            %real = complex.re %entry : complex<f32>
+            %sum = arith.addf %x, %real : f32""",
+        "annotation": f"%sum = arith.addf %x, %x {{note = {table}}} : f32",
+    }
+    source = f"""
+    !t = tensor<2x2xf32>
+    func.func @main(%a: !t) -> !t {{
+      %zero = arith.constant dense<0.0> : !t
+      %product = linalg.matmul ins(%a, %a : !t, !t) outs(%zero : !t) -> !t
+      %result = linalg.map ins(%product : !t) outs(%zero : !t) (%x: f32, %unused: f32) {{
+        {bodies[place]}
+        linalg.yield %sum : f32
+      }}
+      return %result : !t
+    }}"""
+    a = np.array([[1, 2], [3, 4]], np.float32)
+    wanted = a @ a + ([[1], [3]] if place == "constant" else a @ a)
+    np.testing.assert_array_equal(ml.compile(source)(a), wanted)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 
 from mlir import ir
@@ -84,6 +85,8 @@ class Reader:
     def evaluate(self, op: Structured, operands: Mapping[int, Node]) -> list[Node] | None:
         """What `op` yields, or None if its body does more than compute."""
         if not op.is_pure or any(len(inner.results) != 1 for inner in op.body):
+            return None
+        if any(x.name == "arith.constant" and constant_attribute(x) is None for x in op.body):
             return None
         nodes = {op.arguments[number]: node for number, node in operands.items()}
         for inner in op.body:
@@ -212,11 +215,13 @@ def _source_layout(reshape: ir.Operation, layout: Layout) -> Layout | None:
 
 def _attributes_of(op: ir.Operation) -> dict[str, ir.Attribute]:
     """The attributes that bear on an op's value. Without its flags an op is only better defined."""
-    attributes = op.attributes
-    named = (attributes[index] for index in range(len(attributes)))
-    return {
-        item.name: item.attr for item in named if item.name not in ("fastmath", "overflowFlags")
-    }
+    attributes = {}
+    for name in op.attributes:
+        # The bindings cannot read an array of complex numbers, which here is only an annotation.
+        with contextlib.suppress(TypeError):
+            if name not in ("fastmath", "overflowFlags"):
+                attributes[name] = op.attributes[name]
+    return attributes
 
 
 def _constant_of(op: ir.Operation) -> complex | None:

@@ -32,6 +32,13 @@ def test_a_file_reads_as_the_clean_one_does(tmp_path, form):
     assert source.read_source(path).data == TEXT.encode()
 
 
+@pytest.mark.parametrize("comment", ["=*" * 900, "\x1b[0m"], ids=["banner", "colour code"])
+def test_disorderly_ascii_is_not_taken_for_utf16(comment):
+    for ending in ("", " "):
+        data = f"// {comment}\nfunc.func @main() {{ return }}{ending}".encode()
+        assert source.read_source(data).data == data
+
+
 def test_such_a_file_runs(tmp_path):
     path = tmp_path / "模型.mlir"
     path.write_bytes(SAVED["utf16"])

@@ -18,7 +18,8 @@ UNNAMED = "<source>"
 
 _MLIR_VERSION = 22
 _BYTECODE_MAGIC = b"ML\xefR"
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "latin_1"]
+_ENCODINGS = ["utf_8", "latin_1"]
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _NOT_BRACKETS = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*|->| [<>]=')
 _STEPS = bytes(1 if byte in b"([{<" else 255 for byte in range(256))
 _OTHER_BYTES = bytes(byte for byte in range(256) if byte not in b"([{<>}])")
@@ -136,8 +137,10 @@ def _from_bytes(name: str, data: bytes) -> Source:
     if data.startswith(_BYTECODE_MAGIC):
         _check_producer(name, data)
         return Source(name, data)
+    # Any ASCII is also valid UTF-16, but a program in a wide encoding holds zero bytes.
+    encodings = _ENCODINGS + (_WIDE_ENCODINGS if b"\0" in data.rstrip(b"\0") else [])
     # Code is less orderly than the prose that the default threshold expects.
-    text = str(charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100).best())
+    text = str(charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=100).best())
     if "\0" in text.rstrip("\0"):
         raise CompileError(f"{name} is neither MLIR text nor bytecode")
     return _from_text(name, text)

@@ -17,7 +17,9 @@ STACK_OVERFLOW_STATUS = 86
 def child_environment() -> dict[str, str]:
     """The child imports what this process does, and nothing from the working directory."""
     here = working_folder()
-    paths = {"PYTHONPATH": os.pathsep.join(os.path.join(here, entry) for entry in sys.path)}
+    # Imports skip an entry that is no string.
+    entries = (os.path.join(here, entry) for entry in sys.path if isinstance(entry, str))
+    paths = {"PYTHONPATH": os.pathsep.join(entries)}
     folders = (name for name in ("MUBLASLT_CACHE_DIR", "MUBLASLT_BACKEND_DIR") if os.getenv(name))
     return os.environ | paths | {name: os.path.join(here, os.environ[name]) for name in folders}
 

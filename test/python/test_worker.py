@@ -218,3 +218,26 @@ f = ml.compile('''func.func @f(%x: tensor<3xf32>) -> tensor<3xf32> {
 x = np.float32([-1, 0.5, 7])
 print(np.allclose(f(x), np.arcsinh(x)))"""
     assert run_script(script) == "True\n"
+
+
+def test_closed_standard_streams_may_be_opened_again():
+    script = """
+import os
+from mublaslt_mlir.compiling import worker
+saved = {stream: os.dup(stream) for stream in range(3)}
+os.closerange(0, 3)
+first = worker.run("the test", os.getpid)
+for stream, copy in saved.items():
+    os.dup2(copy, stream)
+print(worker.run("the test", os.getpid) == first)"""
+    assert run_script(script) == "True\n"
+
+
+def test_odd_settings_of_an_embedded_interpreter(monkeypatch):
+    worker._pool.stop_idle()
+    monkeypatch.setattr(sys, "path", [*sys.path, None])
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "executable", None)
+        with pytest.raises(ml.CompileError, match=r"sys\.executable is not set"):
+            worker_id()
+    check_a_compile()

@@ -64,6 +64,9 @@ class WorkerTraceback(Exception):
 class _Worker:
     def __init__(self) -> None:
         with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
+            # A closed standard stream would lend its number to the channel, and then write to it.
+            for _ in range(3):
+                theirs.callback(os.close, os.open(os.devnull, os.O_RDONLY))
             self._channel, channel = socket.socketpair()
             ours.enter_context(self._channel).setblocking(True)
             theirs.enter_context(channel).setblocking(True)
@@ -148,6 +151,8 @@ class _Pool:
             while not (worker := self._idle.pop()).is_alive():
                 self._discard(worker)
             return worker
+        if not sys.executable:
+            raise CompileError("cannot start the compiler's process: sys.executable is not set")
         try:
             worker = _Worker()
         except OSError as error:

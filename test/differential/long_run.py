@@ -14,9 +14,10 @@ import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from mublaslt_mlir.compiling import codegen
+from mublaslt_mlir.compiling import jobs
 from mublaslt_mlir.probe import device_profile
 
+from . import unoptimized
 from .check import check
 from .choices import Choices
 from .long_axis import draws_long_axis
@@ -37,7 +38,7 @@ def _check_all(requests, target):
 
 def _serve(connection, options):
     if options.unoptimized:
-        codegen._PASSES, codegen._DEFAULT_LEVEL = b"default<O0>", 0
+        jobs.build_program = unoptimized.build_program
     while True:
         try:
             requests = connection.recv()

@@ -38,6 +38,9 @@ ORIGIN = _declare("origin", "product", "Its number in the source, which inlined 
 RECORDS = _declare(
     "records", "`mublaslt.matmul`", "The numbers of the records that it answers for."
 )
+K_INNERMOST = _declare(
+    "k_innermost", "`mublaslt.matmul`", "The library needs K innermost, so the runtime checks."
+)
 KERNEL = _declare("kernel", "function", "The function is a generated kernel.")
 SOURCE = _declare("source", "kernel", "Its C source, for a device.")
 CHECKS = _declare("checks", "kernel", "The message of each check that it can fail.")

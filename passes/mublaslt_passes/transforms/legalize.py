@@ -8,13 +8,20 @@ from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_dialect.remarks import emit_remark
-from mublaslt_passes.ir.discardable import CAPABILITIES
+from mublaslt_passes.ir.discardable import CAPABILITIES, K_INNERMOST
 from mublaslt_passes.ir.traversal import matmuls_in
 from mublaslt_passes.module_pass import TargetPass, option
 from mublaslt_passes.report.amendments import Amendment, amend, records_of
 from mublaslt_passes.target.decomposition.flatten import can_flatten, flatten
 from mublaslt_passes.target.decomposition.formula import decompose
-from mublaslt_passes.target.needs import drop_hints, foreign_factors, gaps, relied_on, rounds_early
+from mublaslt_passes.target.needs import (
+    drop_hints,
+    foreign_factors,
+    gaps,
+    relied_on,
+    rounds_early,
+    signature_of,
+)
 from mublaslt_passes.target.numerics import Numerics
 from mublaslt_passes.target.targets import Capabilities
 
@@ -45,7 +52,15 @@ class Legalize(TargetPass):
             names = sorted({name for op in matmuls_in(module) for name in relied_on(op)})
             with module.context:
                 module.attributes[CAPABILITIES] = ir.ArrayAttr.get([*map(ir.StringAttr.get, names)])
+            _mark_layout_limits(module, capabilities)
         amend(module, amendments)
+
+
+def _mark_layout_limits(module: ir.Operation, capabilities: Capabilities) -> None:
+    for op in matmuls_in(module):
+        support = capabilities.signatures.get(signature_of(op))
+        if support and support.k_innermost:
+            op.attributes[K_INNERMOST] = ir.UnitAttr.get(module.context)
 
 
 def _without_fp8(capabilities: Capabilities) -> Capabilities:

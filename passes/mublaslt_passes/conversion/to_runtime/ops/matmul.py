@@ -6,6 +6,7 @@ from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.conversion.to_runtime.ops.description import Description
+from mublaslt_passes.ir.discardable import K_INNERMOST
 from mublaslt_passes.ir.traversal import describe_location
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.runtime_calls import arrays
@@ -48,6 +49,7 @@ def _attributes(op: MatmulOp) -> dict[int, int | float]:
         "activation": epilogue.activation,
         "bias_grad": epilogue.bias_grad,
         "compute_type": op.compute,
+        "k_innermost": K_INNERMOST in op.attributes,
         **{name: getattr(op, name) for name in (*_PLAIN, *_SCALE_MODES)},
     }
     attributes = {key: int(x) for key, x in abi.site_attributes(zero_by_default).items() if x}

@@ -20,7 +20,7 @@ Axis = TypeVar("Axis")
 Run: TypeAlias = tuple[Axis, ...]
 """Whatever a reader labels the parts of a dimension with, major first."""
 
-_SCALAR_DIALECTS = ("arith.", "math.", "complex.")
+SCALAR_DIALECTS = ("arith.", "math.", "complex.")
 _PURE = frozenset({"linalg.index", "tensor.extract", "tensor.dim", "affine.apply"})
 
 
@@ -89,7 +89,7 @@ class Structured:
 
     @property
     def is_pure(self) -> bool:
-        return all(op.name.startswith(_SCALAR_DIALECTS) or op.name in _PURE for op in self.body)
+        return all(op.name.startswith(SCALAR_DIALECTS) or op.name in _PURE for op in self.body)
 
     @property
     def is_elementwise(self) -> bool:
@@ -184,7 +184,7 @@ def read_linalg(op: ir.Operation) -> Structured | None:
 
 def read_structured(op: ir.Operation) -> Structured | None:
     """The view of a linalg op on dense arrays, or of a scalar op that is mapped over them."""
-    if not op.name.startswith(_SCALAR_DIALECTS):
+    if not op.name.startswith(SCALAR_DIALECTS):
         view = read_linalg(op)
         shaped = (v for v in view.operands if isinstance(v.type, ir.ShapedType)) if view else ()
         return view if all(map(is_array, shaped)) else None

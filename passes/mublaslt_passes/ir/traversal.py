@@ -9,6 +9,7 @@ from mlir import ir
 from mlir.passmanager import PassManager
 
 from mublaslt_dialect.errors import CompileError
+from mublaslt_passes.ir.types import element_type
 
 _ESCAPE = re.compile(rb"\\(\\|[0-9A-F]{2})")
 
@@ -80,12 +81,17 @@ def ancestor_in(block: ir.Block, op: ir.Operation) -> ir.Operation:
     return op
 
 
-def constant_attribute(op: ir.Operation) -> ir.Attribute | None:
-    """A constant's value. None for an array of complex numbers, which the bindings cannot read."""
-    of_type = op.result.type
-    if isinstance(of_type, ir.ShapedType) and isinstance(of_type.element_type, ir.ComplexType):
-        return None
-    return op.attributes["value"]
+def constant_parts(op: ir.Operation) -> list[float]:
+    """The number of a scalar or splat constant, or the two parts of a complex one; else none."""
+    if op.name == "complex.constant":
+        return [part.value for part in op.attributes["value"]]
+    # The bindings cannot read an array of complex numbers.
+    if op.name != "arith.constant" or isinstance(element_type(op.result), ir.ComplexType):
+        return []
+    value = op.attributes["value"]
+    if isinstance(value, ir.DenseElementsAttr) and value.is_splat:
+        value = value.get_splat_value()
+    return [value.value] if isinstance(value, ir.FloatAttr | ir.IntegerAttr | ir.BoolAttr) else []
 
 
 def symbol_name(op: ir.Operation) -> str:

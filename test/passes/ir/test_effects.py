@@ -70,6 +70,34 @@ def test_an_argument_counts_as_written_unless_it_is_known_not_to_be(body, is_wri
     assert may_be_written(main_of(module).arguments[0], {}) == is_written
 
 
+def test_upstream_ops_that_only_read_are_known_to():
+    lanes, mask = "vector<4xf32>", "vector<4xi1>"
+    maps = "indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i, j)>]"
+    module = module_of(f"""
+      %one = affine.load %x[0, 0] : {M}
+      %mask = vector.constant_mask [2] : {mask}
+      %at = vector.step : vector<4xindex>
+      %a = vector.load %x[%n, %n] : {M}, {lanes}
+      %b = affine.vector_load %x[0, 0] : {M}, {lanes}
+      %c = vector.transfer_read %x[%n, %n], %one : {M}, {lanes}
+      %d = vector.maskedload %x[%n, %n], %mask, %a : {M}, {mask}, {lanes} into {lanes}
+      %e = vector.gather %x[%n, %n][%at], %mask, %a
+          : {M}, vector<4xindex>, {mask}, {lanes} into {lanes}
+      memref.copy %x, %y : {M} to {M}
+      linalg.softmax dimension(1) ins(%x : {M}) outs(%y : {M})
+      linalg.transpose ins(%x : {M}) outs(%y : {M}) permutation = [1, 0]
+      linalg.reduce {{arith.addf}} ins(%x : {M}) outs(%v : {V}) dimensions = [1]
+      linalg.map {{math.exp}} ins(%x : {M}) outs(%y : {M})
+      linalg.generic {{{maps}, iterator_types = ["parallel", "parallel"]}}
+          ins(%x : {M}) outs(%y : {M}) {{
+      ^bb0(%unused: f32, %out: f32):
+        linalg.yield %one : f32
+      }}
+      memref.dealloc %x : {M}""")
+    x, y, v, _ = main_of(module).arguments
+    assert [may_be_written(each, {}) for each in (x, y, v)] == [False, True, True]
+
+
 @pytest.mark.parametrize(
     ("later", "holds"),
     [

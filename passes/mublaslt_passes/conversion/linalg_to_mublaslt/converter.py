@@ -83,7 +83,7 @@ class Converter:
         record = Record(
             describe_location(location), False, operation=op.name, shape=contraction.shape
         )
-        if contraction.is_convolution:
+        if contraction.op.has_window:
             self.convolutions.add(self.waiting[identity(op)])
         try:
             decision = decide(reader, contraction, self.policy)

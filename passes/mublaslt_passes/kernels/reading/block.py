@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence, Set
 
 from mlir import ir
 
-from mublaslt_passes.ir.traversal import constant_attribute, defining_op, describe_location
+from mublaslt_passes.ir.traversal import defining_op, describe_location
 from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.nodes import TRUE, Node, node
 from mublaslt_passes.kernels.reading.scalar_ops import scalar_op
@@ -65,7 +65,7 @@ class Block:
             if isinstance(value.type, ir.ShapedType):
                 raise Unsupported
             element = element_of(value.type)
-            parts = _constant(value) or tuple(
+            parts = constant(defining_op(value), element) or tuple(
                 element.from_stored(node("scalar", element.stored, (), (value, part)))
                 for part in range(element.parts)
             )
@@ -113,7 +113,7 @@ class Block:
         tensor = Tensor(shape, element_of(type), value)
         if isinstance(type, ir.MemRefType):
             tensor.strides = _strides(value, shape)
-        elif splat := _constant(value):
+        elif splat := constant(defining_op(value), tensor.element):
             tensor.axes, tensor.parts, tensor.stays = axes_of(shape), splat, True
         return tensor
 
@@ -138,14 +138,6 @@ class Block:
         tensor = Tensor(tuple(shape), element, axes=axes_of(shape), parts=tuple(parts))
         tensor.covers, tensor.asserts = frozenset(covers), asserts
         return self.add(tensor)
-
-
-def _constant(value: ir.Value) -> tuple[Node, ...] | None:
-    op = defining_op(value)
-    if op is None or op.name not in ("arith.constant", "complex.constant"):
-        return None
-    attribute = constant_attribute(op)
-    return None if attribute is None else constant(attribute, element_of(value.type))
 
 
 def _strides(memref: ir.Value, shape: Sequence[Node]) -> tuple[Node, ...]:

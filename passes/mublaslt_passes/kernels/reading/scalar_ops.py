@@ -53,8 +53,7 @@ def scalar_op(op: ir.Operation, operands: Sequence[Scalar], exact: bool) -> Scal
         raise Unsupported
     element = element_of(op.result.type)
     if name == "constant":
-        parts = constant(op.attributes["value"], element)
-        if parts is None:
+        if not (parts := constant(op, element)):
             raise Unsupported
         return Scalar(element, parts)
     if dialect == "complex":

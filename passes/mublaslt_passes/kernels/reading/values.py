@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mlir import ir
 
+from mublaslt_passes.ir.traversal import constant_parts
 from mublaslt_passes.kernels.algebra import indices
 from mublaslt_passes.kernels.algebra.elements import ELEMENTS, Element
 from mublaslt_passes.kernels.algebra.nodes import Node, const
@@ -37,17 +38,9 @@ def element_of(type: ir.Type) -> Element:
     return element
 
 
-def constant(attribute: ir.Attribute, element: Element) -> tuple[Node, ...] | None:
-    """The parts of a scalar or splat constant."""
-    if isinstance(attribute, ir.DenseElementsAttr):
-        if not attribute.is_splat or element.parts > 1:
-            return None
-        attribute = attribute.get_splat_value()
-    parts = list(attribute) if isinstance(attribute, ir.ArrayAttr) else [attribute]
-    numbers = [p for p in parts if isinstance(p, ir.FloatAttr | ir.IntegerAttr | ir.BoolAttr)]
-    if len(numbers) != element.parts:
-        return None
-    return tuple(const(element.computed, number.value) for number in numbers)
+def constant(op: ir.Operation | None, element: Element) -> tuple[Node, ...]:
+    """The parts of a scalar or splat constant. Anything else has none."""
+    return tuple(const(element.computed, part) for part in constant_parts(op)) if op else ()
 
 
 def affine(expression: ir.AffineExpr, dims: Sequence[Node], symbols: Sequence[Node] = ()) -> Node:

@@ -15,7 +15,7 @@ from mublaslt_passes.module_pass import ModulePass
 _DIVISIONS = ("div", "rem", "ceildiv", "floordiv")
 _SIGNED = {op for name in _DIVISIONS for op in (f"arith.{name}si", f"index.{name}s")}
 _UNSIGNED = {op for name in _DIVISIONS for op in (f"arith.{name}ui", f"index.{name}u")}
-_VECTOR_ACCESSES = {"vector.load": 0, "vector.store": 1}
+_ACCESSES = ACCESSES | {"vector.load": 0, "vector.store": 1}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,8 +25,8 @@ class GuardScalars(ModulePass):
     name = "mublaslt-guard-scalars"
 
     def run(self, module: ir.Operation) -> None:
-        guards = dict.fromkeys(ACCESSES, _access) | dict.fromkeys(_SIGNED | _UNSIGNED, _division)
-        guards |= dict.fromkeys(_VECTOR_ACCESSES, _vector_access) | {"memref.dim": _axis}
+        guards = dict.fromkeys(_ACCESSES, _access) | dict.fromkeys(_SIGNED | _UNSIGNED, _division)
+        guards["memref.dim"] = _axis
         for function in program_functions(module):
             for op in walk(function, guards):
                 with ir.InsertionPoint(op), op.location:
@@ -43,23 +43,17 @@ def _axis(op: ir.Operation, where: str) -> None:
 
 
 def _access(op: ir.Operation, where: str) -> None:
-    memref, *indices = list(op.operands)[ACCESSES[op.name] :]
-    for axis, index in enumerate(indices):
-        inside = builder.compare("ult", index, builder.size_of(memref, axis))
-        builder.require(inside, f"{where}: an index is out of range on axis {axis}")
-
-
-def _vector_access(op: ir.Operation, where: str) -> None:
-    position = _VECTOR_ACCESSES[op.name]
+    position = _ACCESSES[op.name]
     memref, *indices = list(op.operands)[position:]
-    vector = op.operands[0].type if position else op.result.type
-    lengths = [] if vector == memref.type.element_type else list(vector.shape)
+    moved = op.operands[0].type if position else op.result.type
+    lengths = [] if moved == memref.type.element_type else list(moved.shape)
     lengths = [1] * (len(indices) - len(lengths)) + lengths
     for axis, (index, length) in enumerate(zip(indices, lengths, strict=False)):
-        size, last = builder.size_of(memref, axis), builder.add(index, length - 1)
-        inside = builder.both(
-            builder.compare("ult", index, size), builder.compare("ult", last, size)
-        )
+        size = builder.size_of(memref, axis)
+        inside = builder.compare("ult", index, size)
+        if length != 1:
+            last = builder.add(index, length - 1)
+            inside = builder.both(inside, builder.compare("ult", last, size))
         builder.require(inside, f"{where}: an index is out of range on axis {axis}")
 
 

@@ -8,11 +8,7 @@ from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder
-from mublaslt_passes.ir.functions import (
-    function_type,
-    mark_arguments,
-    program_functions,
-)
+from mublaslt_passes.ir.functions import function_type, mark_arguments, program_functions
 from mublaslt_passes.ir.linalg_view import read_structured
 from mublaslt_passes.ir.traversal import describe_location, run_passes, walk
 from mublaslt_passes.module_pass import ModulePass

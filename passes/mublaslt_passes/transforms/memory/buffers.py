@@ -6,10 +6,7 @@ import dataclasses
 
 from mlir import ir
 
-from mublaslt_passes.ir.functions import (
-    entry_block,
-    program_functions,
-)
+from mublaslt_passes.ir.functions import entry_block, program_functions
 from mublaslt_passes.ir.traversal import describe_location, run_passes, walk
 from mublaslt_passes.ir.type_limits import check_elements
 from mublaslt_passes.ir.types import check_memref, static_bytes

@@ -11,12 +11,7 @@ from mlir import ir
 
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.effects import PLAIN_VIEWS, is_library_call
-from mublaslt_passes.ir.functions import (
-    Entry,
-    entry_block,
-    uncalled_entries,
-    update_function_type,
-)
+from mublaslt_passes.ir.functions import Entry, entry_block, uncalled_entries, update_function_type
 from mublaslt_passes.ir.traversal import users
 from mublaslt_passes.ir.types import packed_type, strided_type
 from mublaslt_passes.module_pass import ModulePass
@@ -37,15 +32,11 @@ class RelaxLayouts(ModulePass):
 
 
 def _relax_layouts(function: ir.Operation, written: tuple[int, ...], support: Support) -> None:
-    arguments = list(entry_block(function).arguments)
-    for index, argument in enumerate(arguments):
-        if index not in written and _is_packed(argument) and _takes_any_strides(argument):
+    for index, argument in enumerate(entry_block(function).arguments):
+        may_relax = index not in written and _takes_any_strides(argument)
+        if may_relax and argument.type == packed_type(argument.type):
             _relax(argument, support)
     update_function_type(function)
-
-
-def _is_packed(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.MemRefType) and value.type == packed_type(value.type)
 
 
 def _takes_any_strides(memref: ir.Value) -> bool:

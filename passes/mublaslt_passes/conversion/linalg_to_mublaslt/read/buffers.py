@@ -20,12 +20,12 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.read.contraction import Contr
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import Node, loads_in
 from mublaslt_passes.conversion.linalg_to_mublaslt.read.reader import Reader
 from mublaslt_passes.ir.effects import ALLOCATIONS, PLAIN_VIEWS
-from mublaslt_passes.ir.linalg_view import Structured, is_irregular
+from mublaslt_passes.ir.linalg_view import SCALAR_DIALECTS, Structured, is_irregular
 from mublaslt_passes.ir.products import may_contract
 from mublaslt_passes.ir.traversal import users
 
 _TOUCH_NO_ELEMENT = PLAIN_VIEWS | ALLOCATIONS | {"memref.dim", "memref.get_global", "cf.assert"}
-_SCALAR = ("arith.", "math.", "complex.", "affine.apply")
+_SCALAR = (*SCALAR_DIALECTS, "affine.apply")
 _FURTHEST = 1024
 
 

@@ -106,9 +106,8 @@ class Chain:
             for op in self.exits[node]:
                 structured = self.reader.structured(op)
                 reduces = structured and not structured.is_elementwise
-                found += (
-                    [op] if op.name == "linalg.softmax" or (reduces and not is_matmul(op)) else []
-                )
+                if op.name == "linalg.softmax" or (reduces and not is_matmul(op)):
+                    found.append(op)
         return found
 
     def blockers(self, end: Node) -> list[Blocker]:

@@ -61,15 +61,10 @@ class Contraction:
         return self.op.operands[-1]
 
     @property
-    def is_convolution(self) -> bool:
-        """Whether an operand is indexed by a sum of loops."""
-        return self.op.has_window
-
-    @property
     def is_depthwise(self) -> bool:
         """Whether it is a convolution in which no window is used for two results."""
         narrow, wide = sorted((axes_in(self.a), axes_in(self.b)), key=len)
-        return self.is_convolution and narrow < wide and not narrow <= set(leaves(self.summed))
+        return self.op.has_window and narrow < wide and not narrow <= set(leaves(self.summed))
 
     @property
     def shape(self) -> tuple[int | None, ...]:

@@ -19,13 +19,14 @@ from mublaslt_passes.conversion.linalg_to_mublaslt.read.expression import (
 from mublaslt_passes.ir.builder import reassociation, shape_of
 from mublaslt_passes.ir.effects import is_memref
 from mublaslt_passes.ir.linalg_view import (
+    SCALAR_DIALECTS,
     Structured,
     is_array,
     is_irregular,
     layout_from,
     read_structured,
 )
-from mublaslt_passes.ir.traversal import constant_attribute, defining_op
+from mublaslt_passes.ir.traversal import constant_parts, defining_op
 
 RESHAPES = frozenset(
     {"tensor.collapse_shape", "tensor.expand_shape", "tensor.cast", "tensor.reshape"}
@@ -68,7 +69,7 @@ class Reader:
         of_type = self.graph.element_type(value)
         if (number := _constant_of(op)) is not None:
             return self.graph.constant(number, of_type)
-        if depth and op.name.startswith(("arith.", "math.", "complex.")) and len(op.operands) < 3:
+        if depth and op.name.startswith(SCALAR_DIALECTS) and len(op.operands) < 3:
             args = [self.scalar(operand, depth - 1) for operand in op.operands]
             node = self.graph.apply(op.name, args, of_type, _attributes_of(op))
             if node.kind == "constant":
@@ -104,7 +105,7 @@ class Reader:
             return self.graph.constant(number, of_type)
         if op.name == "tensor.extract" and len(args) == 1:
             return self.operand(op.operands[0], ())
-        is_local = not op.name.startswith(("arith.", "math.", "complex."))
+        is_local = not op.name.startswith(SCALAR_DIALECTS)
         return self.graph.apply(
             op.name, args, of_type, _attributes_of(op), scope if is_local else None
         )
@@ -218,23 +219,10 @@ def _source_layout(reshape: ir.Operation, layout: Layout) -> Layout | None:
 
 def _attributes_of(op: ir.Operation) -> dict[str, ir.Attribute]:
     """The attributes that bear on an op's value. Without its flags an op is only better defined."""
-    attributes = op.attributes
-    named = (attributes[index] for index in range(len(attributes)))
-    return {
-        item.name: item.attr for item in named if item.name not in ("fastmath", "overflowFlags")
-    }
+    flags = ("fastmath", "overflowFlags")
+    return {name: op.attributes[name] for name in op.attributes if name not in flags}
 
 
 def _constant_of(op: ir.Operation) -> complex | None:
-    if op.name == "complex.constant":
-        real, imaginary = (ir.FloatAttr(x).value for x in ir.ArrayAttr(op.attributes["value"]))
-        return complex(real, imaginary)
-    if op.name != "arith.constant":
-        return None
-    attribute = constant_attribute(op)
-    if isinstance(attribute, ir.DenseElementsAttr) and attribute.is_splat:
-        attribute = attribute.get_splat_value()
-    if attribute is None or not isinstance(attribute, ir.FloatAttr | ir.IntegerAttr | ir.BoolAttr):
-        return None
-    number: complex = attribute.value
-    return number
+    parts = constant_parts(op)
+    return complex(*parts) if len(parts) == 2 else parts[0] if parts else None

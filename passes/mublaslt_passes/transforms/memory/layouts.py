@@ -21,7 +21,7 @@ from mublaslt_passes.target.runtime_calls.support import Body, Support
 
 @dataclasses.dataclass(frozen=True)
 class RelaxLayouts(ModulePass):
-    """Lets an argument that only matmuls read arrive with any strides, so that it is not copied."""
+    """Lets an argument that only library calls read arrive with any strides, and not be copied."""
 
     name = "mublaslt-relax-layouts"
 

@@ -81,10 +81,7 @@ def _tiling(op: ir.Operation, packed: ir.Value) -> tuple[list[int], dict[int, Si
 
 
 def _pack(op: ir.Operation) -> ir.Value:
-    source, packed = op.operands[0], op.operands[1]
-    padding = (
-        op.operands[2] if ir.DenseI32ArrayAttr(op.attributes["operandSegmentSizes"])[2] else None
-    )
+    source, packed, padding = op.operands[0], op.operands[1], op.opview.padding_value
     (order, tiles), limits = _tiling(op, packed), builder.sizes_of(source)
 
     def element(at: list[ir.Value]) -> ir.Value:

@@ -11,13 +11,14 @@ from mublaslt_dialect.interfaces import destinations
 from mublaslt_passes.ir.builder import reassociation, shape_of
 from mublaslt_passes.ir.effects import is_memref
 from mublaslt_passes.ir.linalg_view import (
+    SCALAR_DIALECTS,
     Structured,
     is_array,
     is_irregular,
     layout_from,
     read_structured,
 )
-from mublaslt_passes.ir.traversal import constant_attribute, defining_op
+from mublaslt_passes.ir.traversal import constant_parts, defining_op
 
 from .. import axes
 from ..axes import Axis, Layout, Run
@@ -65,7 +66,7 @@ class Reader:
         of_type = self.graph.element_type(value)
         if (number := _constant_of(op)) is not None:
             return self.graph.constant(number, of_type)
-        if depth and op.name.startswith(("arith.", "math.", "complex.")) and len(op.operands) < 3:
+        if depth and op.name.startswith(SCALAR_DIALECTS) and len(op.operands) < 3:
             args = [self.scalar(operand, depth - 1) for operand in op.operands]
             node = self.graph.apply(op.name, args, of_type, _attributes_of(op))
             if node.kind == "constant":
@@ -103,7 +104,7 @@ class Reader:
             return self.graph.constant(number, of_type)
         if op.name == "tensor.extract" and len(args) == 1:
             return self.operand(op.operands[0], ())
-        is_local = not op.name.startswith(("arith.", "math.", "complex."))
+        is_local = not op.name.startswith(SCALAR_DIALECTS)
         return self.graph.apply(
             op.name, args, of_type, _attributes_of(op), scope if is_local else None
         )
@@ -227,15 +228,5 @@ def _attributes_of(op: ir.Operation) -> dict[str, ir.Attribute]:
 
 
 def _constant_of(op: ir.Operation) -> complex | None:
-    if op.name == "complex.constant":
-        real, imaginary = (ir.FloatAttr(x).value for x in ir.ArrayAttr(op.attributes["value"]))
-        return complex(real, imaginary)
-    if op.name != "arith.constant":
-        return None
-    attribute = constant_attribute(op)
-    if isinstance(attribute, ir.DenseElementsAttr) and attribute.is_splat:
-        attribute = attribute.get_splat_value()
-    if attribute is None or not isinstance(attribute, ir.FloatAttr | ir.IntegerAttr | ir.BoolAttr):
-        return None
-    number: complex = attribute.value
-    return number
+    parts = constant_parts(op)
+    return complex(*parts) if len(parts) == 2 else parts[0] if parts else None

@@ -40,7 +40,7 @@ class MatmulOp(ProductOp):
 
 
 OPERANDS = tuple(MatmulOp.OPERANDS)
-INPUTS, OUTPUTS = OPERANDS[: OPERANDS.index("d")], OPERANDS[OPERANDS.index("d") :]
+OUTPUTS = OPERANDS[OPERANDS.index("d") :]
 
 
 @builds(MatmulOp, hidden=("alpha_imag", "beta_imag"))

@@ -19,6 +19,7 @@ from mublaslt_passes.ir.linalg_view import (
     read_structured,
 )
 from mublaslt_passes.ir.traversal import constant_parts, defining_op
+from mublaslt_passes.ir.types import element_type
 
 from .. import axes
 from ..axes import Axis, Layout, Run
@@ -90,7 +91,8 @@ class Reader:
         """What `op` yields, or None if its body does more than compute."""
         if not op.is_pure or any(len(inner.results) != 1 for inner in op.body):
             return None
-        if any(x.name == "arith.constant" and constant_attribute(x) is None for x in op.body):
+        constants = [element_type(x.result) for x in op.body if x.name == "arith.constant"]
+        if any(isinstance(each, ir.ComplexType) for each in constants):
             return None
         nodes = {op.arguments[number]: node for number, node in operands.items()}
         for inner in op.body:

@@ -14,7 +14,14 @@ RECORDS = json.loads(subprocess.check_output([*tablegen, "--dump-json"]))
 
 
 def ours(base: str) -> list[Any]:
-    return [RECORDS[name] for name in RECORDS["!instanceof"][base] if name.startswith("Mublaslt_")]
+    """In the order of the source."""
+    found = [RECORDS[name] for name in RECORDS["!instanceof"][base] if name.startswith("Mublaslt_")]
+    return sorted(found, key=place)
+
+
+def place(definition: Any) -> tuple[str, int]:
+    file, _, line = definition["!locs"][0].rpartition(":")
+    return Path(file).name, int(line)
 
 
 def record(reference: Any) -> Any:
@@ -51,7 +58,11 @@ def activation(row: Any) -> dict[str, Any]:
     }
 
 
+sections = [("", RECORDS["Mublaslt_Dialect"])]
+sections += [(f"mublaslt.{each['opName']}", each) for each in ours("Op")]
+sections += [(f"#mublaslt.{each['mnemonic']}", each) for each in ours("AttrDef")]
 definitions = {
+    "manual": [(heading, each["summary"], each["description"]) for heading, each in sections],
     "ops": {f"mublaslt.{each['opName']}": op(each) for each in ours("Op")},
     "enums": {each["className"]: words(each) for each in ours("EnumInfo")},
     "activations": [activation(record(row)) for row in RECORDS["Mublaslt_Activations"]["rows"]],

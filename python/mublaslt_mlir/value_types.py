@@ -74,14 +74,6 @@ class ValueType:
             size in (None, found) for size, found in zip(self.shape, given.shape, strict=True)
         )
 
-    def to_json(self) -> list[Any]:
-        return [self.element.code, self.shape, self.is_scalar]
-
-    @staticmethod
-    def from_json(fields: list[Any]) -> ValueType:
-        code, shape, is_scalar = fields
-        return ValueType(ELEMENT_TYPES[code], tuple(shape), is_scalar)
-
 
 @dataclass(frozen=True)
 class Signature:

@@ -28,6 +28,8 @@ _text = ctypes.PYFUNCTYPE(ctypes.c_char_p)(
 )
 _DEFINITIONS = json.loads(_text())
 
+MANUAL: list[tuple[str, str, str]] = _DEFINITIONS["manual"]
+"""The name, summary and description of the dialect, each op and each attribute."""
 OPS: dict[str, Any] = _DEFINITIONS["ops"]
 ENUMS: dict[str, dict[int, str]] = {
     name: {int(number): word for number, word in cases.items()}

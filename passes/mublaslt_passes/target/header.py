@@ -3,24 +3,11 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 
-from mublaslt_dialect.errors import Error
+from mublaslt_passes.target.runtime_sources import read_runtime_source
 
-_PACKAGE = Path(__file__).parents[1]
-# The build installs the header into the package. A checkout has the original.
-_FOLDERS = (_PACKAGE / "_native", _PACKAGE.parents[1] / "runtime" / "include")
 _SCALARS = {"int32_t": "i32", "mublasltrt_status": "i32", "int64_t": "i64", "double": "f64"}
-
-
-def _read() -> str:
-    for folder in _FOLDERS:
-        if (path := folder / "mublasltrt.h").exists():
-            return re.sub(r"/\*.*?\*/", "", path.read_text(encoding="utf-8"), flags=re.DOTALL)
-    raise Error(f"cannot find mublasltrt.h in {_FOLDERS[0]}; reinstall mublaslt-mlir")
-
-
-_CODE = _read()
+_CODE = re.sub(r"/\*.*?\*/", "", read_runtime_source("include/mublasltrt.h"), flags=re.DOTALL)
 _CALLBACKS = set(re.findall(r"typedef \w+ \(\*(\w+)\)", _CODE))
 _FUNCTIONS = {
     name: (result, parameters)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
+import pickle
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -50,11 +51,11 @@ def compile(
     options = Options.checked(target, entry, numerics, emulation, profile, frozen, require)
     key = (installation_key(), _describe(options), source.name.encode(), source.data)
     if stored := _PROGRAMS.read(key):
-        return Function(Program.from_bytes(stored), tune)
+        return Function(pickle.loads(stored), tune)
     program = _build(source, options)
     # Loading comes first, so that code which does not link is never cached.
     function = Function(program, tune)
-    _PROGRAMS.write(key, program.to_bytes())
+    _PROGRAMS.write(key, pickle.dumps(program))
     return function
 
 

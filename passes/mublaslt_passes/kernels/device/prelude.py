@@ -2,13 +2,7 @@
 
 from pathlib import Path
 
-_HERE = Path(__file__).parent
-_PACKAGE = _HERE.parents[1]
-# The runtime owns the conversions. A build installs a copy; a checkout has the original.
-_INSTALLED = _PACKAGE / "_native" / "conversions.cuh"
-_ORIGINAL = _PACKAGE.parents[1] / "runtime" / "device" / "kernels" / _INSTALLED.name
+from mublaslt_passes.target.runtime_sources import read_runtime_source
 
-PRELUDE = "".join(
-    path.read_text(encoding="utf-8")
-    for path in (_INSTALLED if _INSTALLED.exists() else _ORIGINAL, _HERE / "prelude.cuh")
-)
+PRELUDE = read_runtime_source("device/kernels/conversions.cuh")
+PRELUDE += Path(__file__).with_name("prelude.cuh").read_text(encoding="utf-8")

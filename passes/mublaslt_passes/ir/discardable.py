@@ -44,6 +44,9 @@ PRODUCT_STEP = _declare(
     "How its kernel multiplies: `narrow` or `wide` vectors on the CPU, and `scalar` or `matrix` "
     "instructions on a device.",
 )
+K_INNERMOST = _declare(
+    "k_innermost", "`mublaslt.matmul`", "The library needs K innermost, so the runtime checks."
+)
 KERNEL = _declare("kernel", "function", "The function is a generated kernel.")
 SOURCE = _declare("source", "kernel", "Its C source, for a device.")
 CHECKS = _declare("checks", "kernel", "The message of each check that it can fail.")

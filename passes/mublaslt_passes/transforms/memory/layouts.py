@@ -18,7 +18,7 @@ from mublaslt_passes.target.runtime_calls.support import Body, Support
 
 
 class RelaxLayouts(ModulePass):
-    """Lets an argument that only matmuls read arrive with any strides, so that it is not copied."""
+    """Lets an argument that only library calls read arrive with any strides, and not be copied."""
 
     name = "mublaslt-relax-layouts"
 
@@ -29,15 +29,11 @@ class RelaxLayouts(ModulePass):
 
 
 def _relax_layouts(function: ir.Operation, written: tuple[int, ...], support: Support) -> None:
-    arguments = list(entry_block(function).arguments)
-    for index, argument in enumerate(arguments):
-        if index not in written and _is_packed(argument) and _takes_any_strides(argument):
+    for index, argument in enumerate(entry_block(function).arguments):
+        may_relax = index not in written and _takes_any_strides(argument)
+        if may_relax and argument.type == packed_type(argument.type):
             _relax(argument, support)
     update_function_type(function)
-
-
-def _is_packed(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.MemRefType) and value.type == packed_type(value.type)
 
 
 def _takes_any_strides(memref: ir.Value) -> bool:

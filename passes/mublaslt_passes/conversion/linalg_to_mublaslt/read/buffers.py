@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from mlir import ir
 
 from mublaslt_passes.ir.effects import ALLOCATIONS, PLAIN_VIEWS
-from mublaslt_passes.ir.linalg_view import Structured, is_irregular
+from mublaslt_passes.ir.linalg_view import SCALAR_DIALECTS, Structured, is_irregular
 from mublaslt_passes.ir.products import may_contract
 from mublaslt_passes.ir.traversal import users
 
@@ -21,7 +21,7 @@ from .expression import Node, loads_in
 from .reader import Reader
 
 _TOUCH_NO_ELEMENT = PLAIN_VIEWS | ALLOCATIONS | {"memref.dim", "memref.get_global", "cf.assert"}
-_SCALAR = ("arith.", "math.", "complex.", "affine.apply")
+_SCALAR = (*SCALAR_DIALECTS, "affine.apply")
 _FURTHEST = 1024
 
 

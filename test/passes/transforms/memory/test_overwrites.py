@@ -55,7 +55,9 @@ def test_a_kernel_overwrites_only_a_spent_input(
         memory_plan, "successors", lambda b: found.append(successors(b)) or found[-1]
     )
     words = {"ROWS": rows, "COLUMNS": columns, "MIDDLE": middle, "ADDEND": addend}
-    function = ml.compile(re.sub("|".join(words), lambda word: str(words[word[0]]), PROGRAM))
+    source = re.sub("|".join(words), lambda word: str(words[word[0]]), PROGRAM)
+    # Any other level would fuse the softmax with its products, as attention.
+    function = ml.compile(source, numerics="strict")
     random = np.random.default_rng(0)
     x = random.standard_normal((rows, columns), np.float32)
     w = random.standard_normal((columns, columns), np.float32) / 8

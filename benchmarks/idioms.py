@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import functools
-import importlib
 import sys
 from pathlib import Path
 
@@ -12,26 +11,30 @@ import timing
 import torch
 from timing import OURS
 
-FOLDER = Path(__file__).parents[1] / "examples" / "idioms"
+import mublaslt_mlir as ml
+
+sys.path.append(str(Path(__file__).parents[1] / "examples" / "idioms"))
+from idiom import IDIOMS, Idiom
 
 
-def measure(path: Path, flags: argparse.Namespace) -> dict[str, float]:
-    idiom, [shape] = importlib.import_module(path.stem).IDIOM, flags.shape
+def measure(idiom: Idiom, flags: argparse.Namespace) -> dict[str, float]:
+    [shape] = flags.shape
+    ours = ml.compile(idiom.resized(shape), flags.target, require=idiom.require)
     device = "cuda" if flags.target == "cuda" else "cpu"
-    arguments = [torch.from_numpy(array).to(device) for array in idiom.arguments(*shape)]
+    arguments = [torch.from_numpy(array).to(device) for array in idiom.arguments(ours)]
     exact = [x.double() if x.is_floating_point() else x for x in arguments]
     expected = idiom.reference(torch, *exact)
     functions = {
-        OURS: idiom.compile(flags.target, *shape),
+        OURS: ours,
         "inductor": torch.compile(lambda *inputs: idiom.reference(torch, *inputs), dynamic=False),
     }
     calls = {name: functools.partial(function, *arguments) for name, function in functions.items()}
     for name, call in calls.items():
-        timing.check(f"{name} on {path.stem}", call(), expected, max(idiom.tolerance, 1e-4))
+        timing.check(f"{name} on {idiom.name}", call(), expected, max(idiom.tolerance, 1e-4))
     contender = timing.on_gpu if device == "cuda" else timing.Contender
     times = timing.compare({name: contender(call) for name, call in calls.items()}, flags.rounds)
     torch.compiler.reset()
-    timing.print_row(f"{path.stem:<40}", times)
+    timing.print_row(f"{idiom.name:<40}", times)
     return times
 
 
@@ -42,9 +45,8 @@ def main() -> None:
     parser.add_argument("--only", type=int, nargs="+", default=range(1, 20), metavar="NUMBER")
     parser.add_argument("--rounds", type=int, default=7)
     flags = parser.parse_args()
-    sys.path.insert(0, str(FOLDER))
     print("Median microseconds per call")
-    rows = [measure(path, flags) for n in flags.only for path in FOLDER.glob(f"{n:02}_*.py")]
+    rows = [measure(idiom, flags) for idiom in IDIOMS if idiom.number in flags.only]
     print(f"{timing.speedup(rows, ['inductor']):.2f}x the speed of Inductor (geometric mean)")
 
 

@@ -1,59 +1,58 @@
-"""What the idioms share. Run one as `python examples/idioms/01_narrow_inputs.py [TARGET]`."""
+"""Checks the idioms against their references: `python examples/idioms/idiom.py [TARGET]`.
+
+The comment at the top of each `.mlir` file has the command that runs it, with what its calls must
+absorb, and says how much work it takes. Both hold on `host` and `cuda`. The built-in entry for
+`musa` has fewer epilogues, so some idioms take another kernel there.
+"""
 
 from __future__ import annotations
 
-import string
+import re
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import references
 
 import mublaslt_mlir as ml
 
-# Each source may use these types, maps and constants. $M, $N and $K are the sizes.
-_PREAMBLE = """
-!a = tensor<${M}x${K}xf32>
-!b = tensor<${K}x${N}xf32>
-!d = tensor<${M}x${N}xf32>
-!row = tensor<${M}xf32>
-#all = affine_map<(i, j) -> (i, j)>
-#row = affine_map<(i, j) -> (i)>
-#column = affine_map<(i, j) -> (j)>
-#each = {indexing_maps = [#all, #all], iterator_types = ["parallel", "parallel"]}
-#with_row = {indexing_maps = [#all, #row, #all], iterator_types = ["parallel", "parallel"]}
-#with_column = {indexing_maps = [#all, #column, #all], iterator_types = ["parallel", "parallel"]}
-#over_rows = {indexing_maps = [#all, #row], iterator_types = ["parallel", "reduction"]}
-"""
-Random = Callable[..., Any]
 
-
-@dataclass(frozen=True)
 class Idiom:
-    source: str
-    inputs: Callable[[Random, int, int, int], list[Any]]
-    """Makes the arguments, from a source of random f32 arrays and M, N and K."""
-    reference: Callable[..., Any]
-    """The same function on `xp`, which is NumPy here and PyTorch in the benchmark."""
-    gemms: int
-    kernels: int
-    tolerance: float = 1e-5
-    """Relative to the largest expected value."""
-    options: dict[str, Any] = field(default_factory=dict)
+    def __init__(self, path: Path) -> None:
+        self.name, self.source = path.stem, path.read_text()
+        self.number = int(self.name[:2])
+        [self.require] = re.findall(r"// Run: .* --require=(\S+)", self.source)
+        [(gemms, kernels)] = re.findall(r"// Work: (\d+) GEMM calls?, (\d+) kernel", self.source)
+        self.gemms, self.kernels = int(gemms), int(kernels)
+        self.reference = getattr(references, self.name[3:])
+        self.tolerance = references.TOLERANCES.get(self.reference, 1e-5)
 
-    def compile(self, target: str, m: int, n: int, k: int) -> Any:
-        source = string.Template(_PREAMBLE + self.source).substitute(M=m, N=n, K=k)
-        return ml.compile(source, target=target, **self.options)
+    def resized(self, sizes: Sequence[int]) -> str:
+        """The source with another M, N and K. They occur only in its aliases of types."""
+        wanted = dict(zip("MNK", sizes, strict=True))
+        new = {old: wanted[name] for name, old in re.findall(r"\b([MNK]) = (\d+)", self.source)}
 
-    def arguments(self, m: int, n: int, k: int) -> list[Any]:
+        def resize(alias: re.Match[str]) -> str:
+            return re.sub(r"(\d+)x", lambda size: f"{new.get(size[1], size[1])}x", alias[0])
+
+        return re.sub(r"(?m)^!\w+ = .*", resize, self.source)
+
+    def arguments(self, function: ml.Function) -> list[Any]:
         rng = np.random.default_rng(0)
-        return self.inputs(lambda *shape: rng.standard_normal(shape, np.float32), m, n, k)
+        arrays = [
+            rng.standard_normal(each.shape).astype(each.element.dtype)
+            for each in function.signature.arguments
+        ]
+        adjust = references.INPUTS.get(self.reference)
+        return adjust(*arrays) if adjust else arrays
 
-    def check(self, target: str = "") -> None:
-        """Asserts the result, and how many GEMM calls, kernels and copies it took."""
-        function = self.compile(target or "".join(sys.argv[1:2]) or "host", 48, 80, 64)
-        arguments = self.arguments(48, 80, 64)
+    def check(self, target: str) -> ml.Function:
+        """Asserts the result, and where the file's comment holds, the fusions and the work too."""
+        fuses_all = target in ("host", "cuda")
+        function = ml.compile(self.source, target, require=self.require if fuses_all else "")
+        arguments = self.arguments(function)
         found = function(*arguments)
         exact = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in arguments]
         expected = self.reference(np, *exact)
@@ -61,14 +60,12 @@ class Idiom:
         np.testing.assert_allclose(found, expected, rtol=0, atol=limit, equal_nan=False)
         counters = function.counters()
         work = counters["gemm_calls"], counters["kernel_launches"], counters["copies"]
-        assert work == (self.gemms, self.kernels, 0), work
-        print(f"{function.report}\nGEMM calls: {self.gemms}; kernels: {self.kernels}")
+        assert work == (self.gemms, self.kernels, 0) or not fuses_all, work
+        return function
 
 
-def cast(xp: Any, array: Any, dtype: str) -> Any:
-    """Casts in PyTorch. NumPy stays in f64, since it is the reference."""
-    return array if xp is np else array.to(getattr(xp, dtype))
+IDIOMS = [Idiom(path) for path in sorted(Path(__file__).parent.glob("*.mlir"))]
 
-
-def iota(xp: Any, length: int, like: Any) -> Any:
-    return np.arange(length) if xp is np else xp.arange(length, device=like.device)
+if __name__ == "__main__":
+    for idiom in IDIOMS:
+        print(f"{idiom.name}\n{idiom.check(''.join(sys.argv[1:2]) or 'host').report}\n")

@@ -1,25 +1,69 @@
-"""Every attribute that the library's header declares has a test of its effect, and a row."""
+"""Every attribute that the library's header declares has a row, and a test that sees its effect."""
 
 import re
 
+import numpy as np
 import pytest
 
-from . import doc_tables, test_matmul_attributes
+from mublaslt_mlir.probe.formula import mismatch
+
+from . import doc_tables, ignoring, ir_text
 from .cases import CASES
-from .test_emulation_attributes import ATTRIBUTE_TESTS
 
 HEADER = doc_tables.DOCS.parent / "runtime" / "host" / "include" / "mublasLt.h"
-TESTS = CASES | ATTRIBUTE_TESTS
-TESTS["TRANSC"] = test_matmul_attributes.test_c_is_never_transposed_but_a_view_of_it_may_be
 
 
-@pytest.mark.parametrize(("descriptor", "count"), [("MATMUL", 35), ("EMULATION", 6)])
-def test_each_attribute_has_a_test_and_a_row(descriptor, count):
-    names = set(re.findall(rf"MUBLASLT_{descriptor}_DESC_(?!EXT_)(\w+)", HEADER.read_text()))
+def _declared(descriptor):
+    return set(re.findall(rf"MUBLASLT_{descriptor}_DESC_(?!EXT_)(\w+)", HEADER.read_text()))
+
+
+def test_each_attribute_is_checked_below_and_has_a_row():
+    matmul, emulation = _declared("MATMUL"), _declared("EMULATION")
+    assert (len(matmul), len(emulation)) == (35, 6)
+    tested = {name for name, *_ in ignoring.TESTS}
+    assert {*ignoring.ARRAYS, *ignoring.FIELDS, *ignoring.HINTS, *tested} == matmul | emulation
     page = (doc_tables.DOCS / "attributes.md").read_text()
-    assert len(names) == count
-    assert [name for name in names if not TESTS.get(name)] == []
-    assert [name for name in names if f"| `{name}` |" not in page] == []
+    assert [name for name in matmul | emulation if f"| `{name}` |" not in page] == []
+
+
+@pytest.mark.parametrize("name", ignoring.ARRAYS)
+def test_a_case_fails_if_the_library_misreads_the_array(name):
+    operand, misread = ignoring.ARRAYS[name]
+
+    def fails(problem):
+        def spoiled(arrays):
+            with np.errstate(all="ignore"):
+                return {x: misread(problem, y) if x == operand else y for x, y in arrays.items()}
+
+        results, _ = ir_text.run(problem, spoiled(problem.inputs()))
+        return mismatch(problem, problem.inputs(), spoiled(results))
+
+    assert any(map(fails, CASES[name]))
+
+
+@pytest.mark.parametrize("name", ignoring.FIELDS)
+def test_a_case_fails_if_the_library_ignores_the_setting(name):
+    def fails(problem):
+        results, _ = ir_text.run(problem.but(**ignoring.FIELDS[name]), problem.inputs())
+        return mismatch(problem, problem.inputs(), results)
+
+    assert any(map(fails, CASES[name]))
+
+
+@pytest.mark.parametrize("name", ignoring.HINTS)
+def test_a_case_gives_the_hint(name):
+    assert any(ignoring.HINTS[name] in ir_text.source_of(x, x.inputs()) for x in CASES[name])
+
+
+@pytest.mark.parametrize("row", ignoring.TESTS, ids=lambda row: row[0])
+def test_the_attributes_own_test_fails_without_it(row, monkeypatch):
+    _, test, pattern, replacement = row
+    source_of = ir_text.source_of
+    monkeypatch.setattr(
+        ir_text, "source_of", lambda *x: re.sub(pattern, replacement, source_of(*x))
+    )
+    with pytest.raises(AssertionError):
+        test("host")
 
 
 @pytest.mark.parametrize("page", ["attributes.md", "targets.md"])

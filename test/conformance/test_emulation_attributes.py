@@ -102,6 +102,19 @@ def test_dynamic_control_is_as_accurate_as_f64(emulating, span):
     assert _error(d, inputs) <= 2 * _error(inputs["a"] @ inputs["b"], inputs)
 
 
+def test_bf16x9_builds_each_product_from_slices(emulating):
+    """Each result is one product, which f32 rounds once and slices round several times."""
+    problem = F32.but(m=64, n=64, k=64)
+    inputs = problem.inputs()
+    inputs["b"] = np.diag(inputs["b"][0])
+    rounded_once = inputs["a"] * inputs["b"].diagonal()
+    native, _ = run(problem, inputs, target=emulating)
+    sliced, _ = run(problem.but(emulation="bf16x9, strategy = eager"), inputs, target=emulating)
+    assert np.array_equal(native["d"], rounded_once)
+    assert not np.array_equal(sliced["d"], rounded_once)
+    np.testing.assert_array_max_ulp(sliced["d"], rounded_once, maxulp=4)
+
+
 def test_bf16x9_is_as_accurate_as_f32(library):
     problem = F32.but(emulation="bf16x9, strategy = eager", bias="f32", activation="relu")
     verify(problem, target=library)
@@ -110,14 +123,3 @@ def test_bf16x9_is_as_accurate_as_f32(library):
 def test_an_epilogue_follows_emulation(library):
     emulation = "fixed_point, strategy = eager"
     verify(F64.but(emulation=emulation, c="f64", bias="f64", activation="relu"), target=library)
-
-
-ATTRIBUTE_TESTS = {
-    "EMULATION_DESCRIPTOR": test_the_descriptor_turns_emulation_on,
-    "STRATEGY": test_the_strategy_decides_whether_to_emulate,
-    "SPECIAL_VALUES_SUPPORT": test_special_values_survive,
-    "FIXEDPOINT_MANTISSA_CONTROL": test_mantissa_control_fits_the_bits_to_the_data_or_not,
-    "FIXEDPOINT_MAX_MANTISSA_BIT_COUNT": test_the_error_falls_as_the_bit_count_rises,
-    "FIXEDPOINT_MANTISSA_BIT_OFFSET": test_the_offset_moves_the_dynamic_bit_count,
-    "FIXEDPOINT_MANTISSA_BIT_COUNT_POINTER": test_the_bit_count_is_reported,
-}

@@ -25,6 +25,7 @@ _MOVES_DATA = re.compile(r"load|store|constant|elementwise|init|extract|insert|d
 _MULTIPLICATIONS = ("arith.mulf", "arith.muli", "complex.mul", "math.fma")
 _ADDITIONS = ("arith.addf", "arith.addi", "arith.subf", "arith.subi", "complex.add", "math.fma")
 _UNKNOWN: Shape = (None,) * 4
+_MOST_SLICES = 8
 
 
 class Product(NamedTuple):
@@ -106,3 +107,20 @@ def may_contract(op: ir.Operation) -> bool:
         return False
     maps = indexing_maps(op)
     return bool(maps) and not maps[-1].is_permutation
+
+
+def stages_an_operand(op: ir.Operation) -> bool:
+    """Whether `op` is a weighted sum of a few matrices that only products read.
+
+    That is their prologue, and a kernel's work: as a call it would have one column and a tiny K.
+    """
+    if op.name != "linalg.generic" or len(op.operands) != 3 or len(op.results) != 1:
+        return False
+    *inputs, kept = map(loops_in, indexing_maps(op))
+    weights, slices = sorted(inputs, key=len)
+    if len(weights) != 1 or len(kept) < 2 or slices != [*weights, *kept]:
+        return False
+    count, uses = _count(shape_of(op.operands[inputs.index(weights)])), list(op.result.uses)
+    is_few = count is not None and count <= _MOST_SLICES
+    is_operand = (use.operand_number < 2 and may_contract(use.owner.operation) for use in uses)
+    return is_few and bool(uses) and all(is_operand)

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from mlir import ir
 
 from mublaslt_passes.ir.discardable import ORIGIN
-from mublaslt_passes.ir.products import may_contract, read_product
+from mublaslt_passes.ir.products import may_contract, read_product, stages_an_operand
 from mublaslt_passes.ir.traversal import walk
 from mublaslt_passes.report.records import Record
 
 
 def may_be_product(op: ir.Operation) -> bool:
     """Whether `op` may get a record."""
-    return may_contract(op) or read_product(op) is not None
+    return (may_contract(op) or read_product(op) is not None) and not stages_an_operand(op)
 
 
 def mark_origins(module: ir.Operation) -> None:

@@ -1,10 +1,12 @@
-"""PyTorch's fused attention ops become matmuls and a softmax."""
+"""PyTorch's attention ops, as regions compute them."""
 
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch_checks import Compiled, check, check_gradients
+from torch_checks import Compiled, assert_same, check, check_gradients
+
+import mublaslt_mlir as ml
 
 ATTENTION = {
     "plain": {},
@@ -29,6 +31,81 @@ def test_attention(case):
     assert compiled(*inputs).stride() == attend(*inputs).stride()
     assert [len(graph) for graph in compiled.graphs] == [2, 4]
     compiled.assert_matmuls_lowered()
+
+
+@pytest.fixture
+def regions(monkeypatch):
+    """The functions that the backend compiles."""
+    functions, compile_ = [], ml.compile
+
+    def noting(*args, **kwargs):
+        functions.append(compile_(*args, **kwargs))
+        return functions[-1]
+
+    monkeypatch.setattr(ml, "compile", noting)
+    return functions
+
+
+@pytest.mark.parametrize(("dynamic", "autocast"), [(False, False), (False, True), (True, False)])
+def test_inference_is_one_kernel_for_each_attention(regions, dynamic, autocast):
+    @torch.autocast("cpu", enabled=autocast)
+    def attend(seen, bias, k, v, *queries):
+        k, v, *queries = (x.transpose(1, 2) for x in (k, v, *queries))
+        variants = {}, {"is_causal": True, "scale": 0.2}, {"attn_mask": seen}, {"attn_mask": bias}
+        return [
+            F.scaled_dot_product_attention(q, k, v, enable_gqa=True, **how)
+            for q, how in zip(queries, variants, strict=True)
+        ]
+
+    def inputs(batch, queries, keys):
+        shapes = [(keys, 2, 8)] * 2 + [(queries, 4, 8)] * 4
+        operands = (torch.randn(batch, *shape) for shape in shapes)
+        operands = (x.bfloat16() if autocast else x for x in operands)
+        return torch.rand(batch, 1, 1, keys) < 0.7, torch.randn(queries, keys), *operands
+
+    compiled = Compiled(attend, dynamic=dynamic)
+    for sizes in [(3, 11, 13), (5, 70, 19)][: 1 + dynamic]:
+        arguments = inputs(*sizes)
+        assert_same(compiled(*arguments), attend(*arguments), 2**-6 if autocast else 1e-5)
+    assert compiled.fused_attentions == 4 and not compiled.uncompiled
+    [region] = regions
+    counters = region.counters()
+    assert counters["gemm_calls"] == counters["copies"] == 0
+    assert dynamic or counters["kernel_launches"] == 4
+
+
+@torch.no_grad()
+def test_every_path_of_multihead_attention_is_fused():
+    heads = nn.MultiheadAttention(16, 2, batch_first=True).eval()
+
+    def attend(a, b, c, d, e, memory):
+        calls = (a, a, a), (b, b, b, PADDING), (c, memory, memory), (d, memory, memory, PADDING)
+        results = [heads(*call, need_weights=False)[0] for call in calls]
+        return *results, heads(e, memory, memory)[0]
+
+    assert check(attend, *torch.randn(6, 3, 5, 16)).fused_attentions == 5
+
+
+@pytest.mark.parametrize("implementation", ["sdpa", "eager"])
+@torch.no_grad()
+def test_a_decoder_of_transformers_is_one_region(implementation):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 32, "intermediate_size": 24, "vocab_size": 50, "num_hidden_layers": 2}
+    config = transformers.LlamaConfig(num_attention_heads=4, num_key_value_heads=2, **sizes)
+    model = transformers.AutoModel.from_config(config, attn_implementation=implementation).eval()
+    compiled = check(lambda ids: model(ids, use_cache=False)[0], torch.randint(50, (2, 19)))
+    assert (compiled.fused_attentions, compiled.report.regions) == (2, 1)
+    assert not compiled.uncompiled
+
+
+def test_a_constant_that_is_returned_is_new_on_every_call():
+    def function(x):
+        return x @ x + torch.arange(3).cumsum(0), torch.ones(4).cumsum(0)[1:]
+
+    compiled, x = Compiled(function), torch.randn(3, 3)
+    compiled(x)[1].zero_()
+    assert_same(compiled(x), function(x))
+    assert [op.operation for op in compiled.report.uncompiled] == ["aten.cumsum"]
 
 
 def test_nan_in_a_row_that_sees_nothing_else_spreads():

@@ -15,7 +15,8 @@ import torch
 import torch.nn.functional as F
 from op_groups import GROUPS, STRIDED, named
 from torch import nn
-from torch_checks import Compiled, assert_same, check, check_gradients
+from torch.nn.attention import SDPBackend
+from torch_checks import Compiled, assert_same, check, check_gradients, kept_bytes
 
 from mublaslt_mlir.cache import cache_directory
 
@@ -73,6 +74,50 @@ def test_a_transformer_block_with_dropout(device):
 
     x = torch.randn(2, 24, 64, device=device, requires_grad=True)
     check_gradients(block, x, tolerance=1e-4).assert_matmuls_lowered()
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.2])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 5e-2)])
+def test_training_long_attention_uses_pytorchs_kernels(device, dtype, tolerance, dropout):
+    def attend(q, k, v):
+        return F.scaled_dot_product_attention(q * 2 - 1, k, v, None, dropout, is_causal=True)
+
+    inputs = [torch.randn(2, 2, 256, 16, device=device).to(dtype).requires_grad_() for _ in "qkv"]
+    compiled = check_gradients(attend, *inputs, tolerance=tolerance)
+    assert len(compiled.pytorch_attentions) == (device == "cuda" or not dropout)
+    assert kept_bytes(compiled, *inputs) <= 2 * kept_bytes(attend, *inputs)
+
+
+def test_hand_written_attention_draws_its_mask_again(device):
+    def attend(q, k, v):
+        return F.dropout((q @ k.mT).softmax(-1), 0.2) @ v
+
+    inputs = [torch.randn(2, 100, 8, device=device, requires_grad=True) for _ in "qkv"]
+    compiled = check_gradients(attend, *inputs, tolerance=1e-4)
+    assert kept_bytes(compiled, *inputs) < 2 * sum(x.nbytes for x in inputs)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("is_constant", [True, False])
+@torch.no_grad()
+def test_a_long_causal_mask_goes_to_cudnn_only_if_it_is_constant(is_constant):
+    if not torch.cuda.is_available():
+        pytest.skip("this build of PyTorch has no CUDA")
+
+    def attend(q, k, v, places):
+        places = torch.arange(2048, device="cuda") if is_constant else places
+        k, v = (x.repeat_interleave(4, 1) for x in (k, v))
+        return F.scaled_dot_product_attention(q, k, v, places <= places[:, None])
+
+    q, k, v = (torch.randn(1, n, 2048, 64, device="cuda").bfloat16() for n in (32, 8, 8))
+    if torch._fused_sdp_choice(q, q, q) != SDPBackend.CUDNN_ATTENTION.value:
+        pytest.skip("PyTorch does not use cuDNN on this device")
+    compiled = check(attend, q, k, v, torch.arange(2048, device="cuda"), tolerance=2e-2)
+    assert compiled.fused_attentions == (not is_constant)
+    # Neither the mask nor the repeated heads are made.
+    cudnn = {"aten._scaled_dot_product_cudnn_attention"}
+    assert compiled.uncompiled == (cudnn if is_constant else set())
+    assert compiled.report.regions == (not is_constant)
 
 
 @torch.no_grad()

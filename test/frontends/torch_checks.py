@@ -28,6 +28,16 @@ class Compiled:
     def uncompiled(self):
         return {op.operation for op in self.report.uncompiled}
 
+    @property
+    def fused_attentions(self):
+        return sum("attention" in record.absorbed for record in self.report) // 2
+
+    @property
+    def pytorch_attentions(self):
+        """Those forward ops that PyTorch's own kernels run."""
+        names = (op.operation for op in self.report.uncompiled)
+        return [name for name in names if "scaled_dot_product" in name and "backward" not in name]
+
     def assert_matmuls_lowered(self):
         report = self.report
         assert report.lowered_flops == report.total_flops > 0, report
@@ -63,3 +73,16 @@ def check_gradients(function, *inputs, tolerance=1e-5, **options):
         outcomes.append(results_and_gradients(each, inputs, parameters))
     assert_same(*outcomes, tolerance)
     return compiled
+
+
+def kept_bytes(function, *inputs):
+    """What a call keeps for its backward pass."""
+    storages = {}
+
+    def note(tensor):
+        storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        function(*inputs)
+    return sum(storage.nbytes() for storage in storages.values())

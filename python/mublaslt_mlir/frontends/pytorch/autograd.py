@@ -10,8 +10,8 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch.fx import GraphModule, Node
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from mublaslt_mlir.frontends.pytorch.attention.recomputation import partition_without_scores
 from mublaslt_mlir.frontends.pytorch.graph.nodes import tensors_of
 from mublaslt_mlir.frontends.pytorch.tracing.decompositions import decompositions
 from mublaslt_mlir.frontends.pytorch.tracing.fused_ops import expand_fused_ops
@@ -32,14 +32,13 @@ def compile_with_autograd(
         fw_compiler=compile_graph,
         bw_compiler=compile_graph,
         inference_compiler=functools.partial(compile_graph, inference=True),
+        partition_fn=partition_without_scores,
         decompositions=decompositions(),
         # The graph then returns a mutated input's new value, and AOTAutograd copies it back.
         keep_inference_input_mutations=False,
     )
-    expand_fused_ops(module)
-    # For the attention inside PyTorch's own functions, such as nn.MultiheadAttention's.
-    with sdpa_kernel(SDPBackend.MATH):
-        compiled: Callable[..., Any] = backend(module, example_inputs)
+    expand_fused_ops(module, strict=options.numerics == "strict")
+    compiled: Callable[..., Any] = backend(module, example_inputs)
     return compiled
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mublaslt_passes.kernels.algebra import indices, scalars
-from mublaslt_passes.kernels.algebra.nodes import COLUMN, Node, node, ordered
+from mublaslt_passes.kernels.algebra.nodes import COLUMN, ZERO, Node, node, ordered
 from mublaslt_passes.kernels.attention import views
 from mublaslt_passes.kernels.attention.finding.dataflow import Dataflow, only_moves
 from mublaslt_passes.kernels.attention.finding.ir_writer import is_writable
@@ -66,8 +66,13 @@ def _is_part_of_a_store(step: tuple[Tensor, Tensor]) -> bool:
 
 
 def _is_regular(ending: Ending) -> bool:
-    """Whether the product's axes are whole ones of the result."""
-    return not any(read.divisions for read in (ending.product.left, ending.product.right))
+    """Whether the product's axes are whole ones of the result, or even parts, as groups are."""
+    places = ordered([ending.product.left, ending.product.right])
+    divisions = (n.args for n in places if n.op == "quotient" and n.depends)
+    return all(
+        axis in ending.axes and indices.remainder(axis.args[0], size) is ZERO
+        for axis, size in divisions
+    )
 
 
 def _ending(block: Block, chain: Sequence[Tensor]) -> Ending | None:

@@ -168,7 +168,7 @@ def _run(op: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> _Outcome:
     if len(_outcomes) >= _MOST_OUTCOMES:
         _outcomes.clear()
     if key not in _outcomes:
-        with _plain_eager():
+        with plain_eager():
             _outcomes[key] = _attempt(op, args, kwargs)
     return _outcomes[key]
 
@@ -187,7 +187,7 @@ def _attempt(op: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> _Outcom
 
 
 @contextlib.contextmanager
-def _plain_eager() -> Iterator[None]:
+def plain_eager() -> Iterator[None]:
     """Suspends everything that tracing puts between a call and its kernel."""
     with (
         _disable_current_modes(),

@@ -30,6 +30,10 @@ def aten_name(node: Node) -> str | None:
     return None
 
 
+def is_fused_attention(node: Node) -> bool:
+    return (aten_name(node) or "").startswith("_scaled_dot_product_")
+
+
 def display_name(node: Node) -> str:
     return op_name(node.target)
 
@@ -66,6 +70,16 @@ def schema_arguments(node: Node) -> list[Any]:
 
 def mutates(node: Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and bool(node.target._schema.is_mutable)
+
+
+def erase_if_unused(node: Node) -> None:
+    """Erases an op that nothing reads, and in turn what only it read."""
+    pending = {node: None}
+    while pending:
+        node, _ = pending.popitem()
+        if node.op == "call_function" and not node.users and not keeps_order(node):
+            pending |= dict.fromkeys(node.all_input_nodes)
+            node.graph.erase_node(node)
 
 
 def keeps_order(node: Node) -> bool:

@@ -2,82 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch.fx import Graph, GraphModule, Node
 from torch.utils._python_dispatch import _disable_current_modes
 
 from mublaslt_mlir.frontends.pytorch.emit.specs import simplified
-from mublaslt_mlir.frontends.pytorch.graph.nodes import (
-    aten_name,
-    is_getitem,
-    kind_of,
-    schema_arguments,
-    traced_value,
-)
+from mublaslt_mlir.frontends.pytorch.graph.constants import fold_constants
+from mublaslt_mlir.frontends.pytorch.graph.dropout import draw_mask_apart
+from mublaslt_mlir.frontends.pytorch.graph.nodes import aten_name, kind_of, traced_value
+from mublaslt_mlir.frontends.pytorch.graph.shared_heads import share_heads
 from mublaslt_mlir.frontends.pytorch.graph.sizes import InputSizes
 from mublaslt_mlir.frontends.pytorch.rules import Kind
 
 
 def prepare(module: GraphModule) -> None:
     graph = module.graph
+    fold_constants(module)
+    share_heads(graph)
     for node in list(graph.nodes):
         if aten_name(node) == "native_dropout.default":
-            _draw_mask_apart(graph, node)
+            draw_mask_apart(graph, node)
         elif aten_name(node) == "lift_fresh_copy.default":
             _inline_scalar(module, node)
         elif kind_of(node) is Kind.COMPUTE and torch.Tag.pointwise in _tags(node):
             _move_scalars_to_device(graph, node)
     _read_sizes_from_inputs(graph)
-
-
-def dropout_mask(
-    shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype, device: torch.device, p: float
-) -> torch.Tensor:
-    """The mask that dropout would draw. The strides decide which element gets which draw."""
-    like = torch.empty_strided(shape, strides, dtype=dtype, device=device)
-    if p == 1:
-        return torch.zeros_like(like, dtype=torch.bool)
-    if device.type == "cpu":
-        return torch.empty_like(like, dtype=torch.bool).bernoulli_(1 - p)
-    return torch.native_dropout(like, p, True)[1]
-
-
-def _draw_mask_apart(graph: Graph, node: Node) -> None:
-    """PyTorch draws the mask, from the layout alone, and a region applies it."""
-    x, p, train = schema_arguments(node)
-    if train is False or not isinstance(p, float) or not all(map(is_getitem, node.users)):
-        return
-    output, mask = traced_value(node)
-    with graph.inserting_before(node):
-        shape = _size_nodes(graph, torch.ops.aten.sym_size.int, x, traced_value(x).shape)
-        strides = _size_nodes(graph, torch.ops.aten.sym_stride.int, x, traced_value(x).stride())
-        drawn = graph.call_function(dropout_mask, (shape, strides, output.dtype, output.device, p))
-        scale = 1 / (1 - p) if p < 1 else 0.0
-        applied = graph.call_function(
-            torch.ops.aten.native_dropout_backward.default, (x, drawn, scale)
-        )
-    drawn.meta, applied.meta = node.meta | {"val": mask}, node.meta | {"val": output}
-    for part in list(node.users):
-        part.replace_all_uses_with(drawn if part.args[1] else applied)
-        graph.erase_node(part)
-    graph.erase_node(node)
-
-
-def _size_nodes(
-    graph: Graph, query: Callable[..., Any], tensor: Node, traced: Sequence[int | torch.SymInt]
-) -> list[Node | int]:
-    """What `query` gives for each axis of `tensor`: a number if it is static, else a node."""
-    found: list[Node | int] = []
-    for axis, size in enumerate(traced):
-        if isinstance(size, int):
-            found.append(size)
-            continue
-        found.append(node := graph.call_function(query, (tensor, axis)))
-        node.meta["val"] = size
-    return found
 
 
 def _inline_scalar(module: GraphModule, node: Node) -> None:

@@ -21,6 +21,7 @@ from mublaslt_mlir.frontends.pytorch.emit.specs import (
 )
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     aten_name,
+    is_fused_attention,
     is_getitem,
     rule_of,
     schema_arguments,
@@ -53,6 +54,8 @@ def translate(members: Sequence[Node], results: Sequence[Node], free: Collection
 
 def translate_alone(node: Node) -> Program:
     """The function of one op, or an `UnsupportedError` that says why there is none."""
+    if is_fused_attention(node):
+        raise UnsupportedError("PyTorch's own attention kernel runs it")
     if rule_of(node) is None:
         raise UnsupportedError("it is not among the ops that are imported")
     parts = [user for user in node.users if is_getitem(user) and tensors_of(user)]

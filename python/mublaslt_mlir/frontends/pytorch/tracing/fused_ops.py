@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import types
 from typing import Any
 
 import torch
@@ -11,19 +13,20 @@ from torch.fx import GraphModule, Node
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
 
+from mublaslt_mlir.frontends.pytorch.attention.sdpa import attention
+from mublaslt_mlir.frontends.pytorch.attention.written_out import default_scale, scaled_scores
 from mublaslt_mlir.frontends.pytorch.emit.specs import memory_order
-from mublaslt_mlir.frontends.pytorch.tracing.attention import attention, scaled_scores
 
 _PADDING_MASK = 1
 
 
-def expand_fused_ops(module: GraphModule) -> None:
+def expand_fused_ops(module: GraphModule, strict: bool) -> None:
     for each in module.modules():
-        if isinstance(each, GraphModule) and sum(map(_expand, each.graph.nodes)):
+        if isinstance(each, GraphModule) and sum(_expand(n, strict) for n in each.graph.nodes):
             each.recompile()
 
 
-def _expand(node: Node) -> bool:
+def _expand(node: Node, strict: bool) -> bool:
     replacement = next((new for old, new in _REPLACEMENTS if node.target is old), None)
     if replacement is None:
         return False
@@ -35,7 +38,7 @@ def _expand(node: Node) -> bool:
     operands = [each.meta.get("example_value") for each in node.all_input_nodes]
     if any(map(_is_empty, operands)) or not all(map(_is_float, node.args[:3])):
         return False
-    node.target = replacement
+    node.target, node.kwargs = replacement, {**node.kwargs, "strict": strict}
     if replacement is attention:
         node.kwargs = {**node.kwargs, "dtype": example.dtype, "order": memory_order(example)}
     return True
@@ -48,6 +51,20 @@ def _is_empty(value: object) -> bool:
 def _is_float(operand: object) -> bool:
     value = operand.meta.get("example_value") if isinstance(operand, Node) else None
     return not isinstance(value, Tensor) or value.is_floating_point()
+
+
+def multi_head_attention_forward(*args: Any, strict: bool, **kwargs: Any) -> Any:
+    """PyTorch's function, with our attention in it. Dynamo does not look inside."""
+    original = functional.multi_head_attention_forward
+    names = {
+        **original.__globals__,
+        "scaled_dot_product_attention": functools.partial(attention, strict=strict),
+        # Tracing's modes would hand the call back to the original.
+        "has_torch_function": lambda _: False,
+    }
+    copy = types.FunctionType(original.__code__, names, argdefs=original.__defaults__)
+    copy.__kwdefaults__ = original.__kwdefaults__
+    return copy(*args, **kwargs)
 
 
 def multi_head_attention(
@@ -64,6 +81,8 @@ def multi_head_attention(
     need_weights: bool = True,
     average_attn_weights: bool = True,
     mask_type: int | None = None,
+    *,
+    strict: bool,
 ) -> tuple[Tensor, Tensor | None]:
     """What nn.MultiheadAttention calls for inference. The mask is nonzero where it hides."""
     projections = zip((query, key, value), qkv_weight.chunk(3), qkv_bias.chunk(3), strict=True)
@@ -71,12 +90,19 @@ def multi_head_attention(
         torch.unflatten(functional.linear(*each), -1, (num_head, -1)).transpose(1, 2)
         for each in projections
     )
-    scores = scaled_scores(query, key, None)
+
+    def projected(mixed: Tensor) -> Tensor:
+        return functional.linear(mixed.transpose(1, 2).flatten(2), proj_weight, proj_bias)
+
+    # With a mask, a row that sees nothing gives NaN here, and zeros there.
+    if mask is None and not need_weights:
+        return projected(attention(query, key, value, strict=strict)), None
+    scores = scaled_scores(query, key, default_scale(query))
     if mask is not None:
         hidden = mask[:, None, None] if mask_type == _PADDING_MASK and mask.ndim == 2 else mask
         scores = scores.masked_fill(hidden.bool(), -math.inf)
     weights = scores.softmax(-1).to(value.dtype)
-    result = functional.linear((weights @ value).transpose(1, 2).flatten(2), proj_weight, proj_bias)
+    result = projected(weights @ value)
     if not need_weights:
         return result, None
     return result, weights.mean(1) if average_attn_weights else weights
@@ -103,13 +129,15 @@ def encoder_layer(
     ffn_bias_2: Tensor,
     mask: Tensor | None = None,
     mask_type: int | None = None,
+    *,
+    strict: bool,
 ) -> Tensor:
     """What nn.TransformerEncoderLayer calls for inference."""
 
     def attend(x: Tensor) -> Tensor:
         weights = qkv_weight, qkv_bias, proj_weight, proj_bias
         return multi_head_attention(
-            x, x, x, embed_dim, num_heads, *weights, mask, False, mask_type=mask_type
+            x, x, x, embed_dim, num_heads, *weights, mask, False, mask_type=mask_type, strict=strict
         )[0]
 
     def feed_forward(x: Tensor) -> Tensor:
@@ -137,6 +165,9 @@ def _with_residual(update: Tensor, residual: Tensor) -> Tensor:
 
 _REPLACEMENTS: tuple[tuple[Any, Any], ...] = (
     (functional.scaled_dot_product_attention, attention),
+    (torch.ops.aten.scaled_dot_product_attention, attention),
+    (torch.ops.aten.scaled_dot_product_attention.default, attention),
+    (functional.multi_head_attention_forward, multi_head_attention_forward),
     (torch._native_multi_head_attention, multi_head_attention),
     (torch._transformer_encoder_layer_fwd, encoder_layer),
 )

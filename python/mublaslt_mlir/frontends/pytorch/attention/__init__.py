@@ -1,0 +1,1 @@
+"""How attention is traced, who runs it, and what training keeps of it."""

@@ -19,7 +19,7 @@ from torch.nn.functional import scaled_dot_product_attention as sdpa
 
 import mublaslt_mlir as ml
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "test" / "passes" / "attention"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "test" / "passes" / "kernels" / "attention"))
 from attention_programs import Case
 from routes import profile_with
 

@@ -29,4 +29,7 @@ def explain(error: Exception) -> str:
         return "the compiler ran out of memory"
     if isinstance(error, RecursionError):
         return "the program nests too deeply, and overflows the compiler's stack"
+    # Any name or string of the program may hold such bytes, and the bindings then say only this.
+    if "str_from_cstr_and_size(): conversion error" in str(error):
+        return "the program has a name or a string that is not UTF-8"
     return f"internal error, which is a bug in mublaslt-mlir: {type(error).__name__}: {error}"

@@ -54,6 +54,30 @@ def test_the_size_of_an_axis_that_is_not_there_is_an_error():
     assert size(matrix, 1) == 3
 
 
+@pytest.mark.parametrize("axis", [2, 2**31, 2**32])
+@pytest.mark.parametrize("kind", ["tensor", "memref"])
+def test_the_size_of_a_constant_axis_that_is_not_there_is_an_error(kind, axis):
+    source = f"""func.func @main(%x: {kind}<?x?xf32>) -> index {{
+      %i = arith.constant {axis} : index
+      %size = {kind}.dim %x, %i : {kind}<?x?xf32>
+      return %size : index
+    }}"""
+    with pytest.raises(ml.Error, match="the axis must be below 2"):
+        ml.compile(source)(np.zeros((2, 3), np.float32))
+
+
+def test_the_size_of_an_unranked_axis_that_is_not_there_is_an_error():
+    size = ml.compile("""func.func @main(%x: memref<?x?xf32>, %i: index) -> index {
+      %any = memref.cast %x : memref<?x?xf32> to memref<*xf32>
+      %size = memref.dim %any, %i : memref<*xf32>
+      return %size : index
+    }""")
+    matrix = np.zeros((2, 3), np.float32)
+    with pytest.raises(ml.Error, match="the axis must be below"):
+        size(matrix, 1 << 40)
+    assert size(matrix, 1) == 3
+
+
 def test_what_llvm_cannot_take_is_an_error():
     with pytest.raises(ml.Error, match=r"cannot translate.*llvm\.unheard_of"):
         scalar_function(

@@ -33,8 +33,10 @@ class GuardScalars(ModulePass):
 
 def _axis(op: ir.Operation, where: str) -> None:
     memref, axis = op.operands
-    if isinstance(memref.type, ir.MemRefType) and builder.constant_value(axis) is None:
-        rank = memref.type.rank
+    if not isinstance(memref.type, ir.MemRefType):
+        rank = builder.build("memref.rank", axis.type, memref)
+        require(compare("ult", axis, rank), f"{where}: the axis must be below the rank")
+    elif builder.constant_value(axis) not in range(rank := memref.type.rank):
         require(compare("ult", axis, rank), f"{where}: the axis must be below {rank}")
 
 

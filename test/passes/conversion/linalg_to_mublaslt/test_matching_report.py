@@ -25,7 +25,7 @@ FOLDER = Path(__file__).parent
 PAGE = FOLDER.parents[3] / "docs" / "report.md"
 EXPECTED = [
     line
-    for path in [*FOLDER.glob("*.mlir"), FOLDER.parents[1] / "attention" / "remarks.mlir"]
+    for path in [*FOLDER.glob("*.mlir"), FOLDER.parents[1] / "kernels/attention/remarks.mlir"]
     for line in path.read_text().splitlines()
     if "expected-remark" in line
 ]

@@ -105,15 +105,19 @@ def _exponential(x: Node, base_2: bool = False) -> Node:
     return select(vanishes, const(type, 0.0), result)
 
 
-def _exponential_of_negative(x: Node) -> Node:
-    """With no overflow to allow for, one scaling reaches the subnormals."""
-    type, lift = x.type, _MANTISSA[x.type] + 2
+def _exponential_of_negative(x: Node, flushes: bool = False) -> Node:
+    """With no overflow to allow for, one scaling reaches the subnormals.
+
+    If it `flushes`, it gives 0 in their place, and is exact only beside 1, as a weight need be.
+    """
+    type, lift = x.type, -1 if flushes else _MANTISSA[x.type] + 2
     # At this limit the scale is exactly 0, so no underflow is computed for a masked score.
     limit = const(type, -(_BIAS[type] + lift) * math.log(2))
     x = select(compare("olt", x, limit), limit, x)
     anchor = const(type, 1.5 * 2.0 ** _MANTISSA[type] + _BIAS[type] + lift)
     shifted = _muladd(x, 1 / math.log(2), anchor)
-    rest = _without_twos(x, binary("subf", shifted, anchor))
+    whole = binary("subf", shifted, anchor)
+    rest = _muladd(whole, -math.log(2), x) if flushes else _without_twos(x, whole)
     lowered = _horner(rest, [each * 2.0**-lift for each in (1.0, 1.0, *_EXP[type])])
     power = cast("bitcast", binary("shli", _bits(shifted), _MANTISSA[type]), type)
     return binary("mulf", lowered, power)
@@ -208,6 +212,7 @@ _Function = Callable[..., Node]
 _IN_BOTH_TYPES: dict[str, _Function] = {
     "exp": _exponential,
     "exp_of_negative": _exponential_of_negative,
+    "exp_as_weight": lambda x: _exponential_of_negative(x, flushes=True),
     "exp2": lambda x: _exponential(x, base_2=True),
     "expm1": _expm1,
     "log": _logarithm,

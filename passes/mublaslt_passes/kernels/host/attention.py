@@ -32,8 +32,6 @@ _VECTOR = f"vector<{_LANES}xf32>"
 _QUERIES = 64
 # A thread is worth waking for this many multiplications.
 _LEAST_WORK = 1 << 20
-# Below this a weight would be subnormal, which is slow to multiply.
-_NEGLIGIBLE = -87.0
 
 
 class _Step(NamedTuple):
@@ -358,10 +356,8 @@ class _Emitter(ValueWriter):
         self.ready(shift)
 
         def weight_of(score: Node) -> Node:
-            distance = scalars.binary("subf", score, shift)
-            is_negligible = scalars.compare("olt", distance, _NEGLIGIBLE)
-            distance = scalars.select(is_negligible, const("f32", -math.inf), distance)
-            return scalars.call("exp_of_negative", distance)
+            # It is never subnormal, which would be slow to multiply.
+            return scalars.call("exp_as_weight", scalars.binary("subf", score, shift))
 
         def weigh(key: Node, total: list[str]) -> list[str]:
             place = self._lanes("%scores", key, group)

@@ -140,6 +140,21 @@ def test_tiles_of_a_transposition(target, check):
     check(target, shapes, transposed)
 
 
+@pytest.mark.parametrize("run", [7, 8, 16, 24, 32, 33])
+def test_rows_in_runs_that_a_vector_may_straddle(target, run):
+    program = Program()
+    x = program.argument(integers(3, 6 * run))
+    data = x.data + (np.arange(6 * run) // run).astype(np.float32)
+    body = f"""
+        %column = linalg.index 1 : index
+        %run = arith.constant {run} : index
+        %quotient = arith.divui %column, %run : index
+        %whole = arith.index_cast %quotient : index to i32
+        %number = arith.sitofp %whole : i32 to f32
+        %r = arith.addf %a, %number : f32"""
+    program.check([program.map(body, data, x)], target)
+
+
 def test_more_transposed_operands_than_are_staged(target):
     program, results = Program(), []
     for count in (4, 5):

@@ -50,16 +50,18 @@ def _width(kernel: Kernel) -> int:
     )
     if columns is not None and columns <= widest:
         return 1 << max(columns - 1, 0).bit_length()
-    # Narrower vectors are better than gathers, or than a masked tail.
+    # Narrower vectors are better than gathers, than a division in each lane, or than a masked tail.
     widths = [w for w in (widest, widest // 2, widest // 4) if w >= 8]
-    return min(widths, key=lambda w: (_gathers(kernel, w), bool(columns and columns % w)))
+    return min(widths, key=lambda w: (*_lane_by_lane(kernel, w), bool(columns and columns % w)))
 
 
-def _gathers(kernel: Kernel, width: int) -> int:
+def _lane_by_lane(kernel: Kernel, width: int) -> list[int]:
+    """How many loads, and how many divisions of an index, would take a step for each lane."""
+    slow = ("load", "quotient")
     first = indices.times(indices.variable(COLUMN, kernel.columns, 1), width)
-    loads = Sweep(terms={n: n for n in kernel.nodes if n.op == "load"})
-    roots = on_lanes(loads, kernel, first, width, lambda *_: True).roots
-    return sum(n.op == "load" and bool(n.depends & LANE) for n in roots)
+    steps = Sweep(terms={n: n for n in kernel.nodes if n.op in slow})
+    found = ordered(on_lanes(steps, kernel, first, width, lambda *_: True).roots)
+    return [sum(n.op == op and bool(n.depends & LANE) for n in found) for op in slow]
 
 
 class _Emitter(ValueWriter):

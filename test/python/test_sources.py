@@ -66,6 +66,7 @@ def test_such_a_file_runs(tmp_path):
         (linear().replace("[0]", "[x]"), "fails an assertion"),
         (linear() + linear(), "redefinition of symbol"),
         (r'func.func @"\FF"() { return }', r'<source>:1:1: the name @"\\FF" is not UTF-8'),
+        (r'module attributes {"a.\FF"} { func.func @f() { return } }', "that is not UTF-8"),
         ("func.func @f(%x: tensor<*xf32>) { return }", "argument 0 of @f"),
         ("module attributes {a.b = " + "[" * 100_000, "100001 brackets deep; the limit is"),
     ],

@@ -32,6 +32,8 @@ _VECTOR = f"vector<{_LANES}xf32>"
 _QUERIES = 64
 # A thread is worth waking for this many multiplications.
 _LEAST_WORK = 1 << 20
+# A round interleaves rows that lie so far apart, in runs of so many lanes, within such a span.
+_TRANSPOSING_ROUNDS = ((2, 1, 4), (1, 1, 4), (4, 4, 8), (8, 8, 16))
 
 
 class _Step(NamedTuple):
@@ -183,13 +185,24 @@ class _Emitter(ValueWriter):
         return value if value.depends & LANE else scalars.select(live, value, 0.0)
 
     def _transposed(self, rows: list[str]) -> list[str]:
-        half = _LANES // 2
-        orders = [[start + n // 2 + _LANES * (n % 2) for n in range(_LANES)] for start in (0, half)]
-        for _ in range(_LANES.bit_length() - 1):
+        """Each round is one instruction a vector. LLVM takes far longer to find them by itself."""
+        for distance, run, span in _TRANSPOSING_ROUNDS:
+            orders = [
+                [
+                    start + half + offset + n + source
+                    for start in range(0, _LANES, span)
+                    for offset in range(0, span // 2, run)
+                    for source in (0, _LANES)
+                    for n in range(run)
+                ]
+                for half in (0, span // 2)
+            ]
             rows = [
-                self.emit(f"vector.shuffle {a}, {b} {order} : {_VECTOR}, {_VECTOR}")
-                for a, b in zip(rows[:half], rows[half:], strict=True)
-                for order in orders
+                self.emit(
+                    f"vector.shuffle {rows[n & ~distance]}, {rows[n | distance]} "
+                    f"{orders[bool(n & distance)]} : {_VECTOR}, {_VECTOR}"
+                )
+                for n in range(_LANES)
             ]
         return rows
 

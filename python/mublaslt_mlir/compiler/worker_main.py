@@ -16,6 +16,8 @@ from mublaslt_mlir.processes import prepare_to_run_mlir
 
 def main(lifeline: int) -> None:
     prepare_to_run_mlir(lifeline)
+    # Most of a job's objects live until it ends, so frequent collections would find little.
+    gc.set_threshold(100_000)
     with open(0, "rb", closefd=False) as requests, open(0, "wb", closefd=False) as replies:
         while requests.peek(1):
             reply = _answer(pickle.load(requests))

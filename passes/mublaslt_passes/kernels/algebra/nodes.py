@@ -131,17 +131,23 @@ def ordered(
     """The nodes under `roots`, each after its operands, stopping at those in `known`."""
     order: list[Node] = []
     seen: set[Node] = set()
-    stack = [(root, False) for root in roots][::-1]
-    while stack:
-        current, expanded = stack.pop()
-        if expanded:
-            order.append(current)
-        elif current not in seen and current not in known:
+    path: list[tuple[Node, Iterator[Node]]] = []
+    pending = iter(roots)
+    while True:
+        for current in pending:
+            if current in seen or current in known:
+                continue
             seen.add(current)
-            stack.append((current, True))
-            for arg in reversed(children(current) if children else current.args):
-                stack.append((arg, False))
-    return order
+            if operands := children(current) if children else current.args:
+                path.append((current, pending))
+                pending = iter(operands)
+                break
+            order.append(current)
+        else:
+            if not path:
+                return order
+            current, pending = path.pop()
+            order.append(current)
 
 
 def _down_to_invariants(roots: Iterable[Node], flags: int) -> list[Node]:

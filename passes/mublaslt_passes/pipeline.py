@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 
 from mlir import ir
 
@@ -96,7 +97,14 @@ class Pipeline(ConvertingPass):
             ConvertToLlvm(),
         ]
 
-    def run(self, module: ir.Operation) -> Report:
+    def run(
+        self, module: ir.Operation, watch: Callable[[ModulePass, object], None] | None = None
+    ) -> Report:
+        """`watch` gets each step once it has run, with what it returned."""
+        results = []
         with module.context, module.location, profiles.read_once():
-            results = [step.run(module) for step in self.steps()]
+            for step in self.steps():
+                results.append(step.run(module))
+                if watch:
+                    watch(step, results[-1])
         return [result for result in results if isinstance(result, Report)][-1]

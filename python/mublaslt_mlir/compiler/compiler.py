@@ -14,7 +14,7 @@ from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir.cache import DiskCache, installation_key
 from mublaslt_mlir.compiler import jobs, worker
-from mublaslt_mlir.compiler.options import Options
+from mublaslt_mlir.compiler.options import Options, dump_folder
 from mublaslt_mlir.compiler.source import Source, check_text, read_source
 from mublaslt_mlir.execution.function import Function
 from mublaslt_mlir.execution.program import Program
@@ -51,6 +51,8 @@ def compile(
     options = Options.checked(target, entry, numerics, emulation, profile, frozen, require)
     key = (installation_key(), _describe(options), source.name.encode(), source.data)
     if stored := _PROGRAMS.read(key):
+        if dump_folder():
+            worker.run(source.name, jobs.dump_stages, source, options)
         return Function(pickle.loads(stored), tune)
     program = _build(source, options)
     # Loading comes first, so that code which does not link is never cached.

@@ -1,4 +1,4 @@
-"""The worker's job for `compile`. Naming it must be cheap, so it imports the passes as it runs."""
+"""The worker's jobs for `compile`. Naming one must be cheap, so each imports the passes itself."""
 
 from __future__ import annotations
 
@@ -15,3 +15,10 @@ def build_program(source: Source, options: Options) -> Program:
 
     module, program = lower(source, options)
     return replace(program, code=emit_object(module, options.cpu, options.cpu_features))
+
+
+def dump_stages(source: Source, options: Options) -> None:
+    """The cache holds only machine code, so the passes run again for a dump."""
+    from mublaslt_mlir.compiler.lowering import lower
+
+    lower(source, options)

@@ -6,7 +6,8 @@ from mlir import ir
 
 from mublaslt_dialect import new_context
 from mublaslt_dialect.errors import CompileError
-from mublaslt_mlir.compiler.options import Options
+from mublaslt_mlir.compiler.dump import run_and_dump
+from mublaslt_mlir.compiler.options import Options, dump_folder
 from mublaslt_mlir.compiler.parser import parse
 from mublaslt_mlir.compiler.source import Source
 from mublaslt_mlir.execution.program import Program
@@ -40,7 +41,11 @@ def lower(source: Source, options: Options) -> tuple[ir.Operation, Program]:
             if "+avx512f" in options.cpu_features or options.cpu == "x86-64-v4"
             else 256,
         )
-        return module, Program(options.target, signature, frozen, pipeline.run(module), b"")
+        if folder := dump_folder():
+            report = run_and_dump(pipeline, module, source, options, folder)
+        else:
+            report = pipeline.run(module)
+        return module, Program(options.target, signature, frozen, report, b"")
 
 
 def _choose_entry(module: ir.Operation, name: str | None) -> ir.Operation:

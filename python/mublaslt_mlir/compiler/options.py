@@ -6,6 +6,7 @@ import operator
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import CompileError
@@ -54,9 +55,15 @@ class Options:
             str(emulation or ""),
             probe.device_profile(target) if profile is None else os.fspath(profile),
             _indices(frozen),
-            _requirements(require),
+            joined_requirements(require),
             *llvm.host_cpu(),
         )
+
+
+def dump_folder() -> Path | None:
+    """Where each compile writes its stages. It changes no code, so it is in no cache key."""
+    folder = os.environ.get("MUBLASLT_DUMP")
+    return Path(folder) if folder else None
 
 
 def _require_type(name: str, value: object, wanted: object, description: str) -> None:
@@ -71,7 +78,7 @@ def _indices(frozen: Iterable[int]) -> tuple[int, ...]:
         raise CompileError(f"frozen is {frozen!r}, but must list argument indices") from None
 
 
-def _requirements(require: str | Iterable[str]) -> str:
+def joined_requirements(require: str | Iterable[str]) -> str:
     try:
         return require if isinstance(require, str) else ",".join(require)
     except TypeError:

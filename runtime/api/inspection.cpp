@@ -83,6 +83,10 @@ const char *mublasltrt_instance_profile(mublasltrt_instance *instance) {
   });
 }
 
+void mublasltrt_observe(mublasltrt_observer observer, void *user) {
+  threadObserver() = {observer, user};
+}
+
 const char *mublasltrt_instance_matmuls(mublasltrt_instance *instance) {
   return guardedJson([&] {
     const auto lock = lockState();

@@ -26,6 +26,7 @@ public:
     call->counters.calls = 1;
     call->planHits = 0;
     call->profiling = instance.profiling && !captureId;
+    call->observer = threadObserver();
     call->checks.pending.clear();
     call->stopwatch.clear();
   }
@@ -74,6 +75,7 @@ private:
 
 bool mayReplay(const mublasltrt_call &call) {
   return call.gpu && call.mode == CallMode::Normal && !call.profiling &&
+         !call.observer.hear &&
          (call.instance.flags & MUBLASLTRT_MODULE_REPLAYABLE) &&
          call.instance.graphs;
 }

@@ -38,9 +38,13 @@ struct CallContext {
 
   template <typename Step, typename Describe>
   void timed(Step &&step, Describe &&describe) {
+    if (!profiling && !observer.hear)
+      return step();
+    ProfileEntry entry = describe();
+    const ObservedStep observed(observer, entry);
     if (!profiling)
       return step();
-    stopwatch.start(describe(), gpu, stream);
+    stopwatch.start(std::move(entry), gpu, stream);
     step();
     stopwatch.stop(gpu, stream);
   }
@@ -62,6 +66,7 @@ struct CallContext {
   // In any capture: the graph's tables of addresses, by what they hold.
   std::map<std::string, Handle> graphTables;
   bool waited = false, profiling = false;
+  Observer observer;
   bool prepares = false; // It fills a buffer that later calls will reuse.
   std::set<void *> directAllocations;
   // What the work that it has queued or captured will read.

@@ -39,6 +39,23 @@ std::string Counters::json() const {
       .str();
 }
 
+Observer &threadObserver() {
+  thread_local Observer observer;
+  return observer;
+}
+
+ObservedStep::ObservedStep(Observer observer, const ProfileEntry &entry)
+    : observer(observer) {
+  if (observer.hear)
+    observer.hear(observer.user, entry.kind, entry.name.c_str(),
+                  entry.location.c_str());
+}
+
+ObservedStep::~ObservedStep() {
+  if (observer.hear)
+    observer.hear(observer.user, nullptr, nullptr, nullptr);
+}
+
 double nowInMicroseconds() {
   return std::chrono::duration<double, std::micro>(
              std::chrono::steady_clock::now().time_since_epoch())

@@ -23,6 +23,25 @@ struct ProfileEntry {
   int64_t call = 0;
 };
 
+struct Observer {
+  mublasltrt_observer hear = nullptr;
+  void *user = nullptr;
+};
+
+Observer &threadObserver();
+
+// Tells an observer, if there is one, when a step begins and when it ends.
+class ObservedStep {
+public:
+  ObservedStep(Observer observer, const ProfileEntry &entry);
+  ObservedStep(const ObservedStep &) = delete;
+  ObservedStep &operator=(const ObservedStep &) = delete;
+  ~ObservedStep();
+
+private:
+  const Observer observer;
+};
+
 double nowInMicroseconds();
 
 // Times the steps of one call: by events on a device, else by the clock.

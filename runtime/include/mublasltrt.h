@@ -201,6 +201,17 @@ mublasltrt_instance_counters(mublasltrt_instance *instance);
 MUBLASLTRT_API const char *
 mublasltrt_instance_profile(mublasltrt_instance *instance);
 
+/* Hears of each step just before it is run or queued, with the profile's
+ * "kind", "name" and "location", and again with three NULLs just after. */
+typedef void (*mublasltrt_observer)(void *user, const char *kind,
+                                    const char *name, const char *location);
+
+/* Has `observer` hear of the steps of this thread's later invocations, as a
+ * profiler's ranges need; NULL ends that. They replay no graph, but do not wait
+ * for the device. */
+MUBLASLTRT_API void mublasltrt_observe(mublasltrt_observer observer,
+                                       void *user);
+
 /* A JSON array with an object for each matmul site: "site", "location", and
  * for the plan that it last ran "problem", "route", "selected" and
  * "algorithms", an array of objects with "workspace_bytes" and "time_us" (null

@@ -205,6 +205,22 @@ TEST(calls, theProfileListsEachStepOnce) {
   CHECK(std::string(mublasltrt_instance_profile(module.get())) == "[]");
 }
 
+TEST(calls, anObserverHearsOfEachStepUntilItIsRemoved) {
+  Module module = countingModule();
+  const Tensor out(f32, {4});
+  std::string heard;
+  mublasltrt_observe(
+      [](void *user, const char *kind, const char *name, const char *) {
+        *static_cast<std::string *>(user) +=
+            kind ? std::string(kind) + " " + name : ";";
+      },
+      &heard);
+  countUp(module, out, 4);
+  mublasltrt_observe(nullptr, nullptr);
+  countUp(module, out, 4);
+  CHECK(heard == "kernel count_up;");
+}
+
 TEST(calls, aDirectCallNestsAndKeepsItsMemory) {
   static const mublasltrt_module module{MUBLASLTRT_ABI_VERSION, 0, nullptr,
                                         describeNothing};

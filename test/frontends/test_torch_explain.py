@@ -29,7 +29,8 @@ def test_records_name_the_module_and_the_line():
     report = ml.explain(Block(), torch.randn(5, 7), scale=2.0)
     first, second = (line_of(Block.forward, f"layers[{n}]") for n in (0, 1))
     assert isinstance(report, ml.Report)
-    assert [x.location for x in report] == [f"layers.0 ({first})", f"layers.1 ({second})"]
+    places = [f"layers.0 (Linear, {first})", f"layers.1 (Linear, {second})"]
+    assert [x.location for x in report] == places
     assert "relu" in report[0].absorbed
     assert second in report[1].stopped_at
     assert (report.uncompiled[0].operation, report.uncompiled[0].location) == (

@@ -13,6 +13,7 @@ from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir.types import element_type
 
 _ESCAPE = re.compile(rb"\\(\\|[0-9A-F]{2})")
+_UNKNOWN = "an unknown location"
 
 
 def children(op: ir.Operation) -> Iterator[ir.Operation]:
@@ -122,7 +123,10 @@ def unused_symbol(stem: str, number: int, taken: set[str]) -> str:
 
 
 def assertion_message(assertion: ir.Operation) -> str:
-    return bytes(assertion.attributes["msg"].value_bytes).decode(errors="replace")
+    """What a failure says. It starts with the place, which our own guards have put there."""
+    message = bytes(assertion.attributes["msg"].value_bytes).decode(errors="replace")
+    where = describe_location(assertion.location)
+    return message if where == _UNKNOWN or message.startswith(where) else f"{where}: {message}"
 
 
 def describe_location(location: ir.Location) -> str:
@@ -136,7 +140,7 @@ def describe_location(location: ir.Location) -> str:
         return describe_location(location.callee)
     if location.is_a_fused() and location.locations:
         return describe_location(location.locations[0])
-    return "an unknown location"
+    return _UNKNOWN
 
 
 def _own_name(location: ir.Location) -> str:

@@ -19,10 +19,10 @@ _LIBRARY_FOLDERS = (
 
 
 def describe(node: Node) -> str:
-    """The location as a report prints it."""
-    name, line = _module_name(node), _source_line(node)
-    place = f"{line[0]}:{line[1]}" if line else ""
-    return f"{name} ({place})" if name and place else name or place or node.name
+    """The location as a report prints it, such as `layers.0 (Linear, model.py:12)`."""
+    known = [part for part in (*_module(node), ":".join(_source_line(node) or ())) if part]
+    first, *rest = known or [node.name]
+    return f"{first} ({', '.join(rest)})" if rest else first
 
 
 def describe_stack(stack: Iterable[FrameSummary]) -> str:
@@ -50,11 +50,13 @@ def _innermost(frames: Iterable[tuple[str, str]]) -> tuple[str, str] | None:
     return (os.path.basename(own[-1][0]), own[-1][1]) if own else None
 
 
-def _module_name(node: Node) -> str:
-    """The innermost module's path, as `named_modules` spells it."""
+def _module(node: Node) -> tuple[str, str]:
+    """The innermost module's path, as `named_modules` spells it, and the name of its class."""
     stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
     if not stack:
-        return ""
-    path = str(list(stack.values())[-1][0])
-    path = re.sub(r"^[LG]\['(self|fn)'\]|\._modules(?=\[)", "", path)
-    return re.sub(r"(?:^[LG])?\['?([^]']*)'?\]", r".\1", path).strip(".")
+        return "", ""
+    path, of_class = list(stack.values())[-1]
+    path = re.sub(r"^[LG]\['(self|fn)'\]|\._modules(?=\[)", "", str(path))
+    path = re.sub(r"(?:^[LG])?\['?([^]']*)'?\]", r".\1", path).strip(".")
+    # Dynamo gives the class, and `torch.export` its qualified name.
+    return path, str(getattr(of_class, "__name__", of_class)).rpartition(".")[2]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from mublaslt_dialect.definitions import BACKWARD
 from mublaslt_dialect.errors import CompileError
-from mublaslt_passes.report.records import ABSORBABLE, Report
+from mublaslt_passes.report.records import ABSORBABLE, Report, reported_name
 
 _LOWERED = "lowered"
 
@@ -21,8 +22,19 @@ class Requirement:
     def parse_all(text: str) -> list[Requirement]:
         return [_parse(word.strip()) for word in text.split(",") if word.strip()]
 
+    @property
+    def is_of_every_product(self) -> bool:
+        return self.name == _LOWERED
+
+    @property
+    def is_of_gradients(self) -> bool:
+        return self.name in ("bias_grad", *map(reported_name, BACKWARD))
+
+    def __str__(self) -> str:
+        return self.name if self.is_of_every_product else f"{self.name}:{self.count}"
+
     def check(self, report: Report) -> None:
-        if self.name == _LOWERED:
+        if self.is_of_every_product:
             for record in (*report, *report.convolutions):
                 if not record.lowered:
                     raise CompileError(

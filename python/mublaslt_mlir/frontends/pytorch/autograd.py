@@ -24,14 +24,16 @@ from .untraced import unwatched
 def compile_with_autograd(
     module: GraphModule, example_inputs: Sequence[Any], options: Options
 ) -> Callable[..., Any]:
-    def compile_graph(graph: GraphModule, _: Sequence[Any], *, inference: bool = False) -> Any:
+    def compile_graph(
+        options: Options, graph: GraphModule, _: Sequence[Any], *, inference: bool = False
+    ) -> Any:
         frozen = _weights(graph) if inference and options.frozen else ()
         return make_boxed_func(unwatched(GraphCompiler(graph, options, frozen).run()))
 
     backend = aot_autograd(
-        fw_compiler=compile_graph,
-        bw_compiler=compile_graph,
-        inference_compiler=functools.partial(compile_graph, inference=True),
+        fw_compiler=functools.partial(compile_graph, options.for_training(backward=False)),
+        bw_compiler=functools.partial(compile_graph, options.for_training(backward=True)),
+        inference_compiler=functools.partial(compile_graph, options, inference=True),
         partition_fn=partition_without_scores,
         decompositions=decompositions(),
         # The graph then returns a mutated input's new value, and AOTAutograd copies it back.

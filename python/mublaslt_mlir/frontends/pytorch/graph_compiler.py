@@ -31,7 +31,8 @@ from mublaslt_mlir.frontends.pytorch.weights.frozen import FrozenWeights
 from ..checks import check_options, warn_of_fallback
 from ..extras import MissingExtraError
 from .options import Options
-from .reporting import describe_graph
+from .profiling import with_events
+from .reporting import check_requirements, describe_graph
 from .rules import Kind
 
 
@@ -52,8 +53,11 @@ class GraphCompiler:
                 break
             refused |= more
         compiled = {region: self._compiled[region] for region in plan.regions}
-        if self._options.on_report is not None:
-            self._options.on_report(describe_graph(compiled, refused))
+        if self._options.on_report is not None or self._options.require:
+            explanation = describe_graph(compiled, refused)
+            if self._options.on_report is not None:
+                self._options.on_report(explanation)
+            check_requirements(self._options.requirements, explanation)
         forward: Callable[..., Any] = assemble(self._module, plan, compiled).forward
         return forward
 
@@ -101,7 +105,8 @@ class GraphCompiler:
             frozen=frozen,
         )
         callable_ = FrozenWeights(function, frozen) if frozen else function
-        return CompiledRegion(program, callable_, function.report)
+        name = f"from {locations.describe(region.members[0])}"
+        return CompiledRegion(program, with_events(callable_, name), function.report)
 
     def _blame(self, region: Region, error: Exception) -> dict[Node, str]:
         """The ops that fail alone; failing that all but the matmuls, and at last those."""

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import CompileError
+from mublaslt_mlir.compiler.options import joined_requirements
+from mublaslt_passes.report.requirements import Requirement
 
 from ..checks import check_options
 from ..explanation import Explanation
@@ -29,6 +31,7 @@ class Options:
     profile: str | os.PathLike[str] | None = None
     tune: bool = False
     frozen: bool = False
+    require: str | Sequence[str] = ()
     on_report: Callable[[Explanation], object] | None = None
 
     def __post_init__(self) -> None:
@@ -40,6 +43,20 @@ class Options:
         ):
             if not fits:
                 raise CompileError(f"option {name} must be {wanted}, not {getattr(self, name)!r}")
+        object.__setattr__(self, "require", [str(each) for each in self.requirements])
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        return Requirement.parse_all(joined_requirements(self.require))
+
+    def for_training(self, *, backward: bool) -> Options:
+        """With the requirements that a forward, or a backward, graph answers for."""
+        own = [
+            str(each)
+            for each in self.requirements
+            if each.is_of_every_product or each.is_of_gradients == backward
+        ]
+        return dataclasses.replace(self, require=own)
 
     @staticmethod
     def read(options: Mapping[str, Any] | None, mode: str | None) -> Options:

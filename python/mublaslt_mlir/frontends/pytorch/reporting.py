@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from torch.fx import Node
 
+from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir.frontends.pytorch.graph.assembly import CompiledRegion
 from mublaslt_mlir.frontends.pytorch.graph.flops import flops_of_node
 from mublaslt_mlir.frontends.pytorch.graph.locations import describe
@@ -16,6 +17,7 @@ from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     tensors_of,
 )
 from mublaslt_mlir.frontends.pytorch.graph.partition import Region
+from mublaslt_passes.report.requirements import Requirement
 
 from ..explanation import Explanation, UncompiledOp
 from .rules import Kind
@@ -47,3 +49,15 @@ def describe_graph(
         lowered_flops=sum(count for node, count in matmuls.items() if describe(node) in lowered),
         total_flops=sum(matmuls.values()) + sum(op.flops for op in left),
     )
+
+
+def check_requirements(requirements: Iterable[Requirement], explanation: Explanation) -> None:
+    """A graph with no product, as a graph break may leave, has no fusion to lose."""
+    left = [op for op in explanation.uncompiled if op.flops]
+    for requirement in requirements if explanation.total_flops else ():
+        if requirement.is_of_every_product and left:
+            raise CompileError(
+                f"{left[0].location}: require=lowered, "
+                f"but PyTorch runs {left[0].operation}: {left[0].reason}"
+            )
+        requirement.check(explanation)

@@ -62,7 +62,7 @@ class _Assembly:
             self.value(each) if isinstance(each, Node) else self._sizes.node(each)
             for each in compiled.program.arguments
         )
-        call = self.graph.call_function(_named(compiled.function), arguments)
+        call = self.graph.call_function(compiled.function, arguments)
         for index, node in enumerate(region.results):
             result = call
             if len(region.results) > 1:
@@ -87,12 +87,3 @@ def set_layout(result: Tensor, axes: Sequence[int], order: Sequence[int]) -> Ten
     """Permutes a packed tensor by `axes`, and gives it the strides of `order`."""
     shape = [result.shape[axis] for axis in axes]
     return result.as_strided_(shape, packed_strides(shape, order))
-
-
-def _named(function: Callable[..., Any]) -> Callable[..., Any]:
-    """FX can print a call only of something that has a name."""
-
-    def mublaslt_region(*arguments: Any) -> Any:
-        return function(*arguments)
-
-    return mublaslt_region

@@ -131,10 +131,14 @@ class _Real:
     node: Node
 
     def __add__(self, other: _Real | float) -> _Real:
-        return _Real(scalars.binary("addf", self.node, getattr(other, "node", other)))
+        return self._with("addf", other)
 
     def __mul__(self, other: _Real | float) -> _Real:
-        return _Real(scalars.binary("mulf", self.node, getattr(other, "node", other)))
+        return self._with("mulf", other)
+
+    def _with(self, op: str, other: _Real | float) -> _Real:
+        operand = other.node if isinstance(other, _Real) else other
+        return _Real(scalars.binary(op, self.node, operand))
 
 
 def _activated(x: Node, activation: str | None) -> Node:

@@ -56,7 +56,9 @@ def _simplified_step(value: Node) -> Node:
     if not _is_moderate(_magnitude(last)):
         return node(value.op, value.type, value.args)
     factor = 1 / float_value(last) if value.op == "divf" else float_value(last)
-    if first.op == "mulf" and _is_moderate(abs(factor) * _magnitude(first.args[1])):
+    earlier = _magnitude(first.args[1]) if first.op == "mulf" else math.inf
+    # A factor that makes a mask overflow stays apart too.
+    if _is_moderate(abs(factor) * earlier) and (earlier <= 1 or _is_of_the_score_alone(first)):
         first, factor = first.args[0], factor * float_value(first.args[1])
     return first if factor == 1 else scalars.binary("mulf", first, factor)
 
@@ -96,6 +98,27 @@ def masks_of(score: Node, faint: float) -> Masks:
     for kind, limit in ((FAINT, faint), (ABSENT, -math.inf)):
         effect = scalars.select(scalars.compare("ole", level, limit), const("i32", kind), effect)
     return Masks(unmasked, effect)
+
+
+def cautious_effect(score: Node, faint: float) -> Node:
+    """The masks' effect, but at most FAINT on a key that is not far above the faint ones.
+
+    A key may be sunk by more than the masks, so this is the whole function on a product of 0.
+    """
+    effect, (_, _, level) = masks_of(score, faint).effect, _take_apart(score, faint)
+    if not _may_be_faint(level):
+        return effect
+    (at_zero,) = scalars.rewrite([score], {raw_score(): const("f32", 0.0)})
+    is_strong = scalars.compare("ogt", at_zero, faint / 2)
+    return scalars.select(is_strong, effect, scalars.binary("minsi", effect, FAINT))
+
+
+def _may_be_faint(level: Node) -> bool:
+    """False if the masks only choose among 0 and -inf, or scale them."""
+    steps = ("select", "addf", "mulf", "encode", "decode")
+    nodes = ordered([level], children=lambda n: n.args[n.op == "select" :] * (n.op in steps))
+    ends = (n for n in nodes if n.op not in steps)
+    return any(n.op != "const" or -math.inf < float_value(n) < 0 for n in ends)
 
 
 def _take_apart(value: Node, faint: float) -> tuple[Node, Node, Node]:

@@ -88,6 +88,42 @@ def test_hidden_keys_are_skipped_unless_a_row_has_no_others(target, small_blocks
         function(q, k, v, out, np.zeros((1, 2, 1), np.float32))
 
 
+SINKINGS = {
+    "logarithm": ("%l = math.log %m : f32  %u = arith.addf %s, %l : f32", 0, 1),
+    "before a step": ("%l = arith.subf %m, %s : f32  %u = arith.addf %l, %l : f32", -1e30, 0),
+}
+
+
+@pytest.mark.parametrize("name", SINKINGS)
+def test_faint_keys_count_where_more_than_a_mask_sinks_the_others(small_blocks, name):
+    """The first queries can see only padding, so the keys that are hidden from them win."""
+    change, padding, token = SINKINGS[name]
+    body = f"""{change}
+        %faint = arith.constant -1.0e9 : f32
+        %seen = arith.cmpi ule, %j, %i : index
+        %t = arith.select %seen, %u, %faint : f32"""
+    source = written("tensor", (40, 400, 3, 4), body, "tensor<1x1x400xf32>")
+    function = ml.compile(source, "musa-sim", profile=small_blocks("musa-sim"))
+    q, k, v, out = arrays(40, 400, 3, 4)
+    mask = np.where(np.arange(400) < 20, padding, token).astype(np.float32)[None, None]
+    expected = [v[0, row + 1 :].mean(0) for row in range(20)]
+    np.testing.assert_allclose(function(q, k, v, out, mask)[0, :20], expected, atol=1e-5)
+
+
+def test_a_mask_that_divides_by_an_operand(small_blocks):
+    body = """%column = arith.index_cast %j : index to i32
+        %block = arith.divsi %column, %m : i32
+        %zero = arith.constant 0 : i32
+        %hidden = arith.constant 0xFF800000 : f32
+        %seen = arith.cmpi eq, %block, %zero : i32
+        %t = arith.select %seen, %s, %hidden : f32"""
+    source = written("tensor", (40, 400, 3, 4), body, "tensor<1x1x1xi32>")
+    function = ml.compile(source, "musa-sim", profile=small_blocks("musa-sim"))
+    q, k, v, out = arrays(40, 400, 3, 4)
+    found = function(q, k, v, out, np.full((1, 1, 1), 70, np.int32))
+    np.testing.assert_allclose(found, attended(q, k[:, :70], v[:, :70]), atol=1e-5)
+
+
 @pytest.mark.gpu
 def test_masked_blocks_can_be_captured_in_a_graph(small_blocks):
     torch = pytest.importorskip("torch")

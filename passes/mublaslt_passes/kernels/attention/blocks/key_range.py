@@ -14,11 +14,17 @@ from mublaslt_passes.ir.builder.scalars import Scalar
 from mublaslt_passes.ir.builder.snippet import Array, Loop
 from mublaslt_passes.kernels.algebra import indices
 from mublaslt_passes.kernels.algebra.elements import ELEMENTS
-from mublaslt_passes.kernels.algebra.nodes import AXIS, ZERO, Node, node
+from mublaslt_passes.kernels.algebra.nodes import AXIS, ZERO, Node, node, ordered
 from mublaslt_passes.kernels.attention.blocks import tiling
 from mublaslt_passes.kernels.attention.blocks.operands import KEYS, Operands
-from mublaslt_passes.kernels.attention.finding.ir_writer import IrWriter, leaves_of
-from mublaslt_passes.kernels.attention.scores import FAINT, faint_for, masks_of, raw_score
+from mublaslt_passes.kernels.attention.finding.ir_writer import IrWriter, is_writable, leaves_of
+from mublaslt_passes.kernels.attention.scores import (
+    FAINT,
+    cautious_effect,
+    faint_for,
+    masks_of,
+    raw_score,
+)
 from mublaslt_passes.kernels.reading import values
 from mublaslt_passes.kernels.reading.block import Block
 from mublaslt_passes.kernels.reading.body import Body, index_scalar
@@ -43,7 +49,9 @@ class KeyRange:
         faint = faint_for(operands.query.element)
         self._effect = masks_of(score, faint).effect
         # A faint key counts for nothing only beside a key that is far above it.
-        self._cautious_effect = masks_of(score, faint / 2).effect
+        self._cautious_effect = cautious_effect(score, faint)
+        if not all(map(is_writable, ordered([self._effect, self._cautious_effect]))):
+            return
         self._leaves = [*leaves_of(self._effect), *leaves_of(self._cautious_effect)]
         moving = {self._positions[leaf] for leaf in self._leaves if leaf in self._positions}
         for array in (self._arrays[leaf] for leaf in self._leaves if leaf in self._arrays):

@@ -117,7 +117,7 @@ def _is_readable(op: MatmulOp) -> bool:
         len(op.results) == 1
         and str(op.d.type.element_type) in (*FLOATS, "f64")
         and set(op.named_operands) <= _READABLE
-        and op.epilogue.activation in (None, "relu", "gelu_erf", "gelu_tanh")
+        and op.epilogue.activation in (None, *FORWARD)
         and {op.scale_a_mode, op.scale_b_mode} <= {"scalar", "vector"}
         and op.fill_mode == "full"
         and not op.emulation

@@ -46,7 +46,7 @@ class FuseAttention(ModulePass):
         changes: _Changes = {}
         with module.context, module.location, expression_scope():
             for function in program_functions(module):
-                if not walk(function, {"math.exp", "linalg.softmax"}):
+                if not walk(function, {"math.exp", "math.exp2", "linalg.softmax"}):
                     continue
                 decisive = decisive_values(function)
                 for ops in blocks_of(function):

@@ -26,7 +26,7 @@ func.func @weights_returned(%q: tensor<4x4xf32>, %k: tensor<4x4xf32>, %v: tensor
 
 func.func @over_the_queries(%q: tensor<4x4xf32>, %k: tensor<4x4xf32>, %v: tensor<4x4xf32>) -> tensor<4x4xf32> {
   %zero = arith.constant dense<0.0> : tensor<4x4xf32>
-  // expected-remark @below {{attention_form (a reduction is not over the keys). Multiply V by a softmax over the keys}}
+  // expected-remark @below {{attention_form (a reduction is not a maximum or a sum over the keys). Multiply V by a softmax over the keys}}
   %s = linalg.matmul ins(%q, %k : tensor<4x4xf32>, tensor<4x4xf32>) outs(%zero : tensor<4x4xf32>) -> tensor<4x4xf32>
   %p = linalg.softmax dimension(0) ins(%s : tensor<4x4xf32>) outs(%zero : tensor<4x4xf32>) -> tensor<4x4xf32>
   // expected-remark @below {{absorbed nothing}}

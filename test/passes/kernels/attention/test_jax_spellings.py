@@ -227,6 +227,52 @@ def test_masks_that_overflow_f16_together_hide_their_keys():
     )
 
 
+def shifted(s):
+    return s - s.max(-1, keepdims=True)
+
+
+def shares(e):
+    return e / e.sum(-1, keepdims=True)
+
+
+SOFTMAXES = {
+    "base 2": lambda s: shares(jnp.exp2(shifted(s) * np.log2(np.e))),
+    "base 2, scaled first": lambda s: shares(jnp.exp2(shifted(s * np.log2(np.e)))),
+    "temperature": lambda s: shares(jnp.exp(shifted(s) / 3)),
+    "negated maximum": lambda s: shares(jnp.exp(-s.max(-1, keepdims=True) + s)),
+    "log-softmax": lambda s: jnp.exp(jax.nn.log_softmax(s)),
+    "two maxima": lambda s: jax.nn.softmax(shifted(s)),
+}
+
+
+@pytest.mark.parametrize("name", SOFTMAXES)
+def test_a_softmax_is_fused_and_keeps_its_masked_rows(name):
+    def attend(q, k, v, mask):
+        return SOFTMAXES[name](scores(q, k) + mask) @ v
+
+    hidden = np.where(ROWS == 0, -np.inf, np.finfo("float32").min)
+    mask = jnp.asarray(np.where(ROWS - 1 > COLUMNS, 0, hidden), "float32")
+    assert count(report_of(attend, *operands(), mask)) == 1
+
+
+@pytest.mark.parametrize(
+    ("weights", "words"),
+    [
+        (lambda s: shares(jnp.exp(shifted(s) * 2)), "scaled up"),
+        (lambda s: shares(jnp.exp(shifted(s) * -0.5)), "not a score less the maximum"),
+        (lambda s: jax.nn.softmax(s, where=ROWS > COLUMNS), "masked or guarded"),
+        (lambda s: powers(s) / (powers(2 * s).sum(-1, keepdims=True)), "divisor"),
+        # In a row of the lowest number, each of these weights is 1.
+        (lambda s: jnp.exp(s - jax.nn.logsumexp(s, -1, keepdims=True)), "not an exponential over"),
+    ],
+    ids=["cold", "negated", "where", "another sum", "logsumexp"],
+)
+def test_the_report_says_what_is_not_a_softmax(weights, words):
+    report = report_of(lambda q, k, v: weights(scores(q, k)) @ v, *operands())
+    assert (count(report), report[0].reason) == (0, "attention_form")
+    assert words in report[0].detail
+
+
 def weights_returned(q, k, v):
     weights = jax.nn.softmax(scores(q, k))
     return weights @ v, weights

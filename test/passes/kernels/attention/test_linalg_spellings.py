@@ -110,6 +110,14 @@ def test_in_a_loop_with_any_number_of_keys(ending, is_early):
     np.testing.assert_array_equal(function(*operands(3, 0), 1), empty)
 
 
+def test_an_exponential_of_base_2():
+    ending = DIVIDED_LATE.replace("math.exp", "math.exp2")
+    function = ml.compile(repeated(ending=ending), require="attention:2")
+    q, k, v, table = operands(5, 7)
+    wanted = expected(q * np.log(2), k, v, 1)
+    np.testing.assert_allclose(function(q, k, v, table, 1), wanted, atol=1e-5)
+
+
 BIAS_BY_DISTANCE = f"""
     %i = linalg.index 0 : index
     %j = linalg.index 1 : index

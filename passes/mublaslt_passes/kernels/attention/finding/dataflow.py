@@ -10,6 +10,7 @@ from mlir import ir
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir.traversal import users
 from mublaslt_passes.kernels.attention.finding.products import is_product
+from mublaslt_passes.kernels.attention.finding.softmax_form import bare, is_exponential
 from mublaslt_passes.kernels.attention.scores import is_rounding
 from mublaslt_passes.kernels.attention.views import is_plain_read
 from mublaslt_passes.kernels.reading.reader import Reader
@@ -56,13 +57,14 @@ class Dataflow:
             yield list(path)
 
     def sums_an_exponential(self, path: Sequence[Tensor]) -> bool:
-        """Whether a reduction reads one, or a copy of one. That of a SiLU is not."""
+        """Whether a reduction reads one, or a plain or masked copy. That of a SiLU is not."""
         powers: set[Tensor] = set()
         for tensor in path:
             reads_one = any(source in powers for source in tensor.sources)
             if tensor.reduces is not None and (reads_one or _has_exponential(tensor)):
                 return True
-            if _has_exponential(tensor) or (reads_one and only_moves(tensor)):
+            is_copy = only_moves(tensor) or bare(tensor.parts[0]).op == "select"
+            if _has_exponential(tensor) or (reads_one and is_copy):
                 powers.add(tensor)
         return False
 
@@ -107,4 +109,4 @@ class Dataflow:
 
 
 def _has_exponential(tensor: Tensor) -> bool:
-    return any(n.op == "call" and n.attr == "exp" for n in tensor.nodes)
+    return any(map(is_exponential, tensor.nodes))

@@ -30,7 +30,12 @@ from mublaslt_passes.kernels.attention.finding.endings import (
 from mublaslt_passes.kernels.attention.finding.ir_writer import is_writable, leaves_of
 from mublaslt_passes.kernels.attention.finding.masks import with_masks_inlined
 from mublaslt_passes.kernels.attention.finding.products import Product
-from mublaslt_passes.kernels.attention.finding.softmax_form import Softmax, bare, softmax_of
+from mublaslt_passes.kernels.attention.finding.softmax_form import (
+    Softmax,
+    bare,
+    is_exponential,
+    softmax_of,
+)
 from mublaslt_passes.kernels.attention.scores import raw_score, simplified
 from mublaslt_passes.kernels.attention.views import axes_in, is_plain_read, tensor_of
 from mublaslt_passes.kernels.tensors import Tensor
@@ -121,7 +126,7 @@ def _scales_a_power(weight: Node, between: Sequence[Tensor]) -> bool:
             return value.args
         return value.args[:1] if value.op == "divf" else value.args[1:] * (value.op == "select")
 
-    return any(n.op == "call" and n.attr == "exp" for n in ordered([weight], children=factors))
+    return any(map(is_exponential, ordered([weight], children=factors)))
 
 
 class _Attempt:
@@ -199,8 +204,8 @@ class _Attempt:
 
     def _softmax(self, weight: Node) -> Softmax:
         softmax = softmax_of(self._expand(weight))
-        if softmax is None:
-            raise self._refusal("attention_form", "the weights are not a softmax over the keys")
+        if isinstance(softmax, str):
+            raise self._refusal("attention_form", softmax)
         if len(self._first) != 1 or any(n.op == "reduce" for n in ordered([softmax.score])):
             raise self._refusal("attention_form", "a score depends on other scores")
         if softmax.score.type != "f32":
@@ -244,7 +249,8 @@ class _Attempt:
         if tensor.reduces is not None:
             is_over_keys = self._size(tensor.reduces.args[0]) is self._column.args[0]
             if not (tensor.reduces_rows and is_over_keys) or value.depends & COLUMN:
-                raise self._refusal("attention_form", "a reduction is not over the keys")
+                detail = "a reduction is not a maximum or a sum over the keys"
+                raise self._refusal("attention_form", detail)
         return self._expand(self._define(value, self._column))
 
     def _offset(self, read: Node) -> Node:

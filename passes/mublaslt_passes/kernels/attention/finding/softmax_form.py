@@ -6,10 +6,11 @@ import math
 from typing import NamedTuple
 
 from mublaslt_passes.kernels.algebra import scalars
-from mublaslt_passes.kernels.algebra.nodes import TRUE, Node, float_value
+from mublaslt_passes.kernels.algebra.nodes import TRUE, Node, const, float_value
 
 # A maximum that starts from f32's lowest number differs from the scores' own only in a row of -inf.
 _LOWEST = -(2 - 2.0**-23) * 2.0**127
+_LOG_OF_BASE = {"exp": 1.0, "exp2": math.log(2)}
 
 
 class Softmax(NamedTuple):
@@ -37,30 +38,61 @@ def bare(value: Node) -> Node:
             return value
 
 
-def softmax_of(weight: Node) -> Softmax | None:
+def is_exponential(value: Node) -> bool:
+    return value.op == "call" and value.attr in _LOG_OF_BASE
+
+
+def softmax_of(weight: Node) -> Softmax | str:
+    """Or else what sets the weight apart from one, for the report."""
     weight, guard = _unguarded(weight)
     quotient = _quotient(weight)
-    if quotient is None:
-        return None
-    power, (total, total_guard) = bare(quotient[0]), _unguarded(quotient[1])
-    if (power.op, power.attr) != ("call", "exp") or (shifted := bare(power.args[0])).op != "subf":
-        return None
-    score, (peak, peak_guard) = shifted.args[0], _unguarded(shifted.args[1])
-    if not _is_peak(peak, score) or not _reduces(total, "addf", power):
-        return None
-    for each in (guard, total_guard, peak_guard):
-        if each and _says_masked(each.condition, score, power) != each.if_true:
-            return None
-    if (guard and guard.number != 0) or any(
-        each and not math.isfinite(each.number) for each in (total_guard, peak_guard)
-    ):
-        return None
+    if quotient is None or not is_exponential(power := bare(quotient[0])):
+        return "the weights are not an exponential over its sum, as after dropout or a mask"
+    total, total_guard = _unguarded(quotient[1])
+    score, peak, factor = _shifted(power)
+    peak, peak_guard = _unguarded(peak)
+    if not _is_peak(peak, score):
+        return "the exponent is not a score less the maximum of its row"
+    # Applied to the score, it would turn a mask of the lowest number into -inf.
+    if factor > 1:
+        return "the exponent is scaled up after the maximum is subtracted"
+    guards = [each for each in (guard, total_guard, peak_guard) if each]
     # Unless the peak is replaced too, the total of a masked row is NaN and not 0.
     has_finite_peak = bool(peak_guard) or peak.op != "reduce"
+    if (
+        any(_says_masked(each.condition, score, power) != each.if_true for each in guards)
+        or not all(math.isfinite(each.number) for each in guards)
+        or (guard and guard.number != 0)
+        or (guard and _tests_the_total(guard.condition) and not has_finite_peak)
+    ):
+        return "the softmax is masked or guarded by more than zeros for the rows of -inf"
+    if not _reduces(total, "addf", power):
+        return "the divisor is not the sum of the row's exponentials"
     guards_the_total = bool(total_guard and total_guard.number)
-    if guard and _tests_the_total(guard.condition) and not has_finite_peak:
-        return None
+    # A program may subtract the maximum before it calls a softmax, which does so again.
+    if not guards and (earlier := bare(score)).op == "subf":
+        score = earlier.args[0] if _is_peak(bare(earlier.args[1]), earlier.args[0]) else score
+    score = score if factor == 1 else scalars.binary("mulf", score, factor)
     return Softmax(score, bool(guard) or (has_finite_peak and guards_the_total), guards_the_total)
+
+
+def _shifted(power: Node) -> tuple[Node, Node, float]:
+    """The x, y and c for which it is `exp((x - y) * c)`."""
+    exponent, factor = bare(power.args[0]), _LOG_OF_BASE[power.attr]
+    while exponent.op in ("mulf", "divf"):
+        is_swapped = exponent.op == "mulf" and exponent.args[0].op == "const"
+        term, scale = exponent.args[::-1] if is_swapped else exponent.args
+        if scale.op != "const" or not 1e-9 < (number := float_value(scale)) < 1e9:
+            break
+        exponent, factor = bare(term), factor * (number if exponent.op == "mulf" else 1 / number)
+    # log2(e) and log(2) are rounded, and do not quite cancel.
+    factor = 1.0 if abs(factor - 1) < 2**-22 else factor
+    for x, y in (exponent.args, exponent.args[::-1]) if exponent.op == "addf" else ():
+        if bare(y).op == "negf":
+            return x, bare(y).args[0], factor
+    if exponent.op != "subf":
+        return exponent, const(exponent.type, 0.0), factor
+    return exponent.args[0], exponent.args[1], factor
 
 
 class _Guard(NamedTuple):
@@ -84,6 +116,12 @@ def _unguarded(value: Node) -> tuple[Node, _Guard | None]:
 def _quotient(value: Node) -> tuple[Node, Node] | None:
     if value.op == "divf":
         return value.args[0], value.args[1]
+    # The exponential of a log-softmax.
+    if (value.op, value.attr) == ("call", "exp") and (exponent := bare(value.args[0])).op == "subf":
+        shifted, logarithm = exponent.args[0], bare(exponent.args[1])
+        is_logarithm = (logarithm.op, logarithm.attr) == ("call", "log")
+        if is_logarithm and bare(logarithm.args[0]).op == "reduce":
+            return scalars.call("exp", shifted), logarithm.args[0]
     for term, factor in (value.args, value.args[::-1]) if value.op == "mulf" else ():
         if (inverse := _without_test_for_infinity(bare(factor))).op == "divf" and is_number(
             inverse.args[0], 1.0

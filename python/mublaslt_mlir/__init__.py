@@ -26,7 +26,7 @@ if TYPE_CHECKING:
         triangular_solve,
     )
     from mublaslt_mlir.execution.function import Function
-    from mublaslt_mlir.execution.runtime import clear_plan_cache, plan_cache_info
+    from mublaslt_mlir.execution.runtime import clear_plan_cache, plan_cache_info, release_memory
     from mublaslt_mlir.frontends.explain import explain
     from mublaslt_mlir.frontends.jax_jit import jit
 
@@ -42,6 +42,7 @@ _MODULES = {
     "jit": "frontends.jax_jit",
     "matmul": "direct",
     "plan_cache_info": "execution.runtime",
+    "release_memory": "execution.runtime",
     "symmetric_multiply": "direct",
     "triangular_solve": "direct",
 }
@@ -65,6 +66,7 @@ __all__ = [
     "jit",
     "matmul",
     "plan_cache_info",
+    "release_memory",
     "symmetric_multiply",
     "triangular_solve",
 ]

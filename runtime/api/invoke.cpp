@@ -39,15 +39,14 @@ public:
     else
       arena.releaseAll();
     call->counters.scratchAllocations = std::exchange(arena.allocations, 0);
-    std::unique_ptr<Arena> surplusArena;
+    if (owned)
+      instance.target.arenas.give(std::move(call->arena));
     std::unique_ptr<mublasltrt_call> surplusCall;
     const auto lock = lockState();
     instance.counters.add(call->counters);
     PlanCache::get().countHits(call->planHits);
-    if (!owned)
-      return;
-    surplusArena = instance.target.arenas.give(std::move(call->arena));
-    surplusCall = instance.idleCalls.give(std::move(owned));
+    if (owned)
+      surplusCall = instance.idleCalls.give(std::move(owned));
   }
 
   mublasltrt_call *call = nullptr;
@@ -55,18 +54,15 @@ public:
 private:
   void take(uint64_t streamId) {
     instance.userCaptures.dropDestroyed();
-    std::unique_ptr<Arena> arena;
     {
       const auto lock = lockState();
       owned = instance.idleCalls.take(streamId);
-      arena = instance.target.arenas.take(streamId);
     }
-    if (!owned)
+    const bool isNewStream = !owned;
+    if (isNewStream)
       owned = std::make_unique<mublasltrt_call>(instance, streamId);
-    if (!arena)
-      arena = std::make_unique<Arena>(instance.target.device, streamId);
     call = owned.get();
-    call->arena = std::move(arena);
+    call->arena = instance.target.arenas.take(streamId, isNewStream);
   }
 
   mublasltrt_instance &instance;

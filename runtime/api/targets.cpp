@@ -2,6 +2,8 @@
 #include "device/target.h"
 #include "support/status.h"
 
+#include <malloc.h>
+
 using namespace mublasltrt;
 
 namespace {
@@ -64,6 +66,17 @@ mublasltrt_status mublasltrt_memory_download(const char *target, int32_t index,
     checkTransfer(to, from, bytes);
     if (bytes)
       device.download(to, from, bytes, stream);
+  });
+}
+
+mublasltrt_status mublasltrt_release_memory(int64_t *bytes) {
+  return guarded([&] {
+    const int64_t freed = ArenaPool::freeAllOfEveryDevice();
+#ifdef __GLIBC__
+    malloc_trim(0); // It would keep blocks of up to 32 MiB for itself.
+#endif
+    if (bytes)
+      *bytes = freed;
   });
 }
 

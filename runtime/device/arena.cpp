@@ -74,6 +74,13 @@ bool Arena::contains(const void *data) const {
          });
 }
 
+int64_t Arena::heldBytes() const {
+  int64_t bytes = capacity;
+  for (const Spill &spill : spills)
+    bytes += spill.bytes;
+  return bytes;
+}
+
 void Arena::reserve(int64_t bytes) {
   if (bytes > capacity)
     resize(bytes);

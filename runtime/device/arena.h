@@ -37,9 +37,11 @@ public:
   bool contains(const void *data) const;
   int64_t needed() const { return peak; }
   bool overflowed() const { return !spills.empty(); }
+  int64_t heldBytes() const;
 
-  const uint64_t streamId;
+  uint64_t streamId;
   void *stream = nullptr; // Of the call that it is lent to.
+  Handle finished;        // An event after its last call's work, or null.
   int64_t allocations = 0;
 
 private:

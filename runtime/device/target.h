@@ -2,9 +2,9 @@
 #pragma once
 
 #include "backends/device.h"
-#include "device/arena.h"
+#include "device/arena_pool.h"
+#include "device/prepared.h"
 #include "device/queued_work.h"
-#include "device/stream_pool.h"
 
 #include <atomic>
 #include <map>
@@ -16,14 +16,15 @@ struct BuiltInKernels;
 // Lasts as long as the process.
 struct Target {
   Target(std::string name, std::unique_ptr<Device> opened)
-      : name(std::move(name)), device(*opened.release()) {}
+      : name(std::move(name)), device(*opened.release()), arenas(device) {}
 
   const std::string name;
   Device &device;
   QueuedWork queuedWork;
+  ArenaPool arenas;
 
   // Under the state lock.
-  StreamPool<Arena> arenas;
+  PreparedTwins preparedTwins;
   int64_t instances = 0;
 
   // Made on first use.

@@ -105,6 +105,11 @@ MUBLASLTRT_API mublasltrt_status mublasltrt_synchronize(const char *target,
                                                         int32_t device,
                                                         void *stream);
 
+/* Frees the scratch memory that no call and no graph of the application's is
+ * using, on every target and device. It waits for work that still uses it.
+ * `bytes`, which may be NULL, gets the amount. */
+MUBLASLTRT_API mublasltrt_status mublasltrt_release_memory(int64_t *bytes);
+
 /* ---- Modules, instances and calls ---- */
 
 /* A module's plans, kernels, constants and arenas on one device. Any number

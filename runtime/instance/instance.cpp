@@ -19,11 +19,6 @@ bool switchedOn(const char *variable, bool byDefault) {
   return value.empty() ? byDefault : value == "1";
 }
 
-std::unique_ptr<Arena> takeArenaIfUnused(Target &target) {
-  const auto lock = lockState();
-  return target.instances ? nullptr : target.arenas.takeAny();
-}
-
 } // namespace
 
 mublasltrt_instance::mublasltrt_instance(const mublasltrt_module &module,
@@ -47,12 +42,11 @@ void mublasltrt_instance::close() noexcept {
   for (const Site &site : sites)
     if (const int64_t token = site.attributes[MUBLASLTRT_ATTR_FROZEN_B])
       PlanCache::get().forgetFrozen(token);
-  {
-    const auto lock = lockState();
-    --target.instances;
-  }
-  while (takeArenaIfUnused(target))
-    ;
+  auto lock = lockState();
+  const bool wasLast = --target.instances == 0;
+  lock.unlock();
+  if (wasLast)
+    target.arenas.freeAll();
 }
 
 void mublasltrt_instance::describe() {

@@ -3,6 +3,7 @@
 
 #include "device/prepared.h"
 #include "device/profile.h"
+#include "device/stream_pool.h"
 #include "device/target.h"
 #include "instance/user_captures.h"
 #include "matmul/plan/site.h"

@@ -3,7 +3,7 @@
 add_library(runtime_test_support STATIC host/harness.cpp support/matmul.cpp support/module.cpp support/reference.cpp
                                         support/tensor.cpp)
 add_executable(runtime_test calls_test.cpp candidates_test.cpp graphs_test.cpp hazards_test.cpp layouts_test.cpp
-                            plans_test.cpp routes_test.cpp thresholds_test.cpp)
+                            memory_test.cpp plans_test.cpp routes_test.cpp thresholds_test.cpp)
 target_link_libraries(runtime_test_support PUBLIC mublasltrt mublasltrt_support)
 target_link_libraries(runtime_test PRIVATE runtime_test_support)
 mublasltrt_settings(runtime_test_support)
@@ -23,7 +23,7 @@ function(runtime_tests program target backends)
   endforeach()
 endfunction()
 
-set(suites calls candidates hazards layouts plans thresholds)
+set(suites calls candidates hazards layouts memory plans thresholds)
 
 if(TARGET mublasltrt_cuda)
   runtime_tests(runtime_test cuda ${PROJECT_BINARY_DIR} ${suites} graphs routes)

@@ -1,10 +1,14 @@
 """With `frozen=True`, weights are packed again when they change, and only then."""
 
+import gc
+from pathlib import Path
+
 import pytest
 import torch
 from torch import nn
 from torch_checks import Compiled, assert_same
 
+import mublaslt_mlir as ml
 from mublaslt_mlir.execution import runtime
 
 
@@ -157,3 +161,20 @@ def test_parameters_without_storage_may_share_the_optimizer(frozen):
     frozen.backward()
     optimizer.step()
     frozen.check()
+
+
+@torch.no_grad()
+def test_all_shapes_share_one_packed_weight():
+    def resident_bytes():
+        gc.collect()
+        ml.release_memory()
+        return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
+
+    model = nn.Linear(4096, 4096)
+    compiled, held = Compiled(model, dynamic=False, frozen=True), []
+    for rows in (64, 80, 96):
+        x = torch.randn(rows, 4096)
+        assert_same(compiled(x), model(x))
+        held.append(resident_bytes())
+    assert len(compiled.graphs) == 3
+    assert held[-1] - held[0] < model.weight.nbytes

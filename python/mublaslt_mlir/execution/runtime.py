@@ -109,6 +109,13 @@ def clear_plan_cache() -> None:
     function("plan_cache_clear")()
 
 
+def release_memory() -> int:
+    """Frees the scratch memory that no call is using, on every device. Returns its bytes."""
+    freed = ctypes.c_int64()
+    run("release_memory", ctypes.byref(freed))
+    return freed.value
+
+
 class Instance:
     """A module's plans, kernels and arenas on one device."""
 

@@ -1,24 +1,61 @@
 #include "products/packed_weights.h"
 
 #include "core/operands.h"
+#include "core/scratch.h"
 
+#include <cstring>
 #include <map>
 #include <mutex>
 #include <pthread.h>
+#include <vector>
 
 namespace mublaslt::host {
 namespace {
 
 constexpr size_t kAlignment = 64;
 
-bool matches(const PackedWeights &packed, const Problem &problem) {
-  const Product &p = problem.product;
+using Copies = std::vector<std::shared_ptr<const PackedWeights>>;
+
+bool isMadeFrom(const PackedWeights &packed, const Product &p) {
   const Operand &known = packed.source;
-  return packed.token == problem.frozenToken && known.data == p.w.data &&
-         known.type == p.w.type && known.line == p.w.line &&
-         known.step == p.w.step && known.batch == p.w.batch &&
-         packed.batches == shapeOfW(p).batches && packed.cols == p.cols &&
-         packed.depth == p.depth;
+  return known.data == p.w.data && known.type == p.w.type &&
+         known.line == p.w.line && known.step == p.w.step &&
+         known.batch == p.w.batch && packed.batches == shapeOfW(p).batches &&
+         packed.cols == p.cols && packed.depth == p.depth;
+}
+
+bool matches(const PackedWeights &packed, const Problem &problem) {
+  return packed.token == problem.frozenToken &&
+         isMadeFrom(packed, problem.product);
+}
+
+Index panelCount(const Product &p) {
+  return shapeOfW(p).batches * ceilDiv(p.cols, kernels().panelCols);
+}
+
+// At its full depth. Its unused columns are zeros, so that copies compare
+// equal.
+void packPanel(const Product &p, Index index, float *to) {
+  const Index width = kernels().panelCols, panels = ceilDiv(p.cols, width);
+  const Index col = index % panels * width;
+  const Index cols = std::min(width, p.cols - col);
+  if (cols < width)
+    std::fill_n(to, width * p.depth, 0.0f);
+  packPanels(p.w, index / panels, col, cols, 0, p.depth, to, 0);
+}
+
+// Another token's promise may have ended, so its copy is checked before use.
+bool isUpToDate(const PackedWeights &packed, const Problem &problem) {
+  const Product &p = problem.product;
+  const Index floats = kernels().panelCols * p.depth;
+  Scratch memory;
+  float *panel = memory.take<float>(floats);
+  for (Index i = 0; i < panelCount(p); ++i) {
+    packPanel(p, i, panel);
+    if (std::memcmp(panel, packed.data + i * floats, floats * sizeof(float)))
+      return false;
+  }
+  return true;
 }
 
 // Lets descriptors for different row counts find one another's copies.
@@ -33,26 +70,27 @@ public:
     return *registry;
   }
 
-  std::shared_ptr<const PackedWeights> find(const Problem &problem) {
+  // Of any token, the newest first.
+  Copies find(const Product &p) {
+    Copies found;
     std::lock_guard lock(mutex);
-    auto [entry, end] = entries.equal_range(problem.frozenToken);
+    auto [entry, end] = entries.equal_range(p.w.data);
     for (; entry != end; ++entry)
-      if (auto packed = entry->second.lock();
-          packed && matches(*packed, problem))
-        return packed;
-    return nullptr;
+      if (auto packed = entry->second.lock(); packed && isMadeFrom(*packed, p))
+        found.insert(found.begin(), packed);
+    return found;
   }
 
   void add(const std::shared_ptr<const PackedWeights> &packed) {
     std::lock_guard lock(mutex);
     for (auto entry = entries.begin(); entry != entries.end();)
       entry = entry->second.expired() ? entries.erase(entry) : std::next(entry);
-    entries.emplace(packed->token, packed);
+    entries.emplace(packed->source.data, packed);
   }
 
 private:
   static inline std::mutex mutex;
-  std::multimap<int64_t, std::weak_ptr<const PackedWeights>> entries;
+  std::multimap<const void *, std::weak_ptr<const PackedWeights>> entries;
 };
 
 } // namespace
@@ -82,15 +120,30 @@ size_t packedBytes(const Product &p) {
 const float *packAll(const Product &p, int threadLimit, void *memory) {
   auto *to = reinterpret_cast<float *>(
       roundUp(reinterpret_cast<intptr_t>(memory), kAlignment));
-  const Index width = kernels().panelCols, panels = ceilDiv(p.cols, width);
-  OperandShape shape = shapeOfW(p);
-  const int threads = threadsToCopy(shape, threadLimit);
-  parallelForEach(threads, shape.batches * panels, [&](Index i) {
-    Index col = i % panels * width;
-    packPanels(p.w, i / panels, col, std::min(width, p.cols - col), 0, p.depth,
-               to + i * width * p.depth, 0);
+  const int threads = threadsToCopy(shapeOfW(p), threadLimit);
+  parallelForEach(threads, panelCount(p), [&](Index i) {
+    packPanel(p, i, to + i * kernels().panelCols * p.depth);
   });
   return to;
+}
+
+static std::shared_ptr<const PackedWeights> findOrPack(const Problem &problem) {
+  const Product &p = problem.product;
+  const Copies copies = Registry::get().find(p);
+  for (const auto &copy : copies)
+    if (copy->token == problem.frozenToken)
+      return copy;
+  const auto packed = std::make_shared<PackedWeights>(PackedWeights{
+      problem.frozenToken, p.w, shapeOfW(p).batches, p.cols, p.depth, {}, {}});
+  if (!copies.empty() && isUpToDate(*copies.front(), problem)) {
+    packed->memory = copies.front()->memory;
+    packed->data = copies.front()->data;
+  } else {
+    packed->memory.reset(new char[packedBytes(p)]);
+    packed->data = packAll(p, problem.threadLimit, packed->memory.get());
+  }
+  Registry::get().add(packed);
+  return packed;
 }
 
 std::shared_ptr<const PackedWeights> frozenWeights(const Problem &problem) {
@@ -98,16 +151,7 @@ std::shared_ptr<const PackedWeights> frozenWeights(const Problem &problem) {
       std::atomic_load(&problem.memo->packed);
   if (packed && matches(*packed, problem))
     return packed;
-  packed = Registry::get().find(problem);
-  if (!packed) {
-    const Product &p = problem.product;
-    std::unique_ptr<char[]> memory(new char[packedBytes(p)]);
-    const float *data = packAll(p, problem.threadLimit, memory.get());
-    packed.reset(new PackedWeights{problem.frozenToken, p.w,
-                                   shapeOfW(p).batches, p.cols, p.depth,
-                                   std::move(memory), data});
-    Registry::get().add(packed);
-  }
+  packed = findOrPack(problem);
   std::atomic_store(&problem.memo->packed, packed);
   return packed;
 }

@@ -22,11 +22,12 @@ struct PackedWeights {
   int64_t token;
   Operand source;
   Index batches, cols, depth;
-  std::unique_ptr<char[]> memory;
+  std::shared_ptr<char[]> memory;
   const float *data;
 };
 
-// The packed copy of a frozen W, made on first use and kept in the memo.
+// The packed copy of a frozen W, made on first use and kept in the memo. Tokens
+// whose W lies at one address and holds the same numbers share its memory.
 std::shared_ptr<const PackedWeights> frozenWeights(const Problem &problem);
 
 } // namespace mublaslt::host

@@ -11,12 +11,16 @@ import functools
 import hashlib
 import importlib.util
 import os
+import pickle
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
 
-from mublaslt_mlir.files import PARTIAL, renamed_to
+from mublaslt_mlir.files import PARTIAL, pickled_pieces, renamed_to
+
+_Value = TypeVar("_Value")
 
 _VERSION_LINE = b"mublaslt-mlir cache entry 1\n"
 _DIGEST_BYTES = 32
@@ -66,24 +70,37 @@ class DiskCache:
         self._name = name
 
     def read(self, key: Iterable[bytes]) -> bytes | None:
+        return self._read(key, lambda file: file.read())
+
+    def read_object(self, key: Iterable[bytes]) -> Any:
+        """What `write_object` stored, or None."""
+        return self._read(key, pickle.load)
+
+    def write_object(self, key: Iterable[bytes], value: object) -> None:
+        self.write(key, *pickled_pieces(value))
+
+    def _read(self, key: Iterable[bytes], parse: Callable[[BinaryIO], _Value]) -> _Value | None:
         if not _capacity():
             return None
         path = self._path(key)
         try:
             with path.open("rb") as file:
-                head, contents = file.read(len(_VERSION_LINE) + _DIGEST_BYTES), file.read()
+                head = file.read(len(_VERSION_LINE) + _DIGEST_BYTES)
+                # In pieces, so that a large entry is in memory only once.
+                if head != _head(iter(functools.partial(file.read, 1 << 18), b"")):
+                    warnings.warn(f"ignoring the damaged cache entry {path}", stacklevel=3)
+                    return None
+                file.seek(len(head))
+                contents = parse(file)
         except OSError:
-            return None
-        if head != _head(contents):
-            warnings.warn(f"ignoring the damaged cache entry {path}", stacklevel=2)
             return None
         with contextlib.suppress(OSError):
             os.utime(path)
         return contents
 
-    def write(self, key: Iterable[bytes], contents: bytes) -> None:
+    def write(self, key: Iterable[bytes], *pieces: bytes) -> None:
         capacity = _capacity()
-        if len(contents) >= capacity:
+        if sum(map(len, pieces)) >= capacity:
             return
         path = self._path(key)
         try:
@@ -92,7 +109,7 @@ class DiskCache:
             with renamed_to(path) as temporary:
                 temporary.touch(mode=0o600, exist_ok=False)
                 with temporary.open("wb") as file:
-                    file.writelines([_head(contents), contents])
+                    file.writelines([_head(pieces), *pieces])
             _trim(path, capacity)
         except OSError as error:
             warnings.warn(
@@ -109,8 +126,11 @@ class DiskCache:
         return cache_directory() / self._name / (digest.hexdigest() + _ENTRY)
 
 
-def _head(contents: bytes) -> bytes:
-    return _VERSION_LINE + hashlib.sha256(contents).digest()
+def _head(pieces: Iterable[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return _VERSION_LINE + digest.digest()
 
 
 def _capacity() -> int:

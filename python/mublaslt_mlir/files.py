@@ -1,9 +1,11 @@
-"""Writes a file whole or not at all."""
+"""Writes a file whole or not at all, and pickles large data without a copy."""
 
 from __future__ import annotations
 
 import contextlib
+import pickle
 import secrets
+import types
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -34,3 +36,10 @@ def renamed_to(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def pickled_pieces(value: object) -> list[bytes]:
+    """A pickle, in which each large `bytes` or `bytearray` is a piece and not a copy."""
+    pieces: list[bytes] = []
+    pickle.dump(value, types.SimpleNamespace(write=pieces.append), pickle.HIGHEST_PROTOCOL)
+    return pieces

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import json
 import os
-import pickle
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -49,21 +49,23 @@ def compile(
     """
     source = read_source(source)
     options = Options.checked(target, entry, numerics, emulation, profile, frozen, require)
-    key = (installation_key(), _describe(options), source.name.encode(), source.data)
-    if stored := _PROGRAMS.read(key):
+    digest = hashlib.sha256(source.data).digest()
+    key = (installation_key(), _describe(options), source.name.encode(), digest)
+    if stored := _PROGRAMS.read_object(key):
         if dump_folder():
             worker.run(source.name, jobs.dump_stages, source, options)
-        return Function(pickle.loads(stored), tune)
-    program = _build(source, options)
+        return Function(stored, tune)
+    check_text(source)
+    name, source = source.name, worker.Handover(source)
+    program = _build(name, source, options)
     # Loading comes first, so that code which does not link is never cached.
     function = Function(program, tune)
-    _PROGRAMS.write(key, pickle.dumps(program))
+    _PROGRAMS.write_object(key, program)
     return function
 
 
-def _build(source: Source, options: Options) -> Program:
-    check_text(source)
-    return worker.run(source.name, jobs.build_program, source, options)
+def _build(name: str, source: worker.Handover[Source], options: Options) -> Program:
+    return worker.run(name, jobs.build_program, source, options)
 
 
 def _describe(options: Options) -> bytes:

@@ -7,6 +7,7 @@ import re
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
+from mublaslt_mlir.compiler.bytecode import parse_bytecode
 from mublaslt_mlir.compiler.source import UNNAMED, Source
 from mublaslt_passes.ir.traversal import describe_location
 
@@ -25,7 +26,7 @@ _HINTS = {
 def parse(source: Source, context: ir.Context) -> ir.Operation:
     try:
         if source.is_bytecode:
-            return ir.Module.parse(source.data, context).operation
+            return parse_bytecode(source.data, context)
         return _parse_text(source, context)
     except ir.MLIRError as error:
         raise CompileError(_explain(source, error)) from None

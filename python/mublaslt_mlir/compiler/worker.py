@@ -8,6 +8,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import functools
+import io
 import os
 import pickle
 import re
@@ -19,9 +20,10 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 from mublaslt_dialect.errors import CompileError, Error
+from mublaslt_mlir.files import pickled_pieces
 from mublaslt_mlir.processes import (
     STACK_OVERFLOW_STATUS,
     child_environment,
@@ -31,22 +33,65 @@ from mublaslt_mlir.processes import (
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
+_Value = TypeVar("_Value")
 
 _MOST_WORKERS = 4
 # A worker that a large program has left with more than this is not kept.
 _MOST_IDLE_BYTES = 1 << 30
+_LEAST_ATTACHED_BYTES = 1 << 20
 _OUT_OF_MEMORY = re.compile(r"out of memory|bad_alloc|MemoryError|[Cc]annot allocate memory")
 _ASSERTION = re.compile(r"Assertion [`'](.*)' failed|(.*)\nUNREACHABLE executed|LLVM ERROR: (.*)")
+
+
+class Handover(Generic[_Value]):
+    """A large argument that is taken once, so that no caller's frame keeps it alive."""
+
+    def __init__(self, value: _Value) -> None:
+        self._held = [value]
+
+    def take(self) -> _Value:
+        return self._held.pop()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Handover, (self.take(),)
 
 
 @dataclass(frozen=True)
 class Request:
     job: bytes
     """A pickled call, which is read once the rest is in force."""
+    attachments: list[bytes]
+    """The call's large strings of bytes, which pickling it would have copied."""
     folder: str
     environment: dict[str, str]
     import_path: list[str]
     recursion_limit: int
+
+    @staticmethod
+    def of(call: Callable[[], object]) -> Request:
+        job, attachments = io.BytesIO(), []
+
+        class Pickler(pickle.Pickler):
+            def persistent_id(self, value: object) -> int | None:
+                if not isinstance(value, bytes) or len(value) < _LEAST_ATTACHED_BYTES:
+                    return None
+                attachments.append(value)
+                return len(attachments) - 1
+
+        Pickler(job).dump(call)
+        surroundings = working_folder(), dict(os.environ), sys.path, sys.getrecursionlimit()
+        return Request(job.getvalue(), attachments, *surroundings)
+
+    def take_call(self) -> Callable[[], object]:
+        attachments = self.attachments
+
+        class Unpickler(pickle.Unpickler):
+            def persistent_load(self, index: int) -> bytes:
+                return attachments[index]
+
+        call: Callable[[], object] = Unpickler(io.BytesIO(self.job)).load()
+        attachments.clear()
+        return call
 
 
 @dataclass(frozen=True)
@@ -89,9 +134,9 @@ class _Worker:
             )
             self._descriptors = ours.pop_all()
 
-    def ask(self, subject: str, request: bytes) -> Reply:
+    def ask(self, subject: str, request: Request) -> Reply:
         try:
-            self._channel.sendall(request, socket.MSG_NOSIGNAL)
+            self._send(request)
             with open(self._channel.fileno(), "rb", closefd=False) as replies:
                 reply: Reply = pickle.load(replies)
         except (ConnectionError, EOFError, pickle.UnpicklingError):
@@ -100,6 +145,11 @@ class _Worker:
         if (said := self._take_log()) and not reply.error:
             print(said, end="", file=sys.stderr)
         return reply
+
+    def _send(self, request: Request) -> None:
+        for piece in pickled_pieces(request):
+            self._channel.sendall(piece, socket.MSG_NOSIGNAL)
+        request.attachments.clear()
 
     def is_alive(self) -> bool:
         return self._process.poll() is None
@@ -132,7 +182,7 @@ class _Pool:
         self._idle: list[_Worker] = []
         self._places = threading.Semaphore(min(_MOST_WORKERS, len(os.sched_getaffinity(0))))
 
-    def ask(self, subject: str, request: bytes) -> Reply:
+    def ask(self, subject: str, request: Request) -> Reply:
         with self._places:
             worker, is_reusable = self._take(), False
             try:
@@ -181,9 +231,7 @@ def run(
     **keywords: _Parameters.kwargs,
 ) -> _Result:
     """The result of `job`, or its `Error`. A crash is a `CompileError` that names `subject`."""
-    call = pickle.dumps(functools.partial(job, *arguments, **keywords))
-    request = Request(call, working_folder(), dict(os.environ), sys.path, sys.getrecursionlimit())
-    reply = _pool.ask(subject, pickle.dumps(request))
+    reply = _pool.ask(subject, Request.of(functools.partial(job, *arguments, **keywords)))
     if reply.error:
         raise reply.error from (WorkerTraceback(reply.traceback) if reply.traceback else None)
     result: _Result = reply.result

@@ -22,7 +22,7 @@ def main(lifeline: int) -> None:
         while requests.peek(1):
             reply = _answer(pickle.load(requests))
             sys.stdout.flush()
-            pickle.dump(reply, replies)
+            pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
             replies.flush()
             # An idle worker holds neither the caller's folder nor its program.
             os.chdir(os.sep)
@@ -38,7 +38,7 @@ def _answer(request: Request) -> Reply:
     with contextlib.suppress(OSError):
         os.chdir(request.folder)
     try:
-        return Reply(pickle.loads(request.job)())
+        return Reply(request.take_call()())
     except Error as error:
         return Reply(error=error)
     except Exception as error:

@@ -43,7 +43,7 @@ class Function(native_call.Callable):
 
     def __init__(self, program: Program, tune: bool = False) -> None:
         options = {runtime.Option.AUTOTUNE: 1} if tune else {}
-        self._start(program, LoadedCode(program.code), options)
+        self._start(program, LoadedCode(program.code, program.constants), options)
 
     def _afresh(self) -> Function:
         """The same code, with nothing planned or packed."""

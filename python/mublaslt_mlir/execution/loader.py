@@ -5,19 +5,27 @@ from __future__ import annotations
 import ctypes
 import os
 import weakref
-from ctypes import byref, c_uint64, c_void_p
+from ctypes import byref, c_uint8, c_uint64, c_void_p
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir.execution import llvm, runtime
+from mublaslt_mlir.execution.constants import Constants
 from mublaslt_mlir.execution.llvm import api
 
 _Reporter = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
+_EXPORTED = 1
+
+
+class _Symbol(ctypes.Structure):
+    """An `LLVMOrcCSymbolMapPair`."""
+
+    _fields_ = (("name", c_void_p), ("address", c_uint64), ("flags", c_uint8 * 2))
 
 
 class LoadedCode:
     """The code stays mapped as long as this object lives."""
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, code: bytes, constants: Constants | None = None) -> None:
         runtime.library()
         self._jit = c_void_p()
         llvm.check(api.LLVMOrcCreateLLJIT(byref(self._jit), None), "start LLVM's linker")
@@ -37,8 +45,19 @@ class LoadedCode:
         llvm.check(error, "open the runtime")
         library = api.LLVMOrcLLJITGetMainJITDylib(self._jit)
         api.LLVMOrcJITDylibAddGenerator(library, symbols)
+        self._constants = constants
+        if constants:
+            self._define(library, constants.addresses())
         buffer = api.LLVMCreateMemoryBufferWithMemoryRangeCopy(code, len(code), b"program")
         llvm.check(api.LLVMOrcLLJITAddObjectFile(self._jit, library, buffer), "load the program")
+
+    def _define(self, library: int, addresses: dict[str, int]) -> None:
+        symbols = (_Symbol * len(addresses))()
+        for symbol, (name, address) in zip(symbols, addresses.items(), strict=True):
+            symbol.name = api.LLVMOrcLLJITMangleAndIntern(self._jit, name.encode())
+            symbol.address, symbol.flags[0] = address, _EXPORTED
+        unit = api.LLVMOrcAbsoluteSymbols(symbols, len(symbols))
+        llvm.check(api.LLVMOrcJITDylibDefine(library, unit), "load the program's constants")
 
     def address(self, symbol: str) -> int:
         found = c_uint64()

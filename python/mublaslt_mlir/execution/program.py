@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from mublaslt_mlir.execution.constants import Constants
 from mublaslt_mlir.value_types import Signature
 from mublaslt_passes.report import Report
 
@@ -16,3 +17,5 @@ class Program:
     report: Report
     code: bytes
     """A relocatable object file."""
+    constants: Constants = field(default_factory=Constants)
+    """Those that the object file only declares."""

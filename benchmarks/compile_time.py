@@ -1,0 +1,124 @@
+"""Times `compile` on bytecode with large constants, and on models of more and more layers."""
+
+from __future__ import annotations
+
+import argparse
+import multiprocessing
+import os
+import resource
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import timing
+
+import mublaslt_mlir as ml
+
+WIDTH, ROWS = 1024, 4
+MATRIX, ROWS_TYPE = f"tensor<{WIDTH}x{WIDTH}xf32>", f"tensor<{ROWS}x{WIDTH}xf32>"
+
+
+def weight(layer: int) -> np.ndarray:
+    return np.random.default_rng(layer).standard_normal((WIDTH, WIDTH), np.float32) / WIDTH**0.5
+
+
+def write_model(path: Path, layers: int, form: str) -> None:
+    """A chain of linear layers, whose weights are transposed as torch-mlir leaves them."""
+    from mlir import ir
+
+    body = "".join(
+        f"""%w{n} = arith.constant dense<0.0> : {MATRIX}
+        %t{n} = linalg.transpose ins(%w{n} : {MATRIX}) outs(%e : {MATRIX}) permutation = [1, 0]
+        %x{n + 1} = linalg.matmul ins(%x{n}, %t{n} : {ROWS_TYPE}, {MATRIX})
+                                  outs(%zero : {ROWS_TYPE}) -> {ROWS_TYPE}\n"""
+        for n in range(layers)
+    )
+    with ir.Context(), ir.Location.unknown():
+        module = ir.Module.parse(f"""func.func @main(%x0: {ROWS_TYPE}) -> {ROWS_TYPE} {{
+            %zero = arith.constant dense<0.0> : {ROWS_TYPE}
+            %e = tensor.empty() : {MATRIX}
+            {body} return %x{layers} : {ROWS_TYPE} }}""")
+        for layer, op in enumerate(list(module.body.operations[0].entry_block)[2:-1:3]):
+            op.attributes["value"] = (
+                ir.DenseElementsAttr.get(weight(layer))
+                if form == "dense"
+                else ir.DenseResourceElementsAttr.get_from_buffer(
+                    weight(layer), f"w{layer}", op.result.type, 64
+                )
+            )
+        with path.open("wb") as file:
+            module.operation.write_bytecode(file)
+
+
+def compile_and_check(path: Path, layers: int) -> tuple[float, int, int]:
+    """The seconds, and the peak bytes of this process and of its worker."""
+    from mublaslt_mlir.compiler import worker
+
+    start = time.perf_counter()
+    function = ml.compile(path)
+    seconds, peak = time.perf_counter() - start, timing.resident_bytes("VmHWM")
+    worker._pool.stop_idle()
+    expected = x = weight(layers)[:ROWS]
+    for layer in range(layers):
+        expected = expected @ weight(layer).T
+    np.testing.assert_allclose(function(x), expected, atol=1e-4 * abs(expected).max())
+    return seconds, peak, 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+
+
+def in_new_process(job: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(job, *arguments).result()
+
+
+def time_constants(folder: Path, megabytes: int) -> None:
+    layers = round(megabytes * 1e6 / weight(0).nbytes)
+    for form in ("dense", "dense_resource"):
+        path = folder / "model.mlirbc"
+        in_new_process(write_model, path, layers, form)
+        print(f"{path.stat().st_size / 1e6:.0f} MB of bytecode, as {form}:")
+        for label in ("compiled", "from the cache"):
+            seconds, own, workers = in_new_process(compile_and_check, path, layers)
+            peaks = f"{own / 1e6:.0f} MB here and {workers / 1e6:.0f} MB in the worker"
+            print(f"  {label}: {seconds:.2f} s, with peaks of {peaks}", flush=True)
+
+
+def time_layers(counts: list[int]) -> None:
+    import torch
+
+    def seconds(count: int) -> float:
+        layer = torch.nn.TransformerEncoderLayer(256, 4, 1024, 0.0, "gelu", batch_first=True)
+        model = torch.nn.TransformerEncoder(layer, count, enable_nested_tensor=False).eval()
+        x, start = torch.randn(2, 128, 256), time.perf_counter()
+        result = torch.compile(model, backend="mublaslt", dynamic=False)(x)
+        elapsed = time.perf_counter() - start
+        timing.check(f"{count} layers", result, model(x), 1e-4)
+        torch.compiler.reset()
+        return elapsed
+
+    os.environ["MUBLASLT_CACHE_MB"] = "0"
+    with torch.no_grad():
+        seconds(1)
+        for count in counts:
+            each = seconds(count)
+            print(f"{count} layers through torch.compile: {each:.1f} s, {each / count:.2f} a layer")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--megabytes", type=int, default=300, help="of weights; 0 skips them")
+    parser.add_argument("--layers", type=int, nargs="*", default=[4, 16, 64])
+    flags = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["MUBLASLT_CACHE_DIR"] = folder
+        if flags.megabytes:
+            time_constants(Path(folder), flags.megabytes)
+        if flags.layers:
+            time_layers(flags.layers)
+
+
+if __name__ == "__main__":
+    main()

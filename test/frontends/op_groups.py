@@ -84,6 +84,22 @@ def integers(i, x):
     }
 
 
+def bits(i, x):
+    amounts, x = i.flip(1) * 13, x * 3
+    return {
+        "whole": [
+            f(y) for f in (torch.round, torch.floor, torch.ceil, torch.trunc) for y in (x, i)
+        ],
+        "ties": [(i / 2).round(), x.round(decimals=2), (x * 99).round(decimals=-1)],
+        "operators": [i << 3, i >> 1, i << amounts, i >> amounts, i.char() >> 9, i.byte() >> 4],
+        "left": [torch.bitwise_left_shift(*pair) for pair in ((i, amounts), (i, 70), (3, i))],
+        "right": [
+            torch.bitwise_right_shift(*pair) for pair in ((i.byte(), i[0].byte()), (i, -1), (99, i))
+        ],
+        "bit casts": [x.view(torch.int32) & 0xFFFF, i.char().view(torch.uint8) / 2],
+    }
+
+
 def views(x):
     b, s, d = x.shape
     viewed = [
@@ -190,6 +206,7 @@ GROUPS = {
     losses: lambda n: (random(n, 7), random(n, 7)),
     selection: lambda n: torch.meshgrid(*[torch.tensor(SPECIAL + [2.0] * n)] * 2, indexing="ij"),
     integers: lambda n: (torch.randint(-5, 6, (n, 7)), random(n, 7)),
+    bits: lambda n: (torch.randint(-5, 6, (n, 7)), random(n, 7)),
     views: lambda n: (random(n, n + 2, 8),),
     copies: lambda n: (random(n, n + 2, 8),),
     constants: lambda n: (random(n, 2, n + 4),),

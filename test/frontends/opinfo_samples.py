@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from mublaslt_mlir.frontends.pytorch.rules import RULES
 from mublaslt_mlir.frontends.pytorch.tracing.decompositions import DECOMPOSED
 
-DTYPES = torch.float32, torch.bfloat16, torch.int64, torch.bool
+DTYPES = torch.float32, torch.bfloat16, torch.int64, torch.bool, torch.uint8, torch.float8_e4m3fn
 
 # The ops whose OpInfo has another name.
 REACHED_THROUGH = {
@@ -20,12 +20,13 @@ REACHED_THROUGH = {
     "index": ["__getitem__"],
     "log_sigmoid": ["logsigmoid"],
     "safe_softmax": ["torch.ops.aten._safe_softmax.default"],
-    "to_copy": ["bfloat16", "bool", "float", "long"],
+    "to_copy": ["bfloat16", "bool", "byte", "float", "long"],
 }
-# PyTorch has no OpInfo for these. test_torch_rules.py covers them.
+# PyTorch has no OpInfo for these on the CPU. test_torch_rules.py and test_torch_quantised.py have
+# their tests.
 WITHOUT_OPINFO = {
-    *("_int_mm", "_unsafe_view", "alias", "copy", "detach", "lift_fresh_copy"),
-    "unsafe_split_with_sizes",
+    *("_unsafe_view", "alias", "copy", "detach", "lift_fresh_copy", "unsafe_split_with_sizes"),
+    *("__lshift__", "__rshift__", "_int_mm", "_scaled_mm", "_scaled_mm_v2", "_weight_int8pack_mm"),
 }
 
 

@@ -87,13 +87,9 @@ def projected_in_place(x, w):
 
 M, N, K = 16, 48, 32
 ONE = 2 * M * N * K
-FP8, SCALE = torch.float8_e4m3fn, torch.tensor(1.0)
+FP8, SCALE = torch.float8_e4m3fnuz, torch.tensor(1.0)
 OFFSETS, LSTM = torch.tensor([8, M], dtype=torch.int32), nn.LSTM(K, N)
 LEFT_TO_PYTORCH = {
-    "int8 weights": (
-        lambda x, w: torch._weight_int8pack_mm(x, w.t().contiguous().char(), w[0]),
-        ONE,
-    ),
     "scaled": (
         lambda x, w: torch._scaled_mm(
             x.to(FP8), w.t().contiguous().to(FP8).t(), SCALE, SCALE, out_dtype=x.dtype

@@ -70,11 +70,6 @@ def test_large_integers_stay_exact(dtype):
     assert not check(function, i, tolerance=0).uncompiled
 
 
-def test_int8_product():
-    a, b = (torch.randint(-128, 128, shape, dtype=torch.int8) for shape in ((17, 24), (24, 8)))
-    check(torch._int_mm, a, b, tolerance=0).assert_matmuls_lowered()
-
-
 @pytest.mark.parametrize(
     "function",
     [
@@ -108,5 +103,7 @@ def test_every_rule_is_used_above(monkeypatch):
             results_and_gradients(Compiled(group), inputs)
         else:
             Compiled(group)(*inputs)
-    tested_elsewhere = {"_int_mm.default", "native_dropout_backward.default"}
-    assert set(RULES) - used == tested_elsewhere
+    # test_torch_quantised.py has these.
+    quantised = ("_int_mm", "_scaled_mm", "_weight_int8pack_mm")
+    unused = {name for name in set(RULES) - used if not name.startswith(quantised)}
+    assert unused == {"native_dropout_backward.default"}

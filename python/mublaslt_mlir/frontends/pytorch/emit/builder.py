@@ -15,8 +15,12 @@ import numpy as np
 import sympy  # type: ignore[import-untyped]
 import torch
 
+from mublaslt_mlir.frontends.pytorch.emit.generic import Named, elementwise, to_builtin
+from mublaslt_mlir.frontends.pytorch.emit.narrow_types import require_trusted, saturates
 from mublaslt_mlir.frontends.pytorch.emit.specs import (
     ELEMENT_TYPES,
+    FP8,
+    SIGNED,
     Shape,
     Size,
     Spec,
@@ -49,10 +53,9 @@ class RuntimeFloat:
 
 
 @dataclasses.dataclass(frozen=True)
-class Value(Spec):
+class Value(Named):
     """A tensor in the function. Its operators keep its element type."""
 
-    name: str
     builder: Builder
 
     def to(self, dtype: torch.dtype) -> Value:
@@ -64,8 +67,26 @@ class Value(Spec):
         shape = broadcast_shape(*(operand.shape for operand in operands))
         return self.builder.op(op, [*operands, *extra], shape, self.dtype)
 
+    def map(self, op: str, *others: Operand, dtype: torch.dtype | None = None) -> Value:
+        """As `apply`, for an op of `arith` or `math`. A conversion gives `dtype`."""
+        operands = [self, *(self.builder.tensor(other, self.dtype) for other in others)]
+        spec = Spec(broadcast_shape(*(x.shape for x in operands)), dtype or self.dtype)
+        name = elementwise(self.builder.emit, op, operands, spec)
+        return Value(spec.shape, spec.dtype, name, self.builder)
+
+    def bit_cast(self, dtype: torch.dtype) -> Value:
+        if ELEMENT_TYPES[dtype] == ELEMENT_TYPES[self.dtype]:
+            return dataclasses.replace(self, dtype=dtype)
+        return self.map("arith.bitcast", dtype=dtype)
+
     def compare(self, predicate: str, other: Operand) -> Value:
         right = self.builder.tensor(other, self.dtype)
+        if self.dtype in SIGNED and predicate not in ("eq", "ne"):
+            # With their top bits flipped, they are in the same order as signed integers.
+            signed = SIGNED[self.dtype]
+            top = torch.iinfo(signed).min
+            left, right = (x.bit_cast(signed).map("arith.xori", top) for x in (self, right))
+            return left.compare(predicate, right)
         if predicate == "eq" and self.dtype.is_floating_point and self.shape == right.shape:
             # torch-mlir folds x == x to true, which is wrong for NaN.
             return self.compare("ne", right).apply("bitwise_xor.Tensor", True)
@@ -132,6 +153,9 @@ class Builder:
 
     def results(self, name: str, operands: Sequence[Any], specs: Sequence[Spec]) -> Value:
         """The first result of an op that has one for each of `specs`."""
+        for each in (*operands, *specs):
+            if isinstance(each, Spec):
+                require_trusted(name, each.dtype)
         names, types = self._operands(operands)
         results = ", ".join(spec.torch_type for spec in specs)
         text = f'"torch.aten.{name}"({names}) : ({types}) -> ({results})'
@@ -150,6 +174,8 @@ class Builder:
 
     def tensor(self, operand: Operand, dtype: torch.dtype) -> Value:
         """`operand` as a tensor of type `dtype`; a number has rank 0."""
+        if isinstance(operand, bool | int | float) and dtype in FP8:
+            operand = self.tensor(operand, torch.float32)
         if isinstance(operand, bool | int | float):
             spec = Spec((), dtype)
             element = f"dense<{_literal(operand, dtype)}> : tensor<{ELEMENT_TYPES[dtype]}>"
@@ -158,6 +184,10 @@ class Builder:
         value = operand if isinstance(operand, Value) else self._runtime_scalar(operand)
         if value.dtype == dtype:
             return value
+        if value.dtype in FP8 or dtype in FP8:
+            return _convert_fp8(value, dtype)
+        if dtype != torch.bool and (value.dtype in SIGNED or dtype in SIGNED):
+            return _convert_unsigned(value, dtype)
         if {value.dtype, dtype} == {torch.float16, torch.bfloat16}:
             value = value.to(torch.float32)
         if dtype == torch.bool:
@@ -184,13 +214,22 @@ class Builder:
                 f"{name} = torch.aten.size.int {value.name}, {name}_axis"
                 f" : {value.torch_type}, !torch.int -> !torch.int",
             ]
-        names, types = self._operands(results)
+        typed = [self._result(value) for value in results]
+        names, types = (", ".join(each[part] for each in typed) for part in (0, 1))
         # The attribute promises that no dynamic size is broadcast; broadcast_shape sees to it.
         header = (
             f"func.func @main({', '.join(self._parameters)}) -> ({types})"
             " attributes {torch.assume_strict_symbolic_shapes} {"
         )
         return "\n".join([header, *prologue, *self._lines, f"return {names} : {types}", "}"])
+
+    def _result(self, value: Value) -> tuple[str, str]:
+        """The caller gets an array of the type that the function declares, sign included."""
+        if value.dtype not in SIGNED:
+            return value.name, value.torch_type
+        types = f"{value.builtin_type} to {value.unsigned_type}"
+        name = self.emit(f"tensor.bitcast {to_builtin(self.emit, value)} : {types}")
+        return name, value.unsigned_type
 
     def _parameter(self, source: torch.fx.Node, type_: str) -> str:
         if source not in self.arguments:
@@ -230,6 +269,32 @@ class Builder:
         return self.integer(operand), "!torch.int"
 
 
+def _convert_fp8(value: Value, dtype: torch.dtype) -> Value:
+    if value.dtype in FP8:
+        holds_it = dtype.is_floating_point and dtype not in FP8
+        return value.map("arith.extf", dtype=dtype if holds_it else torch.float32).to(dtype)
+    # PyTorch narrows every type by way of f32.
+    value = value.to(torch.float32)
+    if saturates(dtype):
+        largest = torch.finfo(dtype).max
+        value = value.map("arith.maximumf", -largest).map("arith.minimumf", largest)
+    return value.map("arith.truncf", dtype=dtype)
+
+
+def _convert_unsigned(value: Value, dtype: torch.dtype) -> Value:
+    if dtype.is_floating_point:
+        return value.map("arith.uitofp", dtype=dtype)
+    if value.dtype in SIGNED and dtype.itemsize > value.dtype.itemsize:
+        return value.map("arith.extui", dtype=dtype)
+    if value.dtype.is_floating_point and dtype == torch.uint64:
+        return value.map("arith.fptoui", dtype=dtype)
+    if value.dtype.is_floating_point:
+        # A negative number wraps, as it does in eager.
+        value = value.to(torch.int64 if dtype == torch.uint32 else torch.int32)
+    signed = value.bit_cast(SIGNED.get(value.dtype, value.dtype))
+    return signed.to(SIGNED.get(dtype, dtype)).bit_cast(dtype)
+
+
 def _literal(number: float, dtype: torch.dtype) -> str:
     if dtype == torch.bool:
         return "true" if number else "false"
@@ -239,4 +304,5 @@ def _literal(number: float, dtype: torch.dtype) -> str:
         return f"0x{int(rounded.view(f'u{rounded.itemsize}')):X}"
     if not torch.iinfo(dtype).min <= number <= torch.iinfo(dtype).max:
         raise UnsupportedError(f"{number} does not fit {dtype}")
-    return str(int(number))
+    wraps = dtype in SIGNED and number > torch.iinfo(SIGNED[dtype]).max
+    return str(int(number) - (wraps << torch.iinfo(dtype).bits))

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import torch
 
 from mublaslt_mlir.frontends.pytorch.emit.builder import Builder, Operand, Value
+from mublaslt_mlir.frontends.pytorch.emit.generic import from_builtin, to_builtin
 from mublaslt_mlir.frontends.pytorch.emit.specs import (
     Shape,
     Size,
@@ -34,9 +35,7 @@ def reshape(value: Value, shape: Shape) -> Value:
     merged, split = _pair_axes(value.shape, shape)
     middle = tuple(product(value.shape[axis] for axis in group) for group in merged)
     source, between, result = (Spec(sizes, value.dtype) for sizes in (value.shape, middle, shape))
-    name = builder.emit(
-        f"torch_c.to_builtin_tensor {value.name} : {source.torch_type} -> {source.builtin_type}"
-    )
+    name = to_builtin(builder.emit, value)
     if len(middle) < len(value.shape):
         types = f"{source.builtin_type} into {between.builtin_type}"
         name = builder.emit(f"tensor.collapse_shape {name} {merged} : {types}")
@@ -44,10 +43,7 @@ def reshape(value: Value, shape: Shape) -> Value:
         sizes = ", ".join(_index(builder, size) for size in shape)
         types = f"{between.builtin_type} into {result.builtin_type}"
         name = builder.emit(f"tensor.expand_shape {name} {split} output_shape [{sizes}] : {types}")
-    name = builder.emit(
-        f"torch_c.from_builtin_tensor {name} : {result.builtin_type} -> {result.torch_type}"
-    )
-    return Value(shape, value.dtype, name, builder)
+    return Value(shape, value.dtype, from_builtin(builder.emit, name, result), builder)
 
 
 def _index(builder: Builder, size: Size) -> str:

@@ -17,11 +17,19 @@ Size = Any
 
 Shape = tuple[Size, ...]
 
+FP8 = torch.float8_e4m3fn, torch.float8_e5m2
+# For each unsigned type, the signed one of the same bits.
+SIGNED = {getattr(torch, f"uint{n}"): getattr(torch, f"int{n}") for n in (8, 16, 32, 64)}
+
 # torch-mlir's integers have a sign.
 ELEMENT_TYPES = {
     getattr(torch, ELEMENTS[name.removeprefix("s")].dtype_name): name
-    for name in ("f64", "f32", "f16", "bf16", "si64", "si32", "si16", "si8", "i1")
+    for name in (
+        *("f64", "f32", "f16", "bf16", "f8E4M3FN", "f8E5M2"),
+        *("si64", "si32", "si16", "si8", "i1"),
+    )
 }
+ELEMENT_TYPES |= {unsigned: ELEMENT_TYPES[signed] for unsigned, signed in SIGNED.items()}
 
 MAX_RANK = 8
 
@@ -42,9 +50,16 @@ class Spec:
         return f"!torch.vtensor<[{','.join(self._sizes())}],{ELEMENT_TYPES[self.dtype]}>"
 
     @property
+    def element(self) -> str:
+        return ELEMENT_TYPES[self.dtype].removeprefix("s")
+
+    @property
     def builtin_type(self) -> str:
-        element = ELEMENT_TYPES[self.dtype].removeprefix("s")
-        return f"tensor<{'x'.join([*self._sizes(), element])}>"
+        return f"tensor<{'x'.join([*self._sizes(), self.element])}>"
+
+    @property
+    def unsigned_type(self) -> str:
+        return f"tensor<{'x'.join([*self._sizes(), f'u{self.element}'])}>"
 
     def _sizes(self) -> list[str]:
         return [str(size) if isinstance(size, int) else "?" for size in self.shape]
@@ -99,7 +114,7 @@ def broadcast_shape(*shapes: Shape) -> Shape:
 
 def wide(dtype: torch.dtype) -> torch.dtype:
     """The type in which PyTorch does arithmetic on `dtype`."""
-    return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
+    return torch.float32 if dtype in (torch.float16, torch.bfloat16, *FP8) else dtype
 
 
 def memory_order(tensor: torch.Tensor) -> list[int]:

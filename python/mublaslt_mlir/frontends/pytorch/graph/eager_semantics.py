@@ -23,6 +23,8 @@ from mublaslt_mlir.frontends.pytorch.emit.specs import MAX_RANK, stride_order
 _SYMBOLS: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
 _LARGE_FLOAT = 1e38
 _WIDE_RANGE = torch.bfloat16, torch.float32, torch.float64
+# These kernels refuse sizes that are no multiples of their blocks, or even crash on them.
+_BLOCKED, _BLOCK = ("_int_mm", "_scaled_mm", "_weight_int8pack_mm"), 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -150,6 +152,8 @@ def _shrunk(op: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> tuple[An
     found |= {leaf for n in counts for leaf in tree_leaves(args[n]) if isinstance(leaf, int)}
     large = sorted(size for size in found if size > MAX_RANK)
     sizes = {size: small for small, size in enumerate(large, MAX_RANK + 1)}
+    if op.__name__.startswith(_BLOCKED):
+        sizes = {size: min(size, n * _BLOCK + size % _BLOCK) for n, size in enumerate(large, 1)}
     args = [
         tree_map_only(int, lambda size: sizes.get(size, size), each) if n in counts else each
         for n, each in enumerate(args)

@@ -9,7 +9,7 @@ from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
 from mublaslt_mlir.frontends.checks import warn_of_fallback
-from mublaslt_mlir.frontends.pytorch.emit.specs import UnsupportedError, memory_order
+from mublaslt_mlir.frontends.pytorch.emit.specs import FP8, UnsupportedError, memory_order
 from mublaslt_mlir.frontends.pytorch.graph.eager_semantics import StandIn, eager_refusal
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     aten_name,
@@ -42,6 +42,7 @@ def refusals(graph: Graph) -> dict[Node, str]:
             sizes.check(each for each in program.arguments if not isinstance(each, Node))
             _check_device(node)
             _check_layout(node)
+            _check_fp8_result(node)
         except UnsupportedError as error:
             reasons[node] = str(error)
         except Exception as error:
@@ -69,6 +70,14 @@ def _check_layout(node: Node) -> None:
             raise UnsupportedError("PyTorch's group norm is faster with channels last")
 
 
+def _check_fp8_result(node: Node) -> None:
+    """The rule follows PyTorch's CPU kernel, which divides by `scale_result`."""
+    if kind_of(node) is Kind.MATMUL and any(
+        x.dtype in FP8 and x.device.type != "cpu" for x in tensors_of(node)
+    ):
+        raise UnsupportedError("each device scales and clamps an FP8 product in its own way")
+
+
 def _check_eager_accepts(node: Node) -> None:
     """Left in PyTorch, an op that eager refuses raises eager's own error when it runs."""
     is_view = kind_of(node) is Kind.FREE and any(map(tensors_of, node.all_input_nodes))
@@ -91,12 +100,13 @@ def _index_arithmetic(graph: Graph) -> dict[Node, str]:
     """Floating-point ops that lead from integers to integers, as T5's position buckets do.
 
     Truncation turns a difference in the last bit of a logarithm into another index, so these
-    need PyTorch's own rounding.
+    need PyTorch's own rounding. Quantised numbers are no indices.
     """
     from_integers: set[Node] = set()
+    quantised = _quantised(graph)
     for node in graph.nodes:
-        floats = [each for each in node.all_input_nodes if _is_float(each)]
-        if kind_of(node) in (Kind.FREE, Kind.COMPUTE) and from_integers.issuperset(floats):
+        data = [each for each in node.all_input_nodes if _is_float(each) or each in quantised]
+        if kind_of(node) in (Kind.FREE, Kind.COMPUTE) and from_integers.issuperset(data):
             from_integers.add(node)
     exact: dict[Node, str] = {}
     for node in reversed(graph.nodes):
@@ -105,6 +115,16 @@ def _index_arithmetic(graph: Graph) -> dict[Node, str]:
             floats = [each for each in node.all_input_nodes if _is_float(each)]
             exact |= dict.fromkeys(floats, "it computes integers in floating point")
     return exact
+
+
+def _quantised(graph: Graph) -> set[Node]:
+    """Bytes, and the integers that are computed from them."""
+    found: set[Node] = set()
+    for node in filter(_is_integer, graph.nodes):
+        is_bytes = any(tensor.dtype.itemsize == 1 for tensor in tensors_of(node))
+        if is_bytes or not found.isdisjoint(node.all_input_nodes):
+            found.add(node)
+    return found
 
 
 def _is_integer(node: Node) -> bool:

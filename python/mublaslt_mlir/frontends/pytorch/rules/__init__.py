@@ -1,6 +1,16 @@
 """The allow-list: how each ATen op that a region may hold is written. The rest stay in PyTorch."""
 
-from . import activations, indexing, losses, matmuls, normalization, pointwise, reductions, shapes
+from . import (
+    activations,
+    bits,
+    indexing,
+    losses,
+    matmuls,
+    normalization,
+    pointwise,
+    reductions,
+    shapes,
+)
 from .table import RULES, Call, Kind, Rule
 
 __all__ = [
@@ -9,6 +19,7 @@ __all__ = [
     "Kind",
     "Rule",
     "activations",
+    "bits",
     "indexing",
     "losses",
     "matmuls",

@@ -8,8 +8,9 @@ import torch
 
 from mublaslt_mlir.frontends.pytorch.emit.builder import Operand, Value
 from mublaslt_mlir.frontends.pytorch.emit.layout import permute, reshape, resized
-from mublaslt_mlir.frontends.pytorch.emit.specs import UnsupportedError, product, wide
+from mublaslt_mlir.frontends.pytorch.emit.specs import FP8, Shape, UnsupportedError, product, wide
 
+from .reductions import total
 from .table import Call, Kind, is_integral, is_number, rule, scaled
 
 
@@ -59,7 +60,67 @@ def _addbmm(call: Call, c: Value, a: Value, b: Value, beta: Operand, alpha: Oper
 
 @rule("_int_mm", kind=Kind.MATMUL)
 def _int_mm(call: Call, a: Value, b: Value) -> Value:
-    return call.builder.op("_int_mm", [a, b], call.shape, torch.int32)
+    if a.dtype != torch.uint8:
+        return call.builder.op("_int_mm", [a, b], call.shape, torch.int32)
+    # The libraries multiply signed bytes: a @ b = (a - 128) @ b + 128 * (the column sums of b).
+    centred = a.apply("bitwise_xor.Tensor", 128).bit_cast(torch.int8)
+    return _int_mm(call, centred, b) + total(b.to(torch.int32), [0]) * 128
+
+
+@rule("_weight_int8pack_mm", kind=Kind.MATMUL)
+def _weight_int8pack_mm(call: Call, x: Value, weight: Value, scales: Value) -> Value:
+    return _product(x, permute(weight.to(x.dtype), [1, 0])) * scales
+
+
+def _dequantised(x: Value, scale: Value, vector: Shape) -> Value:
+    """As a factor of the operand, a scale goes to the library as it is stored."""
+    is_one_number = product(scale.shape) == 1
+    if scale.dtype != torch.float32 or not (is_one_number or scale.shape == vector):
+        raise UnsupportedError("its scales are by blocks")
+    return x.to(torch.float32) * (reshape(scale, ()) if is_one_number else scale)
+
+
+@rule("_scaled_mm", kind=Kind.MATMUL)
+def _scaled_mm(
+    call: Call,
+    a: Value,
+    b: Value,
+    scale_a: Value,
+    scale_b: Value,
+    bias: Value | None,
+    scale_result: Value | None = None,
+    *_: Any,
+) -> Value:
+    rows, columns = call.shape
+    result = _product(_dequantised(a, scale_a, (rows, 1)), _dequantised(b, scale_b, (1, columns)))
+    if bias is not None:
+        result += reshape(bias, (columns,))
+    if scale_result is not None and call.result.dtype in FP8:
+        result *= 1 / reshape(scale_result, ())
+    return result
+
+
+@rule(*["_scaled_mm_v2"] * hasattr(torch.ops.aten, "_scaled_mm_v2"), kind=Kind.MATMUL)
+def _scaled_mm_v2(
+    call: Call,
+    a: Value,
+    b: Value,
+    scales_a: list[Value],
+    recipes_a: list[int],
+    swizzles_a: list[int],
+    scales_b: list[Value],
+    recipes_b: list[int],
+    swizzles_b: list[int],
+    bias: Value | None,
+    dtype: torch.dtype | None,
+    contracted: list[int],
+    *_: Any,
+) -> Value:
+    if len(scales_a) + len(scales_b) != 2 or any([*swizzles_a, *swizzles_b]):
+        raise UnsupportedError("its scales are by blocks")
+    if [axis % 2 for axis in contracted] not in ([], [1, 0]):
+        raise UnsupportedError("it sums over other axes than a matrix product does")
+    return _scaled_mm(call, a, b, scales_a[0], scales_b[0], bias)
 
 
 @rule("convolution", kind=Kind.MATMUL)

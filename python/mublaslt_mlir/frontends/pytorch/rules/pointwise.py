@@ -10,7 +10,7 @@ import torch
 
 from mublaslt_mlir.frontends.pytorch.emit.builder import Operand, RuntimeFloat, Value
 from mublaslt_mlir.frontends.pytorch.emit.layout import full
-from mublaslt_mlir.frontends.pytorch.emit.specs import UnsupportedError, wide
+from mublaslt_mlir.frontends.pytorch.emit.specs import SIGNED, UnsupportedError, wide
 
 from .table import Call, is_integral, is_number, rule, scaled, widen
 
@@ -27,6 +27,8 @@ def _numeric(call: Call, operand: Operand) -> Value:
 
 
 def _unary(op: str, call: Call, x: Value) -> Value:
+    if op in ("abs", "relu") and call.result.dtype in SIGNED:
+        return x
     return _numeric(call, x).apply(op)
 
 
@@ -134,7 +136,8 @@ for _op in ("and", "or", "xor"):
 
 @rule("bitwise_not", "logical_not")
 def _not(call: Call, x: Value) -> Value:
-    return _bitwise("xor", call, x, -1)
+    dtype = call.result.dtype
+    return _bitwise("xor", call, x, torch.iinfo(dtype).max if dtype in SIGNED else -1)
 
 
 @rule("isnan")

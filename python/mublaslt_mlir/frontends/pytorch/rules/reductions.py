@@ -12,6 +12,7 @@ import torch
 from mublaslt_mlir.frontends.pytorch.emit.builder import Value
 from mublaslt_mlir.frontends.pytorch.emit.layout import positions, reshape, resized
 from mublaslt_mlir.frontends.pytorch.emit.specs import (
+    SIGNED,
     Shape,
     Size,
     Spec,
@@ -66,6 +67,10 @@ def moments(x: Value, axes: Sequence[int], guess: Value | None = None) -> tuple[
 
 def extreme(op: str, x: Value, axes: Sequence[int]) -> Value:
     """The "max" or "min" over `axes`, which stay as unit axes."""
+    if x.dtype in SIGNED and x.dtype != torch.uint64:
+        return extreme(op, x.to(torch.int32 if x.dtype.itemsize < 4 else torch.int64), axes).to(
+            x.dtype
+        )
     for axis in reversed(axes):
         shape = resized(x.shape, axis, 1)
         specs = [Spec(shape, x.dtype), Spec(shape, torch.int64)]

@@ -14,6 +14,7 @@ from typing import Any, TypeGuard
 
 import torch
 from torch._decomp import decomposition_table, get_decompositions, meta_table
+from torch._higher_order_ops.out_dtype import out_dtype, out_dtype_dense
 from torch._ops import OpOverload
 from torch.fx.experimental import proxy_tensor
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
@@ -65,7 +66,17 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     return {
         **{op: functools.partial(_trace, op) for op in guessed},
         **{op: functools.partial(_decompose, op, write) for op, write in written_out.items()},
+        out_dtype: _out_dtype,
     }
+
+
+def _out_dtype(op: OpOverload, dtype: torch.dtype, *args: Any) -> Any:
+    """torchao writes its int8 products so. On the CPU, `_int_mm` gives the same values."""
+    types = [getattr(each, "dtype", None) for each in args]
+    is_bytes = (op, dtype, types) == (torch.ops.aten.mm.default, torch.int32, [torch.int8] * 2)
+    if is_bytes and eager_refusal(torch.ops.aten._int_mm.default, args, {}) is None:
+        return torch._int_mm(*args)
+    return out_dtype_dense(op, dtype, *args)
 
 
 def _may_be_rehearsed(op: object) -> TypeGuard[OpOverload]:

@@ -69,7 +69,7 @@ class Pipeline(ConvertingPass):
             ExpandRearrangements(),
             GuardShapes(),
             ExpandStructured(),
-            ConvertLinalgToMublaslt(target, numerics, self.emulation, profile),
+            ConvertLinalgToMublaslt(target, numerics, self.emulation, profile, split_int8=True),
             FuseAttention(numerics),
             ExpandAttention(target, profile, self.vector_bits, numerics),
             BatchSiblings(target, profile),

@@ -9,8 +9,9 @@ from mlir import ir
 
 from mublaslt_passes.ir.discardable import RECORDS
 from mublaslt_passes.ir.traversal import matmuls_in
-from mublaslt_passes.report.draft import load_draft, store_draft
+from mublaslt_passes.report.draft import Draft, load_draft, store_draft
 from mublaslt_passes.report.records import ABSORBABLE, Record
+from mublaslt_passes.target.needs import multiplied_types
 
 
 def records_of(op: ir.Operation | ir.OpView) -> tuple[int, ...]:
@@ -21,6 +22,13 @@ def answer_for(call: ir.Operation | ir.OpView, records: Sequence[int]) -> None:
     """A pass that replaces calls with another hands their records to it."""
     if records:
         call.attributes[RECORDS] = ir.DenseI64ArrayAttr.get(list(records))
+
+
+def note_types(module: ir.Operation, draft: Draft) -> None:
+    """Gives each record the types of the call that answers for it."""
+    for op in matmuls_in(module):
+        for row in (draft[number] for number in records_of(op) if number in draft):
+            row.record = dataclasses.replace(row.record, types=multiplied_types(op))
 
 
 def forget_records(module: ir.Operation) -> None:
@@ -40,9 +48,13 @@ class Amendment:
     """Why, should the record lose anything by it."""
     kept: frozenset[str] | None = frozenset(ABSORBABLE)
     """What the call can still be said to absorb. None if no call is left."""
+    types: tuple[str, ...] | None = None
+    """The new `Record.types`, if no call will answer for the records."""
 
     def apply(self, record: Record) -> Record:
-        record = dataclasses.replace(record, workarounds=(*record.workarounds, self.note))
+        notes = (*record.workarounds, self.note)
+        types = record.types if self.types is None else self.types
+        record = dataclasses.replace(record, workarounds=notes, types=types)
         lost = [name for name in ABSORBABLE if name in record.absorbed - (self.kept or set())]
         # What attention absorbed is in the op that it became, and not in either call.
         if self.kept is not None and (not lost or "attention" in record.absorbed):

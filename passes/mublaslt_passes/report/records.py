@@ -100,6 +100,8 @@ class Record:
     """The contraction's op name."""
     shape: tuple[int | None, ...] = ()
     """Batch, M, N and K. None stands for a dynamic size."""
+    types: tuple[str, ...] = ()
+    """Those of A, B and the result in what finally multiplies. Empty if it is not lowered."""
 
     @property
     def remedy(self) -> str | None:
@@ -165,7 +167,9 @@ class Report(Sequence[Record]):
     def __str__(self) -> str:
         if not self._records and not self.convolutions:
             return "no contractions"
-        rows = [("#", "location", "batch x M x N x K", "absorbed", "reason", "stopped at")]
+        rows: list[tuple[str, ...]] = [
+            ("#", "location", "batch x M x N x K", "types", "absorbed", "reason", "stopped at")
+        ]
         rows += [_row(label, record) for label, record in self._labelled()]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
@@ -206,10 +210,10 @@ def _fields(record: Record) -> dict[str, Any]:
 
 
 def record_from_fields(fields: dict[str, Any]) -> Record:
+    fields = {"types": (), **fields}
     known = {field.name: fields[field.name] for field in dataclasses.fields(Record)}
     known["absorbed"] = frozenset(known["absorbed"])
-    known["workarounds"] = tuple(known["workarounds"])
-    known["shape"] = tuple(known["shape"])
+    known |= {name: tuple(known[name]) for name in ("workarounds", "shape", "types")}
     return Record(**known)
 
 
@@ -217,7 +221,9 @@ def _names(absorbed: frozenset[str]) -> str:
     return ", ".join(name for name in ABSORBABLE if name in absorbed)
 
 
-def _row(label: str, record: Record) -> tuple[str, str, str, str, str, str]:
+def _row(label: str, record: Record) -> tuple[str, ...]:
     shape = " x ".join("?" if size is None else str(size) for size in record.shape)
     absorbed = (_names(record.absorbed) or "-") if record.lowered else "NOT LOWERED"
-    return label, record.location, shape, absorbed, record.reason or "-", record.stopped_at or "-"
+    types = "{} x {} -> {}".format(*record.types) if len(record.types) == 3 else "-"
+    stop = record.reason or "-", record.stopped_at or "-"
+    return label, record.location, shape, types, absorbed, *stop

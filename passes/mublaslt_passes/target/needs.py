@@ -21,6 +21,13 @@ def signature_of(op: MatmulOp) -> Signature:
     return Signature(element_of(op.a), element_of(op.b), element_of(op.d))
 
 
+def multiplied_types(op: MatmulOp) -> tuple[str, ...]:
+    """The signature, with the format that the compute type lets the operands be rounded to."""
+    a, b, d = signature_of(op)
+    rounded = (op.compute or "").partition("_fast_")[2]
+    return (rounded, rounded, d) if rounded and a == "f32" else (a, b, d)
+
+
 def describe(signature: Signature) -> str:
     return f"{signature.a} x {signature.b} -> {signature.d}"
 

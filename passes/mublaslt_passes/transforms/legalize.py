@@ -87,6 +87,7 @@ def _legalize(op: MatmulOp, offered: Capabilities, strict: bool) -> list[Amendme
         missing = ["an epilogue that rounds only once"]
     if missing:
         reason = "target_lacks" if gaps(op, offered) else "strict_numerics"
-        how, kept = decompose(op, capabilities)
-        changes.append(Amendment(records, f"{lacks} {', '.join(missing)}: {how}", reason, kept))
+        how, kept, types = decompose(op, capabilities)
+        note = f"{lacks} {', '.join(missing)}: {how}"
+        changes.append(Amendment(records, note, reason, kept, types))
     return changes

@@ -11,7 +11,7 @@ from mublaslt_passes import module_pass
 from mublaslt_passes.ir.discardable import REPORT
 from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.report import Report
-from mublaslt_passes.report.amendments import forget_records
+from mublaslt_passes.report.amendments import forget_records, note_types
 from mublaslt_passes.report.draft import load_draft, publish, store_draft
 from mublaslt_passes.report.origins import mark_origins
 from mublaslt_passes.report.requirements import Requirement
@@ -46,5 +46,6 @@ class FinishReport(ModulePass):
             raise CompileError(f"there is no report: run --{StartReport.name} before converting")
         draft = load_draft(module)
         del module.attributes[REPORT]
+        note_types(module, draft)
         forget_records(module)
         return publish(draft, self.remarks, self.report, Requirement.parse_all(self.require))

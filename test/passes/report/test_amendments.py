@@ -64,6 +64,7 @@ def test_a_cast_that_strict_numerics_move_out_is_not_absorbed():
     assert strict.absorbed >= {"bias", "relu", "transpose_b"}
     assert (strict.reason, strict.detail) == ("strict_numerics", "moved out of the call: cast_d")
     assert "bf16 x bf16 -> f32" in strict.workarounds[0]
+    assert (relaxed.types, strict.types) == (("bf16", "bf16", "bf16"), ("bf16", "bf16", "f32"))
     assert "None" not in strict.summary()
 
 
@@ -79,6 +80,7 @@ def test_a_product_that_ends_as_a_kernel_is_not_lowered(tmp_path):
     (record,) = lower(FP8, numerics="strict", **only_fp8)
     assert (record.lowered, record.absorbed, record.reason) == (False, set(), "strict_numerics")
     assert "generated kernel" in record.detail
+    assert record.types == ()
 
 
 def test_the_compilers_emulation_leaves_the_epilogue_outside(tmp_path):
@@ -94,6 +96,22 @@ def test_the_compilers_emulation_leaves_the_epilogue_outside(tmp_path):
     assert (by_library.absorbed, by_library.reason) == ({"transpose_b", "bias", "relu"}, None)
     assert (ours.lowered, ours.absorbed, ours.reason) == (True, {"transpose_b"}, "emulated")
     assert ours.detail == "moved out of the call: bias, relu"
+    assert ours.types == ("bf16", "bf16", "f32")
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "types"),
+    [
+        (FP8, {"target": "cuda"}, "f8E4M3FN x f8E4M3FN -> f32"),
+        (FP8, {"target": "musa"}, "f16 x f16 -> f32"),
+        (SIBLINGS, STRICT_CUDA, "f16 x f16 -> f32"),
+        ("linear", {"target": "cuda", "numerics": "fast"}, "tf32 x tf32 -> f32"),
+    ],
+    ids=["as stored", "widened", "legalized", "tf32"],
+)
+def test_the_table_has_the_types_that_are_multiplied(source, options, types):
+    report = lower(source, **options)
+    assert str(report).split("\n\n")[0].count(f"  {types}  ") == len(report) > 0
 
 
 def test_a_dropped_emulation_is_a_workaround():

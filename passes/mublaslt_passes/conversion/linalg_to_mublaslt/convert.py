@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from mlir import ir
 
 import mublaslt_dialect
@@ -9,8 +11,8 @@ from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir.discardable import REPORT, TARGET
 from mublaslt_passes.ir.type_limits import check_sizes
-from mublaslt_passes.module_pass import ConvertingPass
-from mublaslt_passes.report.amendments import forget_records
+from mublaslt_passes.module_pass import ConvertingPass, option
+from mublaslt_passes.report.amendments import forget_records, note_types
 from mublaslt_passes.report.draft import load_draft, publish, store_draft
 from mublaslt_passes.report.records import Report
 from mublaslt_passes.report.requirements import Requirement
@@ -21,6 +23,7 @@ from .converter import Converter
 from .decide.plan import Policy
 
 
+@dataclasses.dataclass(frozen=True)
 class ConvertLinalgToMublaslt(ConvertingPass):
     """Turns each contraction, with all that the target can fuse, into one `mublaslt.matmul`.
 
@@ -29,10 +32,15 @@ class ConvertLinalgToMublaslt(ConvertingPass):
 
     name = "convert-linalg-to-mublaslt"
 
+    split_int8: bool = option(
+        False, "Convert long int8 products that the target lacks, for the legalizer to split."
+    )
+
     def run(self, module: ir.Operation) -> Report:
         capabilities = profiles.resolve(self.target, self.profile)
         check_sizes(module)
-        policy = Policy(capabilities, Numerics.named(self.numerics), self._emulation())
+        numerics = Numerics.named(self.numerics)
+        policy = Policy(capabilities, numerics, self._emulation(), self.split_int8)
         requirements = Requirement.parse_all(self.require)
         if load_draft(module):
             raise CompileError("the module is already converted; run --mublaslt-report first")
@@ -41,6 +49,7 @@ class ConvertLinalgToMublaslt(ConvertingPass):
             module.attributes[TARGET] = ir.StringAttr.get(self.target)
             converter = Converter(module, policy)
             converter.run()
+        note_types(module, converter.draft)
         if REPORT in module.attributes:
             store_draft(module, converter.draft)
         else:

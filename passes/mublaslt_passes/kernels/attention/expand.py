@@ -15,6 +15,7 @@ from mublaslt_passes.kernels.attention.blocks.decomposition import decompose
 from mublaslt_passes.module_pass import TargetPass
 from mublaslt_passes.report.amendments import Amendment, amend, records_of
 from mublaslt_passes.target.attention import block_scores, product_step
+from mublaslt_passes.target.needs import element_of
 from mublaslt_passes.target.numerics import Numerics
 
 _NOTES = {
@@ -45,7 +46,9 @@ class ExpandAttention(TargetPass):
         with module.context, expression_scope():
             for op in walk(module, {AttentionOp.OPERATION_NAME}):
                 step = product_step(op.opview, capabilities, self.vector_bits)
-                amendments.append(Amendment(records_of(op), _NOTES[step]))
+                operand = element_of(op.opview.value) if step == "matrix" else "f32"
+                types = (operand, operand, "f32") if step else None
+                amendments.append(Amendment(records_of(op), _NOTES[step], types=types))
                 if step is None:
                     most_scores = block_scores(capabilities)
                     decompose(op.opview, most_scores, uses_tf32, numerics.drops_roundings)

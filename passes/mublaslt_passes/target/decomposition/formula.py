@@ -16,6 +16,7 @@ from mublaslt_passes.ir.builder.snippet import Array, Loop, Snippet, matmul
 from mublaslt_passes.ir.traversal import describe_location
 from mublaslt_passes.target import needs
 from mublaslt_passes.target.activations import Gate
+from mublaslt_passes.target.decomposition import runs
 from mublaslt_passes.target.decomposition.operands import MATRICES, Operands
 from mublaslt_passes.target.decomposition.product import Route, choose_route, layouts
 from mublaslt_passes.target.targets import Capabilities
@@ -29,6 +30,8 @@ class Outcome(NamedTuple):
     """How the op is computed now."""
     kept: frozenset[str] | None
     """Which of the report's names the remaining call absorbs. None if there is no call."""
+    types: tuple[str, ...] = ()
+    """Those of that call."""
 
 
 def decompose(op: MatmulOp, capabilities: Capabilities) -> Outcome:
@@ -75,7 +78,9 @@ class Decomposition:
         if self.route is None:
             return Outcome("computed by a generated kernel", None)
         signature, outside = needs.describe(self.route.signature), "a cast" if fused else "the rest"
-        return Outcome(f"computed as {signature}, with {outside} outside the call", kept)
+        split = " in runs of K that sum exactly" * self.route.in_runs
+        how = f"computed as {signature}{split}, with {outside} outside the call"
+        return Outcome(how, kept, tuple(self.route.signature))
 
     def _kept(self, route: Route, fused: bool) -> frozenset[str]:
         a, b, d = self.operands.matrix("a"), self.operands.matrix("b"), self.operands.d
@@ -91,6 +96,8 @@ class Decomposition:
 
     def product(self) -> tuple[Array, bool]:
         """The product, and whether alpha and the epilogue are in it."""
+        if self.route is not None and self.route.in_runs:
+            return self._product_in_runs(self.route), False
         if self.route is not None and self._epilogue_fits(self.route):
             return self._library_product(self.route, fused=True), True
         return self.native_product(), False
@@ -169,6 +176,13 @@ class Decomposition:
         if out is None or out.element != route.signature.d:
             out = self.code.empty(route.signature.d, self.axes)
         return matmul(a, b, out, bias=bias, **layouts(a, b, self.operands.batch), **keywords)
+
+    def _product_in_runs(self, route: Route) -> Array:
+        stored = [self.operands.matrix(name) for name in "ab"]
+        if runs.fits_one_call(self.code, route, self.axes):
+            return runs.in_one_call(self.code, route, *stored)
+        a, b = (self._prepared(x, route.signature.a, route.support.k_innermost) for x in "ab")
+        return runs.in_a_loop(self.code, a, b, self.axes)
 
     def _wide_bias(self) -> Array:
         bias = self.operands.input("bias", "n")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mublaslt_dialect.ops import MatmulOp
@@ -15,13 +15,15 @@ from mublaslt_passes.target.targets import Capabilities, Signature, Support
 # The types that an operand may be widened to, the cheapest first.
 _WIDER = (*elements.COMMON_FLOATS, "complex<f64>")
 # f32 sums of this many int8 products stay within 2^24, and so are exact.
-_EXACT_INT8_TERMS = 1024
+EXACT_INT8_TERMS = 1024
 
 
 @dataclass(frozen=True)
 class Route:
     signature: Signature
     support: Support
+    in_runs: bool = False
+    """K is split, since longer sums would be rounded."""
 
 
 def choose_route(
@@ -37,7 +39,9 @@ def choose_route(
             continue
         if needs.is_batched(op) and "batch" not in support.features:
             continue
-        if _sums_well(signature.d, sum_type, needs.static_k(op)):
+        if (sum_type, signature.d) == ("i32", "f32"):
+            return Route(signature, support, in_runs=needs_runs(needs.static_k(op)))
+        if signature.d == sum_type or "f64" in signature.d:
             return Route(signature, support)
     return None
 
@@ -46,10 +50,20 @@ def _holds(wide: str, narrow: str) -> bool:
     return elements.holds(wide, narrow) or (wide, narrow) == ("complex<f64>", "complex<f32>")
 
 
-def _sums_well(result: str, sum_type: str, terms: int | None) -> bool:
-    if sum_type == "i32" and result == "f32":
-        return terms is not None and terms <= _EXACT_INT8_TERMS
-    return result == sum_type or "f64" in result
+def needs_runs(terms: int | None) -> bool:
+    """Whether f32 could round a sum of so many int8 products."""
+    return terms is None or terms > EXACT_INT8_TERMS
+
+
+def with_int8_in_runs(capabilities: Capabilities) -> Capabilities:
+    """Adds the plain int8 product, if it is missing and the legalizer can make it of runs."""
+    int8, known = Signature("i8", "i8", "i32"), capabilities.signatures
+    floats = [known.get(Signature(x, x, "f32")) for x in ("f16", "bf16", "f32")]
+    features = [support.features for support in floats if support and support.multiple == 1]
+    if int8 in known or not features:
+        return capabilities
+    added = Support(frozenset({"batch"}) & frozenset().union(*features))
+    return replace(capabilities, signatures={**known, int8: added})
 
 
 def layouts(a: Array, b: Array, batch: Sequence[str], n: str = "n") -> dict[str, Any]:

@@ -71,7 +71,7 @@ def _expand_if_it_serves(op: MatmulOp, capabilities: Capabilities) -> list[Amend
     with ir.InsertionPoint(op):
         kept = _Expansion(op, capabilities, emulation, route, estimator, saving).run().kept
     note = f"emulated by the compiler, with products of {needs.describe(route.signature)}"
-    return [Amendment(records, note, "emulated", kept or frozenset())]
+    return [Amendment(records, note, "emulated", kept or frozenset(), tuple(route.signature))]
 
 
 def _has_plain_operands(op: MatmulOp) -> bool:

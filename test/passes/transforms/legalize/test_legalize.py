@@ -44,7 +44,7 @@ def test_nothing_that_the_target_lacks_is_left(target, kind):
         (BF16.but(d="f32"), ("f32", "f32", "f32")),
         (FP8, ("f16", "f16", "f32")),
         (INT8.but(k=1024), ("f16", "f16", "f32")),
-        (INT8.but(k=1025), None),
+        (INT8.but(k=1025), ("f16", "f16", "f32")),
         (F64, None),
     ],
 )

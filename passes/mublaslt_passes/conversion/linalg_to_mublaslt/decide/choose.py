@@ -9,8 +9,9 @@ from mublaslt_dialect.definitions import GATED
 from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.linalg_view import is_irregular
 from mublaslt_passes.ir.traversal import defining_op
+from mublaslt_passes.target.decomposition.product import needs_runs, with_int8_in_runs
 
-from ..axes import flatten
+from ..axes import flatten, static_size
 from ..read.buffers import BufferChain
 from ..read.chain import Chain, Place, TensorChain
 from ..read.contraction import Contraction
@@ -44,6 +45,9 @@ def decide(reader: Reader, contraction: Contraction, policy: Policy) -> Decision
     is_moved = any(not is_power_of_two(factor) for factor in contraction.factors)
     if is_moved and elements.is_float(contraction.type) and not policy.numerics.moves_factors:
         raise RefusalError("strict_numerics", "each product is scaled before it is summed")
+    is_long = needs_runs(static_size(contraction.summed))
+    if policy.splits_int8 and is_long and elements.is_integer(contraction.type):
+        policy = policy._replace(capabilities=with_int8_in_runs(policy.capabilities))
     decisions = Decisions(contraction.op.op)
     choices = OperandChoices(reader, contraction, policy, decisions)
     chain, init = _follow(reader, contraction)

@@ -23,6 +23,7 @@ class Policy(NamedTuple):
     capabilities: Capabilities
     numerics: Numerics
     emulation: Emulation | None
+    splits_int8: bool = False
 
 
 class RefusalError(Exception):

@@ -19,6 +19,7 @@ from mublaslt_passes.conversion.to_runtime.results import PlaceResults
 from mublaslt_passes.kernels import OutlineKernels
 from mublaslt_passes.kernels.attention.expand import ExpandAttention
 from mublaslt_passes.kernels.attention.fuse import FuseAttention
+from mublaslt_passes.kernels.products.expand import ExpandProducts
 from mublaslt_passes.module_pass import ConvertingPass, ModulePass
 from mublaslt_passes.report import Report
 from mublaslt_passes.target import profiles
@@ -71,6 +72,7 @@ class Pipeline(ConvertingPass):
             ExpandStructured(),
             ConvertLinalgToMublaslt(target, numerics, self.emulation, profile, split_int8=True),
             FuseAttention(numerics),
+            ExpandProducts(target, profile, self.vector_bits, numerics),
             ExpandAttention(target, profile, self.vector_bits, numerics),
             BatchSiblings(target, profile),
             JoinSiblings(target, profile),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies
 
-from . import attention, bounds, contractions, epilogues, surroundings
+from . import attention, bounds, contractions, epilogues, quantised, surroundings
 from .bounds import DTYPES
 from .builder import Axis, Builder, Library, shape
 from .choices import Choices
@@ -58,6 +58,7 @@ def _generate(choose, library):
                 _training_step: 2,
                 surroundings.siblings: 1,
                 attention.attend: 4,
+                quantised.layer: 4,
             }
         )(builder)
     return Program(

@@ -40,7 +40,7 @@ RECORDS = _declare(
 )
 PRODUCT_STEP = _declare(
     "product_step",
-    "`mublaslt.attention`",
+    "`mublaslt.attention`, or the `linalg.generic` of a product of few rows",
     "How its kernel multiplies: `narrow` or `wide` vectors on the CPU, and `scalar` or `matrix` "
     "instructions on a device.",
 )

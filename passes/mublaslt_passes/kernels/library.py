@@ -12,9 +12,12 @@ from mublaslt_passes.kernels.attention.generating.problem import Attention, Plan
 from mublaslt_passes.kernels.device.attention import emit_device_attention, plan_device, sources_for
 from mublaslt_passes.kernels.device.emitter import emit_device
 from mublaslt_passes.kernels.device.prelude import PRELUDE
+from mublaslt_passes.kernels.device.products import PRODUCTS_SOURCE, emit_device_products
 from mublaslt_passes.kernels.host.attention import emit_host_attention, plan_host
 from mublaslt_passes.kernels.host.emitter import emit_host
+from mublaslt_passes.kernels.host.products import emit_host_products
 from mublaslt_passes.kernels.kernel import Kernel
+from mublaslt_passes.kernels.products.problem import Products
 from mublaslt_passes.kernels.writer import Code
 
 _HOST_SIGNATURE = "(%words: !llvm.ptr, %begin: i64, %end: i64) -> i32"
@@ -49,6 +52,17 @@ class Library:
             self._add(name, code, sources_for(plan) if self.on_device else ())
             self._functions[attention, plan] = name, code
         return self._functions[attention, plan]
+
+    def products_for(self, products: Products, step: str) -> tuple[str, Code]:
+        if (products, step) not in self._functions:
+            name = unused_symbol("kernel_product", len(self._functions), self._taken)
+            if self.on_device:
+                code = emit_device_products(products, name, self._strict)
+            else:
+                code = emit_host_products(products, step)
+            self._add(name, code, [PRODUCTS_SOURCE])
+            self._functions[products, step] = name, code
+        return self._functions[products, step]
 
     def _add(self, name: str, code: Code, sources: Sequence[str] = ()) -> None:
         signature, body = ("()", "") if self.on_device else (_HOST_SIGNATURE, f"{{\n{code.text}}}")

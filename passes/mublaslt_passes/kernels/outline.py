@@ -16,6 +16,8 @@ from mublaslt_passes.kernels.attention.generating.launches import launch_attenti
 from mublaslt_passes.kernels.fusion import fuse
 from mublaslt_passes.kernels.launches import rewrite_block
 from mublaslt_passes.kernels.library import Library
+from mublaslt_passes.kernels.products.inlining import Definitions
+from mublaslt_passes.kernels.products.launches import is_generated_product, launch_products
 from mublaslt_passes.kernels.reading.reader import Reader, blocks_of
 from mublaslt_passes.module_pass import ModulePass, option
 from mublaslt_passes.target.numerics import Numerics
@@ -52,6 +54,10 @@ def _outline(function: ir.Operation, library: Library, strict: bool) -> None:
         if attention := [op for op in ops if op.name == AttentionOp.OPERATION_NAME]:
             block = attention[0].block
             launch_attention(Reader(ops, strict, decisive), attention, library)
+            ops = [op.operation for op in block.operations]
+        if any(map(is_generated_product, ops)):
+            block = ops[0].block
+            launch_products(Definitions(ops, strict, decisive), library)
             ops = [op.operation for op in block.operations]
         if any(_computes(op, op.name) for op in ops):
             reader = Reader(ops, strict, decisive)

@@ -41,6 +41,7 @@ ABSORBABLE = (
     "cast_d",
     "permute_d",
     "attention",
+    "dequantize_b",
 )
 """The names that `Record.absorbed` can hold, in the order in which they print."""
 

@@ -15,6 +15,7 @@ from mublaslt_passes.target import targets
 from mublaslt_passes.target.targets import (
     ATTENTION_ROUTES,
     FEATURES,
+    PRODUCT_LIMITS,
     Capabilities,
     Signature,
     Support,
@@ -56,7 +57,12 @@ def _read(target: str, profile: str) -> Capabilities:
         data = json.loads(text)
         signatures = _signatures(data, target)
         return Capabilities(
-            target, built_in.device_memory, signatures, speeds=_speeds(data), **_attention(data)
+            target,
+            built_in.device_memory,
+            signatures,
+            speeds=_speeds(data),
+            product_limits=_product_limits(data),
+            **_attention(data),
         )
     except (ValueError, RecursionError) as error:
         raise CompileError(f"cannot use the profile {profile}: {error}") from None
@@ -75,6 +81,7 @@ def to_json(capabilities: Capabilities, notes: Mapping[str, Any] | None = None) 
     body["attention"] = [name for name in ATTENTION_ROUTES if name in capabilities.attention]
     if capabilities.block_scores:
         body["block_scores"] = capabilities.block_scores
+    body |= capabilities.product_limits
     body["notes"] = notes or {}
     return json.dumps(header | body, indent=1) + "\n"
 
@@ -106,6 +113,14 @@ def _attention(data: Any) -> dict[str, Any]:
     if not 0 <= scores < 1 << 48:
         raise ValueError(f'"block_scores" is {scores}, but must be from 0 to 2^48')
     return {"attention": frozenset(routes), "block_scores": scores}
+
+
+def _product_limits(data: Any) -> dict[str, int]:
+    limits = {name: _field(data, name, int) for name in PRODUCT_LIMITS if name in data}
+    for name, limit in limits.items():
+        if not 0 <= limit <= PRODUCT_LIMITS[name]:
+            raise ValueError(f'"{name}" is {limit}, but must be from 0 to {PRODUCT_LIMITS[name]}')
+    return limits
 
 
 def _entry(entry: Any) -> tuple[Signature, Support]:

@@ -53,6 +53,9 @@ ATTENTION_ROUTES = {
 }
 """Every route that attention can take, with its meaning."""
 
+PRODUCT_LIMITS = {"few_rows": 16, "few_rows_narrow": 16, "widened_bytes": 1 << 48}
+"""What a profile may set about products with weights, each with its largest value."""
+
 
 class Signature(NamedTuple):
     """Element types, spelt as in MLIR."""
@@ -103,6 +106,8 @@ class Capabilities:
     """The routes that work. Blocks still serve where none of these can."""
     block_scores: int = 0
     """The most scores in one block of attention, or 0 for the target's usual number."""
+    product_limits: Mapping[str, int] = field(default_factory=dict)
+    """Those of `PRODUCT_LIMITS` that differ from the target's usual ones."""
 
     def has(self, feature: str, signature: Signature | None = None) -> bool:
         """Whether `feature` works for `signature`, or without one for any."""

@@ -52,6 +52,23 @@ def test_unsigned_tensors_as_stablehlo_leaves_them():
     np.testing.assert_array_equal(doubled, np.array([2, 200, 144], np.uint8), strict=True)
 
 
+@pytest.mark.parametrize("target", ["host", "musa-sim"])
+@pytest.mark.parametrize(
+    ("element", "padding"), [("ui8", np.uint8(200)), ("ui64", np.uint64(2**63 + 1))]
+)
+def test_an_unsigned_scalar_reaches_a_kernel(target, element, padding):
+    plain, packed = f"tensor<7x{element}>", f"tensor<2x4x{element}>"
+    source = f"""func.func @main(%x: {plain}, %padding: {element}) -> {packed} {{
+          %out = tensor.empty() : {packed}
+          %y = linalg.pack %x padding_value(%padding : {element}) inner_dims_pos = [0]
+            inner_tiles = [4] into %out : {plain} -> {packed}
+          return %y : {packed}
+        }}"""
+    x = np.arange(7, dtype=padding.dtype)
+    found = ml.compile(source, target)(x, padding)
+    np.testing.assert_array_equal(found, np.append(x, padding).reshape(2, 4), strict=True)
+
+
 def test_an_op_that_nothing_bufferizes_is_named():
     with pytest.raises(ml.Error, match=r"<source>:2:\d+: cannot compile builtin.unrealized"):
         ml.compile("""func.func @main(%x: tensor<2xf32>) -> tensor<3xi8> {

@@ -45,6 +45,8 @@ def _scalar_word(body: Body, name: str, of_type: ir.Type) -> str:
     is_float = isinstance(of_type, ir.FloatType)
     if is_float:
         name = body.value(f"arith.bitcast {name} : {of_type} to {bits}")
+    else:
+        name = arrays.convert(body, name, str(of_type), bits)
     if of_type.width == 64:
         return name
     return body.value(f"arith.{'extui' if is_float else 'extsi'} {name} : {bits} to i64")

@@ -40,7 +40,7 @@ add_library(mublasltrt_support STATIC backends/kernel_tools.cpp support/array.cp
 mublasltrt_settings(mublasltrt_support)
 
 file(GLOB_RECURSE layers CONFIGURE_DEPENDS api/*.cpp instance/*.cpp matmul/*.cpp device/*.cpp)
-add_library(mublasltrt SHARED ${layers} support/json.cpp support/lock.cpp support/status.cpp)
+add_library(mublasltrt SHARED ${layers} support/disjoint.cpp support/json.cpp support/lock.cpp support/status.cpp)
 add_library(mublaslt::runtime ALIAS mublasltrt)
 mublasltrt_settings(mublasltrt)
 target_include_directories(mublasltrt PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated

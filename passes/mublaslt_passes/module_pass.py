@@ -48,6 +48,9 @@ entry_option = functools.partial(
 frozen_option = functools.partial(
     option, "", "The arguments whose data never changes: their indices, by commas."
 )
+in_place_option = functools.partial(
+    option, "", "The arguments that are updated where they lie: their indices, by commas."
+)
 
 
 @dataclasses.dataclass(frozen=True)

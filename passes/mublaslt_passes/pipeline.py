@@ -27,6 +27,7 @@ from mublaslt_passes.transforms.classify import ClassifyFunctions
 from mublaslt_passes.transforms.emulation.expand import ExpandEmulation
 from mublaslt_passes.transforms.entries import DeclareEntries
 from mublaslt_passes.transforms.guards.scalars import GuardScalars
+from mublaslt_passes.transforms.guards.scatters import GuardScatters
 from mublaslt_passes.transforms.guards.shapes import GuardShapes
 from mublaslt_passes.transforms.guards.sizes import CheckSizes
 from mublaslt_passes.transforms.inline import Inline
@@ -38,6 +39,7 @@ from mublaslt_passes.transforms.memory.global_state import BufferizeGlobals
 from mublaslt_passes.transforms.memory.layouts import RelaxLayouts
 from mublaslt_passes.transforms.memory.pack_operands import PackOperands
 from mublaslt_passes.transforms.memory.plan.offsets import PlanMemory
+from mublaslt_passes.transforms.memory.write_back import WriteBack
 from mublaslt_passes.transforms.rearrangements import ExpandRearrangements
 from mublaslt_passes.transforms.reporting import FinishReport, StartReport
 from mublaslt_passes.transforms.siblings.batch import BatchSiblings
@@ -58,16 +60,18 @@ class Pipeline(ConvertingPass):
     entry: str = module_pass.entry_option()
     frozen: str = module_pass.frozen_option()
     vector_bits: int = module_pass.vector_bits_option()
+    in_place: str = module_pass.in_place_option()
 
     def steps(self) -> list[ModulePass]:
         target, profile, numerics = self.target, self.profile, self.numerics
         return [
             CheckSizes(),
-            DeclareEntries(self.entry, self.frozen),
+            DeclareEntries(self.entry, self.frozen, self.in_place),
             StartReport(),
             Inline(),
             BufferizeGlobals(),
             ExpandRearrangements(),
+            GuardScatters(),
             GuardShapes(),
             ExpandStructured(),
             ConvertLinalgToMublaslt(target, numerics, self.emulation, profile, split_int8=True),
@@ -82,6 +86,7 @@ class Pipeline(ConvertingPass):
             CheckSizes(),
             OutlineKernels(target, numerics),
             Bufferize(),
+            WriteBack(),
             OutlineKernels(target, numerics),
             PrepareBuffers(),
             ConvertToLoops(),

@@ -8,6 +8,7 @@ namespace mublaslt::dlpack {
 constexpr int32_t kCpu = 1;
 constexpr int32_t kPinned = 3;
 constexpr uint32_t kMajorVersion = 1;
+constexpr uint64_t kReadOnly = 1, kIsCopied = 2; // Flags.
 
 struct Tensor {
   void *data;

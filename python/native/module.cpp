@@ -149,6 +149,16 @@ PyObject *borrowTensor(PyObject *, PyObject *arguments) {
   });
 }
 
+PyObject *isWritable(PyObject *, PyObject *capsule) {
+  constexpr const char *name = "dltensor_versioned";
+  if (!PyCapsule_IsValid(capsule, name))
+    return Py_NewRef(Py_True);
+  const auto *versioned = static_cast<const dlpack::VersionedTensor *>(
+      PyCapsule_GetPointer(capsule, name));
+  return PyBool_FromLong(
+      !(versioned->flags & (dlpack::kReadOnly | dlpack::kIsCopied)));
+}
+
 PyObject *setTypes(PyObject *, PyObject *types) {
   return guarded([&] {
     setElementTypes(types);
@@ -166,6 +176,7 @@ PyMethodDef functions[] = {
      reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(callBeforeExit)),
      METH_FASTCALL, nullptr},
     {"describe", describe, METH_VARARGS, nullptr},
+    {"is_writable", isWritable, METH_O, nullptr},
     {"set_element_types", setTypes, METH_O, nullptr},
     {}};
 

@@ -3,6 +3,7 @@
 #include "instance/call.h"
 #include "instance/launch.h"
 #include "matmul/execute.h"
+#include "support/disjoint.h"
 
 #include <algorithm>
 
@@ -52,8 +53,10 @@ Array packedCopy(mublasltrt_call &call, const Array &array) {
 }
 
 bool sameView(const Array &left, const Array &right) {
-  return left.data == right.data &&
-         std::equal(left.strides, left.strides + left.rank, right.strides);
+  for (int axis = 0; axis < left.rank; ++axis)
+    if (left.sizes[axis] != 1 && left.strides[axis] != right.strides[axis])
+      return false;
+  return left.data == right.data;
 }
 
 } // namespace
@@ -84,6 +87,16 @@ mublasltrt_status mublasltrt_argument_check(mublasltrt_call *call,
            shapeText(*expected));
     require(argument->data || elementCount(*argument) == 0, "argument ", index,
             " has a null pointer");
+  });
+}
+
+mublasltrt_status mublasltrt_in_place_check(mublasltrt_call *call,
+                                            const mublasltrt_array *arguments,
+                                            int32_t argument_count,
+                                            const int32_t *in_place,
+                                            int32_t in_place_count) {
+  return during(call, [&](mublasltrt_call &) {
+    requireDisjoint(arguments, argument_count, in_place, in_place_count);
   });
 }
 

@@ -139,7 +139,8 @@ typedef struct {
 
 /* Each public function NAME is exported as one of these, `mublaslt_entry_NAME`.
  * A scalar argument or result is an array of rank 0. A scalar argument is in
- * host memory on every target. */
+ * host memory on every target. A result that is an argument, updated in place,
+ * is left out of the results. */
 typedef mublasltrt_status (*mublasltrt_entry)(mublasltrt_call *call,
                                               const mublasltrt_array *arguments,
                                               int32_t argument_count);
@@ -403,6 +404,13 @@ MUBLASLTRT_API void mublasltrt_call_fail(mublasltrt_call *call,
 MUBLASLTRT_API mublasltrt_status mublasltrt_argument_check(
     mublasltrt_call *call, int32_t index, const mublasltrt_array *argument,
     const mublasltrt_array *expected);
+
+/* Checks the arguments that are updated where they lie, whose numbers are in
+ * `in_place`: no element of one may share memory with another element, or with
+ * another argument. All arguments must have passed the check above. */
+MUBLASLTRT_API mublasltrt_status mublasltrt_in_place_check(
+    mublasltrt_call *call, const mublasltrt_array *arguments,
+    int32_t argument_count, const int32_t *in_place, int32_t in_place_count);
 
 /* The array's data if it is packed row-major and aligned to `alignment` bytes;
  * else such a copy in scratch memory. */

@@ -26,17 +26,6 @@ const TypeFacts &factsOf(int32_t type) {
   return types[type];
 }
 
-// The addresses of the first byte and of the one after the last.
-std::pair<uint64_t, uint64_t> extentOf(const Array &array) {
-  const int64_t bytes = elementBytes(array.type);
-  uint64_t begin = addressOf(array.data), end = begin + bytes;
-  for (int axis = 0; axis < array.rank; ++axis) {
-    const int64_t reach = (array.sizes[axis] - 1) * array.strides[axis] * bytes;
-    (reach < 0 ? begin : end) += reach;
-  }
-  return {begin, end};
-}
-
 } // namespace
 
 int64_t elementBytes(int32_t type) { return factsOf(type).bytes; }
@@ -104,6 +93,16 @@ void setPackedStrides(Array &array) {
     array.strides[axis] = stride;
     stride *= std::max<int64_t>(array.sizes[axis], 1);
   }
+}
+
+std::pair<uint64_t, uint64_t> extentOf(const Array &array) {
+  const int64_t bytes = elementBytes(array.type);
+  uint64_t begin = addressOf(array.data), end = begin + bytes;
+  for (int axis = 0; axis < array.rank; ++axis) {
+    const int64_t reach = (array.sizes[axis] - 1) * array.strides[axis] * bytes;
+    (reach < 0 ? begin : end) += reach;
+  }
+  return {begin, end};
 }
 
 bool overlap(const Array &left, const Array &right) {

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 
 namespace mublasltrt {
 
@@ -49,6 +50,8 @@ int64_t packedBytes(const Array &array);
 bool isPacked(const Array &array);
 bool sameShape(const Array &left, const Array &right);
 void setPackedStrides(Array &array);
+// The addresses of the first byte and of the one after the last.
+std::pair<uint64_t, uint64_t> extentOf(const Array &array);
 bool overlap(const Array &left, const Array &right);
 
 // Gives `reshaped` strides that view `array`, if there are any.

@@ -26,12 +26,20 @@ CAPABILITIES = _declare(
     "capabilities", "module", "The library's features that the matmuls rely on.", False
 )
 FROZEN = _declare("frozen", "argument", "The argument's data never changes.", False)
+IN_PLACE = _declare(
+    "in_place",
+    "argument",
+    "The argument is updated where it lies. On a tensor, a number names the result that is its "
+    "new value.",
+    False,
+)
 ENTRY = _declare(
     "entry",
     "function",
     "The function gets an entry point. `written` lists the memref arguments that it writes, "
-    "`placed` the results that it computes in the caller's memory, and `sole` says that nothing "
-    "else is exported.",
+    "`placed` the results that it computes in the caller's memory, `in_place` the arguments that "
+    "are updated where they lie, and `tied` the result that each of those is, or -1. `sole` says "
+    "that nothing else is exported.",
 )
 REPORT = _declare("report", "module", "The report's records, while passes can still amend them.")
 ORIGIN = _declare("origin", "product", "Its number in the source, which inlined copies share.")
@@ -47,6 +55,10 @@ PRODUCT_STEP = _declare(
 K_INNERMOST = _declare(
     "k_innermost", "`mublaslt.matmul`", "The library needs K innermost, so the runtime checks."
 )
+SKIPS_OUTSIDE = _declare(
+    "skips_outside", "`tensor.scatter`", "An index out of range writes nothing, and is no error."
+)
+EARLY = _declare("early", "`linalg.generic`", "It checks indices, and must not run any later.")
 KERNEL = _declare("kernel", "function", "The function is a generated kernel.")
 SOURCE = _declare("source", "kernel", "Its C source, for a device.")
 CHECKS = _declare("checks", "kernel", "The message of each check that it can fail.")

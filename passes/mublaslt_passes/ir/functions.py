@@ -41,22 +41,41 @@ def entry_block(function: ir.Operation) -> ir.Block:
     return function.regions[0].blocks[0]
 
 
+def returns_of(function: ir.Operation) -> list[ir.Operation]:
+    last = (block.operations[-1].operation for block in function.regions[0].blocks)
+    return [op for op in last if op.name == "func.return"]
+
+
+_LISTS = ("written", "placed", "in_place", "tied")
+
+
 @dataclass(frozen=True)
 class Entry:
     """The attribute `mublaslt.entry`."""
 
     written: tuple[int, ...] = ()
     placed: tuple[int, ...] = ()
+    in_place: tuple[int, ...] = ()
+    tied: tuple[int, ...] = ()
     sole: bool = False
+
+    @property
+    def ties(self) -> dict[int, int]:
+        """The argument that each result is, where it is one. Such a result is not delivered."""
+        return {r: argument for argument, r in zip(self.in_place, self.tied, strict=True) if r >= 0}
+
+    def delivered_as(self, result: int) -> int:
+        """The number by which the runtime knows a result that is not tied."""
+        return result - sum(0 <= tied < result for tied in self.tied)
 
     @staticmethod
     def of(function: ir.Operation) -> Entry:
         fields = function.attributes[ENTRY]
-        lists = (tuple(fields[name]) if name in fields else () for name in ("written", "placed"))
-        return Entry(next(lists), next(lists), "sole" in fields)
+        lists = {name: tuple(fields[name]) for name in _LISTS if name in fields}
+        return Entry(**lists, sole="sole" in fields)
 
     def store(self, function: ir.Operation) -> None:
-        lists = {"written": self.written, "placed": self.placed}
+        lists = {name: getattr(self, name) for name in _LISTS}
         fields = {name: ir.DenseI64ArrayAttr.get(list(x)) for name, x in lists.items() if x}
         flags = {"sole": ir.UnitAttr.get()} if self.sole else {}
         function.attributes[ENTRY] = ir.DictAttr.get(fields | flags)

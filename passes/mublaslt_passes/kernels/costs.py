@@ -45,7 +45,7 @@ def costs_of(tensors: Iterable[Tensor], sizes: Sizes) -> dict[Tensor, Cost]:
         is_stored = tensor.needed_at < NEVER and not tensor.stays
         return Cost(0, size_in_bytes(tensor), cost.loops) if is_stored else cost
 
-    for tensor in tensors:
+    for tensor in (each for each in tensors if each.parts):
         sources = {source: as_source(source) for source in tensor.sources}
         innermost = [axis for axis in tensor.axes if axis is not ZERO][-1:]
         # What does not change along the innermost axis is computed once for a whole row.

@@ -10,11 +10,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mublaslt_passes.ir.discardable import EARLY
 from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.nodes import COLUMN, ONE, STEP, TRUE, Node
 from mublaslt_passes.kernels.costs import costs_of, size_in_bytes
 from mublaslt_passes.kernels.groups import Group, Output
 from mublaslt_passes.kernels.reading.block import Block
+from mublaslt_passes.kernels.riders import share_launches
 from mublaslt_passes.kernels.tensors import NEVER, Tensor
 
 _CHEAP_WORK = 6
@@ -46,18 +48,25 @@ class _Fusion:
         self._costs = costs_of(block.defined, block.sizes)
         self._demands: dict[Tensor, list[Demand]] = defaultdict(list)
         self._groups: list[Group] = []
+        # The position at which each tensor's memory is first given to another.
+        self._overwritten = {
+            t.destination.storage: t.position for t in reversed(block.defined) if t.destination
+        }
 
     def run(self) -> list[Group]:
         for update in self._block.updates:
             self._update_memrefs(update)
         updated = {tensor for update in self._block.updates for tensor, _ in update}
         for tensor in reversed(self._block.defined):
-            if tensor not in updated:
+            if tensor.update:
+                self._place_update(tensor, tensor.update.writes)
+            elif tensor not in updated:
                 self._place(tensor, self._demands_of(tensor))
         for tensor in list(self._demands):
             if tensor.strides is None:
                 self._demands_of(tensor)
-        return sorted((g for g in self._groups if not g.merged_into), key=lambda g: g.position)
+        groups = sorted((g for g in self._groups if not g.merged_into), key=lambda g: g.position)
+        return share_launches(groups)
 
     def _canonical(self, sizes: Sequence[Node], position: int) -> list[Node]:
         return [self._block.sizes.canonical(size, position) for size in sizes]
@@ -103,12 +112,45 @@ class _Fusion:
             group = self._new_group(tensor)
             self._add_output(group, tensor, tensor, self._whole_index(group, tensor))
             group.deadline = min([tensor.needed_at, *(d.group.position for d in demands)])
+            group.is_early = bool(tensor.op and EARLY in tensor.op.attributes)
+
+    def _place_update(self, tensor: Tensor, writes: Tensor) -> None:
+        """Its loops run over the writes, and not over the tensor."""
+        readers = [demand.group.position for demand in self._demands_of(tensor)]
+        group = self._new_group(writes)
+        group.deadline = min([tensor.needed_at, *readers])
+        where, count = self._whole_index(group, writes), indices.estimate(group.size)
+        guard, *rest = self._instantiate(writes, Demand(group, where, TRUE, count, True))
+        rank = len(tensor.shape)
+        group.operands |= tensor.operands
+        group.outputs.append(Output(tensor, rest[:rank], rest[rank:], False, guard))
+
+    def _reads_too_late(self, tensor: Tensor, demand: Demand) -> bool:
+        """Whether it would read state that has changed by then, which would have to be copied."""
+        if tensor.storage is not tensor:
+            return False
+        known = {a: p for a, p in zip(tensor.axes, demand.where, strict=True) if a.depends}
+        for read in (n for n in tensor.nodes if n.op == "read"):
+            source: Tensor = read.attr[0]
+            changes_at = self._overwritten.get(source.storage, NEVER)
+            if tensor.position < changes_at <= demand.group.position:
+                where = scalars.rewrite(read.args[1:], known)
+                offset = self._offset(source, demand._replace(where=where))
+                if offset not in (
+                    self._offset(output.tensor, demand._replace(where=tuple(output.where)))
+                    for output in demand.group.outputs
+                    if output.replaces is source.storage
+                ):
+                    return True
+        return False
 
     def _fits(self, tensor: Tensor, demand: Demand) -> bool:
         group = demand.group
         if not group.has_room(tensor.operands, len(tensor.nodes)):
             return False
         if any(position.divisions > _MOST_DIVISIONS for position in demand.where):
+            return False
+        if self._overwritten and self._reads_too_late(tensor, demand):
             return False
         if tensor.reduces is None:
             return True
@@ -164,10 +206,9 @@ class _Fusion:
 
     def _new_group(self, root: Tensor) -> Group:
         inner = [size for size in root.shape if size is not ONE]
-        loops = self._costs[root].loops or (
-            indices.product(inner[:-1]),
-            indices.product(inner[-1:]),
-        )
+        cost = self._costs.get(root)
+        plain = indices.product(inner[:-1]), indices.product(inner[-1:])
+        loops = cost.loops if cost and cost.loops else plain
         rows, columns = self._canonical(loops, root.position)
         group = Group(root, rows, columns)
         self._groups.append(group)
@@ -193,10 +234,19 @@ class _Fusion:
             self._add_output(group, tensor, memref, [positions.get(a, a) for a in tensor.axes])
 
     def _inline(self, tensor: Tensor, demand: Demand, rounded: bool) -> tuple[Node, ...]:
-        """Defines a read as the tensor's expression, and passes the demand on to its sources.
+        """Defines a read as the tensor's expression.
 
         A value that other kernels see too is `rounded`, so that they all see the same one.
         """
+        parts = self._instantiate(tensor, demand)
+        if rounded:
+            parts = tuple(map(tensor.element.rounded, parts))
+        reads = tensor.at(demand.where, demand.guard)
+        demand.group.definitions.update(zip(reads, parts, strict=True))
+        return parts
+
+    def _instantiate(self, tensor: Tensor, demand: Demand) -> tuple[Node, ...]:
+        """The tensor's expression in the group's terms. It passes the demand on to its sources."""
         group, count = demand.group, demand.runs
         known = {a: p for a, p in zip(tensor.axes, demand.where, strict=True) if a.depends}
         if tensor.reduces is not None:
@@ -222,9 +272,6 @@ class _Fusion:
             return value
 
         parts = scalars.rewrite(tensor.parts, known, finish)
-        if rounded:
-            parts = tuple(map(tensor.element.rounded, parts))
-        group.definitions.update(zip(tensor.at(demand.where, demand.guard), parts, strict=True))
         group.operands.discard(tensor)
         group.operands |= tensor.operands
         group.node_count += len(tensor.nodes) if not tensor.stays else 0

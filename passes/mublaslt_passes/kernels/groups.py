@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mublaslt_passes.kernels.algebra import indices
-from mublaslt_passes.kernels.algebra.nodes import COLUMN, ROW, Node
+from mublaslt_passes.kernels.algebra.nodes import COLUMN, ROW, TRUE, Node
 from mublaslt_passes.kernels.tensors import MOST_WORDS, NEVER, Tensor
 
 # Compilers take more than linear time over one function.
@@ -20,6 +20,15 @@ class Output(NamedTuple):
     where: Sequence[Node]
     parts: Sequence[Node]
     per_row: bool
+    guard: Node = TRUE  # Nothing is written where it is false.
+
+    @property
+    def replaces(self) -> Tensor | None:
+        """The tensor in its memory, if each element of that may be read just before its write."""
+        whole, update = self.tensor.destination, self.tensor.update
+        if whole is None or whole.storage.view_of or (update and update.may_repeat):
+            return None
+        return whole.storage
 
 
 @dataclasses.dataclass(eq=False)
@@ -38,6 +47,8 @@ class Group:
     by_rows: bool = False
     has_folds: bool = False
     merged_into: Group | None = None
+    is_early: bool = False  # It has checks that must not be put off.
+    riders: list[Group] = dataclasses.field(default_factory=list)  # They share its launch.
 
     @property
     def position(self) -> int:
@@ -77,7 +88,7 @@ class Group:
         operands = earlier.operands | {output.tensor for output in earlier.outputs}
         if earlier.deadline <= self.position or (by_rows and has_folds):
             return False
-        if not self.has_room(operands, earlier.node_count):
+        if earlier.is_early or not self.has_room(operands, earlier.node_count):
             return False
         self.outputs += earlier.outputs
         self.definitions.update(earlier.definitions)

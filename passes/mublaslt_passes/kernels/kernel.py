@@ -13,6 +13,7 @@ from mublaslt_passes.kernels.algebra.nodes import (
     COLUMN,
     ONE,
     ROW,
+    TRUE,
     ZERO,
     Node,
     node,
@@ -21,6 +22,7 @@ from mublaslt_passes.kernels.algebra.nodes import (
 from mublaslt_passes.kernels.groups import Group
 from mublaslt_passes.kernels.reading.sizes import Sizes
 from mublaslt_passes.kernels.reciprocals import without_division
+from mublaslt_passes.kernels.riders import covers
 from mublaslt_passes.kernels.tensors import OUTSIDE, Tensor
 
 
@@ -30,6 +32,11 @@ class Store(NamedTuple):
     value: Node
     per_row: bool
 
+    @property
+    def guard(self) -> Node:
+        """Nothing is stored where it is false."""
+        return self.value.args[0] if self.value.op == "masked" else TRUE
+
 
 @dataclasses.dataclass(frozen=True)
 class Kernel:
@@ -38,7 +45,7 @@ class Kernel:
     rows: Node
     columns: Node
     stores: tuple[Store, ...]
-    in_place: bool  # It may read what it writes.
+    in_place: bool  # It may read what it writes, or write only some elements.
     words: tuple[Node, ...] = ()
 
     @property
@@ -107,7 +114,9 @@ class Kernel:
 def finish(group: Group, sizes: Sizes, strict: bool) -> tuple[Kernel, list[Node]]:
     """The group's kernel, and what to pass for each word. The outputs come last."""
     shape = [sizes.canonical(size, group.position) for size in group.root.shape]
-    kernel = _with_long_rows(_resolved(group, sizes, strict), shape)
+    members = [group, *group.riders]
+    kernels = [_reading_in_step(_resolved(each, sizes, strict), each) for each in members]
+    kernel = _overlaid(kernels) if group.riders else _with_long_rows(kernels[0], shape)
     return kernel.with_words()
 
 
@@ -136,6 +145,7 @@ def _resolved(group: Group, sizes: Sizes, strict: bool) -> Kernel:
         return (group.definitions[value],) if value in group.definitions else value.args
 
     roots = [n for output in group.outputs for n in (*output.where, *output.parts)]
+    roots += [output.guard for output in group.outputs]
     for old in ordered(roots, children=children):
         args = tuple(known[arg] for arg in children(old))
         if old in group.definitions:
@@ -152,13 +162,50 @@ def _resolved(group: Group, sizes: Sizes, strict: bool) -> Kernel:
     stores = tuple(
         Store(
             *address(output.tensor, [known[n] for n in output.where], number),
-            output.tensor.element.to_stored(known[part]),
+            scalars.masked(known[output.guard], output.tensor.element.to_stored(known[part])),
             output.per_row,
         )
         for output in group.outputs
         for number, part in enumerate(output.parts)
     )
-    return Kernel(group.rows, group.columns, stores, group.outputs[0].tensor.strides is not None)
+    in_place = any(o.tensor.update or o.tensor.strides is not None for o in group.outputs)
+    return Kernel(group.rows, group.columns, stores, in_place)
+
+
+def _reading_in_step(kernel: Kernel, group: Group) -> Kernel:
+    """Reads old state through the output that replaces it, if only ever just before the write."""
+    if kernel.by_rows and len(kernel.stores) > 1:
+        return kernel  # One sweep might store what a later one reads.
+    known: dict[Node, Node] = {}
+    for output in (each for each in group.outputs if each.replaces):
+        old, new = (node("buffer", "ptr", (), t) for t in (output.replaces, output.tensor))
+        read = {n.args[1] for n in kernel.nodes if n.op == "load" and n.args[0] is old}
+        if read and read <= {store.offset for store in kernel.stores if store.buffer is new}:
+            known[old] = new
+    if not known:
+        return kernel
+    return dataclasses.replace(kernel.rewritten(known, kernel.rows, kernel.columns), in_place=True)
+
+
+def _overlaid(kernels: Sequence[Kernel]) -> Kernel:
+    """One kernel with the loops of the largest, whose first steps also do the others' work."""
+    size = {kernel: indices.times(kernel.rows, kernel.columns) for kernel in kernels}
+    host = next(a for a in kernels if all(covers(size[a], size[b]) for b in kernels))
+    offset = indices.linearize([host.row, host.column], [host.rows, host.columns])
+    stores = []
+    for kernel in kernels:
+        if kernel.columns is host.columns:
+            where, live = (host.row, host.column), indices.less(host.row, kernel.rows)
+        else:
+            row, column = indices.delinearize(offset, [kernel.rows, kernel.columns])
+            where, live = (row, column), indices.less(offset, size[kernel])
+        pairs = zip((kernel.row, kernel.column), where, strict=True)
+        known = {old: new for old, new in pairs if old.depends}
+        guarded = functools.partial(scalars.guarded, guard=live)
+        for store in kernel.stores:
+            buffer, place, value = scalars.rewrite(store[:3], known, guarded)
+            stores.append(Store(buffer, place, scalars.masked(live, value), False))
+    return Kernel(host.rows, host.columns, tuple(stores), any(k.in_place for k in kernels))
 
 
 def _with_long_rows(kernel: Kernel, shape: Sequence[Node]) -> Kernel:

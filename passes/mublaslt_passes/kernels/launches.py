@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from mlir import ir
 
@@ -56,16 +56,19 @@ class _Rewriter:
 
     def launch(self, group: Group, anchor: ir.Operation) -> None:
         kernel, operands = finish(group, self._block.sizes, self._block.strict)
-        outputs = list(dict.fromkeys(output.tensor for output in group.outputs))
-        if kernel.in_place:
+        members = (group, *group.riders)
+        outputs = list(dict.fromkeys(o.tensor for member in members for o in member.outputs))
+        on_memrefs = outputs[0].strides is not None
+        if on_memrefs:
             results = outs = [_in_ir(output) for output in outputs]
         else:
-            results = outs = [self._empty(output, group.position) for output in outputs]
+            read = {operand.attr for operand in operands if operand.op == "buffer"}
+            results = outs = [self._destination(each, read, group.position) for each in outputs]
         if any(output.size is not ZERO for output in outputs):
             known = dict(zip(kernel.words, operands, strict=True))
-            flags = {"reads_outs": kernel.in_place, "strided": kernel.in_place}
+            flags = {"reads_outs": kernel.in_place, "strided": on_memrefs}
             results = launch(self._library.function_for(kernel), known, outs, self.sizes, **flags)
-        if kernel.in_place:
+        if on_memrefs:
             return
         for output, result in zip(outputs, results, strict=True):
             if output.value is not None:
@@ -81,6 +84,15 @@ class _Rewriter:
             if view.op and view.position < position and view.value == view.op.result:
                 view.op.move_before(anchor)
                 pending += self._views[view]
+
+    def _destination(self, output: Tensor, read: Set[Tensor], position: int) -> ir.Value:
+        """If a kernel reads old state out of step, all of its new value goes elsewhere first."""
+        whole = output.destination
+        if whole is None or (whole in read and not output.update):
+            return self._empty(output, position)
+        assert output.value is not None
+        value, of_type = _in_ir(whole), output.value.type
+        return value if value.type == of_type else shaped.cast(value, of_type)
 
     def _empty(self, tensor: Tensor, position: int) -> ir.Value:
         if tensor.value is not None:

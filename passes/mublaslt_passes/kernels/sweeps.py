@@ -52,7 +52,7 @@ def plan_sweeps(kernel: Kernel, may_save: Callable[[Node], bool]) -> list[Sweep]
             sweeps[stages[value] - 1].terms[value] = value.args[0]
     for store in kernel.stores:
         if not store.per_row:
-            sweeps[stages[store.value]].stores.append(store)
+            sweeps[max(stages[store.value], stages[store.offset])].stores.append(store)
 
     computed_in: dict[Node, int] = {}
     saved: dict[Node, Node | None] = {}

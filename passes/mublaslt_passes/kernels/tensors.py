@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mlir import ir
 
@@ -40,6 +41,9 @@ class Tensor:
     view_of: Tensor | None = None
     slice_of: Tensor | None = None  # It becomes a view if that tensor is in memory anyway.
     needed_at: int = NEVER  # The position of its first user that is not a kernel.
+    # The tensor whose memory it takes. With `update`, it is that tensor with some elements changed.
+    destination: Tensor | None = None
+    update: Update | None = None
 
     @functools.cached_property
     def nodes(self) -> list[Node]:
@@ -71,11 +75,26 @@ class Tensor:
             tensor = tensor.view_of
         return tensor
 
+    @property
+    def storage(self) -> Tensor:
+        """The tensor of which it is a reshape."""
+        tensor = self
+        while tensor.view_of and not tensor.slice_of:
+            tensor = tensor.view_of
+        return tensor
+
     def at(self, where: Sequence[Node], guard: Node = TRUE) -> tuple[Node, ...]:
         """Reads an element, which must exist wherever `guard` holds."""
         args = (guard, *where)
         parts = range(self.element.parts)
         return tuple(node("read", self.element.computed, args, (self, part)) for part in parts)
+
+
+class Update(NamedTuple):
+    """Each element of `writes` is one write. Its parts are a guard, an index, and the value."""
+
+    writes: Tensor
+    may_repeat: bool  # Two writes may have the same index.
 
 
 def axes_of(shape: Sequence[Node]) -> tuple[Node, ...]:

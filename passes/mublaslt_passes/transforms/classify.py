@@ -6,7 +6,7 @@ from mlir import ir
 
 from mublaslt_passes.ir.discardable import MODULE_FLAGS, ONLY_DISPATCHES
 from mublaslt_passes.ir.effects import ACCESSES
-from mublaslt_passes.ir.functions import entry_functions, function_type, program_functions
+from mublaslt_passes.ir.functions import Entry, entry_functions, function_type, program_functions
 from mublaslt_passes.ir.traversal import children, walk
 from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.target import abi
@@ -37,7 +37,8 @@ class ClassifyFunctions(ModulePass):
         for function in filter(_only_dispatches, functions):
             function.attributes[ONLY_DISPATCHES] = ir.UnitAttr.get()
         results = (t for entry in entry_functions(module) for t in function_type(entry).results)
-        flags = abi.MODULE_READS_ARGUMENTS_ONLY
+        updates = any(Entry.of(entry).in_place for entry in entry_functions(module))
+        flags = 0 if updates else abi.MODULE_READS_ARGUMENTS_ONLY
         if all(isinstance(result, ir.ShapedType) for result in results) and not any(
             walk(function, _WORK_ON_THE_CPU) for function in functions
         ):

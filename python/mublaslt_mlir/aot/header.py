@@ -53,7 +53,7 @@ def header(artefact: Artefact) -> str:
         abi_version=abi.ABI_VERSION,
         target=artefact.program.target,
         arguments=len(signature.arguments),
-        results=len(signature.results),
+        results=len(artefact.program.delivered),
     )
 
 
@@ -61,8 +61,9 @@ def _describe(artefact: Artefact) -> Iterator[str]:
     program = artefact.program
     yield f"Function @{program.signature.name}:"
     for index, of_type in enumerate(program.signature.arguments):
-        yield f"  argument {index}: {of_type}{', frozen' * (index in program.frozen)}"
-    for index, of_type in enumerate(program.signature.results):
+        notes = ", frozen" * (index in program.frozen) + ", in place" * (index in program.in_place)
+        yield f"  argument {index}: {of_type}{notes}"
+    for index, of_type in enumerate(program.delivered):
         yield f"  result {index}: {of_type}"
     yield ""
     yield "Checked at load:"

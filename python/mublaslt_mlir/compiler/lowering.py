@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from mlir import ir
 
 from mublaslt_dialect import new_context
@@ -25,7 +27,9 @@ def lower(source: Source, options: Options) -> tuple[ir.Operation, Program]:
     module = parse(source, new_context())
     with module.context, module.location:
         entry = _choose_entry(module, options.entry)
-        signature = _signature(entry)
+        types = entry_signature(entry, options.in_place)
+        arguments, results = (tuple(map(_value_type, t)) for t in (types.arguments, types.results))
+        signature = Signature(symbol_name(entry), arguments, results)
         # The passes also trust the source's own marks, so a call must treat those arguments alike.
         marked = {index for index, each in enumerate(argument_attributes(entry)) if FROZEN in each}
         frozen = tuple(sorted({*options.frozen, *marked}))
@@ -35,6 +39,7 @@ def lower(source: Source, options: Options) -> tuple[ir.Operation, Program]:
             emulation=options.emulation,
             profile=options.profile,
             frozen=",".join(map(str, frozen)),
+            in_place=",".join(map(str, options.in_place)),
             require=options.require,
             entry=signature.name,
             vector_bits=512
@@ -45,7 +50,8 @@ def lower(source: Source, options: Options) -> tuple[ir.Operation, Program]:
             report = run_and_dump(pipeline, module, source, options, folder)
         else:
             report = pipeline.run(module)
-        return module, Program(options.target, signature, frozen, report, b"")
+    program = Program(options.target, signature, frozen, report, b"")
+    return module, replace(program, in_place=types.in_place, warnings=types.warnings)
 
 
 def _choose_entry(module: ir.Operation, name: str | None) -> ir.Operation:
@@ -64,12 +70,6 @@ def _choose_entry(module: ir.Operation, name: str | None) -> ir.Operation:
             f"so the entry must be named; it can be: {', '.join(public or functions)}"
         )
     return functions[public[0]]
-
-
-def _signature(function: ir.Operation) -> Signature:
-    types = entry_signature(function)
-    arguments, results = (tuple(map(_value_type, t)) for t in (types.arguments, types.results))
-    return Signature(symbol_name(function), arguments, results)
 
 
 def _value_type(of_type: ir.Type) -> ValueType:

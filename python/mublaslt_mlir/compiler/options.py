@@ -27,6 +27,7 @@ class Options:
     require: str
     cpu: str
     cpu_features: str
+    in_place: tuple[int, ...] = ()
 
     @staticmethod
     def checked(
@@ -37,6 +38,7 @@ class Options:
         profile: str | os.PathLike[str] | None = None,
         frozen: Iterable[int] = (),
         require: str | Iterable[str] = (),
+        in_place: Iterable[int] = (),
     ) -> Options:
         """Options for this machine. The first for a device may run the probe."""
         _require_type("target", target, str, "a name")
@@ -54,9 +56,10 @@ class Options:
             numerics,
             str(emulation or ""),
             probe.device_profile(target) if profile is None else os.fspath(profile),
-            _indices(frozen),
+            _indices("frozen", frozen),
             joined_requirements(require),
             *llvm.host_cpu(),
+            in_place=_indices("in_place", in_place),
         )
 
 
@@ -71,11 +74,11 @@ def _require_type(name: str, value: object, wanted: object, description: str) ->
         raise CompileError(f"{name} is {value!r}, but must be {description}")
 
 
-def _indices(frozen: Iterable[int]) -> tuple[int, ...]:
+def _indices(name: str, given: Iterable[int]) -> tuple[int, ...]:
     try:
-        return tuple(sorted({operator.index(index) for index in frozen}))
+        return tuple(sorted({operator.index(index) for index in given}))
     except TypeError:
-        raise CompileError(f"frozen is {frozen!r}, but must list argument indices") from None
+        raise CompileError(f"{name} is {given!r}, but must list argument indices") from None
 
 
 def joined_requirements(require: str | Iterable[str]) -> str:

@@ -10,11 +10,11 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mublaslt_dialect.errors import ArgumentError
-from mublaslt_mlir.execution import runtime
+from mublaslt_mlir.execution import native_call, runtime
 from mublaslt_mlir.execution.device_array import DeviceArray, is_device
 from mublaslt_mlir.value_types import ELEMENT_TYPES
 
@@ -47,6 +47,12 @@ class Framework:
     """The last step on a call's results, given with their device."""
     watch_memory: Callable[[Any], Callable[[], bool]] | None = None
     """For arrays that can outlive their memory: a test of whether this one's is gone."""
+    why_not_writable: Callable[[Any], str | None] = lambda _array: None
+    """What keeps an array from being updated in place, if anything does."""
+    note_write: Callable[[Any], object] | None = None
+    """Tells the framework that an array has been updated in place."""
+    assign: Callable[[Any, Any], object] | None = None
+    """Copies the second array into the first, where `array[...] = other` would not do."""
 
 
 def framework_of(array_type: type, target: str) -> Framework | None:
@@ -114,6 +120,10 @@ def _torch(target: str) -> Framework:
         # A storage gives its memory up when it is resized, as offloading does.
         return lambda: (held := storage()) is None or held.data_ptr() != address
 
+    def why_not_writable(tensor: Any) -> str | None:
+        is_tracked = tensor.requires_grad and torch.is_grad_enabled()
+        return "requires grad; call it under torch.no_grad()" if is_tracked else None
+
     return Framework(
         "PyTorch",
         # Unlike `__dlpack__`, these two take a tensor that requires grad, and wait for no stream.
@@ -127,6 +137,10 @@ def _torch(target: str) -> Framework:
         is_capturing=is_capturing,
         allocator=allocator,
         watch_memory=watch_memory,
+        why_not_writable=why_not_writable,
+        note_write=torch.autograd.graph.increment_version,
+        # `data` has a version counter of its own, and the write is counted once, elsewhere.
+        assign=lambda tensor, copy: tensor.data.copy_(copy),
     )
 
 
@@ -220,9 +234,15 @@ def _jax(target: str) -> Framework:
             require_type(result.dtype)
         return tuple(jax.device_put(results, jax.local_devices(backend="cpu")[0]))
 
-    watch_memory = operator.attrgetter("is_deleted")
+    on_host = Framework(
+        "JAX",
+        export,
+        finish=from_numpy,
+        watch_memory=operator.attrgetter("is_deleted"),
+        why_not_writable=lambda _: "a JAX array is read-only; use ml.jit with donate_argnums",
+    )
     if not is_device(target):
-        return Framework("JAX", export, finish=from_numpy, watch_memory=watch_memory)
+        return on_host
 
     def empty(shape: Shape, code: int, device: int) -> Any:
         [place] = [d for d in jax.local_devices(backend=target) if d.local_hardware_id == device]
@@ -236,12 +256,8 @@ def _jax(target: str) -> Framework:
         runtime.run("synchronize", target.encode(), device, None)
         return results
 
-    return Framework(
-        "JAX",
-        export,
-        allocator=lambda *request: functools.partial(empty, *request),
-        finish=wait,
-        watch_memory=watch_memory,
+    return replace(
+        on_host, allocator=lambda *request: functools.partial(empty, *request), finish=wait
     )
 
 
@@ -263,9 +279,15 @@ def _other(array_type: type, target: str) -> Framework:
     def finish(results: Arrays, device: int) -> Arrays:
         return _download(results, device) if on_device else tuple(map(convert, results))
 
-    allocator = own_memory(target).allocator if on_device else None
+    def why_not_writable(array: Any) -> str | None:
+        is_writable = native_call.is_writable(export(array))
+        return None if is_writable else "is read-only, or exports only a copy of itself"
 
-    return Framework(array_type.__name__, export, allocator=allocator, finish=finish)
+    allocator = own_memory(target).allocator if on_device else None
+    name = array_type.__name__
+    return Framework(
+        name, export, allocator=allocator, finish=finish, why_not_writable=why_not_writable
+    )
 
 
 _LIBRARIES = (("torch", "Tensor", _torch), ("cupy", "ndarray", _cupy))

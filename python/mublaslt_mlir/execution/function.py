@@ -37,8 +37,8 @@ class _Binding:
 class Function(native_call.Callable):
     """A compiled function. Any number of threads may call it at once.
 
-    It takes NumPy arrays, DLPack tensors and, for scalars, numbers, and never writes to them.
-    It returns an array of the same kind, or a tuple of several.
+    It takes NumPy arrays, DLPack tensors and, for scalars, numbers, and writes only to those in
+    `in_place`. It returns an array of the same kind, or a tuple of several.
     """
 
     def __init__(self, program: Program, tune: bool = False) -> None:
@@ -47,7 +47,7 @@ class Function(native_call.Callable):
 
     def _afresh(self) -> Function:
         """The same code, with nothing planned or packed."""
-        function = Function.__new__(Function)
+        function = Function.__new__(type(self))
         function._start(self._program, self._code, dict(self._options))
         return function
 
@@ -65,7 +65,7 @@ class Function(native_call.Callable):
                 self._code.address(abi.ENTRY_PREFIX + self.signature.name),
                 device_types(self.target),
                 self.signature.arguments,
-                self.signature.results,
+                program.delivered,
                 program.frozen,
             )
         )
@@ -135,6 +135,7 @@ class Function(native_call.Callable):
             plural = "s" * (len(wanted) != 1)
             raise ArgumentError(f"{name} takes {len(wanted)} argument{plural}, not {len(values)}")
         arrays = [self._read(index, value) for index, value in enumerate(values)]
+        self._check_arrays(values, arrays)
         framework, device = self._choose_place(arrays)
         passing = [
             index
@@ -154,7 +155,14 @@ class Function(native_call.Callable):
             # Our copies are freed next, and the framework's stream may still be reading them.
             stream = framework.stream(device) if framework.stream else None
             runtime.run("synchronize", self.target.encode(), device, stream)
+        self._write_back(values, placed)
         return results
+
+    def _check_arrays(self, given: tuple[Any, ...], arrays: list[Array]) -> None:
+        """Runs before a call for which some arguments may be copied."""
+
+    def _write_back(self, given: tuple[Any, ...], placed: tuple[Any, ...]) -> None:
+        """Runs after such a call."""
 
     def _choose_place(self, arrays: list[Array]) -> tuple[Framework | None, int]:
         """Results come from the framework of the first argument that has one, on its device."""

@@ -9,6 +9,7 @@ try:
         borrow_tensor,
         call_before_exit,
         describe,
+        is_writable,
         set_element_types,
     )
 except ImportError as error:
@@ -16,4 +17,4 @@ except ImportError as error:
 
 set_element_types(ELEMENT_TYPES)
 
-__all__ = ["Callable", "borrow_tensor", "call_before_exit", "describe"]
+__all__ = ["Callable", "borrow_tensor", "call_before_exit", "describe", "is_writable"]

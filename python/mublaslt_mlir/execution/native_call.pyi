@@ -27,6 +27,9 @@ def describe(
     type, the device, whether the runtime can read the array where it lies, its address, and its
     strides."""
 
+def is_writable(capsule: object) -> bool:
+    """False if a DLPack capsule says that its memory is read-only, or is a copy."""
+
 def call_before_exit(function: Any, /, *arguments: object) -> Any:
     """Calls the function. The interpreter's exit waits for it, as for a compiled function."""
 

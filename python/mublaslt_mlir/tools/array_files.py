@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,10 +49,17 @@ def _as_argument(array: NDArray[Any], of_type: ValueType) -> Any:
     return array[()] if of_type.is_scalar else array
 
 
-def write_outputs(path: Path, results: Sequence[NDArray[Any]], signature: Signature) -> None:
+def write_outputs(
+    path: Path,
+    results: Sequence[NDArray[Any]],
+    updated: Mapping[int, NDArray[Any]],
+    signature: Signature,
+) -> None:
+    named = [(f"out{i}", result, signature.results[i]) for i, result in enumerate(results)]
+    named += [(f"arg{i}", array, signature.arguments[i]) for i, array in updated.items()]
     arrays: dict[str, Any] = {
-        f"out{index}": result if of_type.element.is_builtin else result.view(f"u{result.itemsize}")
-        for index, (result, of_type) in enumerate(zip(results, signature.results, strict=True))
+        name: array if of_type.element.is_builtin else array.view(f"u{array.itemsize}")
+        for name, array, of_type in named
     }
     with replacing(path) as temporary, temporary.open("wb") as file:
         np.savez(file, **arrays)

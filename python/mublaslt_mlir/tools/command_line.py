@@ -28,6 +28,9 @@ def add_compiler_flags(parser: argparse.ArgumentParser) -> None:
         "--frozen", type=_indices, default=(), metavar="I,J", help="arguments that never change"
     )
     group.add_argument(
+        "--in-place", type=_indices, default=(), metavar="I,J", help="arguments that are updated"
+    )
+    group.add_argument(
         "--require", default="", metavar="LIST", help="fail unless fused, as in lowered,bias:2"
     )
 
@@ -37,7 +40,7 @@ def source_of(flags: argparse.Namespace) -> Path | bytes:
 
 
 def compiler_options(flags: argparse.Namespace) -> dict[str, Any]:
-    names = ("target", "entry", "numerics", "emulation", "frozen", "require")
+    names = ("target", "entry", "numerics", "emulation", "frozen", "in_place", "require")
     return {name: getattr(flags, name) for name in names} | {"profile": flags.device_profile}
 
 

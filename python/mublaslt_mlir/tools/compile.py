@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -57,6 +58,8 @@ def _compile(flags: argparse.Namespace) -> None:
     options = Options.checked(**command_line.compiler_options(flags))
     check_text(source)
     artefact = worker.run(source.name, build_artefact, source, options, flags.cpu, name)
+    for warning in artefact.program.warnings:
+        warnings.warn(warning, RuntimeWarning, stacklevel=1)
     code = artefact.program.code
     header_path = output.with_name(f"{name}.h")
     with replacing(header_path) as new_header, replacing(output) as new_output:

@@ -51,12 +51,13 @@ def _run(flags: argparse.Namespace) -> None:
 
     if flags.inputs:
         inputs = array_files.read_inputs(flags.inputs, function.signature)
-        returned = function(*inputs)
+        given, returned = _call(function, inputs)
     else:
-        inputs, returned = _call_on_random_inputs(function, flags)
+        inputs, given, returned = _call_on_random_inputs(function, flags)
     results = returned if isinstance(returned, tuple) else () if returned is None else (returned,)
     if flags.output:
-        array_files.write_outputs(flags.output, results, function.signature)
+        updated = {index: given[index] for index in function._program.in_place}
+        array_files.write_outputs(flags.output, results, updated, function.signature)
 
     print(function.report, end="\n\n")
     for index, result in enumerate(results):
@@ -67,12 +68,22 @@ def _run(flags: argparse.Namespace) -> None:
         _profile(function, inputs, flags.trace or Path("mublaslt-trace.json"))
 
 
+def _with_fresh_state(function: ml.Function, inputs: list[Any]) -> list[Any]:
+    """Each call starts from the same state, since a later one may be out of range."""
+    return [x.copy() if i in function._program.in_place else x for i, x in enumerate(inputs)]
+
+
+def _call(function: ml.Function, inputs: list[Any]) -> tuple[list[Any], Any]:
+    given = _with_fresh_state(function, inputs)
+    return given, function(*given)
+
+
 def _call_on_random_inputs(
     function: ml.Function, flags: argparse.Namespace
-) -> tuple[list[Any], Any]:
-    def attempt(size: int) -> tuple[list[Any], Any]:
+) -> tuple[list[Any], list[Any], Any]:
+    def attempt(size: int) -> tuple[list[Any], list[Any], Any]:
         inputs = array_files.random_inputs(function.signature, size, flags.seed)
-        return inputs, function(*inputs)
+        return inputs, *_call(function, inputs)
 
     sizes = {size for argument in function.signature.arguments for size in argument.shape}
     if flags.dynamic_size is not None:
@@ -93,8 +104,9 @@ def _time(function: ml.Function, inputs: list[Any]) -> str:
     times: list[float] = []
     deadline = time.perf_counter() + _TIMING_SECONDS
     while not times or (len(times) < _MOST_CALLS and time.perf_counter() < deadline):
+        given = _with_fresh_state(function, inputs)
         start = time.perf_counter()
-        function(*inputs)
+        function(*given)
         times.append(time.perf_counter() - start)
     seconds = statistics.median(times)
     took = f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} us"
@@ -105,7 +117,7 @@ def _time(function: ml.Function, inputs: list[Any]) -> str:
 def _profile(function: ml.Function, inputs: list[Any], trace: Path) -> None:
     function._set_option(Option.PROFILE, 1)
     for _ in range(_PROFILED_CALLS):
-        function(*inputs)
+        _call(function, inputs)
     events = [event for each in function._instances.values() for event in each.take_profile()]
     print(f"\n{timeline.table(events)}\n")
     with replacing(trace) as temporary:

@@ -31,11 +31,14 @@ class PlaceResults(ModulePass):
             for function in uncalled_entries(module):
                 if len(function.regions[0].blocks) == 1:
                     *_, terminator = children(function)
-                    returned = range(len(terminator.operands))
+                    entry, returned = Entry.of(function), terminator.operands
                     placed = tuple(
-                        i for i in returned if _place(terminator.operands[i], i, support)
+                        i
+                        for i in range(len(returned))
+                        if i not in entry.tied
+                        and _place(returned[i], entry.delivered_as(i), support)
                     )
-                    dataclasses.replace(Entry.of(function), placed=placed).store(function)
+                    dataclasses.replace(entry, placed=placed).store(function)
 
 
 def _place(result: ir.Value, index: int, support: Support) -> bool:

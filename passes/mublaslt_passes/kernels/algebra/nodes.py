@@ -11,6 +11,7 @@ Types are i1, i8, i16, i32, i64, f32 and f64. Most operations are named as in `a
     load(buffer, offset, guard)       memory, which is not touched where the guard is false
     check(failed)                     fails the call; attr: the message
     after(*checks, value)             the value, once the checks are made
+    masked(guard, value)              a store's value, which is not stored where the guard is false
     reduce(term)                      the term combined over a row; attr: the combining operation,
                                       or `larger`, a maximum that skips NaN and takes either zero
     fold(step, *inits, *updates)      a sequential loop, whose updates read `carried` values;

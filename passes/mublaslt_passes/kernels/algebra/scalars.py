@@ -162,6 +162,13 @@ def after(checks: Iterable[Node], value: Node) -> Node:
     return node("after", value.type, (*live, value)) if live else value
 
 
+def masked(guard: Node, value: Node) -> Node:
+    """What a store takes that does nothing where `guard` is false."""
+    if value.op == "masked":
+        guard, value = both(guard, value.args[0]), value.args[1]
+    return value if guard is TRUE else node("masked", value.type, (guard, value))
+
+
 def guarded(access: Node, guard: Node) -> Node:
     """Makes a read, a load or a check do nothing where `guard` is false."""
     args = access.args
@@ -218,6 +225,8 @@ def rebuild(old: Node, args: tuple[Node, ...]) -> Node:
             return encode(args[0], old.attr, old.type)
         case "check":
             return check(args[0], old.attr)
+        case "masked":
+            return masked(*args)
         case "after":
             return after(args[:-1], args[-1])
     return node(op, old.type, args, old.attr)

@@ -117,7 +117,7 @@ class _Emitter(ValueWriter):
         accesses = [(n.args[0], n.args[1], n.type) for n in found if n.op == "packed"]
         for store in (store for body in bodies for store in body.stores):
             start = indices.minus(store.offset, lane_of(self.width))
-            if self._can_pack(start):
+            if self._can_pack(start, store.guard):
                 accesses.append((store.buffer, start, store.value.type))
         tests = [
             f"(u64){self.names[buffer]} % {min(16, self.width * BITS[type] // 8)}"
@@ -249,12 +249,13 @@ class _Emitter(ValueWriter):
         values = [self.name(store.value) for store in body.stores]
         for store, value in zip(body.stores, values, strict=True):
             type, start = store.value.type, indices.minus(store.offset, lane_of(self.width))
-            if wide and self._can_pack(start):
+            test = condition + ("" if store.guard is TRUE else f"if ({self.name(store.guard)}) ")
+            if wide and self._can_pack(start, store.guard):
                 place, name = self.element(store.buffer, self.ready(start), type), self.fresh("v")
                 self.line(
                     f"{self.pack_type(type)} {name}; EACH({self.width}) {name}.at[j] = {value};"
                 )
-                self.line(f"{condition}*({self.pack_type(type)} *)&{place} = {name};")
+                self.line(f"{test}*({self.pack_type(type)} *)&{place} = {name};")
             else:
                 place = self.element(store.buffer, self.ready(store.offset), type)
-                self.each(f"{condition}{place} = {value};", wide)
+                self.each(f"{test}{place} = {value};", wide)

@@ -69,7 +69,7 @@ class ValueWriter(Writer):
                 return self.names[value.args[0]].split()[int(value.attr)]
         args = [self.names[arg] for arg in value.args]
         match value.op:
-            case "after":
+            case "after" | "masked":
                 return args[-1]
             case "check":
                 self.each(

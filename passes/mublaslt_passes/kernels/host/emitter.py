@@ -22,7 +22,7 @@ from mublaslt_passes.kernels.host.accumulation import Accumulation
 from mublaslt_passes.kernels.host.softmax import with_cheaper_softmax
 from mublaslt_passes.kernels.host.tiles import SQUARE, TILE_COLUMNS, TILE_ROWS, Tiles
 from mublaslt_passes.kernels.host.values import ValueWriter
-from mublaslt_passes.kernels.kernel import Kernel
+from mublaslt_passes.kernels.kernel import Kernel, Store
 from mublaslt_passes.kernels.sweeps import Sweep, is_slow, lane_of, on_lanes, plan_sweeps
 from mublaslt_passes.kernels.writer import Code, is_long_sum
 
@@ -276,7 +276,7 @@ class _Emitter(ValueWriter):
 
     def _vector(self, body: Sweep, first: Node, totals: Sequence[str], live: Node) -> list[str]:
         """One vector of a sweep. Every load comes before any store, which may overwrite it."""
-        wide, lane, mask = self.width > 1, lane_of(self.width), self.names.get("mask")
+        wide, mask = self.width > 1, self.names.get("mask")
         self.names["first column"] = column = self.name(first)
         updated = []
         for (reduce, term), total in zip(body.terms.items(), totals, strict=True):
@@ -289,10 +289,19 @@ class _Emitter(ValueWriter):
         for slot, value in saves.items():
             self.store(self.address(self.slots[slot.attr], column, slot.type), value, wide, mask)
         for store, value in zip(body.stores, values, strict=True):
-            start = indices.minus(store.offset, lane)
-            if start.depends & LANE:
-                self.scatter(store.buffer, self.ready(store.offset), value, mask)
+            if store.guard is TRUE:
+                self._store(store, value, mask)
+            elif store.guard.depends & LANE:
+                self._store(store, value, self.mask(self.ready(scalars.both(live, store.guard))))
             else:
-                address = self.address(self.names[store.buffer], self.name(start), value.type)
-                self.store(address, value, wide, mask)
+                with self.scope(f"scf.if {self.name(store.guard)}"):
+                    self._store(store, value, mask)
         return updated
+
+    def _store(self, store: Store, value: Node, mask: str | None) -> None:
+        start = indices.minus(store.offset, lane_of(self.width))
+        if start.depends & LANE:
+            self.scatter(store.buffer, self.ready(store.offset), value, mask)
+        else:
+            address = self.address(self.names[store.buffer], self.name(start), value.type)
+            self.store(address, value, self.width > 1, mask)

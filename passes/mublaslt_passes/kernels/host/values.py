@@ -101,7 +101,7 @@ class ValueWriter(Writer):
                 return self._fold(value)
             case "result":
                 return self.names[value.args[0]].split()[int(value.attr)]
-            case "after":
+            case "after" | "masked":
                 return self.operand(value.args[-1], wide)
             case "rarely":
                 return self._rarely(value)

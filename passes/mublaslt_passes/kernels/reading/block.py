@@ -32,6 +32,8 @@ class Block:
         # Each op on memrefs, as the tensors it computes and the memrefs they go to.
         self.updates: list[list[tuple[Tensor, Tensor]]] = []
         self.scalars: dict[ir.Value, Scalar] = {}
+        # The arguments that are updated in place, and the new value of each if it is known.
+        self.state: dict[ir.Value, ir.Value | None] = {}
         self._as_sizes: dict[Node, Node] = {}
 
     def is_decisive(self, op: ir.Operation) -> bool:
@@ -117,6 +119,10 @@ class Block:
         elif splat := constant(defining_op(value), tensor.element):
             tensor.axes, tensor.parts, tensor.stays = axes_of(shape), splat, True
         return tensor
+
+    def is_state(self, tensor: Tensor) -> bool:
+        """Whether it lies in memory that may be written."""
+        return bool(tensor.storage.update) or tensor.storage.value in self.state
 
     def add(self, tensor: Tensor) -> Tensor:
         """Records a tensor that the current operation computes."""

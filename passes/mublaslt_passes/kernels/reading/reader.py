@@ -17,6 +17,7 @@ from mublaslt_passes.kernels.reading.scalar_ops import scalar_op
 from mublaslt_passes.kernels.reading.softmax_op import read_softmax
 from mublaslt_passes.kernels.reading.structured_ops import read_structured
 from mublaslt_passes.kernels.reading.tensor_ops import TENSOR_OPS, read_elementwise
+from mublaslt_passes.kernels.reading.updates import as_selected_update, state_of
 from mublaslt_passes.kernels.reading.values import Unsupported
 from mublaslt_passes.kernels.tensors import NEVER, Tensor
 
@@ -47,6 +48,7 @@ class Reader(Block):
         # The `tensor.dim`s of tensors that may never exist, with their positions and values.
         self.dims: list[tuple[int, ir.Operation, Node]] = []
         self._others: dict[object, int] = {}
+        self.state = state_of(ops[-1]) if ops else {}
         for op in ops:
             self.position += 1
             self.op, count = op, len(self.defined)
@@ -55,6 +57,7 @@ class Reader(Block):
             if _key(op) not in self.understood:
                 self._others[_key(op)] = self.position
                 del self.defined[count:]
+        self._find_destinations()
         self._find_needs()
         slices = [t for t in self.defined if t.slice_of and not t.stays and t.needed_at < NEVER]
         for tensor in slices:
@@ -94,6 +97,8 @@ class Reader(Block):
             self._size_arithmetic(op)
 
     def _bind(self, results: Sequence[Tensor]) -> None:
+        if self.state and len(results) == 1:
+            results = [as_selected_update(self, results[0])]
         for value, tensor in zip(self.op.results, results, strict=True):
             tensor.value = value
             self.tensors[value] = tensor
@@ -133,6 +138,19 @@ class Reader(Block):
         if all(n.op in ("const", "scalar") or indices.is_bounded(n) for n in result.parts):
             self.scalars[op.result] = result
 
+    def _find_destinations(self) -> None:
+        """The new value of an argument that is in place is computed into it."""
+        for argument, result in self.state.items():
+            tensor = self.tensors.get(result)
+            if tensor and tensor.op and tensor.parts and not (tensor.stays or tensor.slice_of):
+                whole = self.tensor(argument)
+                shapes = (
+                    [self.sizes.canonical(n, tensor.position) for n in t.shape]
+                    for t in (tensor, whole)
+                )
+                if next(shapes) == next(shapes):
+                    tensor.destination = whole
+
     def _find_needs(self) -> None:
         for tensor in reversed(self.defined):
             if tensor.value is not None:
@@ -140,6 +158,8 @@ class Reader(Block):
                     tensor.needed_at = min(
                         tensor.needed_at, self._place(use.owner.operation, tensor)
                     )
+            if tensor.update and tensor.destination:
+                tensor.destination.needed_at = min(tensor.destination.needed_at, tensor.position)
             if tensor.view_of:
                 tensor.view_of.needed_at = min(tensor.view_of.needed_at, tensor.needed_at)
 

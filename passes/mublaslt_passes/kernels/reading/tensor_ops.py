@@ -7,11 +7,13 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 
 from mublaslt_passes.ir import builder
+from mublaslt_passes.ir.ties import RESHAPES, earlier_states
 from mublaslt_passes.ir.traversal import defining_op, users
 from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.nodes import ONE, TRUE, ZERO, Node, const
 from mublaslt_passes.kernels.reading.block import Block
 from mublaslt_passes.kernels.reading.body import Body, choose, index_scalar
+from mublaslt_passes.kernels.reading.updates import define_update, read_scatter
 from mublaslt_passes.kernels.reading.values import Scalar, Unsupported, element_of
 from mublaslt_passes.kernels.tensors import Tensor, axes_of
 
@@ -154,14 +156,23 @@ def _insert_slice(block: Block) -> Tensor:
     piece, whole = block.tensor(piece_value), block.tensor(whole_value)
     owner = whole_value.owner
     is_argument = isinstance(owner, ir.Block) and owner.owner.operation.name == "func.func"
+    is_update = block.is_state(whole)
     # Bufferization writes just the slice, in place, where it may.
-    if (not whole.base.parts and not is_argument) or _insertions(whole_value) >= _MOST_PIECES:
+    if is_update and _is_updated_slice(piece_value):
+        raise Unsupported
+    is_stored = not whole.base.parts and not is_argument
+    if not is_update and (is_stored or _insertions(whole_value) >= _MOST_PIECES):
         raise Unsupported
     kept = _kept_axes(block, piece_value)
     offsets, sizes, strides = _slice(block, whole, dynamic)
     for size, axis in zip(piece.shape, kept, strict=True):
         block.require_equal(size, sizes[axis], f"the source does not fit the slice on axis {axis}")
     shape = block.typed_shape(block.op.result, block.shape(whole))
+    if is_update:
+        axes = axes_of([block.sizes.canonical(size, block.position) for size in sizes])
+        place = list(map(indices.plus, offsets, map(indices.times, axes, strides)))
+        values = piece.at([axes[axis] for axis in kept])
+        return define_update(block, whole, axes, place, values, covers=[piece])
     inside, where = TRUE, []
     for position, offset, size, stride in zip(axes_of(shape), offsets, sizes, strides, strict=True):
         if not indices.is_nonnegative(stride) or stride is ZERO:
@@ -173,6 +184,18 @@ def _insert_slice(block: Block) -> Tensor:
         where.append(indices.quotient(distance, stride))
     inserted = piece.at([where[axis] for axis in kept], inside)
     return block.define(shape, choose(inside, inserted, whole.at(axes_of(shape))), [piece, whole])
+
+
+def _is_updated_slice(value: ir.Value) -> bool:
+    """Whether it is a slice that has been changed where it lies, and need not be put back."""
+    is_changed = False
+    while (op := defining_op(value)) and not op.name.startswith("linalg."):
+        if op.name == "tensor.extract_slice":
+            return is_changed
+        if not (earlier := earlier_states(value)):
+            break
+        value, is_changed = earlier[0], is_changed or op.name not in RESHAPES
+    return False
 
 
 def _insertions(value: ir.Value) -> int:
@@ -257,6 +280,7 @@ TENSOR_OPS: dict[str, Callable[[Block], Tensor]] = {
     "tensor.bitcast": read_elementwise,
     "tensor.extract_slice": _extract_slice,
     "tensor.insert_slice": _insert_slice,
+    "tensor.scatter": read_scatter,
     "tensor.pad": _pad,
     "tensor.concat": _concat,
 }

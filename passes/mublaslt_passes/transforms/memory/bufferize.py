@@ -7,7 +7,8 @@ from mlir import ir
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import shaped
-from mublaslt_passes.ir.functions import function_type, mark_arguments, program_functions
+from mublaslt_passes.ir.discardable import ENTRY
+from mublaslt_passes.ir.functions import Entry, function_type, mark_arguments, program_functions
 from mublaslt_passes.ir.linalg_view import read_structured
 from mublaslt_passes.ir.traversal import describe_location, run_passes, walk
 from mublaslt_passes.module_pass import ModulePass
@@ -20,7 +21,7 @@ _ONE_SHOT = (
 
 
 class Bufferize(ModulePass):
-    """Runs one-shot bufferization, so that no tensor argument is written.
+    """Runs one-shot bufferization, which may write only the tensor arguments that are in place.
 
     Each intermediate gets a buffer of its own, which `--mublaslt-plan-memory` then places.
     """
@@ -49,7 +50,11 @@ class Bufferize(ModulePass):
             tensors = [
                 i for i, of_type in enumerate(inputs) if isinstance(of_type, ir.RankedTensorType)
             ]
-            mark_arguments(function, tensors, "bufferization.writable", ir.BoolAttr.get(False))
+            in_place = Entry.of(function).in_place if ENTRY in function.attributes else ()
+            for writable in (False, True):
+                chosen = [i for i in tensors if (i in in_place) == writable]
+                flag = ir.BoolAttr.get(writable)
+                mark_arguments(function, chosen, "bufferization.writable", flag)
         try:
             run_passes(module, "empty-tensor-to-alloc-tensor", _ONE_SHOT)
         except CompileError as error:

@@ -9,6 +9,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from mublaslt_mlir.frontends.pytorch.rules import RULES
+from mublaslt_mlir.frontends.pytorch.rules.scatters import SCATTERS
 from mublaslt_mlir.frontends.pytorch.tracing.decompositions import DECOMPOSED
 
 DTYPES = torch.float32, torch.bfloat16, torch.int64, torch.bool, torch.uint8, torch.float8_e4m3fn
@@ -37,7 +38,8 @@ def family(name):
     return re.sub(f"{prefix}|{suffix}", "", plain)
 
 
-RULE_NAMES = {name.partition(".")[0] for name in RULES} - WITHOUT_OPINFO
+# A region holds a scatter only where it updates state, which test_torch_state.py covers.
+RULE_NAMES = {name.partition(".")[0] for name in RULES.keys() - SCATTERS} - WITHOUT_OPINFO
 CLAIMED = RULE_NAMES | set(DECOMPOSED) | {"scaled_dot_product_attention"}
 FAMILIES = sorted(set(map(family, CLAIMED)))
 DIFFERENTIATED = {family(name) for name in CLAIMED if "_backward" in name}

@@ -20,6 +20,7 @@ import mublaslt_mlir as ml
 from mublaslt_mlir.frontends.pytorch import graph_compiler
 from mublaslt_mlir.frontends.pytorch.graph import nodes
 from mublaslt_mlir.frontends.pytorch.rules import RULES
+from mublaslt_mlir.frontends.pytorch.rules.scatters import SCATTERS
 
 DIFFERENTIATED = arithmetic, activations, losses, reductions
 
@@ -106,4 +107,4 @@ def test_every_rule_is_used_above(monkeypatch):
     # test_torch_quantised.py has these.
     quantised = ("_int_mm", "_scaled_mm", "_weight_int8pack_mm")
     unused = {name for name in set(RULES) - used if not name.startswith(quantised)}
-    assert unused == {"native_dropout_backward.default"}
+    assert unused == {"native_dropout_backward.default", *SCATTERS}

@@ -145,8 +145,9 @@ _MIXED = f"%x = arith.addf %a, %b : {V}\n%y = arith.subf %a, %b : {V}"
         (two_vectors(_MIXED, "%x, %y", mark="{mublaslt.in_place = 1}"), [], (-9, 10), (11, -9)),
         (two_vectors("", "%b, %a", mark="{mublaslt.in_place = 0}"), [0, 1], (10, 1), (10, 1)),
         (two_vectors(_DOUBLED, "%x, %a"), [0], (2, 10), (2, 1)),
+        (two_vectors(_MIXED, "%a, %x"), [0, 1], (1, 11), (1, 11)),
     ],
-    ids=["by_data", "one_of_two", "by_order", "by_attribute", "swap", "old_value_returned"],
+    ids=["by_data", "one_of_two", "by_order", "by_attribute", "swap", "old_returned", "unchanged"],
 )
 def test_each_argument_is_tied_to_its_result(text, in_place, states, results):
     given = np.full(4, 1, np.float32), np.full(4, 10, np.float32)

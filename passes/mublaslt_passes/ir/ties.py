@@ -39,12 +39,24 @@ def tie_results(function: ir.Operation, wanted: Mapping[int, int | None]) -> dic
         return tied
 
     returned = [{op.operands[r] for op in returns_of(function)} for r in range(len(results))]
+    computed_from = [_reached(values, _read_alike) for values in returned]
+
+    def is_old_value(argument: int, result: int) -> bool:
+        """Whether the argument itself is returned beside what can only be its new value."""
+        rivals = {arguments[a] for a in wanted if a != argument and a not in tied}
+        return returned[result] == {arguments[argument]} and any(
+            arguments[argument] in computed_from[r] and rivals.isdisjoint(computed_from[r])
+            for r in fitting(argument)
+            if returned[r] != returned[result]
+        )
+
     for step in (earlier_states, _read_alike):
         behind = [_reached(values, step) for values in returned]
         count = -1
         while count < (count := len(tied)):
             for argument in (a for a in wanted if a not in tied):
                 found = [r for r in fitting(argument) if arguments[argument] in behind[r]]
+                found = [r for r in found if not is_old_value(argument, r)]
                 if step is earlier_states:  # Only the last of a series of updates counts.
                     last = [r for r in found if all(returned[x] <= behind[r] for x in found)]
                     found = last[:1]

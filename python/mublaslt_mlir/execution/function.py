@@ -45,9 +45,9 @@ class Function(native_call.Callable):
         options = {runtime.Option.AUTOTUNE: 1} if tune else {}
         self._start(program, LoadedCode(program.code, program.constants), options)
 
-    def _afresh(self) -> Function:
+    def _afresh(self, of_class: type[Function] | None = None) -> Function:
         """The same code, with nothing planned or packed."""
-        function = Function.__new__(type(self))
+        function = Function.__new__(of_class or type(self))
         function._start(self._program, self._code, dict(self._options))
         return function
 

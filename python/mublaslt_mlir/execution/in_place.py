@@ -12,40 +12,11 @@ from mublaslt_mlir.execution.device_array import DeviceArray
 from mublaslt_mlir.execution.function import Function
 
 
-class InPlaceFunction(Function):
-    """A result that is the new value of an argument is that argument itself."""
-
-    def __call__(self, /, *values: Any, **keywords: Any) -> Any:
-        if keywords or len(values) != len(self.signature.arguments):
-            return super().__call__(*values, **keywords)  # It says what is wrong.
-        for index in self._program.in_place:
-            if (reason := self._why_not_writable(values[index])) is not None:
-                raise ArgumentError(f"{self._label(index)}, but {reason}")
-        results = list(self.run_unchecked(*values))
-        for index in self._program.in_place:
-            framework = self._framework_of(type(values[index]))
-            if framework and framework.note_write:
-                framework.note_write(values[index])
-        tied = sorted((r, index) for index, r in self._program.in_place.items() if r is not None)
-        for result, index in tied:
-            results.insert(result, values[index])
-        return tuple(results) if len(results) > 1 else results[0] if results else None
-
-    def run_unchecked(self, *values: Any) -> tuple[Any, ...]:
-        """For a frontend, which owns the arrays. It gives only the results that are no argument."""
-        results = super().__call__(*values)
-        return results if isinstance(results, tuple) else () if results is None else (results,)
+class UpdatingFunction(Function):
+    """For a frontend, which answers for the arrays. It returns no result that is an argument."""
 
     def _label(self, index: int) -> str:
         return f"argument {index} of @{self.signature.name} is in_place"
-
-    def _why_not_writable(self, value: Any) -> str | None:
-        if isinstance(value, np.ndarray):
-            return None if value.flags.writeable else "is read-only"
-        framework = self._framework_of(type(value))
-        if framework is None:
-            return f"has type {type(value).__name__}, and only an array can be updated"
-        return framework.why_not_writable(value)
 
     def _check_arrays(self, given: tuple[Any, ...], arrays: list[Array]) -> None:
         """The runtime sees no overlap of arrays that it gets copies of."""
@@ -74,6 +45,35 @@ class InPlaceFunction(Function):
                 framework.assign(value, copy)
             else:
                 value[...] = copy.download() if isinstance(copy, DeviceArray) else copy
+
+
+class InPlaceFunction(UpdatingFunction):
+    """A result that is the new value of an argument is that argument itself."""
+
+    def __call__(self, /, *values: Any, **keywords: Any) -> Any:
+        if keywords or len(values) != len(self.signature.arguments):
+            return super().__call__(*values, **keywords)  # It says what is wrong.
+        for index in self._program.in_place:
+            if (reason := self._why_not_writable(values[index])) is not None:
+                raise ArgumentError(f"{self._label(index)}, but {reason}")
+        given = super().__call__(*values)
+        results = list(given) if isinstance(given, tuple) else [] if given is None else [given]
+        for index in self._program.in_place:
+            framework = self._framework_of(type(values[index]))
+            if framework and framework.note_write:
+                framework.note_write(values[index])
+        tied = sorted((r, index) for index, r in self._program.in_place.items() if r is not None)
+        for result, index in tied:
+            results.insert(result, values[index])
+        return tuple(results) if len(results) > 1 else results[0] if results else None
+
+    def _why_not_writable(self, value: Any) -> str | None:
+        if isinstance(value, np.ndarray):
+            return None if value.flags.writeable else "is read-only"
+        framework = self._framework_of(type(value))
+        if framework is None:
+            return f"has type {type(value).__name__}, and only an array can be updated"
+        return framework.why_not_writable(value)
 
 
 def _may_repeat_elements(array: Any) -> bool:

@@ -36,12 +36,18 @@ def compile_with_autograd(
         inference_compiler=functools.partial(compile_graph, options, inference=True),
         partition_fn=partition_without_scores,
         decompositions=decompositions(),
-        # The graph then returns a mutated input's new value, and AOTAutograd copies it back.
-        keep_inference_input_mutations=False,
+        # In training, the backward pass may need an old value. AOTAutograd then does the writing.
+        keep_inference_input_mutations=not _may_need_gradients(module, example_inputs),
     )
     expand_fused_ops(module, strict=options.numerics == "strict")
     compiled: Callable[..., Any] = backend(module, example_inputs)
     return compiled
+
+
+def _may_need_gradients(module: GraphModule, inputs: Sequence[Any]) -> bool:
+    switches = module.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
+    is_enabled = torch.is_grad_enabled() or any(node.args[0] for node in switches)
+    return is_enabled and any(getattr(each, "requires_grad", False) for each in inputs)
 
 
 def _weights(module: GraphModule) -> set[Node]:

@@ -11,10 +11,12 @@ from torch.fx import GraphModule, Node
 import mublaslt_mlir
 from mublaslt_dialect.errors import TargetError
 from mublaslt_mlir import probe
+from mublaslt_mlir.execution.in_place import UpdatingFunction
 from mublaslt_mlir.frontends.pytorch.emit.specs import is_dense
 from mublaslt_mlir.frontends.pytorch.emit.to_linalg import to_linalg
 from mublaslt_mlir.frontends.pytorch.graph import locations
 from mublaslt_mlir.frontends.pytorch.graph.assembly import CompiledRegion, assemble
+from mublaslt_mlir.frontends.pytorch.graph.in_place import in_place_variant, with_updates_in_place
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     is_getitem,
     kind_of,
@@ -24,8 +26,10 @@ from mublaslt_mlir.frontends.pytorch.graph.nodes import (
 )
 from mublaslt_mlir.frontends.pytorch.graph.partition import Plan, Region, partition
 from mublaslt_mlir.frontends.pytorch.graph.rewrites import prepare
+from mublaslt_mlir.frontends.pytorch.graph.state import new_values, take_states, updates_state
 from mublaslt_mlir.frontends.pytorch.graph.support import TARGETS, refusals
 from mublaslt_mlir.frontends.pytorch.graph.translate import Program, translate, translate_alone
+from mublaslt_mlir.frontends.pytorch.graph.writes import allowing_overlap
 from mublaslt_mlir.frontends.pytorch.weights.frozen import FrozenWeights
 
 from ..checks import check_options, warn_of_fallback
@@ -44,10 +48,12 @@ class GraphCompiler:
         self._compiled: dict[Region, CompiledRegion] = {}
 
     def run(self) -> Callable[..., Any]:
+        changed = take_states(self._module.graph)
         prepare(self._module)
+        states = new_values(self._module.graph, changed)
         refused = refusals(self._module.graph)
         while True:
-            plan = partition(self._module.graph, refused)
+            plan = with_updates_in_place(partition(self._module.graph, refused), states)
             more = _unfit(plan) or self._compile_regions(plan)
             if not more:
                 break
@@ -58,7 +64,7 @@ class GraphCompiler:
             if self._options.on_report is not None:
                 self._options.on_report(explanation)
             check_requirements(self._options.requirements, explanation)
-        forward: Callable[..., Any] = assemble(self._module, plan, compiled).forward
+        forward: Callable[..., Any] = assemble(self._module, plan, compiled, states).forward
         return forward
 
     def _compile_regions(self, plan: Plan) -> dict[Node, str]:
@@ -69,7 +75,7 @@ class GraphCompiler:
             options = self._options
             check_options(self._target(region), options.numerics, None, self._profile(region))
             try:
-                program = translate(region.members, region.results, plan.free)
+                program = translate(region.members, region.results, plan.free, region.overwrites)
                 if not any(isinstance(n, Node) and tensors_of(n) for n in program.arguments):
                     return dict.fromkeys(_ops(region), "its region would read no tensor")
                 self._compiled[region] = self._compile(program, region)
@@ -104,7 +110,10 @@ class GraphCompiler:
             tune=options.tune,
             frozen=frozen,
         )
-        callable_ = FrozenWeights(function, frozen) if frozen else function
+        if updated := function._program.in_place:
+            function = function._afresh(UpdatingFunction)
+        callable_: Callable[..., Any] = FrozenWeights(function, frozen) if frozen else function
+        callable_ = allowing_overlap(callable_, updated) if updated else callable_
         name = f"from {locations.describe(region.members[0])}"
         return CompiledRegion(program, with_events(callable_, name), function.report)
 
@@ -139,9 +148,13 @@ def _unfit(plan: Plan) -> dict[Node, str]:
     reasons: dict[Node, str] = {}
     for region in plan.regions:
         ops = _ops(region)
-        if not region.results or (len(ops) == 1 and kind_of(ops[0]) is not Kind.MATMUL):
+        # PyTorch would copy a whole state for an update that it cannot make in place.
+        saves_copy = bool(region.overwrites) and updates_state(ops[0])
+        saves_copy = saves_copy and in_place_variant(ops[0]) is None
+        is_alone = len(ops) == 1 and kind_of(ops[0]) is not Kind.MATMUL and not saves_copy
+        if not region.results or is_alone:
             reasons |= dict.fromkeys(ops, "there is nothing to fuse it with")
-        for result in region.results:
+        for result in (each for each in region.results if each not in plan.overwrites):
             if not tensors_of(result) or not is_dense(traced_value(result)):
                 reasons[producer(result)] = "its result is not dense"
     return reasons

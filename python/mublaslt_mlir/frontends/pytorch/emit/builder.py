@@ -28,6 +28,7 @@ from mublaslt_mlir.frontends.pytorch.emit.specs import (
     broadcast_shape,
 )
 from mublaslt_mlir.value_types import ELEMENTS
+from mublaslt_passes.ir.discardable import IN_PLACE
 
 _DTYPE_CODES = {
     torch.int8: 1,
@@ -199,6 +200,10 @@ class Builder:
         if isinstance(size, int):
             return self.emit(f"torch.constant.int {size}")
         return self._sizes.setdefault(size, f"%size{len(self._sizes)}")
+
+    def tie(self, source: torch.fx.Node, result: int) -> None:
+        """Makes a result the new value of an argument, which is then updated in place."""
+        self._parameters[self.arguments.index(source)] += f" {{{IN_PLACE} = {result}}}"
 
     def finish(self, results: Sequence[Value]) -> str:
         """The module's text. Sizes that no argument has as an axis become arguments."""

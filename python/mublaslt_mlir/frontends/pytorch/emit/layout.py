@@ -40,13 +40,13 @@ def reshape(value: Value, shape: Shape) -> Value:
         types = f"{source.builtin_type} into {between.builtin_type}"
         name = builder.emit(f"tensor.collapse_shape {name} {merged} : {types}")
     if len(middle) < len(shape):
-        sizes = ", ".join(_index(builder, size) for size in shape)
+        sizes = ", ".join(as_index(builder, size) for size in shape)
         types = f"{between.builtin_type} into {result.builtin_type}"
         name = builder.emit(f"tensor.expand_shape {name} {split} output_shape [{sizes}] : {types}")
     return Value(shape, value.dtype, from_builtin(builder.emit, name, result), builder)
 
 
-def _index(builder: Builder, size: Size) -> str:
+def as_index(builder: Builder, size: Size) -> str:
     if isinstance(size, int):
         return str(size)
     integer = builder.emit(f"torch_c.to_i64 {builder.integer(size)}")

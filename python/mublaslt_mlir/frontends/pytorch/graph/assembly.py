@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import Tensor
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.node import map_arg
 
 from mublaslt_mlir.frontends.pytorch.emit.specs import (
     inverse,
@@ -17,10 +18,13 @@ from mublaslt_mlir.frontends.pytorch.emit.specs import (
     stride_order,
     traced,
 )
+from mublaslt_mlir.frontends.pytorch.graph.in_place import in_place_variant
 from mublaslt_mlir.frontends.pytorch.graph.nodes import traced_value
 from mublaslt_mlir.frontends.pytorch.graph.partition import Plan, Region
 from mublaslt_mlir.frontends.pytorch.graph.sizes import InputSizes
+from mublaslt_mlir.frontends.pytorch.graph.state import first_operand
 from mublaslt_mlir.frontends.pytorch.graph.translate import Program
+from mublaslt_mlir.frontends.pytorch.graph.writes import uncounted, write_back
 from mublaslt_passes.report import Report
 
 
@@ -32,12 +36,20 @@ class CompiledRegion:
 
 
 def assemble(
-    module: GraphModule, plan: Plan, compiled: Mapping[Region, CompiledRegion]
+    module: GraphModule,
+    plan: Plan,
+    compiled: Mapping[Region, CompiledRegion],
+    states: Mapping[Node, Node],
 ) -> GraphModule:
+    """`states` has the new value of each input that changes. They are the last outputs."""
     assembly = _Assembly(module.graph)
     for step in plan.steps:
         if isinstance(step, Region):
             assembly.call(step, compiled[step])
+        elif step.op == "output" and states:
+            assembly.finish(step, states)
+        elif step in plan.overwrites:
+            assembly.update(step)
         else:
             assembly.value(step)
     return GraphModule(module, assembly.graph)
@@ -63,11 +75,29 @@ class _Assembly:
             for each in compiled.program.arguments
         )
         call = self.graph.call_function(compiled.function, arguments)
-        for index, node in enumerate(region.results):
+        held = dict(region.overwrites)
+        self._values |= {node: self.value(state) for node, state in held.items()}
+        returned = [node for node in region.results if node not in held]
+        for index, node in enumerate(returned):
             result = call
-            if len(region.results) > 1:
+            if len(returned) > 1:
                 result = self.graph.call_function(operator.getitem, (call, index))
             self._values[node] = self._laid_out(result, traced_value(node))
+
+    def update(self, node: Node) -> None:
+        """Has PyTorch run an op in place."""
+        variant, state = in_place_variant(node), first_operand(node)
+        assert variant is not None and state is not None
+        self.graph.call_function(uncounted(variant), *map_arg((node.args, node.kwargs), self.value))
+        self._values[node] = self.value(state)
+
+    def finish(self, output: Node, states: Mapping[Node, Node]) -> None:
+        returned = map_arg(output.args[0], self.value)
+        assert isinstance(returned, list | tuple)
+        for state, new in states.items():
+            if self.value(new) is not self.value(state):
+                self.graph.call_function(write_back, (self.value(state), self.value(new)))
+        self.graph.output(tuple(returned[: -len(states)]))
 
     def _laid_out(self, result: Node, like: Tensor) -> Node:
         """Later views, and the user, rely on the strides that eager would have given.

@@ -8,7 +8,7 @@ and an output that is a view stays a real view, made by PyTorch.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import torch
 from torch.fx import Graph, Node
@@ -30,6 +30,8 @@ class Region:
     members: tuple[Node, ...]
     results: tuple[Node, ...]
     device: torch.device
+    overwrites: tuple[tuple[Node, Node], ...] = ()
+    """Its share of the plan's."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Plan:
     steps: list[Node | Region]
     """In the order in which they run. Placeholders and free nodes are not among them."""
     free: frozenset[Node]
+    overwrites: Mapping[Node, Node] = dataclasses.field(default_factory=dict)
+    """For each node that is computed in place, the node whose memory it takes."""
 
     @property
     def regions(self) -> list[Region]:

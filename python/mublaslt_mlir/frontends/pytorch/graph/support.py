@@ -21,8 +21,10 @@ from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     traced_value,
 )
 from mublaslt_mlir.frontends.pytorch.graph.sizes import InputSizes
+from mublaslt_mlir.frontends.pytorch.graph.state import updates_state
 from mublaslt_mlir.frontends.pytorch.graph.translate import translate_alone
 from mublaslt_mlir.frontends.pytorch.rules import Kind
+from mublaslt_mlir.frontends.pytorch.rules.scatters import SCATTERS
 
 TARGETS = {"cpu": "host", "cuda": "cuda", "musa": "musa"}
 """The target for each type of device."""
@@ -37,6 +39,7 @@ def refusals(graph: Graph) -> dict[Node, str]:
     sizes, reasons = InputSizes(graph), _index_arithmetic(graph)
     for node in ops:
         try:
+            _check_scatter(node)
             _check_eager_accepts(node)
             program = translate_alone(node)
             sizes.check(each for each in program.arguments if not isinstance(each, Node))
@@ -61,6 +64,14 @@ def _check_device(node: Node) -> None:
     for device in devices:
         if device.type not in TARGETS:
             raise UnsupportedError(f"there is no target for the device {device.type}")
+
+
+def _check_scatter(node: Node) -> None:
+    """The check of its indices makes a call wait, which only saving a copy makes up for."""
+    if aten_name(node) in SCATTERS and not updates_state(node):
+        raise UnsupportedError("it updates no input or buffer of a graph without gradients")
+    if aten_name(node) in SCATTERS and torch.are_deterministic_algorithms_enabled():
+        raise UnsupportedError("the result for a repeated index must be deterministic")
 
 
 def _check_layout(node: Node) -> None:

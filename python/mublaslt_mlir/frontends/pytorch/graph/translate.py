@@ -6,8 +6,10 @@ import dataclasses
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import sympy  # type: ignore[import-untyped]
 import torch
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from mublaslt_mlir.frontends.pytorch.emit.builder import Builder, RuntimeFloat, Value
 from mublaslt_mlir.frontends.pytorch.emit.layout import conform, permute
@@ -28,7 +30,16 @@ from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     tensors_of,
     traced_value,
 )
+from mublaslt_mlir.frontends.pytorch.graph.state import updates_state
 from mublaslt_mlir.frontends.pytorch.rules import Call
+
+# The operand that is a Python index, which counts from the end if it is negative.
+_WITH_A_START: dict[str | None, int] = {
+    "slice.Tensor": 2,
+    "select.int": 2,
+    "slice_scatter.default": 3,
+    "select_scatter.default": 3,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,15 +52,34 @@ class Program:
     """The node behind each numbered location."""
 
 
-def translate(members: Sequence[Node], results: Sequence[Node], free: Collection[Node]) -> Program:
-    """The function that computes `results` from `members` and the `free` nodes that they read."""
+def translate(
+    members: Sequence[Node],
+    results: Sequence[Node],
+    free: Collection[Node],
+    overwrites: Sequence[tuple[Node, Node]] = (),
+) -> Program:
+    """The function that computes `results` from `members` and the `free` nodes that they read.
+
+    `overwrites` pairs results with the arguments whose memory they take. Those are not returned.
+    """
     translation = _Translation(free)
     for node in members:
         translation.write(node)
     translation.builder.current = None
-    values = [permute(translation.values[n], memory_order(traced_value(n))) for n in results]
+    builder, held = translation.builder, dict(overwrites)
+    values = [
+        translation.values[n] if n in held else permute(translation.values[n], _order(n))
+        for n in results
+    ]
+    for result, state in overwrites:
+        builder.argument(state, spec_of(traced_value(state)))
+        builder.tie(state, results.index(result))
     text = translation.builder.finish(values)
     return Program(text, tuple(translation.builder.arguments), tuple(translation.builder.sites))
+
+
+def _order(node: Node) -> list[int]:
+    return memory_order(traced_value(node))
 
 
 def translate_alone(node: Node) -> Program:
@@ -85,10 +115,14 @@ class _Translation:
         # `cat` takes, and ignores, empty tensors of any rank.
         skips_empty = aten_name(node) == "cat.default"
         arguments = [self._operand(each, skips_empty) for each in schema_arguments(node)]
+        if aten_name(node) in _WITH_A_START:
+            place = _WITH_A_START[aten_name(node)]
+            arguments[place] = _with_known_sign(arguments[place], schema_arguments(node)[place])
         self.builder.current = node
         if isinstance(traced, torch.Tensor):
             spec = _filled_spec(traced)
-            return conform(rule.write(Call(self.builder, (spec,)), *arguments), spec)
+            call = Call(self.builder, (spec,), updates_state(node))
+            return conform(rule.write(call, *arguments), spec)
         if not isinstance(traced, list | tuple):
             raise UnsupportedError("its result is not a tensor")
         specs = tuple(None if each is None else spec_of(each) for each in traced)
@@ -120,6 +154,13 @@ class _Translation:
         else:
             self.values[node] = self.builder.argument(node, _filled_spec(traced_value(node)))
         return self.values[node]
+
+
+def _with_known_sign(index: Size, operand: Any) -> Size:
+    """The sign of an integer input, such as a position in a cache, is in the trace's guards."""
+    traced = traced_value(operand) if isinstance(operand, Node) else None
+    is_known = isinstance(traced, torch.SymInt) and statically_known_true(traced >= 0)
+    return sympy.Max(index, 0) if is_known else index
 
 
 def _filled_spec(tensor: torch.Tensor) -> Spec:

@@ -9,6 +9,7 @@ from . import (
     normalization,
     pointwise,
     reductions,
+    scatters,
     shapes,
 )
 from .table import RULES, Call, Kind, Rule
@@ -26,5 +27,6 @@ __all__ = [
     "normalization",
     "pointwise",
     "reductions",
+    "scatters",
     "shapes",
 ]

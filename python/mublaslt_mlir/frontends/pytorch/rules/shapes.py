@@ -13,11 +13,11 @@ from mublaslt_mlir.frontends.pytorch.emit.layout import (
     full,
     iota,
     narrow,
-    permute,
     positions,
     reshape,
     resized,
 )
+from mublaslt_mlir.frontends.pytorch.emit.patches import permuted, write_selection, write_slice
 from mublaslt_mlir.frontends.pytorch.emit.specs import (
     Size,
     Spec,
@@ -37,7 +37,7 @@ def _view(call: Call, x: Value, *_: Any) -> Value:
 
 @rule("permute", kind=Kind.FREE)
 def _permute(call: Call, x: Value, order: list[int]) -> Value:
-    return permute(x, order)
+    return permuted(x, order)
 
 
 @rule("t", "transpose.int", kind=Kind.FREE)
@@ -45,7 +45,7 @@ def _transpose(call: Call, x: Value, first: int = 0, second: int = -1) -> Value:
     order = list(range(len(x.shape)))
     if order:
         order[first], order[second] = order[second], order[first]
-    return permute(x, order)
+    return permuted(x, order)
 
 
 @rule("expand", kind=Kind.FREE)
@@ -127,6 +127,8 @@ def _slice_scatter(
     if part.shape == base.shape:
         return part
     first = _from_start(start, base.shape[axis])
+    if call.updates_state:
+        return write_slice(base, part, axis, first, step)
     if step != 1:
         part = _spread_over(base, part, axis, first, step)
     last = simplified(first + part.shape[axis])
@@ -158,6 +160,8 @@ def _spread_over(base: Value, part: Value, axis: int, first: Size, step: int) ->
 def _select_scatter(call: Call, base: Value, part: Value, dim: int, index: Size) -> Value:
     axis = axis_of(base, dim)
     offset = _from_start(index, base.shape[axis])
+    if call.updates_state:
+        return write_selection(base, part, axis, offset)
     chosen = positions(call.builder, base.shape, axis).compare("eq", offset)
     return reshape(part.to(base.dtype), resized(base.shape, axis, 1)).where(chosen, base)
 

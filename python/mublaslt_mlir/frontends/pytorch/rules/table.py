@@ -27,6 +27,8 @@ class Call:
     builder: Builder
     results: tuple[Any, ...]
     """The traced `Spec` of each result; None for one that is not wanted."""
+    updates_state: bool = False
+    """Whether its result will take the memory of its first operand, if nothing needs that."""
 
     @property
     def result(self) -> Spec:

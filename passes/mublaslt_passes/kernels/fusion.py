@@ -52,6 +52,14 @@ class _Fusion:
         self._overwritten = {
             t.destination.storage: t.position for t in reversed(block.defined) if t.destination
         }
+        # The same for the memory that each tensor is computed from, through any others.
+        self._stale_at: dict[Tensor, int] = {}
+        for tensor in block.defined if self._overwritten else ():
+            times = (self._changes_at(source) for source in tensor.sources)
+            self._stale_at[tensor] = min((t for t in times if t > tensor.position), default=NEVER)
+
+    def _changes_at(self, tensor: Tensor) -> int:
+        return min(self._overwritten.get(tensor.storage, NEVER), self._stale_at.get(tensor, NEVER))
 
     def run(self) -> list[Group]:
         for update in self._block.updates:
@@ -133,6 +141,10 @@ class _Fusion:
         for read in (n for n in tensor.nodes if n.op == "read"):
             source: Tensor = read.attr[0]
             changes_at = self._overwritten.get(source.storage, NEVER)
+            # Otherwise the source would be stored, and that may be all of the state.
+            is_part = 2 * indices.estimate(tensor.size) <= indices.estimate(source.size)
+            if is_part and source.parts and source.needed_at == NEVER:
+                changes_at = self._changes_at(source)
             if tensor.position < changes_at <= demand.group.position:
                 where = scalars.rewrite(read.args[1:], known)
                 offset = self._offset(source, demand._replace(where=where))

@@ -21,7 +21,7 @@ from mublaslt_mlir.frontends.pytorch.emit.layout import (
     positions,
     reshape,
 )
-from mublaslt_mlir.frontends.pytorch.emit.specs import Size, simplified
+from mublaslt_mlir.frontends.pytorch.emit.specs import Shape, Size, simplified
 
 
 class Span(NamedTuple):
@@ -52,6 +52,11 @@ class _Patched(Value):
 class _Permuted(Value):
     original: Value
     order: list[int]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Expanded(Value):
+    original: Value
 
 
 def write(patch: Patch) -> Value:
@@ -96,6 +101,20 @@ def permuted(value: Value, order: Sequence[int]) -> Value:
             return write(Patch(base.original, source, tuple(places[axis] for axis in axes)))
     result = permute(value, axes)
     return _Permuted(result.shape, result.dtype, result.name, result.builder, value, axes)
+
+
+def expanded(value: Value, shape: Shape) -> Value:
+    """As `expand`, in a form that `unexpanded` sees through."""
+    result = expand(value, shape)
+    return _Expanded(result.shape, result.dtype, result.name, result.builder, value)
+
+
+def unexpanded(value: Value) -> Value:
+    """A value of the same rank that broadcasts to it. Indices are checked once each."""
+    if not isinstance(value, _Expanded):
+        return value
+    added = len(value.shape) - len(value.original.shape)
+    return reshape(value.original, (1,) * added + value.original.shape)
 
 
 def _patch_of(view: Value, contents: Value) -> Patch:

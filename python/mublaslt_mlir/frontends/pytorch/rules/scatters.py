@@ -6,7 +6,7 @@ import torch
 
 from mublaslt_mlir.frontends.pytorch.emit.builder import Operand, Value
 from mublaslt_mlir.frontends.pytorch.emit.layout import expand, narrow, reshape, resized
-from mublaslt_mlir.frontends.pytorch.emit.patches import Patch, Span, write
+from mublaslt_mlir.frontends.pytorch.emit.patches import Patch, Span, unexpanded, write
 from mublaslt_mlir.frontends.pytorch.emit.specs import UnsupportedError, broadcast_shape
 
 from .table import Call, axis_of, rule
@@ -63,4 +63,4 @@ def _scatter(call: Call, x: Value, dim: int, index: Value, source: Operand) -> V
     values = call.builder.tensor(source, x.dtype)
     for axis in range(len(values.shape)):
         values = narrow(values, axis, 0, index.shape[axis])
-    return _write_along(x, axis_of(x, dim), index, expand(values, index.shape))
+    return _write_along(x, axis_of(x, dim), unexpanded(index), expand(values, index.shape))

@@ -17,7 +17,12 @@ from mublaslt_mlir.frontends.pytorch.emit.layout import (
     reshape,
     resized,
 )
-from mublaslt_mlir.frontends.pytorch.emit.patches import permuted, write_selection, write_slice
+from mublaslt_mlir.frontends.pytorch.emit.patches import (
+    expanded,
+    permuted,
+    write_selection,
+    write_slice,
+)
 from mublaslt_mlir.frontends.pytorch.emit.specs import (
     Size,
     Spec,
@@ -50,7 +55,7 @@ def _transpose(call: Call, x: Value, first: int = 0, second: int = -1) -> Value:
 
 @rule("expand", kind=Kind.FREE)
 def _expand(call: Call, x: Value, *_: Any) -> Value:
-    return expand(x, call.shape)
+    return expanded(x, call.shape)
 
 
 def _from_start(index: Size | None, size: Size) -> Size:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .jaxprs.executable import Executable
 
 _MOST_VERSIONS = 256
+_OF_JAX_JIT = "static_argnums", "static_argnames", "donate_argnums", "donate_argnames"
 
 
 def jit(
@@ -25,6 +26,8 @@ def jit(
     *,
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    donate_argnums: int | Iterable[int] = (),
+    donate_argnames: str | Iterable[str] = (),
     target: str | None = None,
     numerics: str = "default",
     emulation: Emulation | str | None = None,
@@ -37,11 +40,11 @@ def jit(
     function is traced as if it had not been wrapped. `target` follows the arrays' device unless it
     is given; the other options are those of `compile`.
     """
-    numbers = [static_argnums] if isinstance(static_argnums, int) else list(static_argnums)
-    names = [static_argnames] if isinstance(static_argnames, str) else list(static_argnames)
     settings = {
-        "static_argnums": numbers,
-        "static_argnames": names,
+        "static_argnums": _listed(static_argnums),
+        "static_argnames": _listed(static_argnames),
+        "donate_argnums": _listed(donate_argnums),
+        "donate_argnames": _listed(donate_argnames),
         "target": target,
         "numerics": numerics,
         "emulation": emulation,
@@ -49,6 +52,10 @@ def jit(
         "tune": tune,
     }
     return Jitted(function, settings)
+
+
+def _listed(parameters: int | str | Iterable[int | str]) -> list[int | str]:
+    return [parameters] if isinstance(parameters, int | str) else list(parameters)
 
 
 class Jitted:
@@ -59,7 +66,8 @@ class Jitted:
         functools.update_wrapper(self, function, updated=())
         self.function, self.settings = function, settings
         self._in_xla = _jax_jit(self._jax, function, settings)
-        self._static = _static_parameters(function, settings)
+        self._static = _parameters("static", function, settings)
+        self._donated = _parameters("donate", function, settings)
         self._versions: dict[object, Executable] = {}
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
@@ -81,11 +89,7 @@ class Jitted:
         """The version for these arguments, and the arrays to call it with."""
         jax = self._jax
         given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
-        static = {
-            key: value
-            for key, value in given.items()
-            if key in self._static or (isinstance(key, int) and key - len(args) in self._static)
-        }
+        static = {key: x for key, x in given.items() if _is_among(self._static, key, len(args))}
         keys = tuple(key for key in given if key not in static)
         leaves, tree = jax.tree.flatten([given[key] for key in keys])
         arrays = [x if isinstance(x, jax.Array) else _as_array(jax, x) for x in leaves]
@@ -110,8 +114,10 @@ class Jitted:
 
         from .jaxprs.executable import Executable
 
-        options = {k: v for k, v in self.settings.items() if not k.startswith("static_")}
-        executable = Executable(flat_function, arrays, **options)
+        options = {k: v for k, v in self.settings.items() if k not in _OF_JAX_JIT}
+        owners = [key for key in keys for _ in jax.tree.leaves(given[key])]
+        donated = [n for n, key in enumerate(owners) if _is_among(self._donated, key, len(args))]
+        executable = Executable(flat_function, arrays, donated=donated, **options)
         if len(self._versions) >= _MOST_VERSIONS:
             self._versions.clear()
         if executable.reusable:
@@ -136,10 +142,9 @@ def _settings_reader(jax: Any) -> Callable[[], Hashable]:
 
 
 def _jax_jit(jax: Any, function: Callable[..., Any], settings: Mapping[str, Any]) -> Any:
-    """The function under `jax.jit`, which checks it against the static parameters."""
-    static = {name: settings[name] or None for name in ("static_argnums", "static_argnames")}
+    """The function under `jax.jit`, which checks it against the static and donated parameters."""
     try:
-        return jax.jit(function, **static)
+        return jax.jit(function, **{name: settings[name] or None for name in _OF_JAX_JIT})
     except (TypeError, ValueError) as error:
         raise ArgumentError(str(error)) from None
 
@@ -158,12 +163,18 @@ def _as_array(jax: Any, value: object) -> Any:
         ) from None
 
 
-def _static_parameters(function: Callable[..., Any], settings: Mapping[str, Any]) -> set[Hashable]:
-    """Positions and names, so that a static parameter may be passed either way."""
-    static = {*settings["static_argnums"], *settings["static_argnames"]}
-    if not static:
-        return static
+def _parameters(
+    kind: str, function: Callable[..., Any], settings: Mapping[str, Any]
+) -> set[Hashable]:
+    """Positions and names, so that a static or donated parameter may be passed either way."""
+    chosen = {*settings[f"{kind}_argnums"], *settings[f"{kind}_argnames"]}
+    if not chosen:
+        return chosen
     for index, parameter in enumerate(inspect.signature(function).parameters.values()):
-        if parameter.kind == parameter.POSITIONAL_OR_KEYWORD and static & {index, parameter.name}:
-            static |= {index, parameter.name}
-    return static
+        if parameter.kind == parameter.POSITIONAL_OR_KEYWORD and chosen & {index, parameter.name}:
+            chosen |= {index, parameter.name}
+    return chosen
+
+
+def _is_among(parameters: set[Hashable], key: Hashable, positional: int) -> bool:
+    return key in parameters or (isinstance(key, int) and key - positional in parameters)

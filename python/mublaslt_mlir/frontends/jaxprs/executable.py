@@ -14,15 +14,17 @@ from jax.extend import core
 
 import mublaslt_mlir
 from mublaslt_dialect.errors import ArgumentError, TargetError
+from mublaslt_mlir.execution.in_place import UpdatingFunction
 from mublaslt_passes.report import Report
 
 from ..checks import check_options, warn_of_fallback
 from ..explanation import Explanation, UncompiledOp
-from . import placement
+from . import donation, placement
 from .equations import as_function, flatten, is_ref, location, variables
 from .legality import refusals
 from .products import flops, flops_are_known
 from .stablehlo import to_linalg
+from .updates import with_scatter_calls
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Executable:
         function: Callable[..., Any],
         arrays: Sequence[Any],
         *,
+        donated: Sequence[int] = (),
         target: str | None,
         tune: bool,
         **options: Any,
@@ -69,6 +72,8 @@ class Executable:
             return
         with self._on_device():
             self._constants = {name: self._constant(name, x) for name, x in constants.items()}
+            given = (self._jaxpr.invars[n] for n in donated if not is_ref(arrays[n]))
+            self._donors = donation.donors_of(equations, given)
             self._steps = self._plan(equations)
         self.explanation = Explanation.join([step.explanation for step in self._steps])
 
@@ -103,7 +108,7 @@ class Executable:
             return placement.moved(value, self._device)
 
     def _plan(self, equations: list[Any]) -> list[_Step]:
-        reasons = refusals(self._jaxpr, equations)
+        reasons = refusals(self._jaxpr, equations, self._donors)
         self._refused = {id(each): why for each, why in zip(equations, reasons, strict=True) if why}
         needed, steps = set(variables(self._results)), []
         for compiles, run in reversed(
@@ -118,35 +123,46 @@ class Executable:
         read = dict.fromkeys(name for each in equations for name in variables(each.invars))
         inputs = [name for name in read if name not in defined]
         outputs = [name for name in defined if name in needed]
-        function = as_function(self._jaxpr, equations, inputs, outputs)
+        spare = {n: x for n, x in enumerate(inputs) if x in self._donors and x not in needed}
+        pairs = donation.pair_up(spare, outputs, self._donors)
         reason = "it depends on no array" if compiles else None
         if compiles and inputs:
             try:
-                return self._compiled_step(function, inputs, outputs, list(map(flops, equations)))
+                return self._compiled_step(equations, inputs, outputs, pairs)
             except TargetError:
                 raise
             except Exception as error:
                 reason = warn_of_fallback(error, f"{len(equations)} ops to XLA")
         left = [(each, why) for each in equations if (why := reason or self._refused.get(id(each)))]
-        return _Step(inputs, outputs, jax.jit(function), _left_to_xla(left))
+        function = as_function(self._jaxpr, equations, inputs, outputs)
+        run = jax.jit(function, donate_argnums=list(pairs))
+        return _Step(inputs, outputs, run, _left_to_xla(left))
 
     def _compiled_step(
-        self, function: Callable[..., Any], inputs: list[Any], outputs: list[Any], work: list[int]
+        self, equations: list[Any], inputs: list[Any], outputs: list[Any], pairs: dict[int, int]
     ) -> _Step:
-        source = to_linalg(function, [name.aval for name in inputs])
+        lowerable = with_scatter_calls(self._jaxpr, equations, inputs, outputs)
+        source = to_linalg(lowerable, [name.aval for name in inputs], pairs)
         options = self._options
         if options["profile"] is None:
             options = options | {"profile": placement.profile_of(self._device, options["target"])}
         compiled = mublaslt_mlir.compile(source, entry="main", **options)
-        in_xla = jax.jit(function)
+        compiled = compiled._afresh(UpdatingFunction) if pairs else compiled
+        in_xla = jax.jit(as_function(self._jaxpr, equations, inputs, outputs))
+        tied = sorted((result, index) for index, result in pairs.items())
 
-        def run(*arrays: Any) -> Sequence[Any]:
+        def run(*given: Any) -> Sequence[Any]:
+            arrays = donation.take(given, list(pairs)) if pairs else given
             # Under an outer `jax.jit`, an XLA step before this one gives tracers.
             if any(isinstance(array, jax.core.Tracer) for array in arrays):
                 return tuple(in_xla(*arrays))
-            results = compiled(*arrays)
-            return results if len(outputs) > 1 else [results]
+            returned, count = compiled(*arrays), len(outputs) - len(pairs)
+            results = list(returned) if count > 1 else [returned] * count
+            for result, index in tied:
+                results.insert(result, arrays[index])
+            return results
 
+        work = list(map(flops, equations))
         lowered = _lowered_flops(work, compiled.report)
         explanation = Explanation(
             compiled.report, regions=1, lowered_flops=lowered, total_flops=sum(work)

@@ -6,12 +6,14 @@ The allow-list is of StableHLO's ops, since JAX's primitives change from release
 from __future__ import annotations
 
 import re
+from collections.abc import Container
 from typing import Any
 
 import jax
 
 from .equations import as_function, bodies, is_ref, variables
 from .stablehlo import to_stablehlo
+from .updates import is_update
 
 IMPORTED = {
     *("dot_general", "reduce", "constant", "iota", "convert"),
@@ -28,8 +30,11 @@ _ALIASES = {"square", "logistic", "return"}
 _TYPES = {"float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "bool"}
 
 
-def refusals(like: Any, equations: list[Any]) -> list[str | None]:
-    """For each equation of the jaxpr `like`, the reason that XLA has to run it, if any."""
+def refusals(like: Any, equations: list[Any], donated: Container[Any] = ()) -> list[str | None]:
+    """For each equation of the jaxpr `like`, the reason that XLA has to run it, if any.
+
+    An update is compiled if its result is among `donated`.
+    """
     known: dict[object, str | None] = {}
     reasons: list[str | None] = []
     beside_refs = _while_own_refs_live(equations)
@@ -39,6 +44,9 @@ def refusals(like: Any, equations: list[Any]) -> list[str | None]:
             continue
         if index in beside_refs:
             reasons.append("a Ref that the function makes is in use, and cannot leave XLA")
+            continue
+        if is_update(equation) and equation.outvars[0] in donated:
+            reasons.append(_type_refusal(equation))
             continue
         types = tuple(atom.aval for atom in equation.invars)
         key = equation.primitive, types, repr(equation.params)

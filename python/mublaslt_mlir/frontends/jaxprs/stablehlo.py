@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo
+
+from mublaslt_passes.ir.discardable import IN_PLACE
+
+from .updates import replace_scatter_call
 
 _PIPELINE = (
     "builtin.module(func.func(chlo-legalize-to-stablehlo),"
@@ -28,14 +32,30 @@ def to_stablehlo(function: Callable[..., Any], avals: Sequence[Any]) -> Any:
     return jax.jit(function, keep_unused=True).lower(*shapes).compiler_ir("stablehlo")
 
 
-def to_linalg(function: Callable[..., Any], avals: Sequence[Any]) -> str:
-    """The text of a module whose `main` takes and returns flat tensors, with their locations."""
+def to_linalg(
+    function: Callable[..., Any], avals: Sequence[Any], in_place: Mapping[int, int]
+) -> str:
+    """The text of a module whose `main` takes and returns flat tensors, with their locations.
+
+    `in_place` has the result that takes the memory of each of those arguments.
+    """
     _register_passes()
     module = to_stablehlo(function, avals)
     with module.context:
         module.operation.walk(_make_lowerable)
         passmanager.PassManager.parse(_PIPELINE).run(module.operation)
+    with module.context:
+        module.operation.walk(replace_scatter_call)
+        if in_place:
+            _mark_in_place(ir.SymbolTable(module.operation)["main"], len(avals), in_place)
     return str(module.operation.get_asm(enable_debug_info=True))
+
+
+def _mark_in_place(function: Any, arguments: int, results: Mapping[int, int]) -> None:
+    i64 = ir.IntegerType.get_signless(64)
+    marks = {index: {IN_PLACE: ir.IntegerAttr.get(i64, r)} for index, r in results.items()}
+    each = [ir.DictAttr.get(marks.get(index, {})) for index in range(arguments)]
+    function.attributes["arg_attrs"] = ir.ArrayAttr.get(each)
 
 
 def _make_lowerable(op: Any) -> Any:

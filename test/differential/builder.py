@@ -85,6 +85,7 @@ class Builder:
         self.random = np.random.default_rng(choose.below(1000))
         self.lines, self.parameters, self.arguments, self.results = [], [], [], []
         self.contractions = 0
+        self.in_place = {}
         self.arrays = []
         self._fills = {}
         self._names = 0

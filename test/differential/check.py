@@ -8,10 +8,13 @@ import mublaslt_mlir as ml
 def check(program, target):
     """Returns the report, or raises an AssertionError."""
     function = ml.compile(program.source, target=target, numerics=program.numerics)
-    before = [argument.tobytes() for argument in program.arguments]
+    kept = [x for index, x in enumerate(program.arguments) if index not in program.in_place]
+    before = [argument.tobytes() for argument in kept]
     results = function(*program.arguments)
     results = results if isinstance(results, tuple) else (results,)
-    assert before == [x.tobytes() for x in program.arguments], "wrote to an argument"
+    assert before == [x.tobytes() for x in kept], "wrote to an argument"
+    for argument, result in program.in_place.items():
+        assert results[result] is program.arguments[argument], "not in place"
     for index, (actual, expected) in enumerate(zip(results, program.results, strict=True)):
         check_result(index, np.asarray(actual), *expected)
     if target == "host":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies
 
-from . import attention, bounds, contractions, epilogues, quantised, surroundings
+from . import attention, bounds, contractions, epilogues, quantised, state, surroundings
 from .bounds import DTYPES
 from .builder import Axis, Builder, Library, shape
 from .choices import Choices
@@ -27,6 +27,8 @@ class Program:
     absorbs: frozenset
     # The role (b, m, n or k) and the length of each long axis.
     long_axes: tuple
+    # The result that each argument in place becomes.
+    in_place: dict
 
     def __repr__(self):
         layouts = ", ".join(f"{x.shape} by {x.strides}" for x in self.arguments)
@@ -69,14 +71,19 @@ def _generate(choose, library):
         builder.contractions,
         frozenset(absorbs or ()),
         ((builder.long_role, builder.long_axis.size),) if builder.is_long else (),
+        builder.in_place,
     )
 
 
 def joined(parts):
     """One function that does the work of all. They have the same numerics."""
     parameters, lines, names, types = [], [], [], []
+    in_place, arguments, results = {}, 0, 0
     for index, part in enumerate(parts):
         head, *body, tail, _ = re.sub(r"%(arg|v)(?=\d)", rf"%p{index}\1", part.source).splitlines()
+        head = re.sub(r"(?<=in_place = )\d+", lambda n, by=results: str(int(n[0]) + by), head)
+        in_place |= {arguments + a: results + r for a, r in part.in_place.items()}
+        arguments, results = arguments + len(part.arguments), results + len(part.results)
         parameters.append(head.removeprefix("func.func @main(").partition(") -> (")[0])
         lines += body
         returned, _, returned_types = tail.removeprefix("  return ").partition(" : ")
@@ -91,6 +98,7 @@ def joined(parts):
         sum(part.contractions for part in parts),
         frozenset().union(*(part.absorbs for part in parts)),
         tuple(axis for part in parts for axis in part.long_axes),
+        in_place,
     )
 
 
@@ -104,6 +112,7 @@ def _chain(builder):
     x = _term(builder, contractions.contraction(builder))
     moves = {None: 26, _reshape: 3, _transpose: 2, _second_user: 3, _reduction_aside: 2}
     moves |= {_slice: 1, _broadcast: 1, _next_product: 1, _sibling_product: 1, _in_place: 2}
+    moves |= {state.update_state: 4}
     for _ in range(choose.pick((0, 1, 2, 2, 3, 3, 4, 6))):
         move = choose.weighted(moves | surroundings.MOVES)
         if move:

@@ -53,6 +53,12 @@ def test_the_bounds_are_tight_enough_to_show_small_errors():
     assert noticed > 0.95 * results > 30
 
 
+def test_some_programs_update_an_argument_in_place():
+    drawn = [generate(Choices.from_seed(number)) for number in range(100)]
+    sources = "".join(program.source for program in drawn if program.in_place)
+    assert all(op in sources for op in ("tensor.scatter", "tensor.insert_slice"))
+
+
 def test_every_fifth_program_has_a_long_axis():
     drawn = [generate(Choices.from_seed(number)).long_axes for number in range(100)]
     assert [len(axes) for axes in drawn] == [0, 0, 0, 0, 1] * 20

@@ -87,5 +87,5 @@ def test_what_xla_runs_gets_the_donation_too():
 
 
 def test_a_static_argument_cannot_be_donated():
-    with pytest.raises(ml.ArgumentError, match="both static_argn.* and donate_argn"):
+    with pytest.raises(ml.ArgumentError, match=r"both static_argn.* and donate_argn"):
         ml.jit(step, static_argnums=2, donate_argnums=2)

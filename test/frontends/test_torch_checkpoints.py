@@ -1,6 +1,9 @@
-"""Real checkpoints match eager. MUBLASLT_TEST_ALL_MODELS=1 adds the three slower ones."""
+"""Real checkpoints match eager. MUBLASLT_TEST_ALL_MODELS=1 adds the slower ones."""
 
 import os
+import runpy
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -80,6 +83,30 @@ def test_distilgpt2_generates_with_its_cache():
     assert 2 <= len(compiled.graphs) <= 3, "the prompt, the first step, and every later step"
     assert all((len(graph), graph.regions) == (6 * 6 + 1, 1) for graph in compiled.graphs)
     assert_compiled(compiled)
+
+
+def test_a_step_with_a_static_cache_is_one_region():
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "vocab_size": 200, "num_hidden_layers": 2}
+    config = transformers.LlamaConfig(num_attention_heads=4, num_key_value_heads=2, **sizes)
+    model, prompt = transformers.LlamaForCausalLM(config).eval(), torch.tensor([[5, 9, 7]])
+    settings = {"max_new_tokens": 6, "do_sample": False, "cache_implementation": "static"}
+    settings |= {"output_logits": True, "return_dict_in_generate": True}
+    expected = model.generate(prompt, **settings)
+
+    compiled = Compiled(model.forward, dynamic=False)
+    model.forward = compiled.function
+    assert_close(model.generate(prompt, **settings).logits, expected.logits)
+    assert [graph.regions for graph in compiled.graphs] == [1, 1], "the prompt, and every step"
+    assert not compiled.graphs[-1].uncompiled, compiled.graphs[-1]
+
+
+@slow
+def test_smollm2_generates_eagers_tokens(monkeypatch, capsys):
+    example = Path(__file__).parents[2] / "examples" / "11_generate_text.py"
+    monkeypatch.setattr(sys, "argv", [example.name, "--tokens", "16"])
+    runpy.run_path(str(example), run_name="__main__")
+    in_f32 = capsys.readouterr().out.partition("int8 weights:")[0]
+    assert "regions in a step: 1; eager's tokens: True" in in_f32
 
 
 @slow

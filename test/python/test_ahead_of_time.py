@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import update_programs
 from small_programs import linear, linear_inputs
 
 import mublaslt_mlir as ml
@@ -89,6 +90,16 @@ def test_a_c_program_runs_a_shared_library(target, source, tmp_path, capsys):
     np.testing.assert_array_equal(only_result(run_program(program, (x, w, b))), x @ w + b)
     refused = run_program(program, (x, w.T, b))
     assert (refused.returncode, b"argument 1" in refused.stderr) == (1, True)
+
+
+@needs_tools
+def test_a_c_program_updates_an_argument_in_place(source, tmp_path, capsys):
+    update = update_programs.UPDATES["new_row_read_later"]
+    source.write_text(update_programs.source(update))
+    assert main(source, "-o", tmp_path / "model.o", "--in-place", "0") == 0
+    program, given = build_program(tmp_path / "model.o", capsys), update_programs.inputs()
+    found = only_result(run_program(program, list(map(np.asarray, given))))
+    np.testing.assert_array_equal(found, update.apply(*given))
 
 
 def load(source, *flags):

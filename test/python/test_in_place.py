@@ -6,14 +6,17 @@ import warnings
 
 import numpy as np
 import pytest
+from mlir import ir
 from update_programs import ROW_UPDATES, ROWS, UPDATES, WIDTH, C, R, inputs, put, source
 
 import mublaslt_mlir as ml
+from mublaslt_dialect import new_context
 from mublaslt_mlir.execution.device_array import DeviceArray
 from mublaslt_mlir.tools import compile as compile_tool
 from mublaslt_mlir.tools import run as run_tool
 from mublaslt_mlir.value_types import ELEMENTS
 from mublaslt_passes.target import abi
+from mublaslt_passes.transforms.guards.scatters import GuardScatters
 
 V = "tensor<4xf32>"
 
@@ -79,6 +82,38 @@ def test_an_index_out_of_range_writes_nothing_outside(name, outside, target):
         with pytest.raises(ml.ExecutionError, match="out of range"):
             compiled(name, target)(surrounded[1], *others)
     np.testing.assert_array_equal(surrounded, [0 * cache, cache, 0 * cache])
+
+
+@pytest.mark.parametrize(("width", "launches"), [(65536, 1), (65537, 2)])
+def test_small_updates_share_a_launch(width, launches):
+    cache, row = f"tensor<3x{width}xf32>", f"tensor<{width}xf32>"
+    where = f"[1, 0] [1, {width}] [1, 1] : {row} into {cache}"
+    text = f"""func.func @f(%k: {cache}, %v: {cache}, %a: {row}, %b: {row}) -> ({cache}, {cache}) {{
+      %x = tensor.insert_slice %a into %k{where}
+      %y = tensor.insert_slice %b into %v{where}
+      return %x, %y : {cache}, {cache}
+    }}"""
+    function, caches = ml.compile(text, in_place=[0, 1]), np.zeros((2, 3, width), np.float32)
+    rows = np.arange(2 * width, dtype=np.float32).reshape(2, width)
+    function(*caches, *rows)
+    np.testing.assert_array_equal(caches, np.stack([0 * rows, rows, 0 * rows], 1))
+    assert function.counters()["kernel_launches"] == launches
+
+
+@pytest.mark.parametrize(("ops", "is_first"), [(60, True), (70, False)])
+def test_a_check_moves_to_the_start_unless_its_indices_take_much_work(ops, is_first):
+    table = "tensor<4x1xi64>"
+    steps = "".join(f"%t{n + 1} = arith.muli %t{n}, %t0 : {table}\n" for n in range(ops))
+    text = f"""func.func @f(%a: {V}, %t0: {table}) -> {V} {{
+      %x = math.exp %a : {V}
+      {steps}
+      %y = tensor.scatter %x into %a[%t{ops}] scatter_dims([0]) unique : ({V}, {V}, {table}) -> {V}
+      return %y : {V}
+    }}"""
+    with new_context(), ir.Location.unknown():
+        module = ir.Module.parse(text)
+        GuardScatters().run(module.operation)
+        assert (str(module).index("cf.assert") < str(module).index("math.exp")) == is_first
 
 
 def unaligned(array):

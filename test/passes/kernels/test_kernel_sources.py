@@ -16,6 +16,8 @@ from mlir import ir
 
 import mublaslt_dialect
 from corpus_cases import CASES
+from differential.choices import Choices
+from differential.programs import generate
 from mublaslt_passes.ir.traversal import walk
 from mublaslt_passes.pipeline import Pipeline
 
@@ -86,6 +88,12 @@ def embedded_source(program, numerics="default"):
 )
 def test_the_kernels_compile(nvrtc, name, numerics):
     assert complaints(nvrtc, embedded_source(CASES[name].path.read_text(), numerics)) == ""
+
+
+def test_updates_in_place_compile(nvrtc):
+    drawn = (generate(Choices.from_seed(number)) for number in range(100))
+    scatters = (each for each in drawn if "tensor.scatter" in each.source)
+    assert complaints(nvrtc, embedded_source(next(scatters).source)) == ""
 
 
 def test_a_fault_would_be_seen(nvrtc):

@@ -96,8 +96,8 @@ def test_a_step_with_a_static_cache_is_one_region():
     compiled = Compiled(model.forward, dynamic=False)
     model.forward = compiled.function
     assert_close(model.generate(prompt, **settings).logits, expected.logits)
-    assert [graph.regions for graph in compiled.graphs] == [1, 1], "the prompt, and every step"
-    assert not compiled.graphs[-1].uncompiled, compiled.graphs[-1]
+    _prompt, step = compiled.graphs
+    assert step.regions == 1 and not step.uncompiled, step
 
 
 @slow

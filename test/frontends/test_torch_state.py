@@ -83,6 +83,19 @@ def test_an_update_costs_what_it_writes(functions, target, dynamic):
     assert functions[-1].counters()["scratch_bytes"] < caches[0].nbytes / 2
 
 
+def test_a_state_may_have_any_type(functions):
+    def update(caches, x, at):
+        for cache in caches:
+            cache[at] = (x * 2).to(cache.dtype)
+
+    types = torch.bfloat16, torch.float64, torch.bool, torch.uint8, torch.float8_e4m3fn
+    caches, compiled = [torch.zeros(9, 20, dtype=dtype) for dtype in types], Compiled(update)
+    inputs, expected = (torch.rand(2, 20) * 99, torch.tensor([7, 1])), copy.deepcopy(caches)
+    compiled(caches, *inputs), update(expected, *inputs)
+    assert_same([x.double() for x in caches], [x.double() for x in expected], 0)
+    assert not compiled.uncompiled, compiled.report
+
+
 def test_a_position_may_be_a_python_integer(functions):
     def update(caches, x, at):
         caches[0][:, :, at : at + 1] = x * 2

@@ -140,6 +140,7 @@ class Builder:
         self._numbers = itertools.count()
         self._known: dict[str, str] = {}
         self._sizes: dict[Size, str] = {}
+        self._tied: set[int] = set()
         self._axes: dict[Size, tuple[Value, int]] = {}
 
     def argument(self, source: torch.fx.Node, spec: Spec) -> Value:
@@ -204,6 +205,7 @@ class Builder:
     def tie(self, source: torch.fx.Node, result: int) -> None:
         """Makes a result the new value of an argument, which is then updated in place."""
         self._parameters[self.arguments.index(source)] += f" {{{IN_PLACE} = {result}}}"
+        self._tied.add(result)
 
     def finish(self, results: Sequence[Value]) -> str:
         """The module's text. Sizes that no argument has as an axis become arguments."""
@@ -219,7 +221,10 @@ class Builder:
                 f"{name} = torch.aten.size.int {value.name}, {name}_axis"
                 f" : {value.torch_type}, !torch.int -> !torch.int",
             ]
-        typed = [self._result(value) for value in results]
+        typed = [
+            self._operand(value) if number in self._tied else self._result(value)
+            for number, value in enumerate(results)
+        ]
         names, types = (", ".join(each[part] for each in typed) for part in (0, 1))
         # The attribute promises that no dynamic size is broadcast; broadcast_shape sees to it.
         header = (

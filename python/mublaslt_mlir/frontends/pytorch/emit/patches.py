@@ -13,6 +13,7 @@ from typing import NamedTuple
 import torch
 
 from mublaslt_mlir.frontends.pytorch.emit.builder import Value
+from mublaslt_mlir.frontends.pytorch.emit.generic import from_builtin, to_builtin
 from mublaslt_mlir.frontends.pytorch.emit.layout import (
     as_index,
     expand,
@@ -66,9 +67,7 @@ def write(patch: Patch) -> Value:
     spans = [place for place in patch.places if isinstance(place, Span)]
     is_slice = len(spans) == len(patch.places)
     name = base.builder.emit(_insert_slice(patch, spans) if is_slice else _scatter(patch))
-    name = base.builder.emit(
-        f"torch_c.from_builtin_tensor {name} : {base.builtin_type} -> {base.torch_type}"
-    )
+    name = from_builtin(base.builder.emit, name, base)
     return _Patched(base.shape, base.dtype, name, base.builder, patch)
 
 
@@ -125,8 +124,7 @@ def _patch_of(view: Value, contents: Value) -> Patch:
 
 
 def _builtin(value: Value) -> str:
-    types = f"{value.torch_type} -> {value.builtin_type}"
-    return value.builder.emit(f"torch_c.to_builtin_tensor {value.name} : {types}")
+    return to_builtin(value.builder.emit, value)
 
 
 def _insert_slice(patch: Patch, spans: Sequence[Span]) -> str:

@@ -46,7 +46,8 @@ def take(arrays: Sequence[Any], donated: Sequence[int]) -> Sequence[Any]:
 
     XLA moves the memory if it can, and copies an array that NumPy, for one, also holds.
     """
-    moved = jax.block_until_ready(_pass_through([arrays[index] for index in donated]))
+    moved = _pass_through([arrays[index] for index in donated])
+    jax.block_until_ready(moved)  # type: ignore[no-untyped-call]
     taken = dict(zip(donated, moved, strict=True))
     return [taken.get(index, array) for index, array in enumerate(arrays)]
 

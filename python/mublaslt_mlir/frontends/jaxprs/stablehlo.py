@@ -53,7 +53,9 @@ def to_linalg(
 
 def _mark_in_place(function: Any, arguments: int, results: Mapping[int, int]) -> None:
     i64 = ir.IntegerType.get_signless(64)
-    marks = {index: {IN_PLACE: ir.IntegerAttr.get(i64, r)} for index, r in results.items()}
+    marks: dict[int, Any] = {
+        index: {IN_PLACE: ir.IntegerAttr.get(i64, r)} for index, r in results.items()
+    }
     each = [ir.DictAttr.get(marks.get(index, {})) for index in range(arguments)]
     function.attributes["arg_attrs"] = ir.ArrayAttr.get(each)
 

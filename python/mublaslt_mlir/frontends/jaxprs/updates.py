@@ -116,5 +116,6 @@ def _write(
         columns += [jnp.broadcast_to(index, shape)] if axis in axes else []
     table = jnp.stack([jnp.where(fits, columns[0], -1), *columns[1:]], -1)
     table = table.reshape(*(shape[axis] for axis in leading), len(axes))
-    call = jax.ffi.ffi_call(_CALL, jax.ShapeDtypeStruct(whole.shape, whole.dtype))
+    describe: Any = jax.ShapeDtypeStruct
+    call = jax.ffi.ffi_call(_CALL, describe(whole.shape, whole.dtype))
     return call(source.transpose(leading + trailing), whole, table, axes=" ".join(map(str, axes)))

@@ -14,7 +14,8 @@ func.func @already_there(%state: tensor<8xf32>, %at: index) -> tensor<8xf32> {
 
 // The old value is saved before the new one takes its place.
 // CHECK-LABEL: func @old_value_returned
-// CHECK-SAME: (%[[STATE:.*]]: memref<8xf32> {{{.*}}}, %[[OTHER:.*]]: memref<8xf32> {
+// CHECK-SAME: (%[[STATE:[a-z0-9]+]]: memref<8xf32>
+// CHECK-SAME: %[[OTHER:[a-z0-9]+]]: memref<8xf32>) ->
 // CHECK: %[[SAVED:.*]] = memref.alloc
 // CHECK-NEXT: memref.copy %[[STATE]], %[[SAVED]]
 // CHECK-NEXT: memref.copy %[[OTHER]], %[[STATE]]

@@ -35,10 +35,12 @@ function(mublaslt_add_dialect name sdk)
     lib/Attributes.cpp
     lib/Bufferization.cpp
     lib/Canonicalize.cpp
+    lib/CApi.cpp
     lib/Dialect.cpp
     lib/MatmulShapes.cpp
     lib/MatmulTypes.cpp
     lib/StructuredVerifier.cpp
+    lib/Tiling.cpp
     lib/Verifier.cpp
     tools/PassBridge.cpp
     ${generated})

@@ -1,6 +1,7 @@
 // The dialect, and what its ops have in common.
 #include "mublaslt/Dialect.h"
 
+#include "Tiling.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/InliningUtils.h"
@@ -59,6 +60,7 @@ void MublasltDialect::initialize() {
   registerAttributes();
   addInterfaces<Inliner>();
   attachBufferization();
+  attachTiling(*getContext());
 }
 
 MutableOperandRange MatmulOp::getDpsInitsMutable() {

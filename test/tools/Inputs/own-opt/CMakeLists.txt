@@ -7,4 +7,4 @@ find_package(MublasltDialect REQUIRED CONFIG)
 
 add_executable(own-opt own-opt.cpp)
 target_include_directories(own-opt SYSTEM PRIVATE ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
-target_link_libraries(own-opt PRIVATE Mublaslt::Dialect MLIROptLib MLIR LLVM)
+target_link_libraries(own-opt PRIVATE Mublaslt::Dialect MLIRCAPIIR MLIROptLib MLIR LLVM)

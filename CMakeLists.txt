@@ -19,6 +19,11 @@ if(MUBLASLT_BUILD_DIALECT)
   add_subdirectory(dialect)
 endif()
 
+if(MUBLASLT_BUILD_DIALECT OR MUBLASLT_BUILD_PYTHON)
+  # From this list the plugin registers the passes without starting Python.
+  install(FILES passes/passes.json DESTINATION mublaslt_dialect/_native)
+endif()
+
 if(MUBLASLT_BUILD_RUNTIME)
   if(MUBLASLT_BUILD_PYTHON)
     set(MUBLASLTRT_INSTALL_DIR mublaslt_mlir/_native CACHE STRING "Where the runtime is installed")

@@ -10,6 +10,7 @@ if(MUBLASLT_BUILD_PYTHON OR NOT MLIR_DIR)
   mublaslt_find_wheel_mlir(MublasltWheelMlir)
   mublaslt_add_dialect(MublasltWheelDialect MublasltWheelMlir)
   set(dialect MublasltWheelDialect)
+  set(mlir MublasltWheelMlir)
 endif()
 
 if(MUBLASLT_BUILD_PYTHON)
@@ -48,12 +49,19 @@ if(MLIR_DIR)
   mublaslt_find_installed_mlir(MublasltInstalledMlir)
   mublaslt_add_dialect(MublasltInstalledDialect MublasltInstalledMlir)
   set(dialect MublasltInstalledDialect)
+  set(mlir MublasltInstalledMlir)
 endif()
 
-add_library(MublasltPlugin MODULE tools/Plugin.cpp)
-target_compile_definitions(MublasltPlugin PRIVATE MUBLASLT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(MublasltPlugin PRIVATE ${dialect} ${CMAKE_DL_LIBS})
-install(TARGETS MublasltPlugin DESTINATION ${destination})
+add_library(MublasltPluginCore MODULE tools/Plugin.cpp tools/PythonChild.cpp)
+target_compile_definitions(MublasltPluginCore PRIVATE MUBLASLT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(MublasltPluginCore PRIVATE ${dialect} ${CMAKE_DL_LIBS})
+
+add_library(MublasltPlugin MODULE tools/PluginLoader.cpp)
+target_compile_definitions(MublasltPlugin PRIVATE MUBLASLT_VERSION="${PROJECT_VERSION}"
+                           MUBLASLT_PLUGIN_FILE="$<TARGET_FILE_NAME:MublasltPluginCore>")
+target_link_libraries(MublasltPlugin PRIVATE ${mlir} ${CMAKE_DL_LIBS})
+target_link_options(MublasltPlugin PRIVATE LINKER:-z,defs)
+install(TARGETS MublasltPlugin MublasltPluginCore DESTINATION ${destination})
 
 # find_package(MublasltDialect) gives Mublaslt::Dialect.
 set_target_properties(${dialect} PROPERTIES EXPORT_NAME Dialect)

@@ -1,4 +1,7 @@
-"""Writes docs/dialect.md from the ODS definitions, and docs/passes.md from the pass classes."""
+"""Writes docs/dialect.md from the ODS definitions, and docs/passes.md from the pass classes.
+
+It also writes passes/passes.json, from which the plugin registers the passes.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ import textwrap
 from pathlib import Path
 
 from mublaslt_dialect.definitions import MANUAL
-from mublaslt_passes.bridge import describe_options
+from mublaslt_passes.bridge import describe_options, list_passes
 from mublaslt_passes.ir.discardable import DECLARED
 from mublaslt_passes.pipeline import Pipeline
 from mublaslt_passes.registry import PASSES
@@ -54,14 +57,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="only fail if a page is out of date")
     check = parser.parse_args().check
+    texts = {ROOT / "passes" / "passes.json": list_passes()}
     for name, parts in (("dialect.md", dialect_page()), ("passes.md", passes_page())):
         page = ROOT / "docs" / name
-        written = page.read_text(encoding="utf-8")
-        text = written.partition(NOTICE)[0] + "\n\n".join([NOTICE, *parts]) + "\n"
+        by_hand = page.read_text(encoding="utf-8").partition(NOTICE)[0]
+        texts[page] = by_hand + "\n\n".join([NOTICE, *parts]) + "\n"
+    for path, text in texts.items():
         if not check:
-            page.write_text(text, encoding="utf-8")
-        elif written != text:
-            sys.exit(f"docs/{name} is out of date: run scripts/generate_docs.py")
+            path.write_text(text, encoding="utf-8")
+        elif path.read_text(encoding="utf-8") != text:
+            sys.exit(f"{path.relative_to(ROOT)} is out of date: run scripts/generate_docs.py")
 
 
 if __name__ == "__main__":

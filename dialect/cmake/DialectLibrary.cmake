@@ -42,6 +42,7 @@ function(mublaslt_add_dialect name sdk)
     lib/StructuredVerifier.cpp
     lib/Tiling.cpp
     lib/Verifier.cpp
+    tools/HeldConstants.cpp
     tools/PassBridge.cpp
     ${generated})
   target_include_directories(${name} PUBLIC

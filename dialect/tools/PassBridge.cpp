@@ -1,15 +1,18 @@
 #include "PassBridge.h"
 
+#include "HeldConstants.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
 #include "mublaslt/Dialect.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
 
 #include <deque>
 #include <map>
+#include <mutex>
 
 using namespace mlir;
 using namespace mlir::mublaslt;
@@ -18,9 +21,6 @@ namespace json = llvm::json;
 
 namespace {
 
-/// `list` is asked with this, so that halves of two releases notice.
-constexpr const char *protocolVersion = "2";
-
 struct OptionDescription {
   std::string name, help, defaultValue;
 };
@@ -28,6 +28,7 @@ struct OptionDescription {
 struct PassDescription {
   std::string name, help;
   std::vector<OptionDescription> options;
+  bool nests = false; // It also runs on functions.
   Transport transport = nullptr;
   TypeID id;
 };
@@ -58,12 +59,13 @@ bool fromJSON(const json::Value &value, PassDescription &pass,
               json::Path path) {
   json::ObjectMapper object(value, path);
   return object && object.map("name", pass.name) &&
-         object.map("help", pass.help) && object.map("options", pass.options);
+         object.map("help", pass.help) && object.map("options", pass.options) &&
+         object.map("nests", pass.nests);
 }
 
 /// Generic text carries the ops of dialects that Python does not have, which
 /// bytecode does not. The tool's own printing flags must not abridge it.
-std::string printInFull(ModuleOp module) {
+std::string printInFull(Operation *op, HeldConstants &constants) {
   OpPrintingFlags flags;
   flags.printGenericOpForm()
       .enableDebugInfo(true, /*prettyForm=*/false)
@@ -74,9 +76,9 @@ std::string printInFull(ModuleOp module) {
   std::string text;
   llvm::raw_string_ostream stream(text);
   // The aliases and resources are printed only for an op without a parent.
-  OwningOpRef<ModuleOp> detached =
-      module->getBlock() ? module.clone() : nullptr;
-  (detached ? *detached : module)->print(stream, flags);
+  OwningOpRef<Operation *> detached = op->clone();
+  constants.takeFrom(*detached);
+  detached->print(stream, flags);
   return text;
 }
 
@@ -110,10 +112,16 @@ bool passesAreWatched() {
   });
 }
 
-class BridgedPass : public OperationPass<ModuleOp> {
+std::optional<StringRef> anchorOf(const PassDescription &description) {
+  if (description.nests)
+    return std::nullopt;
+  return ModuleOp::getOperationName();
+}
+
+class BridgedPass : public Pass {
 public:
   explicit BridgedPass(const PassDescription &description)
-      : OperationPass(description.id), description(description) {
+      : Pass(description.id, anchorOf(description)), description(description) {
     // Python parses the values. A flag may be given without one.
     for (const OptionDescription &option : description.options)
       options.emplace_back(*this, option.name, llvm::cl::desc(option.help),
@@ -124,6 +132,12 @@ public:
   StringRef getName() const final { return description.name; }
   StringRef getArgument() const final { return description.name; }
   StringRef getDescription() const final { return description.help; }
+
+  bool canScheduleOn(RegisteredOperationName name) const final {
+    if (description.nests)
+      return name.hasTrait<OpTrait::ZeroOperands>();
+    return name.getStringRef() == ModuleOp::getOperationName();
+  }
 
   /// The reply may use any dialect, and none can be loaded while passes run.
   void getDependentDialects(DialectRegistry &registry) const final {
@@ -138,7 +152,7 @@ public:
   /// A module crosses to Python as text, so a pass that consists of others is
   /// taken apart only if someone wants to see them.
   void runOnOperation() final {
-    OpPassManager steps(ModuleOp::getOperationName());
+    OpPassManager steps(getOperation()->getName());
     if (passesAreWatched() && failed(addSteps(steps)))
       return signalPassFailure();
     if (steps.empty())
@@ -149,7 +163,7 @@ public:
 
 private:
   LogicalResult addSteps(OpPassManager &manager) {
-    std::optional<std::string> reply = askPython("steps", "");
+    std::optional<std::string> reply = askPython({"steps"}, "");
     if (!reply)
       return failure();
     for (Step &step : cantFail(json::parse<std::vector<Step>>(*reply))) {
@@ -163,8 +177,13 @@ private:
   }
 
   void runInPython() {
+    Operation *op = getOperation();
+    HeldConstants constants;
     std::optional<std::string> bytecode =
-        askPython("run", printInFull(getOperation()));
+        askPython(runCommand(), printInFull(op, constants));
+    // While it runs, the bytecode reader adds a note to every thread's remarks.
+    static std::mutex reading;
+    std::lock_guard lock(reading);
     ParserConfig config(&getContext(), /*verifyAfterParse=*/false);
     OwningOpRef<ModuleOp> reply =
         bytecode ? parseSourceString<ModuleOp>(*bytecode, config) : nullptr;
@@ -177,19 +196,33 @@ private:
       hasError |= emitDiagnostic(record);
     if (hasError)
       return signalPassFailure();
-    getOperation().getBodyRegion().takeBody(reply->getBodyRegion());
-    getOperation()->setDiscardableAttrs(
-        (*reply)->getDiscardableAttrDictionary());
+    constants.giveBackTo(*reply);
+    Operation *changed =
+        isa<ModuleOp>(op) ? *reply : &reply->getBody()->front();
+    for (auto [to, from] : llvm::zip(op->getRegions(), changed->getRegions()))
+      to.takeBody(from);
+    op->setDiscardableAttrs(changed->getDiscardableAttrDictionary());
   }
 
-  std::optional<std::string> askPython(const char *verb, StringRef data) {
-    std::vector<std::string> command = {verb, description.name};
+  /// An op that is no module crosses alone, with the names of those around it.
+  std::vector<std::string> runCommand() {
+    if (isa<ModuleOp>(getOperation()))
+      return {"run"};
+    SmallVector<StringRef> names;
+    for (Operation *op = getOperation(); (op = op->getParentOp());)
+      names.insert(names.begin(), op->getName().getStringRef());
+    return {"run-nested", llvm::join(names, " ")};
+  }
+
+  std::optional<std::string> askPython(std::vector<std::string> command,
+                                       StringRef data) {
+    command.push_back(description.name);
     for (const Option<std::string> &option : options)
       command.push_back(option.getArgStr().str() + "=" + option.getValue());
     Expected<std::string> reply = description.transport(command, data);
     if (reply)
       return std::move(*reply);
-    emitError(getOperation().getLoc())
+    emitError(getOperation()->getLoc())
         << description.name << ": " << toString(reply.takeError());
     return std::nullopt;
   }

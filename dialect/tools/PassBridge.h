@@ -12,11 +12,14 @@
 
 namespace mlir::mublaslt {
 
+/// Python is told this, so that halves of two releases notice.
+constexpr const char *protocolVersion = "3";
+
 /// Gives `mublaslt_passes.bridge.serve` a command and data; returns its reply.
 using Transport = llvm::Expected<std::string> (*)(
     llvm::ArrayRef<std::string> command, llvm::StringRef data);
 
-/// Asks Python for its passes, and adds each to MLIR's registry.
+/// Asks for the list of passes, and adds each to MLIR's registry.
 llvm::Error registerPasses(Transport transport);
 
 } // namespace mlir::mublaslt

@@ -1,12 +1,39 @@
 // What the Python package calls through ctypes.
 #include "mlir/CAPI/IR.h"
+#include "mlir/Interfaces/DestinationStyleOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
-#include "mublaslt/Dialect.h"
+#include "mlir/Parser/Parser.h"
+#include "mublaslt-c/Dialect.h"
 
 using namespace mlir;
 
 extern "C" void mublasltRegisterDialect(MlirDialectRegistry registry) {
-  unwrap(registry)->insert<mublaslt::MublasltDialect>();
+  mlirDialectHandleInsertDialect(mlirGetDialectHandle__mublaslt__(), registry);
+}
+
+/// Appends the ops in `text` to the first block of `parent`.
+extern "C" bool mublasltParseUnverified(MlirOperation parent, const char *text,
+                                        size_t size) {
+  Operation *op = unwrap(parent);
+  ParserConfig config(op->getContext(), /*verifyAfterParse=*/false);
+  return succeeded(
+      parseSourceString({text, size}, &op->getRegion(0).front(), config));
+}
+
+/// Leaves out the attributes of the two ops' dialects. A name that our verifier
+/// would take for a misspelling gets the prefix "user.".
+extern "C" void mublasltCopyAnnotations(MlirOperation from, MlirOperation to) {
+  Operation *source = unwrap(from), *target = unwrap(to);
+  for (NamedAttribute named : source->getDiscardableAttrs()) {
+    Dialect *owner = named.getNameDialect();
+    if (owner == source->getDialect() || owner == target->getDialect())
+      continue;
+    StringRef name = named.getName();
+    bool isBare = !name.contains('.') && !name.starts_with("__");
+    target->setDiscardableAttr(((isBare ? "user." : "") + name).str(),
+                               named.getValue());
+  }
 }
 
 extern "C" void mublasltEmitRemark(MlirLocation location, const char *text) {
@@ -30,6 +57,14 @@ extern "C" int mublasltEffectsOnOperand(MlirOperation op, int number) {
   return (interface.getEffectOnValue<MemoryEffects::Read>(value) ? 1 : 0) |
          (interface.getEffectOnValue<MemoryEffects::Write>(value) ? 2 : 0) |
          (interface.getEffectOnValue<MemoryEffects::Free>(value) ? 4 : 0);
+}
+
+/// Whether the op, with all that it holds, at most allocates.
+extern "C" int mublasltTouchesNoMemory(MlirOperation op) {
+  auto effects = getEffectsRecursively(unwrap(op));
+  return effects && llvm::all_of(*effects, [](const auto &each) {
+           return isa<MemoryEffects::Allocate>(each.getEffect());
+         });
 }
 
 /// Returns how many there are. They are consecutive operands.

@@ -13,6 +13,7 @@ from mlir import ir
 from mublaslt_dialect.context import nested_passes_allowed
 from mublaslt_dialect.errors import CompileError, Error
 from mublaslt_passes.ir.discardable import TARGET
+from mublaslt_passes.ir.traversal import children
 from mublaslt_passes.target import profiles
 from mublaslt_passes.target.targets import Capabilities, capabilities
 
@@ -58,6 +59,8 @@ class ModulePass(ABC):
     """A pass over a `builtin.module`. The subclass's docstring documents it."""
 
     name: ClassVar[str]
+    nests: ClassVar[bool] = False
+    """Whether it also runs on a function, and then touches nothing outside it."""
 
     @abstractmethod
     def run(self, module: ir.Operation) -> object:
@@ -144,8 +147,18 @@ class LoweringPass(ModulePass):
     target: str = option("", "By default, the one that the module was converted for.")
 
     def target_of(self, module: ir.Operation) -> str:
-        converted_for = module.attributes[TARGET].value if TARGET in module.attributes else ""
-        return self.target or converted_for
+        if self.target:
+            return self.target
+        # A conversion that was nested under the functions has marked those.
+        functions = [op for op in children(module) if op.name != "builtin.module"]
+        marked = (op for op in (module, *functions) if TARGET in op.attributes)
+        targets = sorted({op.attributes[TARGET].value for op in marked})
+        if len(targets) > 1:
+            raise CompileError(
+                f"parts of the module were converted for {' and '.join(targets)}, but a module "
+                "has one target; give each a module of its own"
+            )
+        return str(targets[0]) if targets else ""
 
     def is_for_device(self, module: ir.Operation) -> bool:
         return capabilities(self.target_of(module) or "host").device_memory

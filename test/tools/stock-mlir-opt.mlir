@@ -20,7 +20,7 @@
 // RUN:     --split-input-file --verify-diagnostics
 // RUN: not env MUBLASLT_PYTHON=absent %{opt} %s --pass-pipeline='builtin.module(mublaslt-pipeline)' 2>&1 \
 // RUN:     | FileCheck %s --check-prefix=ABSENT
-// ABSENT: error: cannot load the mublaslt passes: cannot find Python; set MUBLASLT_PYTHON
+// ABSENT: error: mublaslt-pipeline: cannot find Python; set MUBLASLT_PYTHON
 
 // CHECK: mublaslt.matmul ins({{.*}} : memref<5x7xf32
 // CHECK-SAME: #mublaslt.emulation<kind = bf16x9

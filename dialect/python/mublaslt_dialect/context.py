@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 from collections.abc import Iterator
 
 from mlir import ir
 
 from mublaslt_dialect import native
+from mublaslt_dialect.errors import Error
 
 
 def register(context: ir.Context) -> None:
@@ -27,6 +29,15 @@ def new_context() -> ir.Context:
     context.enable_multithreading(False)
     register(context)
     return context
+
+
+def parse_unverified(text: bytes, parent: ir.Operation) -> ir.Operation:
+    """Parses one op into the first block of `parent`. It may use symbols that are not there."""
+    parse = native.library("MublasltPython").mublasltParseUnverified
+    parse.restype = ctypes.c_bool
+    if not parse(native.pointer(parent), text, ctypes.c_size_t(len(text))):
+        raise Error("cannot parse the op that the pass was given")
+    return parent.regions[0].blocks[0].operations[-1].operation
 
 
 @contextlib.contextmanager

@@ -24,6 +24,16 @@ def declared_effects(op: ir.Operation, number: int) -> Effect:
     return Effect(_call("mublasltEffectsOnOperand", op, number))
 
 
+def touches_no_memory(op: ir.Operation) -> bool:
+    """Whether it is known that `op`, with all that it holds, at most allocates."""
+    return bool(_call("mublasltTouchesNoMemory", op))
+
+
+def copy_annotations(source: ir.Operation, target: ir.Operation) -> None:
+    """Copies the discardable attributes that belong to neither op's dialect."""
+    _call("mublasltCopyAnnotations", source, native.pointer(target))
+
+
 def destinations(op: ir.Operation) -> range:
     """The numbers of the operands that `DestinationStyleOpInterface` calls inits."""
     first = ctypes.c_int()

@@ -80,6 +80,12 @@ class DefinedOp(ir.OpView):
             for name in names.keys() - vars(cls).keys():
                 setattr(cls, name, property(functools.partial(read, name=name)))
 
+    @property
+    def annotations(self) -> list[str]:
+        """The names of the attributes that someone else has put on the op."""
+        own = {*self.CODECS, _SEGMENTS}
+        return [x for x in self.attributes if x not in own and not x.startswith("mublaslt.")]
+
     def _operand(self, name: str) -> Any:
         sizes, position = self._sizes(), list(self.OPERANDS).index(name)
         start, size = sum(sizes[:position]), sizes[position]

@@ -21,7 +21,16 @@ def _declare(name: str, owner: str, meaning: str, is_temporary: bool = True) -> 
     return DECLARED[-1].name
 
 
-TARGET = _declare("target", "module", "The target that the module was converted for.", False)
+SKIP = _declare(
+    "skip",
+    "linalg op, or an op around it",
+    "You set this unit attribute. The op is neither converted nor absorbed into a call.",
+    False,
+)
+STREAM = _declare("stream", "argument", "You set it on the `!llvm.ptr` for `stream=argument`.")
+DEVICE = _declare("device", "argument", "You set it on the `i32` for `device=argument`.")
+STATUS = _declare("status", "argument", "You set it on the `memref<i32>` for `status`.")
+TARGET = _declare("target", "module or function", "The target that it was converted for.", False)
 CAPABILITIES = _declare(
     "capabilities", "module", "The library's features that the matmuls rely on.", False
 )

@@ -50,6 +50,7 @@ _FAMILIES = f"{', '.join(_TITLES[:-1])} and {_TITLES[-1]}"
 
 REMEDIES = {
     # Why a contraction was not lowered.
+    "skipped": "Remove the attribute mublaslt.skip, if the op is to be converted.",
     "unsupported_types": "Use element types that the target multiplies.",
     "unsupported_layout": "Index each operand by distinct loop variables, as a matmul does.",
     "unsupported_op": "Write or lower the product as a linalg matmul, contraction or convolution.",

@@ -13,7 +13,7 @@ _LOWERED = "lowered"
 
 @dataclass(frozen=True)
 class Requirement:
-    """`lowered`: every product is. `NAME:COUNT`: at least that many absorb NAME."""
+    """`lowered`: every product is, unless skipped. `NAME:COUNT`: at least that many absorb NAME."""
 
     name: str
     count: int = 1
@@ -36,7 +36,7 @@ class Requirement:
     def check(self, report: Report) -> None:
         if self.is_of_every_product:
             for record in (*report, *report.convolutions):
-                if not record.lowered:
+                if not record.lowered and record.reason != "skipped":
                     raise CompileError(
                         f"{record.location}: require=lowered, but {record.summary()}"
                     )

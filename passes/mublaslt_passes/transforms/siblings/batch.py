@@ -97,10 +97,11 @@ def _slice_of(value: ir.Value) -> _Slice:
 
 def _likeness(op: MatmulOp) -> Hashable:
     inputs = [(name, value) for name, value in op.named_operands.items() if name != "d"]
+    ignored = {RECORDS, *op.annotations}
     return (
         op.operation.block,
         op.d.type,
-        *((name, op.attributes[name]) for name in op.attributes if name != RECORDS),
+        *((name, op.attributes[name]) for name in op.attributes if name not in ignored),
         *((name, v.type, _slice_of(v).source, _slice_of(v).sizes) for name, v in inputs),
     )
 

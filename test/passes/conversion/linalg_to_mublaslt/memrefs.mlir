@@ -101,3 +101,58 @@ func.func private @tiled_layout(%a: !tiled, %b: !b, %c: !d) {
   linalg.matmul ins(%a, %b : !tiled, !b) outs(%c : !d)
   return
 }
+
+// As bufferization leaves a layer: one temporary holds the broadcast bias, and then the sum.
+// CHECK-LABEL: @bias_in_a_reused_buffer
+// CHECK-NOT: {{linalg.|memref.alloc}}
+// CHECK: mublaslt.matmul {{.*}} bias(%arg2 {{.*}} outs(%arg3
+// CHECK-NEXT: return
+func.func @bias_in_a_reused_buffer(%a: !a, %b: !b, %bias: !n, %out: !d) {
+  %c0 = arith.constant 0.0 : f32
+  %t = memref.alloc() : !d
+  %u = memref.alloc() : !d
+  %zero = memref.alloc() : !d
+  linalg.fill ins(%c0 : f32) outs(%zero : !d)
+  linalg.fill ins(%c0 : f32) outs(%t : !d)
+  // expected-remark @below {{absorbed bias, relu}}
+  linalg.matmul ins(%a, %b : !a, !b) outs(%t : !d)
+  linalg.broadcast ins(%bias : !n) outs(%u : !d) dimensions = [0]
+  linalg.add ins(%t, %u : !d, !d) outs(%u : !d)
+  linalg.max ins(%u, %zero : !d, !d) outs(%out : !d)
+  memref.dealloc %zero : !d
+  memref.dealloc %t : !d
+  memref.dealloc %u : !d
+  return
+}
+
+// CHECK-LABEL: @bias_copied
+// CHECK-NOT: {{linalg.|memref.alloc|memref.copy}}
+// CHECK: mublaslt.matmul {{.*}} bias(%arg2 {{.*}} outs(%arg3
+// CHECK-NEXT: return
+func.func @bias_copied(%a: !a, %b: !b, %bias: !n, %out: !d) {
+  %t = memref.alloc() : !d
+  linalg.broadcast ins(%bias : !n) outs(%t : !d) dimensions = [0]
+  memref.copy %t, %out : !d to !d
+  // expected-remark @below {{absorbed bias}}
+  linalg.matmul ins(%a, %b : !a, !b) outs(%out : !d)
+  memref.dealloc %t : !d
+  return
+}
+
+// Near miss: the vector has changed since it was broadcast.
+// CHECK-LABEL: @bias_overwritten
+// CHECK: linalg.broadcast
+// CHECK-NOT: bias(
+func.func @bias_overwritten(%a: !a, %b: !b, %bias: !n, %out: !d) {
+  %c0 = arith.constant 0.0 : f32
+  %u = memref.alloc() : !d
+  linalg.fill ins(%c0 : f32) outs(%u : !d)
+  linalg.broadcast ins(%bias : !n) outs(%u : !d) dimensions = [0]
+  linalg.fill ins(%c0 : f32) outs(%bias : !n)
+  linalg.fill ins(%c0 : f32) outs(%out : !d)
+  // expected-remark @below {{lowered, absorbed c}}
+  linalg.matmul ins(%a, %b : !a, !b) outs(%out : !d)
+  linalg.add ins(%out, %u : !d, !d) outs(%out : !d)
+  memref.dealloc %u : !d
+  return
+}

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from mlir import ir
+
+from mublaslt_passes.ir.discardable import SKIP
 from mublaslt_passes.target.targets import FEATURES
 
-from ..read.chain import Chain
+from ..read.chain import Chain, InOrder
 from ..read.expression import Node, ancestry
-from ..read.uses import consumers
+from ..read.uses import consumers, is_matmul, readers
 from ..recognise.formula import Formula
 from .outputs import is_amax
 from .plan import Plan, RefusalError
@@ -81,8 +84,18 @@ class Stops:
         chain = self.chain
         value = chain.place_of(self.plan.end).value
         followed = {step.op for step in chain.steps}
-        for op in consumers(chain.reader, value) if len(chain.steps[0].op.results) else ():
+        on_tensors = len(chain.steps[0].op.results)
+        for op in consumers(chain.reader, value) if on_tensors else _next_user(value, chain):
+            if SKIP in op.attributes and not is_matmul(op):
+                return RefusalError("skipped", op=op)
             structured = chain.reader.structured(op)
-            if structured and structured.is_elementwise and op not in followed:
+            if on_tensors and structured and structured.is_elementwise and op not in followed:
                 return RefusalError("unknown_epilogue", "its indices or its body", op)
         return None
+
+
+def _next_user(buffer: ir.Value, chain: Chain) -> list[ir.Operation]:
+    """The first op to use `buffer` after the chain, if there is one in its block."""
+    last = chain.steps[-1].op
+    later = [op for op in readers(buffer) if op.block == last.block and last.is_before_in_block(op)]
+    return sorted(later, key=InOrder)[:1]

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 from mlir import ir
 
+from mublaslt_passes.ir.discardable import SKIP
+
 from .plan import RefusalError
 
 _DEVICE_CODE = ("gpu.", "spirv.", "omp.target", "acc.parallel", "acc.kernels", "acc.serial")
 
 
 def out_of_reach(op: ir.Operation) -> RefusalError | None:
-    """The refusal for an op that stands where the library cannot be called."""
+    """The refusal for an op that is marked, or stands where the library cannot be called."""
+    if SKIP in op.attributes:
+        return RefusalError("skipped")
     parent = op.parent
     while parent is not None:
+        if SKIP in parent.attributes:
+            return RefusalError("skipped", f"the {parent.name} around it is marked", parent)
         if parent.name.startswith(_DEVICE_CODE):
             return RefusalError("inside_kernel", f"it is in a {parent.name}", parent)
         parent = parent.parent

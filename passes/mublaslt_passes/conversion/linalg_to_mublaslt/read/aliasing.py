@@ -31,7 +31,7 @@ def _owner(value: ir.Value) -> object:
         return value if value.owner.owner.operation.name == "func.func" else None
     if op.name == "memref.get_global":
         return str(op.attributes["name"])
-    return value if op.name in ALLOCATIONS else None
+    return value if op.name in ALLOCATIONS or op.name == "gpu.alloc" else None
 
 
 def sole_writer(value: ir.Value, now: ir.Operation) -> Structured | None:

@@ -2,41 +2,18 @@
 
 from __future__ import annotations
 
-import bisect
-import itertools
-from collections.abc import Iterable, Iterator
-
 from mlir import ir
 
-from mublaslt_passes.ir.effects import ALLOCATIONS, PLAIN_VIEWS
-from mublaslt_passes.ir.linalg_view import SCALAR_DIALECTS, Structured, is_irregular
+from mublaslt_passes.ir.linalg_view import Structured, is_irregular
 from mublaslt_passes.ir.products import may_contract
-from mublaslt_passes.ir.traversal import users
 
-from ..axes import Layout, resolved
-from .aliasing import is_local, may_overlap
+from ..axes import Run, resolved
+from .aliasing import is_local, may_overlap, sole_writer
 from .chain import Blocker, Chain, Place, chained_operands
-from .contraction import Contraction
+from .contents import changed_by, contents_at, moved_by, neighbours, wanted_after
+from .contraction import Contraction, axes_in
 from .expression import Node, loads_in
 from .reader import Reader
-
-_TOUCH_NO_ELEMENT = PLAIN_VIEWS | ALLOCATIONS | {"memref.dim", "memref.get_global", "cf.assert"}
-_SCALAR = (*SCALAR_DIALECTS, "affine.apply")
-_FURTHEST = 1024
-
-
-def _is_inert(op: ir.Operation) -> bool:
-    return op.name in _TOUCH_NO_ELEMENT or op.name.startswith(_SCALAR)
-
-
-def _neighbours(op: ir.Operation, step: int) -> Iterator[ir.Operation]:
-    """The ops after `op` in its block, or with a `step` of -1 those before it, nearest first."""
-    block = op.block.operations
-    indices = range(len(block))
-    # The bindings cannot step from an op. Each index is a walk in C++, so few are taken.
-    position = bisect.bisect_left(indices, True, key=lambda n: not block[n].is_before_in_block(op))
-    nearest = indices[position + 1 :] if step > 0 else indices[:position][::-1]
-    return (block[index].operation for index in nearest[:_FURTHEST])
 
 
 class BufferChain(Chain):
@@ -50,37 +27,50 @@ class BufferChain(Chain):
         op = contraction.op.op
         super().__init__(reader, op, root)
         self.initialiser: ir.Operation | None = None
+        self.moves: list[ir.Operation] = []
+        """The broadcasts and fills that the chain has looked through."""
         self.init = reader.graph.load(root.value, root.layout)
-        self._find_initialiser(root, _neighbours(op, -1))
+        self._find_initialiser(root, op)
         self._operands = contraction.op.inputs
         self._loads = loads_in(self.init)
         self._contents = {root.value: root}
-        for later in _neighbours(op, 1):
-            if not (_is_inert(later) or self._visit(later) or self._is_unrelated(later)):
+        for later in neighbours(op, 1):
+            if not (self._visit(later) or self._is_unrelated(later)):
                 break
 
-    def _find_initialiser(self, root: Place, earlier: Iterable[ir.Operation]) -> None:
+    def _find_initialiser(self, root: Place, contraction: ir.Operation) -> None:
         written: list[ir.Value] = []
-        for op in itertools.filterfalse(_is_inert, earlier):
-            structured = self.reader.structured(op)
-            if structured is None or len(op.results):
-                return
-            if structured.outputs == [root.value]:
-                node = self._stored(structured, root.layout)
+        for op in neighbours(contraction, -1):
+            outputs = changed_by(op)
+            if outputs == [root.value]:
+                node = moved_by(self.reader, op, root.layout)
+                node = node and self._unbroadcast(node, contraction, self.init)
                 sources = [load.value for load in loads_in(node)] if node else []
                 if node and not may_overlap(sources, [root.value, *written]):
                     self.initialiser, self.init = op, node
                 return
-            if may_overlap(structured.operands, [root.value]) or not structured.is_pure:
+            if outputs is None or may_overlap(op.operands, [root.value]):
                 return
-            written += structured.outputs
+            written += outputs
 
-    def _stored(self, op: Structured, layout: Layout) -> Node | None:
-        """What `op` stores, if it is a fill, a copy or a broadcast."""
-        loops = None if op.body else op.loops_from(op.indices[-1], layout)
-        operands = None if loops is None else self.reader.operands(op, loops, {})
-        nodes = None if operands is None else self.reader.evaluate(op, operands)
-        return nodes[0] if nodes else None
+    def _unbroadcast(self, node: Node, now: ir.Operation, load: Node) -> Node:
+        """What `load` was broadcast from, if the reader alone cannot tell; else `node`."""
+        if node.kind != "load" or node.value is None or sole_writer(node.value, now):
+            return node
+        found = contents_at(self.reader, load, now)
+        if found is None or not axes_in(found.node) < axes_in(node):
+            return node
+        self.moves += found.moves
+        return found.node
+
+    def _operands_of(
+        self, op: Structured, loops: list[Run], known: dict[int, Node]
+    ) -> dict[int, Node] | None:
+        operands = super()._operands_of(op, loops, known)
+        return operands and {
+            number: node if number in known else self._unbroadcast(node, op.op, node)
+            for number, node in operands.items()
+        }
 
     def _is_unrelated(self, op: ir.Operation) -> bool:
         """Whether `op` frees a temporary of the chain, or prepares an operand of a later step."""
@@ -143,7 +133,6 @@ class BufferChain(Chain):
                 continue
             if not is_local(place.value):
                 found.append(Blocker(place.node, earlier.op, None))
-            others = [user for user in users(place.value) if user not in replaced]
-            wanted = [user for user in others if user.name not in ("memref.dealloc", "memref.dim")]
+            wanted = wanted_after(earlier.op, place.value, replaced)
             found += [Blocker(place.node, user, None) for user in wanted]
         return found

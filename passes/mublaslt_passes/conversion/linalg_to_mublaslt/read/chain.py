@@ -139,6 +139,11 @@ class Chain:
                 return None
         return loops
 
+    def _operands_of(
+        self, op: Structured, loops: list[Run], known: dict[int, Node]
+    ) -> dict[int, Node] | None:
+        return self.reader.operands(op, loops, known)
+
     def _elementwise(
         self, op: Structured, chained: dict[int, Place], outputs: list[ir.Value]
     ) -> Step | None:
@@ -146,7 +151,7 @@ class Chain:
         if loops is None or not op.is_elementwise:
             return None
         known = {number: place.node for number, place in chained.items()}
-        operands = self.reader.operands(op, loops, known)
+        operands = self._operands_of(op, loops, known)
         nodes = None if operands is None else self.reader.evaluate(op, operands)
         if nodes is None or not all(node.chained for node in nodes):
             return None

@@ -9,6 +9,7 @@ from mlir import ir
 
 from mublaslt_dialect.interfaces import destinations
 from mublaslt_passes.ir.builder import reassociation, shape_of
+from mublaslt_passes.ir.discardable import SKIP
 from mublaslt_passes.ir.effects import is_memref
 from mublaslt_passes.ir.linalg_view import (
     SCALAR_DIALECTS,
@@ -45,8 +46,9 @@ class Reader:
         self._uniform: dict[ir.Value, bool] = {}
 
     def structured(self, op: ir.Operation) -> Structured | None:
+        """None also for an op that must stay as it is."""
         if op not in self._structured:
-            self._structured[op] = read_structured(op)
+            self._structured[op] = None if SKIP in op.attributes else read_structured(op)
         return self._structured[op]
 
     def operand(self, value: ir.Value, layout: Layout) -> Node:
@@ -121,6 +123,7 @@ class Reader:
     def _define(self, value: ir.Value, layout: Layout) -> Node | None:
         if is_memref(value):
             writer = sole_writer(value, self._now)
+            writer = writer and self.structured(writer.op)
             return None if writer is None else self._yielded(writer, 0, layout)
         op = defining_op(value)
         if op is None:

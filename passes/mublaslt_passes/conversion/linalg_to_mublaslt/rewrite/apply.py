@@ -9,6 +9,7 @@ from mlir import ir
 
 from mublaslt_dialect import ops
 from mublaslt_dialect.attributes import Epilogue
+from mublaslt_dialect.interfaces import copy_annotations
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir import elements
 from mublaslt_passes.ir.traversal import defining_op
@@ -17,15 +18,15 @@ from ..axes import flatten
 from ..decide.geometry import Storage
 from ..decide.plan import Plan
 from ..read.buffers import BufferChain
-from ..read.chain import Chain, InOrder, Step
+from ..read.chain import Chain, InOrder, Place, Step
 from ..read.contraction import Contraction
 from ..read.expression import Node, ancestry
 from ..read.uses import is_matmul, readers
 from .arrays import ArrayBuilder
+from .destinations import Destination, fresh_destination, in_place_of
 from .masks import packed_signs, with_mask
 from .scalars import Bound, emit, generic
-from .sizes import empty_like
-from .sweep import sweep, sweep_buffers
+from .sweep import sweep, sweep_buffers, sweep_moves
 from .views import regroup
 
 
@@ -64,7 +65,9 @@ class Rewriter:
         if plan.aux:
             outputs["aux"] = empty(plan.d_layout, plan.signature.d)
         epilogue = Epilogue("bias" in inputs, plan.activation, plan.aux is not None, plan.bias_grad)
-        return ops.matmul(d=d, epilogue=epilogue, **plan.settings, **inputs, **outputs)
+        call = ops.matmul(d=d, epilogue=epilogue, **plan.settings, **inputs, **outputs)
+        copy_annotations(self.contraction.op.op, call.operation)
+        return call
 
     def _result(self, d: ir.Value) -> Node:
         """What the chain's end is, in terms of D."""
@@ -78,15 +81,20 @@ class Rewriter:
             node = self.graph.combine("add", node, self.graph.cast(plan.late_addend, node.type))
         return self.graph.cast(node, plan.end.type)
 
-    def _on_memrefs(self, chain: BufferChain) -> ir.Operation:
-        plan, place = self.plan, chain.place_of(self.plan.end)
-        storage = Storage.of(self.graph.load(place.value, place.layout))
-        is_direct = (
-            not (plan.late_addend or plan.late_factors)
+    def _is_direct(self, place: Place) -> bool:
+        """Whether D can be a view of the array at `place`."""
+        plan, storage = self.plan, Storage.of(self.graph.load(place.value, place.layout))
+        return (
+            place.node is plan.end
+            and not (plan.late_addend or plan.late_factors)
             and plan.signature.d == plan.end.type
             and storage.order == flatten(plan.d_layout)
             and all(map(storage.holds, plan.d_layout))
         )
+
+    def _on_memrefs(self, chain: BufferChain) -> ir.Operation:
+        plan, place = self.plan, chain.place_of(self.plan.end)
+        is_direct = self._is_direct(place)
         with ir.InsertionPoint(plan.anchor):
             inputs = self._inputs()
             if not is_direct:
@@ -101,9 +109,10 @@ class Rewriter:
             self.arrays.release()
         replaced = chain.steps_to(plan.end)
         buffers = [value for op in replaced for value in op.operands]
+        moves = [op for op in dict.fromkeys(chain.moves) if op not in replaced]
         for op in replaced:
             op.erase()
-        sweep_buffers(buffers)
+        sweep_buffers(buffers + sweep_moves(moves))
         return call.operation
 
     def _c_is(self, value: ir.Value) -> bool:
@@ -118,7 +127,7 @@ class Rewriter:
             if plan.mask_from is not None:
                 forward = with_mask(MatmulOp(plan.mask_from))
                 self.forward, inputs["aux_in"] = forward.operation, forward.named_results["aux"]
-            call = self._call(inputs, self._destination(inputs.get("c")))
+            call = self._call(inputs, self._destination(inputs))
         results = call.named_results
         supplied = {plan.end: self._result(results["d"])}
         if plan.aux:
@@ -139,22 +148,27 @@ class Rewriter:
             plan.mask_from.erase()
         return call.operation
 
-    def _destination(self, c: ir.Value | None) -> ir.Value:
-        """An accumulator is updated in place, and a tile is written where the source writes it."""
-        plan, init = self.plan, self.contraction.init
-        if c is not None:
-            source = plan.inputs["c"].node.value
-            producer = defining_op(source) if source is not None else None
-            is_sum = producer is not None and is_matmul(producer) and len(readers(source)) <= 2
-            if source is not None and (source == init or is_sum) and self._c_is(source):
+    def _destination(self, inputs: dict[str, Any]) -> ir.Value:
+        """D goes where the source put it. Otherwise an accumulator is updated in place."""
+        plan, c = self.plan, inputs.get("c")
+        source = plan.inputs["c"].node.value if c is not None else None
+        if source is not None and not self._c_is(source):
+            source = None
+        place = plan.final_place or self.chain.place_of(plan.end)
+        destination = Destination.of(place.value)
+        if destination.is_chosen and self._is_direct(place):
+            arrays = {name: v for name, v in inputs.items() if isinstance(v.type, ir.ShapedType)}
+            read = {name for name, v in arrays.items() if destination.overlaps(v)}
+            if not read:
+                return regroup(destination.build(), place.layout, plan.d_layout)
+            is_in_place = source is not None and Destination.of(source).tensor == destination.tensor
+            if read == {"c"} and is_in_place:
                 return c
-        elif (filled := defining_op(init)) is not None and filled.name == "linalg.fill":
-            tile = filled.operands[1]
-            origin = defining_op(tile)
-            is_tile = origin is not None and origin.name == "tensor.extract_slice"
-            is_same = Storage.of(self.graph.load(tile, self.contraction.layout or ())).dimensions
-            if is_tile and is_same == plan.d_layout and self.contraction.type == plan.signature.d:
-                return tile
+        if source is not None:
+            producer = defining_op(source)
+            is_sum = producer is not None and is_matmul(producer) and len(readers(source)) <= 2
+            if source == self.contraction.init or is_sum:
+                return c
         return self.arrays.empty(plan.d_layout, plan.signature.d)
 
     def _replacements(self, supplied: dict[Node, Node]) -> list[tuple[ir.Value, ir.Value]]:
@@ -169,7 +183,7 @@ class Rewriter:
                     is_first = place.node in supplied and place.node not in inputs and not is_early
                     if is_first or place is plan.final_place:
                         new = self.arrays.supply(supplied[place.node], place.layout, place.value)
-                        found.append((place.value, new))
+                        found.append((place.value, in_place_of(place.value, new)))
                 if step.structured and not is_early and (inputs & gone or plan.stands_in in inputs):
                     found += self._remainder(step, supplied, gone)
         return found
@@ -199,7 +213,7 @@ class Rewriter:
             value = self.arrays.supply(supplied[node], source.layout, source.value)
             inputs.insert(0, Bound(node, value, op.maps[step.source_number]))
         outputs = [
-            Bound(node, empty_like(step.results[number].value), op.output_maps[number])
+            Bound(node, fresh_destination(step.results[number].value), op.output_maps[number])
             for node, number in zip(nodes, left, strict=True)
         ]
         with step.op.location:
@@ -222,6 +236,7 @@ class Rewriter:
             node = self.graph.cast(load, self.graph.element_type(output.value))
             with ir.InsertionPoint(self.plan.anchor if is_early else owner):
                 new = self.arrays.supply(node, output.value_layout, output.value)
+                new = in_place_of(output.value, new)
             last = (defining_op(new) or last) if is_early and new != load.value else last
             replacements.append((output.value, new))
             replaced.append(owner)

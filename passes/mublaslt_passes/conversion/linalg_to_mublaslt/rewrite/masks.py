@@ -8,6 +8,7 @@ import inspect
 from mlir import ir
 
 from mublaslt_dialect import ops
+from mublaslt_dialect.interfaces import copy_annotations
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import as_value, shape_of, shaped
 from mublaslt_passes.ir.builder.scalars import Scalar, literal
@@ -26,7 +27,9 @@ def with_mask(forward: ops.MatmulOp) -> ops.MatmulOp:
         settings = {name: getattr(forward, name) for name in _KEYWORDS}
         epilogue = dataclasses.replace(forward.epilogue, aux=True)
         settings.update(aux=_empty_mask(forward.d), epilogue=epilogue)
-        return ops.matmul(**settings)
+        masked = ops.matmul(**settings)
+    copy_annotations(forward.operation, masked.operation)
+    return masked
 
 
 def packed_signs(values: ir.Value, passes_nan: bool) -> ir.Value:

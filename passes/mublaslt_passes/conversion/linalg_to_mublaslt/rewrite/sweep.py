@@ -13,9 +13,12 @@ from mublaslt_passes.ir.products import may_contract
 from mublaslt_passes.ir.traversal import defining_op, users
 
 from ..read.aliasing import is_local
+from ..read.chain import InOrder
+from ..read.contents import wanted_after
 from ..read.reader import RESHAPES
 from ..read.uses import is_shape_use
-from .sizes import dimension_size, empty_like
+from .destinations import fresh_destination
+from .sizes import dimension_size
 
 _TRIVIAL = frozenset({"tensor.empty", "tensor.dim", "arith.constant", "tensor.from_elements"})
 
@@ -64,10 +67,20 @@ def _redirect_shape_uses(value: ir.Value, pending: dict[Hashable, ir.Operation])
                 size = builder.as_value(dimension_size(value, dimension))
                 user.result.replace_all_uses_with(size)
             else:
-                user.operands[number] = empty_like(value)
+                user.operands[number] = fresh_destination(value)
                 continue
         pending.pop(identity(user), None)
         user.erase()
+
+
+def sweep_moves(moves: Iterable[ir.Operation]) -> list[ir.Value]:
+    """Erases those that store in a temporary what nothing reads, and returns their operands."""
+    operands: list[ir.Value] = []
+    for op in sorted(moves, key=InOrder, reverse=True):
+        if is_local(buffer := op.operands[-1]) and not wanted_after(op, buffer):
+            operands += op.operands
+            op.erase()
+    return operands
 
 
 def sweep_buffers(buffers: Iterable[ir.Value]) -> None:

@@ -78,7 +78,8 @@ def _families(module: ir.Operation, capabilities: Capabilities) -> list[list[Mat
 
 def _is_candidate(op: MatmulOp) -> bool:
     operands = op.named_operands
-    if not op.results or set(operands) - {"a", "b", "bias", "d"} or set(op.attributes) - _KNOWN:
+    unknown = set(op.attributes) - _KNOWN - set(op.annotations)
+    if not op.results or set(operands) - {"a", "b", "bias", "d"} or unknown:
         return False
     weights = [(op.b, 2), *([(op.bias, 1)] if op.bias is not None else [])]
     if any(not value.type.has_static_shape or value.type.rank != rank for value, rank in weights):

@@ -1,4 +1,6 @@
 // One call of a function through mublasltrt_invoke.
+#include "api/invoke.h"
+
 #include "instance/replay.h"
 #include "matmul/plan_cache.h"
 #include "support/lock.h"
@@ -85,7 +87,22 @@ void run(mublasltrt_call &call, mublasltrt_entry entry, const Array *arguments,
   call.replayer->run(entry, arguments, count);
 }
 
-void finish(mublasltrt_call &call) {
+} // namespace
+
+std::shared_ptr<mublasltrt_call>
+mublasltrt::leaseCall(mublasltrt_instance &instance, void *stream) {
+  struct Held {
+    Held(mublasltrt_instance &instance, void *stream)
+        : active(instance.target.device), lease(instance, stream) {}
+    ActiveDevice active;
+    Lease lease;
+  };
+  const auto held = std::make_shared<Held>(instance, stream);
+  held->lease.call->results.begin(nullptr, 0, nullptr);
+  return {held, held->lease.call};
+}
+
+void mublasltrt::finishCall(mublasltrt_call &call) {
   // Even after a failure, since the work before it is queued.
   if (!call.inUse.empty() && call.mode != CallMode::UserCapture)
     call.failure.attemptAnyway([&] {
@@ -111,8 +128,6 @@ void finish(mublasltrt_call &call) {
     call.results.discard(call.device);
 }
 
-} // namespace
-
 mublasltrt_status
 mublasltrt_invoke(mublasltrt_instance *instance, mublasltrt_entry entry,
                   const mublasltrt_array *arguments, int32_t argument_count,
@@ -130,7 +145,7 @@ mublasltrt_invoke(mublasltrt_instance *instance, mublasltrt_entry entry,
     mublasltrt_call &call = *lease.call;
     call.results.begin(results, result_count, options);
     call.failure.attempt([&] { run(call, entry, arguments, argument_count); });
-    finish(call);
+    finishCall(call);
     status = call.failure.publish();
   });
   return setUpStatus != MUBLASLTRT_OK ? setUpStatus : status;

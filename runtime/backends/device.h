@@ -103,6 +103,9 @@ public:
 
   virtual std::unique_ptr<Gemm> makeGemm(const GemmSpec &spec) = 0;
 
+  // The number of the thread's current device, which may be another one.
+  virtual int threadsDevice() { return 0; }
+
   DeviceInfo info;
   Gpu *gpu = nullptr;
 };

@@ -60,6 +60,12 @@ GpuDevice::GpuDevice(int index) : index(index) {
   gpu = this;
 }
 
+int GpuDevice::threadsDevice() {
+  int current = 0;
+  CALL_RUNTIME(musaGetDevice, &current);
+  return current;
+}
+
 int GpuDevice::activate() {
   // Such a thread reports device 0, and going back to that would open it.
   if (index != 0 && contexts && !contexts->isBound()) {

@@ -52,6 +52,7 @@ public:
 
   int activate() override;
   void restore(int previous) noexcept override;
+  int threadsDevice() override;
   void *allocate(int64_t bytes) override;
   void free(void *data) noexcept override;
   void upload(void *to, const void *from, int64_t bytes, void *stream) override;

@@ -128,7 +128,8 @@ enum {
   MUBLASLTRT_MODULE_READS_ARGUMENTS_ONLY = 2
 };
 
-/* Each compiled module exports one of these as `mublaslt_module`. */
+/* Each compiled module exports one of these as `mublaslt_module`. That symbol
+ * is weak: in a program with several modules, it is the first one's. */
 typedef struct {
   int32_t abi_version;
   int32_t flags;
@@ -391,6 +392,23 @@ mublasltrt_call_enter(const mublasltrt_module *module);
 /* Pairs with mublasltrt_call_enter. A direct call has no caller to take a
  * status, so leaving it also prints its failure to stderr. */
 MUBLASLTRT_API void mublasltrt_call_leave(mublasltrt_call *call);
+
+/* Begins a call on the stream and the device of a function's caller, with an
+ * instance that lasts as long as the process. Device -1 is the thread's current
+ * one. If `earlier` is a failure, the call has failed with it from the start.
+ * Never NULL. A thread ends one such call before it begins the next. */
+MUBLASLTRT_API mublasltrt_call *
+mublasltrt_call_begin(const mublasltrt_module *module, int32_t device,
+                      void *stream, mublasltrt_status earlier);
+
+enum {
+  MUBLASLTRT_CALL_WAITS = 1, /* For the stream, even after a failure. */
+  MUBLASLTRT_CALL_PRINTS_FAILURE = 2
+};
+
+/* Pairs with mublasltrt_call_begin, and releases the call's scratch memory. */
+MUBLASLTRT_API mublasltrt_status mublasltrt_call_end(mublasltrt_call *call,
+                                                     int32_t flags);
 
 MUBLASLTRT_API mublasltrt_status
 mublasltrt_call_status(const mublasltrt_call *call);

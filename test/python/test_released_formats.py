@@ -18,7 +18,8 @@ from mublaslt_mlir.compiler.codegen import emit_object
 from mublaslt_mlir.execution import llvm
 from mublaslt_passes.target import profiles
 
-RELEASES = sorted((Path(__file__).parents[1] / "released").glob("[0-9]*"))
+# The later folders hold only what their releases added, and have tests of their own.
+RELEASES = [Path(__file__).parents[1] / "released" / "0.1.0"]
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)

@@ -116,4 +116,10 @@ def mark_arguments(
     attributes = argument_attributes(function)
     for index in indices:
         attributes[index][name] = value
+    set_argument_attributes(function, attributes)
+
+
+def set_argument_attributes(
+    function: ir.Operation, attributes: list[dict[str, ir.Attribute]]
+) -> None:
     function.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(a) for a in attributes])

@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from mlir import ir
 from mlir.passmanager import PassManager
 
+from mublaslt_dialect import native
 from mublaslt_dialect.errors import CompileError
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir.types import element_type
@@ -50,6 +51,11 @@ def walk(root: ir.Operation, names: Container[str] | None = None) -> list[ir.Ope
 
 def matmuls_in(root: ir.Operation) -> list[MatmulOp]:
     return [op.opview for op in walk(root, {MatmulOp.OPERATION_NAME})]
+
+
+def address_of(op: ir.Operation) -> int:
+    """A key for an op that may change. Its own hash follows its operands and attributes."""
+    return native.pointer(op).value or 0
 
 
 def defining_op(value: ir.Value) -> ir.Operation | None:

@@ -19,6 +19,9 @@ MAX_RANK = NUMBERS["MAX_RANK"]
 MODULE_REPLAYABLE = NUMBERS["MODULE_REPLAYABLE"]
 MODULE_READS_ARGUMENTS_ONLY = NUMBERS["MODULE_READS_ARGUMENTS_ONLY"]
 SCRATCH_ALIGNMENT = NUMBERS["SCRATCH_ALIGNMENT"]
+CURRENT_DEVICE = -1
+# A module's own code uses the private name, so that several modules can share a program.
+DESCRIPTOR_SYMBOL = "mublaslt_descriptor"
 MODULE_SYMBOL = "mublaslt_module"
 ENTRY_PREFIX = "mublaslt_entry_"
 PTR = "!llvm.ptr"
@@ -54,6 +57,10 @@ def function_type(name: str) -> tuple[tuple[str, ...], str | None]:
 def operand(name: str, on_host: bool = False) -> int:
     """The number of an operand of `mublaslt.matmul`. Only a factor can be `on_host`."""
     return NUMBERS[f"OPERAND_{'HOST_' * on_host}{name.removesuffix('_in').upper()}"]
+
+
+def call_flags(waits: bool, prints_failure: bool) -> int:
+    return NUMBERS["CALL_WAITS"] * waits | NUMBERS["CALL_PRINTS_FAILURE"] * prints_failure
 
 
 def site_attributes(settings: Mapping[str, str | float | None]) -> dict[int, int | float]:

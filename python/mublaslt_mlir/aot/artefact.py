@@ -17,7 +17,7 @@ from mublaslt_mlir.compiler.source import Source
 from mublaslt_mlir.execution import llvm
 from mublaslt_mlir.execution.program import Program
 from mublaslt_passes.ir.discardable import CAPABILITIES
-from mublaslt_passes.ir.traversal import children, verify, walk
+from mublaslt_passes.ir.traversal import children, symbols_of, verify, walk
 from mublaslt_passes.target import abi
 
 _X86_LEVELS = {
@@ -55,7 +55,12 @@ def build_artefact(source: Source, options: Options, cpu: str, name: str) -> Art
         attributes = {key: module.attributes[key] for key in module.attributes}
         capabilities = tuple(each.value for each in attributes.get(CAPABILITIES, ()))
         _check_at_load(module, requirements)
-        _rename(module, abi.MODULE_SYMBOL, f"{name}_module")
+        # A name of its own needs no weak alias, and two models of one name must not link.
+        symbols = symbols_of(module)
+        symbols[abi.MODULE_SYMBOL].erase()
+        external = ir.Attribute.parse("#llvm.linkage<external>")
+        symbols[abi.DESCRIPTOR_SYMBOL].attributes["linkage"] = external
+        _rename(module, abi.DESCRIPTOR_SYMBOL, f"{name}_module")
         _rename(module, abi.ENTRY_PREFIX + program.signature.name, f"{name}_entry")
         verify(module, "the lowered module is invalid")
     program = replace(program, code=emit_object(module, cpu, features=""))
@@ -71,7 +76,7 @@ def _probed_on(profile: str) -> dict[str, str]:
 
 def _check_at_load(module: ir.Operation, requirements: dict[str, str]) -> None:
     symbols = ir.SymbolTable(module)
-    addresses = walk(symbols[abi.MODULE_SYMBOL].operation, {"llvm.mlir.addressof"})
+    addresses = walk(symbols[abi.DESCRIPTOR_SYMBOL].operation, {"llvm.mlir.addressof"})
     fields = [symbols[op.attributes["global_name"].value].operation for op in addresses]
     [describe] = [op for op in fields if op.name == "llvm.func"]
     # It runs before the CPU is known to have more than the lowest level.

@@ -49,7 +49,7 @@ class _Rewriter:
         self.pointer = ir.Type.parse(PTR)
         self.blocks = list(function.regions[0].blocks)
         with ir.InsertionPoint.at_block_begin(entry_block(function)):
-            [self.call] = self.runtime("call_enter", self.address(abi.MODULE_SYMBOL))
+            [self.call] = self.runtime("call_enter", self.address(abi.DESCRIPTOR_SYMBOL))
         self.failed = function.regions[0].blocks.append()
 
     def run(self) -> None:

@@ -19,7 +19,7 @@ from mublaslt_passes.ir.traversal import children, symbol_name, symbols_of, unus
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.abi import PTR
 
-MODULE_DECLARATION = f"llvm.mlir.global external constant @{abi.MODULE_SYMBOL}() : {abi.MODULE}"
+_DECLARATION = f"llvm.mlir.global external constant @{abi.DESCRIPTOR_SYMBOL}() : {abi.MODULE}"
 INTERNAL_LINKAGE = "#llvm.linkage<internal>"
 # For code that only moves a few words between calls. Optimizing it would be most of a compile.
 UNOPTIMIZED = '["noinline", "optnone"]'
@@ -61,6 +61,9 @@ class Body:
     def string(self, text: str) -> str:
         return self.value(f"llvm.mlir.addressof @{self.support.string(text)} : {PTR}")
 
+    def descriptor(self) -> str:
+        return self.value(f"llvm.mlir.addressof @{abi.DESCRIPTOR_SYMBOL} : {PTR}")
+
     def null(self) -> str:
         return self.value(f"llvm.mlir.zero : {PTR}")
 
@@ -100,9 +103,9 @@ class Support:
         self._taken = set(symbols)
         self._names: dict[Hashable, str] = {}
         self._texts: dict[str, str] = {}
-        descriptor = symbols.get(abi.MODULE_SYMBOL)
-        if descriptor is not None and descriptor.name != "llvm.mlir.global":
-            raise CompileError(f"the name @{abi.MODULE_SYMBOL} is reserved for the runtime")
+        for name in (abi.MODULE_SYMBOL, abi.DESCRIPTOR_SYMBOL):
+            if name in symbols and not symbols[name].name.startswith("llvm.mlir."):
+                raise CompileError(f"the name @{name} is reserved for the runtime")
 
     def __enter__(self) -> Support:
         return self
@@ -110,7 +113,7 @@ class Support:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure or not self._texts:
             return
-        self._texts.setdefault(abi.MODULE_SYMBOL, MODULE_DECLARATION)
+        self._texts.setdefault(abi.DESCRIPTOR_SYMBOL, _DECLARATION)
         parsed = ir.Module.parse("\n".join(self._texts.values()))
         present = symbols_of(self.module)
         for op in children(parsed.operation):
@@ -153,6 +156,26 @@ class Support:
         Calls with the same stem, types and `key` share one function. `write` gets the names of
         the parameters and returns those of the results. A number is passed as an i32.
         """
+
+        def within_call(body: Body, names: list[str]) -> Sequence[str] | None:
+            body.call = body.runtime("call_enter", body.descriptor())
+            returned = write(body, names)
+            body.runtime("call_leave", body.call)
+            return returned
+
+        return self.plain_call(stem, operands, results, within_call, key=key, fallible=fallible)
+
+    def plain_call(
+        self,
+        stem: str,
+        operands: Sequence[ir.Value | int],
+        results: Sequence[ir.Type],
+        write: Builder,
+        *,
+        key: Hashable = None,
+        fallible: bool = True,
+    ) -> list[ir.Value]:
+        """As `call`, but `write` has to begin and end the runtime's call itself."""
         i32 = ir.IntegerType.get_signless(32)
         values = [builder.constant(x, i32) if isinstance(x, int) else x for x in operands]
         parameters = tuple(value.type for value in values)
@@ -168,10 +191,7 @@ class Support:
     ) -> None:
         body = Body(self)
         names = [f"%p{index}" for index in range(len(parameters))]
-        module = body.value(f"llvm.mlir.addressof @{abi.MODULE_SYMBOL} : {PTR}")
-        body.call = body.runtime("call_enter", module)
         returned = write(body, names) or []
-        body.runtime("call_leave", body.call)
         result_types = ", ".join(map(str, results))
         body.do(f"return {', '.join(returned)} : {result_types}" if results else "return")
         signature = ", ".join(f"{n}: {t}" for n, t in zip(names, parameters, strict=True))

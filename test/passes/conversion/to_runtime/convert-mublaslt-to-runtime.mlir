@@ -17,7 +17,9 @@
 // CHECK: call @mublasltrt_matmul_create(
 // CHECK: llvm.mlir.constant(5.000000e-01 : f64)
 // CHECK: call @mublasltrt_matmul_set_real(
-// CHECK: llvm.mlir.global external constant @mublaslt_module
+// CHECK: llvm.mlir.global internal constant @mublaslt_descriptor
+// CHECK: llvm.mlir.alias weak @mublaslt_module
+// CHECK-NEXT: llvm.mlir.addressof @mublaslt_descriptor
 func.func @two_sites(%x: memref<5x7xf32>, %w: memref<11x7xf32>, %b: memref<11xf32>, %d: memref<5x11xf32>) {
   mublaslt.matmul ins(%x, %w : memref<5x7xf32>, memref<11x7xf32>) bias(%b : memref<11xf32>)
       outs(%d : memref<5x11xf32>) {transpose_b, epilogue = #mublaslt.epilogue<bias, relu>}

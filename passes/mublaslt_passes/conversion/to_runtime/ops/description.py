@@ -7,11 +7,11 @@ from collections.abc import Mapping
 
 from mlir import ir
 
-from mublaslt_passes.ir.discardable import CHECKS, KERNEL_PRELUDE, SOURCE
+from mublaslt_passes.ir.discardable import CHECKS, KERNEL, KERNEL_PRELUDE, SOURCE
 from mublaslt_passes.ir.traversal import symbol_name
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.abi import MODULE, PTR
-from mublaslt_passes.target.runtime_calls.support import MODULE_DECLARATION, Body, Support
+from mublaslt_passes.target.runtime_calls.support import INTERNAL_LINKAGE, Body, Support
 
 _INSTANCE = "%instance"
 _HOST_KERNEL = f"({PTR}, i64, i64) -> i32"
@@ -47,6 +47,9 @@ class Description:
             self._sources.append(attributes[SOURCE].value)
             address = body.null()
         else:
+            if KERNEL in attributes:
+                # Another module in the program may have a kernel of this name.
+                attributes["llvm.linkage"] = ir.Attribute.parse(INTERNAL_LINKAGE)
             symbol = f"@{ir.StringAttr.get(name)}"
             self.support.add(name, f"func.func private {symbol}{_HOST_KERNEL}")
             address = body.value(f"func.constant {symbol} : {_HOST_KERNEL}")
@@ -61,7 +64,7 @@ class Description:
         return kernel
 
     def finish(self, target: str, flags: int) -> None:
-        """Defines `mublaslt_module`."""
+        """Defines the descriptor, and `mublaslt_module` as a weak alias of it."""
         body, attributes = self._body, self.support.module.attributes
         if self._sources:
             prelude = attributes[KERNEL_PRELUDE].value if KERNEL_PRELUDE in attributes else ""
@@ -73,9 +76,15 @@ class Description:
         self.support.add(
             describe, f"llvm.func internal @{describe}({_INSTANCE}: {PTR}) -> i32 {body.text()}"
         )
-        self.support.add(abi.MODULE_SYMBOL, self._module_global(describe, target, flags))
+        self.support.add(abi.DESCRIPTOR_SYMBOL, self._descriptor(describe, target, flags))
+        alias = Body(self.support)
+        alias.do(f"llvm.return {alias.descriptor()} : {PTR}")
+        self.support.add(
+            abi.MODULE_SYMBOL,
+            f"llvm.mlir.alias weak @{abi.MODULE_SYMBOL} : {MODULE} {alias.text()}",
+        )
 
-    def _module_global(self, describe: str, target: str, flags: int) -> str:
+    def _descriptor(self, describe: str, target: str, flags: int) -> str:
         body = Body(self.support)
         fields = (
             body.constant(abi.ABI_VERSION, "i32"),
@@ -87,4 +96,5 @@ class Description:
         for position, field in enumerate(fields):
             value = body.value(f"llvm.insertvalue {field}, {value}[{position}] : {MODULE}")
         body.do(f"llvm.return {value} : {MODULE}")
-        return f"{MODULE_DECLARATION} {body.text()}"
+        head = f"llvm.mlir.global internal constant @{abi.DESCRIPTOR_SYMBOL}() : {MODULE}"
+        return f"{head} {body.text()}"

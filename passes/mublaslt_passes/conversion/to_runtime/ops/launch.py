@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mlir import ir
 
+from mublaslt_passes.conversion.to_runtime.ops.caller import Caller
 from mublaslt_passes.conversion.to_runtime.ops.description import Description
 from mublaslt_passes.ir.types import element_bytes
 from mublaslt_passes.target.abi import PTR
@@ -11,7 +12,9 @@ from mublaslt_passes.target.runtime_calls import arrays
 from mublaslt_passes.target.runtime_calls.support import Body
 
 
-def lower_launch(launch: ir.Operation, kernel: ir.Operation, description: Description) -> None:
+def lower_launch(
+    launch: ir.Operation, kernel: ir.Operation, description: Description, caller: Caller
+) -> None:
     types = [operand.type for operand in launch.operands][2:]
 
     def write(body: Body, names: list[str]) -> None:
@@ -34,7 +37,7 @@ def lower_launch(launch: ir.Operation, kernel: ir.Operation, description: Descri
 
     with ir.InsertionPoint(launch), launch.location:
         index = description.add_kernel(kernel)
-        description.support.call("launch", [index, *launch.operands], [], write)
+        caller.call(launch, "launch", [index, *launch.operands], [], write)
     launch.erase()
 
 

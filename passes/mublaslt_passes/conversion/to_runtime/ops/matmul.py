@@ -5,6 +5,7 @@ from __future__ import annotations
 from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
+from mublaslt_passes.conversion.to_runtime.ops.caller import Caller
 from mublaslt_passes.conversion.to_runtime.ops.description import Description
 from mublaslt_passes.ir.discardable import K_INNERMOST
 from mublaslt_passes.ir.traversal import describe_location
@@ -16,7 +17,7 @@ _PLAIN = ("fill_mode", "fast_accum", "sm_count_target", "frozen_b", "alpha_vecto
 _SCALE_MODES = [name for name in MatmulOp.CODECS if name.startswith("scale_")]
 
 
-def lower_matmul(op: MatmulOp, description: Description) -> None:
+def lower_matmul(op: MatmulOp, description: Description, caller: Caller) -> None:
     by_role = {
         abi.operand(name, on_host=not isinstance(value.type, ir.ShapedType)): value
         for name, value in op.named_operands.items()
@@ -36,7 +37,7 @@ def lower_matmul(op: MatmulOp, description: Description) -> None:
     with ir.InsertionPoint(op), op.location:
         site = description.add_matmul(describe_location(op.location), _attributes(op))
         operands, key = [by_role[role] for role in roles], (*roles, *permutations.values())
-        description.support.call("matmul", [site, *operands], [], write, key=key)
+        caller.call(op.operation, "matmul", [site, *operands], [], write, key=key)
     op.erase()
 
 

@@ -81,9 +81,10 @@ configure_file(cmake/built_backends.h.in generated/built_backends.h @ONLY)
 
 install(TARGETS mublasltrt EXPORT mublasltrt LIBRARY DESTINATION ${library_dir} INCLUDES DESTINATION ${include_dir})
 install(FILES include/mublasltrt.h DESTINATION ${include_dir})
-install(EXPORT mublasltrt NAMESPACE mublaslt:: FILE mublasltrtConfig.cmake DESTINATION ${library_dir}/cmake/mublasltrt)
+install(EXPORT mublasltrt NAMESPACE mublaslt:: FILE mublasltrtTargets.cmake DESTINATION ${library_dir}/cmake/mublasltrt)
 write_basic_package_version_file(mublasltrtConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mublasltrtConfigVersion.cmake DESTINATION ${library_dir}/cmake/mublasltrt)
+install(FILES cmake/mublasltrtConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/mublasltrtConfigVersion.cmake
+        DESTINATION ${library_dir}/cmake/mublasltrt)
 
 if(MUBLASLTRT_BUILD_TESTS)
   enable_testing()

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 from mlir import ir
 
-from mublaslt_passes.ir.builder import shape_of
+from mublaslt_passes.ir.builder import shape_of, static_product
 from mublaslt_passes.ir.linalg_view import Structured, indexing_maps, loops_in
 
 Shape: TypeAlias = "tuple[int | None, ...]"
@@ -76,7 +74,7 @@ def _generic(op: Structured) -> Product | None:
 
 def _shape(op: Structured, a: set[int], b: set[int], kept: set[int]) -> Shape:
     groups = (a & b & kept, (a - b) & kept, (b - a) & kept, (a | b) - kept)
-    return tuple(_count(op.loop_sizes[loop] for loop in group) for group in groups)
+    return tuple(static_product(op.loop_sizes[loop] for loop in group) for group in groups)
 
 
 def _tosa_shape(op: ir.Operation) -> Shape:
@@ -88,17 +86,12 @@ def _tosa_shape(op: ir.Operation) -> Shape:
         case "matmul":
             return (*result, a[-1])
         case "conv2d" | "conv3d":
-            return 1, _count(result[:-1]), b[0], _count(b[1:])
+            return 1, static_product(result[:-1]), b[0], static_product(b[1:])
         case "transpose_conv2d":
-            return 1, _count(a[:-1]), _count(b[:-1]), b[-1]
+            return 1, static_product(a[:-1]), static_product(b[:-1]), b[-1]
         case "depthwise_conv2d":
-            return b[2], _count(result[:-1]), b[3], _count(b[:2])
+            return b[2], static_product(result[:-1]), b[3], static_product(b[:2])
     return _UNKNOWN
-
-
-def _count(sizes: Iterable[int | None]) -> int | None:
-    sizes = list(sizes)
-    return None if None in sizes else math.prod(size for size in sizes if size is not None)
 
 
 def may_contract(op: ir.Operation) -> bool:
@@ -120,7 +113,7 @@ def stages_an_operand(op: ir.Operation) -> bool:
     weights, slices = sorted(inputs, key=len)
     if len(weights) != 1 or len(kept) < 2 or slices != [*weights, *kept]:
         return False
-    count, uses = _count(shape_of(op.operands[inputs.index(weights)])), list(op.result.uses)
+    count, uses = static_product(shape_of(op.operands[inputs.index(weights)])), list(op.result.uses)
     is_few = count is not None and count <= _MOST_SLICES
     is_operand = (use.operand_number < 2 and may_contract(use.owner.operation) for use in uses)
     return is_few and bool(uses) and all(is_operand)

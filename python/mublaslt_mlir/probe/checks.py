@@ -47,27 +47,21 @@ def _bias_types(problem: Problem, feature: str) -> list[str]:
     return [element for element in types if bias_feature(signature, element) == feature]
 
 
-def _bias_check(feature: str) -> Check:
-    def check(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
-        for element in _bias_types(problem, feature):
-            # On a square result, a bias along the wrong axis is not refused.
-            yield problem.but(bias=element, alpha="constant", m=problem.n)
-
-    return check
+def _bias(feature: str, problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    for element in _bias_types(problem, feature):
+        # On a square result, a bias along the wrong axis is not refused.
+        yield problem.but(bias=element, alpha="constant", m=problem.n)
 
 
 def _biases(problem: Problem, passed: Set[str]) -> list[str]:
     return ["", *(x for name in _BIASES if name in passed for x in _bias_types(problem, name)[:1])]
 
 
-def _activation_check(activation: str) -> Check:
-    def check(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
-        for bias in _biases(problem, passed)[:2] if _is_real(problem) else ():
-            # Aligned sizes get other kernels, which may treat NaN differently.
-            for sized in (problem, problem.but(m=32, n=64, k=64)):
-                yield sized.but(activation=activation, bias=bias, nan=True)
-
-    return check
+def _activation(activation: str, problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    for bias in _biases(problem, passed)[:2] if _is_real(problem) else ():
+        # Aligned sizes get other kernels, which may treat NaN differently.
+        for sized in (problem, problem.but(m=32, n=64, k=64)):
+            yield sized.but(activation=activation, bias=bias, nan=True)
 
 
 def _forward(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
@@ -137,14 +131,11 @@ def _richest(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
     yield from list(_forward(problem, passed))[-1:]
 
 
-def _factor_check(alpha: str, beta: str) -> Check:
-    def check(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
-        yield from _richest(problem.but(alpha=alpha), passed)
-        if _with_c(problem, passed).c:
-            yield _with_c(problem, passed).but(alpha=alpha, beta=beta)
-            yield _with_c(problem, passed).but(alpha="constant", beta=beta)
-
-    return check
+def _factors(alpha: str, beta: str, problem: Problem, passed: Set[str]) -> Iterator[Problem]:
+    yield from _richest(problem.but(alpha=alpha), passed)
+    if _with_c(problem, passed).c:
+        yield _with_c(problem, passed).but(alpha=alpha, beta=beta)
+        yield _with_c(problem, passed).but(alpha="constant", beta=beta)
 
 
 def _when(applies: Callable[[Problem], bool], *options: dict[str, object]) -> Check:
@@ -192,11 +183,6 @@ def _compute(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
         yield from _richest(problem.but(compute=compute), passed)
 
 
-def _tf32(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
-    if problem.a == "f32":
-        yield from _richest(problem.but(compute="f32_fast_tf32"), passed)
-
-
 def _emulation(problem: Problem, passed: Set[str]) -> Iterator[Problem]:
     if kind := {"f32": "bf16x9", "f64": "fixed_point"}.get(problem.a):
         yield from _richest(problem.but(emulation=f"{kind},strategy=eager"), passed)
@@ -240,17 +226,17 @@ _BLOCK_SIZES: dict[str, object] = {"m": 32, "n": 32, "k": 256}
 CHECKS: dict[str, Check] = {
     "c": _c,
     "c_mixed": _c_mixed,
-    **{name: _bias_check(name) for name in _BIASES},
-    **{name: _activation_check(name) for name in FORWARD},
+    **{name: functools.partial(_bias, name) for name in _BIASES},
+    **{name: functools.partial(_activation, name) for name in FORWARD},
     "aux": _aux,
     "backward": _backward,
     "bias_grad": _bias_grad,
     "bias_grad_ab": _bias_grad_ab,
     "aux_mixed": _aux_mixed,
     "c_with_epilogue": _c_with_epilogue,
-    "device_alpha": _factor_check("device", "device"),
-    "alpha_vector": _factor_check("vector", "constant"),
-    "beta_vector": _factor_check("vector", "vector"),
+    "device_alpha": functools.partial(_factors, "device", "device"),
+    "alpha_vector": functools.partial(_factors, "vector", "constant"),
+    "beta_vector": functools.partial(_factors, "vector", "vector"),
     "scale_ab": _when_real({"scale_a": "scalar", "scale_b": "scalar"}, {"scale_b": "scalar"}),
     "scale_vector": _when_real({"scale_a": "vector", "scale_b": "vector"}),
     "scale_one_vector": _when_real(
@@ -264,7 +250,7 @@ CHECKS: dict[str, Check] = {
     "amax": _when_real({"amax_d": True}),
     "fast_accum": _when_quantized({"fast_accum": True}),
     "compute": _compute,
-    "tf32": _tf32,
+    "tf32": _when(lambda problem: problem.a == "f32", {"compute": "f32_fast_tf32"}),
     "emulation": _emulation,
     "fill_mode": _fill_mode,
     "batch": _batch,

@@ -6,14 +6,13 @@ axes, once they are split finely enough. A transpose reorders the groups, and a 
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from mlir import ir
 
-from mublaslt_passes.ir.builder import shape_of
+from mublaslt_passes.ir.builder import shape_of, static_product
 
 Shape: TypeAlias = "Sequence[int | None]"
 
@@ -60,8 +59,7 @@ def leaves(run: Iterable[Axis]) -> Run:
 
 
 def static_size(run: Iterable[Axis]) -> int | None:
-    sizes = [axis.size for axis in leaves(run)]
-    return None if None in sizes else math.prod(size for size in sizes if size is not None)
+    return static_product(axis.size for axis in leaves(run))
 
 
 def resolved(layout: Layout) -> Layout:

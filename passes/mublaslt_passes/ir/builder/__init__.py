@@ -21,9 +21,9 @@ Size: TypeAlias = "int | ir.Value"
 DYNAMIC = -(2**63)  # How a type or a static list marks what is not known.
 
 # Each one's position is its number.
-_INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 _ORDERED = ("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord")
-_FLOAT_PREDICATES = (*_ORDERED, "ueq", "ugt", "uge", "ult", "ule", "une", "uno")
+FLOAT_PREDICATES = (*_ORDERED, "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true")
 
 
 def create(
@@ -119,6 +119,12 @@ def shape_of(value: ir.Value, permutation: tuple[int, ...] | None = None) -> lis
     return [sizes[axis] for axis in permutation] if permutation else sizes
 
 
+def static_product(sizes: Iterable[int | None]) -> int | None:
+    """None if any size is dynamic."""
+    sizes = list(sizes)
+    return None if None in sizes else math.prod(size for size in sizes if size is not None)
+
+
 def dialect_of(shaped: ir.Value) -> str:
     return "memref" if isinstance(shaped.type, ir.MemRefType | ir.UnrankedMemRefType) else "tensor"
 
@@ -178,7 +184,7 @@ def compare(predicate: str, left: Size, right: Size) -> ir.Value:
     if isinstance(left.type, ir.ComplexType):
         return build({"oeq": "complex.eq", "une": "complex.neq"}[predicate], boolean, left, right)
     is_float = isinstance(left.type, ir.FloatType)
-    code = (_FLOAT_PREDICATES if is_float else _INTEGER_PREDICATES).index(predicate)
+    code = (FLOAT_PREDICATES if is_float else INTEGER_PREDICATES).index(predicate)
     return build("arith.cmpf" if is_float else "arith.cmpi", boolean, left, right, predicate=code)
 
 
@@ -188,11 +194,6 @@ def either(left: ir.Value, right: ir.Value) -> ir.Value:
 
 def both(left: ir.Value, right: ir.Value) -> ir.Value:
     return arith("andi", left, right)
-
-
-def are_below(limit: Size, first: Size, last: Size) -> ir.Value:
-    """Whether two indices are in range."""
-    return both(compare("ult", first, limit), compare("ult", last, limit))
 
 
 def require(condition: ir.Value, message: str) -> None:

@@ -57,8 +57,7 @@ def _groups(groups: Sequence[Sequence[int]]) -> ir.Attribute:
 
 
 def joined_shape(shape: Sequence[int | None], groups: Sequence[Sequence[int]]) -> list[int | None]:
-    parts = ([shape[axis] for axis in group] for group in groups)
-    return [None if None in part else math.prod(size or 0 for size in part) for part in parts]
+    return [builder.static_product(shape[axis] for axis in group) for group in groups]
 
 
 def collapse_shape(source: ir.Value, groups: Sequence[Sequence[int]]) -> ir.Value:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from mlir import ir
 
+from mublaslt_passes.ir.builder import FLOAT_PREDICATES, INTEGER_PREDICATES
 from mublaslt_passes.ir.elements import FORMATS
 from mublaslt_passes.kernels.algebra import indices
 from mublaslt_passes.kernels.algebra.elements import Element
@@ -25,11 +26,6 @@ from mublaslt_passes.kernels.reading.complex_ops import complex_op
 from mublaslt_passes.kernels.reading.integer_ops import integer_op
 from mublaslt_passes.kernels.reading.values import Scalar, Unsupported, affine, constant, element_of
 
-_FLOAT_PREDICATES = (
-    "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord",
-    "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true",
-)  # fmt: skip
-_INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 _FLOAT_BINARY = frozenset(
     ("addf", "subf", "mulf", "divf", "remf", "maximumf", "minimumf", "maxnumf", "minnumf")
 )
@@ -103,8 +99,8 @@ def _comparison(name: str, code: int, a: Node, b: Node) -> Node:
     if name == "cmpi":
         if a.type == "i1":
             a, b = cast("extsi", a, "i8"), cast("extsi", b, "i8")
-        return compare(_INTEGER_PREDICATES[code], a, b)
-    predicate = _FLOAT_PREDICATES[code]
+        return compare(INTEGER_PREDICATES[code], a, b)
+    predicate = FLOAT_PREDICATES[code]
     if predicate in ("true", "false"):
         return const("i1", predicate == "true")
     return compare(predicate, a, b)

@@ -170,7 +170,7 @@ def _slice(op: ir.Operation, where: str) -> None:
         limit = size_of(whole, axis)
         steps = builder.add(size, -1)
         last = builder.add(offset, builder.product([steps, stride]))
-        inside = builder.are_below(limit, offset, last)
+        inside = both(compare("ult", offset, limit), compare("ult", last, limit))
         if not isinstance(stride, int) or (stride != 1 and not isinstance(steps, int)):
             inside = both(inside, _multiply(steps, stride)[1])
         fits = either(compare("eq", size, 0), both(compare("sgt", size, 0), inside))

@@ -25,15 +25,12 @@ class RelaxLayouts(ModulePass):
     def run(self, module: ir.Operation) -> None:
         with Support(module) as support:
             for function in uncalled_entries(module):
-                _relax_layouts(function, Entry.of(function).written, support)
-
-
-def _relax_layouts(function: ir.Operation, written: tuple[int, ...], support: Support) -> None:
-    for index, argument in enumerate(entry_block(function).arguments):
-        may_relax = index not in written and _takes_any_strides(argument)
-        if may_relax and argument.type == packed_type(argument.type):
-            _relax(argument, support)
-    update_function_type(function)
+                written = Entry.of(function).written
+                for index, argument in enumerate(entry_block(function).arguments):
+                    may_relax = index not in written and _takes_any_strides(argument)
+                    if may_relax and argument.type == packed_type(argument.type):
+                        _relax(argument, support)
+                update_function_type(function)
 
 
 def _takes_any_strides(memref: ir.Value) -> bool:

@@ -71,10 +71,6 @@ def _ragged_dot(equation: Any) -> int:
     return 2 * math.prod(left) * math.prod(n for axis, n in enumerate(right) if axis not in others)
 
 
-def _scaled_matmul(equation: Any) -> int:
-    return _work(equation, _shape(equation.invars[0])[-1])
-
-
 def _convolution(equation: Any) -> int:
     kernel, axes = _shape(equation.invars[1]), equation.params["dimension_numbers"].rhs_spec
     return _work(equation, math.prod(kernel[axis] for axis in axes[1:]))
@@ -92,6 +88,6 @@ _PRODUCTS: dict[str, Callable[[Any], int]] = {
     "dot_general": _dot,
     "scaled_dot": _dot,
     "ragged_dot_general": _ragged_dot,
-    "scaled_matmul": _scaled_matmul,
+    "scaled_matmul": lambda equation: _work(equation, _shape(equation.invars[0])[-1]),
     "conv_general_dilated": _convolution,
 }

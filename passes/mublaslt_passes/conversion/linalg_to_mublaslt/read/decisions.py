@@ -142,7 +142,7 @@ class Decisions:
             is_added = list(user.opview.named_operands)[number] in ("c", "bias")
             return _written_by(user) if is_added else []
         if name.startswith("func."):
-            return self._across_functions(user, number)
+            return self._across_functions(user)
         if name in _GLOBAL_NAMES:
             return self._loads_of_global(user)
         found = _written_by(user)
@@ -166,7 +166,7 @@ class Decisions:
         result = op.results[number] if len(op.results) else structured.operands[position]
         return [result, *structured.arguments[position : position + 1]]
 
-    def _across_functions(self, op: ir.Operation, number: int) -> list[ir.Value]:
+    def _across_functions(self, op: ir.Operation) -> list[ir.Value]:
         if op.name == "func.return":
             name = op.parent.attributes["sym_name"]
             return [

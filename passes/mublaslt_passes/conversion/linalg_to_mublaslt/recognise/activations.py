@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import NamedTuple
 
 from mublaslt_dialect.definitions import FORWARD, GATED
 from mublaslt_passes.ir import elements
+from mublaslt_passes.ir.builder import FLOAT_PREDICATES
 from mublaslt_passes.target.activations import Gate
 
 from ..read.expression import Node, ancestry, loads_in, only_rounds
@@ -21,14 +23,9 @@ TOLERANCES = {"bf16": 6e-3, "f16": 1e-3, "f32": 5e-6, "f64": 1e-7}
 
 # For each ordering of `arith.cmpf`: whether it means "greater", is inclusive, and holds for NaN.
 ORDERINGS = {
-    2: (True, False, False),
-    3: (True, True, False),
-    4: (False, False, False),
-    5: (False, True, False),
-    9: (True, False, True),
-    10: (True, True, True),
-    11: (False, False, True),
-    12: (False, True, True),
+    code: (name[1] == "g", name[2] == "e", name[0] == "u")
+    for code, name in enumerate(FLOAT_PREDICATES)
+    if name[1:] in ("gt", "ge", "lt", "le")
 }
 BOUNDS = {"max": (1, True), "min": (-1, True), "maxnum": (1, False), "minnum": (-1, False)}
 
@@ -115,9 +112,7 @@ def _backward(
 
 
 def _gates(algebra: Algebra) -> list[Gate]:
-    def apply(kind: str, x: Polynomial) -> Polynomial:
-        return _arithmetic(algebra, kind, x)
-
+    apply = functools.partial(_arithmetic, algebra)
     rows = [row for word, row in FORWARD.items() if word in GATED]
     return [Gate(row, scale, apply) for row in rows for scale in row.scales]
 

@@ -123,16 +123,13 @@ class _Recogniser:
             gates = gates - {latest} | {self.gates[latest]}
         return gates.pop()
 
-    def _is_rounded(self, node: Node) -> bool:
-        return not elements.holds(node.type, self.compute)
-
     def _formula(self, node: Node, args: list[Node]) -> Formula | None:
         if node.kind == "cast" and node.type in elements.FP8_LARGEST:
             return self._quantised(node)
         before = self.formulas.get(args[0]) if len(args) == 1 else None
         if before and before.unscaled:
             return None
-        if before and self._is_rounded(args[0]):
+        if before and not elements.holds(args[0].type, self.compute):
             before = replace(before, is_relaxed=True)
         if node.kind == "cast":
             return before if elements.bits(node.type) > 8 else None

@@ -5,6 +5,7 @@ Two spellings that differ by association, distribution or the place of a factor 
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -109,10 +110,7 @@ class Polynomial:
         return -self + other
 
     def __pow__(self, exponent: int) -> Polynomial:
-        result = self
-        for _ in range(exponent - 1):
-            result *= self
-        return result
+        return functools.reduce(Polynomial.__mul__, [self] * exponent)
 
 
 def _accumulate(terms: dict[Monomial, float], term: Monomial, value: float) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import torch
 from torch.fx import Graph, GraphModule, Node
 from torch.utils._python_dispatch import _disable_current_modes
@@ -22,11 +20,12 @@ def prepare(module: GraphModule) -> None:
     fold_constants(module)
     share_heads(graph)
     for node in list(graph.nodes):
+        tags = getattr(node.target, "tags", ())
         if aten_name(node) == "native_dropout.default":
             draw_mask_apart(graph, node)
         elif aten_name(node) == "lift_fresh_copy.default":
             _inline_scalar(module, node)
-        elif kind_of(node) is Kind.COMPUTE and torch.Tag.pointwise in _tags(node):
+        elif kind_of(node) is Kind.COMPUTE and torch.Tag.pointwise in tags:
             _move_scalars_to_device(graph, node)
     _read_sizes_from_inputs(graph)
 
@@ -43,10 +42,6 @@ def _inline_scalar(module: GraphModule, node: Node) -> None:
         node.args = (constant.item(),)
     node.target = torch.ops.aten.scalar_tensor.default
     node.kwargs = {"dtype": constant.dtype, "device": traced_value(node).device}
-
-
-def _tags(node: Node) -> Sequence[torch.Tag]:
-    return getattr(node.target, "tags", ())
 
 
 def scalar_on_device(scalar: torch.Tensor, device: torch.device) -> torch.Tensor:

@@ -27,7 +27,7 @@ def _silu(call: Call, x: Value) -> Value:
     return logistic(widen(x)) * widen(x)
 
 
-@rule("leaky_relu")
+@rule("leaky_relu", "_prelu_kernel")
 def _leaky_relu(call: Call, x: Value, slope: Operand) -> Value:
     return widen(x).where(widen(x).compare("gt", 0), widen(x) * slope)
 
@@ -164,11 +164,6 @@ def _log_sigmoid(call: Call, x: Value) -> tuple[Value, Value]:
 @rule("log_sigmoid_backward")
 def _log_sigmoid_backward(call: Call, grad: Value, x: Value, *_: Any) -> Value:
     return widen(grad) * logistic(-widen(x))
-
-
-@rule("_prelu_kernel")
-def _prelu(call: Call, x: Value, slope: Value) -> Value:
-    return _leaky_relu(call, x, slope)
 
 
 @rule("_prelu_kernel_backward")

@@ -220,3 +220,20 @@ func.func @not_contractions(%a: !a, %b: !b, %c: !d) -> !d {
   } -> !d
   return %1 : !d
 }
+
+// A diagonal is summed over a loop that no other operand has.
+// CHECK-LABEL: func.func @own_diagonal
+// CHECK: mublaslt.matmul
+func.func @own_diagonal(%a: tensor<3x6x3x3xf32>, %b: tensor<6x5xf32>, %c: tensor<3x5xf32>) -> tensor<3x5xf32> {
+  // expected-remark @below {{lowered, absorbed c}}
+  %r = linalg.generic {
+    indexing_maps = [affine_map<(i, j, k, l) -> (i, k, l, l)>, affine_map<(i, j, k, l) -> (k, j)>, affine_map<(i, j, k, l) -> (i, j)>],
+    iterator_types = ["parallel", "parallel", "reduction", "reduction"]
+  } ins(%a, %b : tensor<3x6x3x3xf32>, tensor<6x5xf32>) outs(%c : tensor<3x5xf32>) {
+  ^bb0(%x: f32, %y: f32, %sum: f32):
+    %product = arith.mulf %x, %y : f32
+    %next = arith.addf %sum, %product : f32
+    linalg.yield %next : f32
+  } -> tensor<3x5xf32>
+  return %r : tensor<3x5xf32>
+}

@@ -123,7 +123,8 @@ def _input(reader: Reader, op: Structured, number: int, loops: list[Run], kept: 
         return reader.graph.load(value, layout)
     # K runs as it does in the other operand, so that only this one is copied.
     others = [loop for other in op.maps if other != index for loop in loops_in(other)]
-    order = [loop for loop in dict.fromkeys(kept + others) if loop in loops_in(index)]
+    own = loops_in(index)
+    order = [loop for loop in dict.fromkeys(kept + others + own) if loop in own]
     layout = tuple(loops[loop] for loop in order)
     recipe = Gather(value, index, order)
     return reader.graph.deferred(recipe, reader.graph.element_type(value), layout)

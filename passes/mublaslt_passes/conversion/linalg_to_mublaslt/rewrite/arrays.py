@@ -93,15 +93,9 @@ class ArrayBuilder:
         return load.value
 
     def _gather(self, load: Node, recipe: Gather) -> ir.Value:
-        index = recipe.index
-        count = len(recipe.loops)
-        for loop in range(index.n_dims):
-            # Renumbering goes by way of unused numbers, so that no loop is renamed twice.
-            position = recipe.loops.index(loop) if loop in recipe.loops else 0
-            index = _renamed(index, loop, recipe.index.n_dims + position)
-        for position in range(count):
-            index = _renamed(index, recipe.index.n_dims + position, position)
-        index = ir.AffineMap.get(count, 0, list(index.results))
+        loops, count = range(recipe.index.n_dims), len(recipe.loops)
+        renumbered = shaped.index_map(recipe.loops, loops, set(loops) - set(recipe.loops))
+        index = ir.AffineMap.get(count, 0, [x.compose(renumbered) for x in recipe.index.results])
         output = Bound(load, self.empty(load.layout, load.type), ir.AffineMap.get_identity(count))
         return generic([Bound(load, recipe.source, index)], [output])[0]
 
@@ -117,11 +111,6 @@ class ArrayBuilder:
             self.graph.combine("add", total, recipe.term), loops, init, kept, total
         )
         return regroup(result, kept, load.layout)
-
-
-def _renamed(index: ir.AffineMap, old: int, new: int) -> ir.AffineMap:
-    count = max(index.n_dims, new + 1)
-    return index.replace(ir.AffineDimExpr.get(old), ir.AffineDimExpr.get(new), count, 0)
 
 
 def _loops(runs: Layout, loads: list[Node]) -> Layout:

@@ -1,7 +1,7 @@
 // Creating and destroying an instance, and how its module describes itself.
 #include "instance/instance.h"
 
-#include <cstring>
+#include <sstream>
 
 using namespace mublasltrt;
 
@@ -12,11 +12,9 @@ constexpr int32_t mostSites = 1 << 22;
 
 std::vector<std::string> linesOf(const char *text) {
   std::vector<std::string> lines;
-  while (text && *text) {
-    const size_t length = std::strcspn(text, "\n");
-    lines.emplace_back(text, length);
-    text += length + (text[length] != '\0');
-  }
+  std::istringstream stream(text ? text : "");
+  for (std::string line; std::getline(stream, line);)
+    lines.push_back(line);
   return lines;
 }
 

@@ -8,10 +8,6 @@ namespace {
 
 std::mutex state, setUp;
 
-void beforeFork() { state.lock(); }
-
-void inParent() { state.unlock(); }
-
 void inChild() {
   state.unlock();
   // Waiting for this one could deadlock with a library's own fork handlers.
@@ -20,7 +16,7 @@ void inChild() {
 }
 
 [[maybe_unused]] const int forkHandlers =
-    pthread_atfork(beforeFork, inParent, inChild);
+    pthread_atfork([] { state.lock(); }, [] { state.unlock(); }, inChild);
 
 } // namespace
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
 
 namespace mublaslt::host {
 namespace {
@@ -41,20 +42,14 @@ double gateSlope(Activation activation, double x) {
   return 0;
 }
 
-template <class T> struct Complex {
-  T real, imag;
-
-  Complex operator+(Complex other) const {
-    return {real + other.real, imag + other.imag};
-  }
-  // A real factor must not turn one infinite part into a NaN in the other.
-  Complex scaledBy(Complex factor) const {
-    if (factor.imag == 0)
-      return {real * factor.real, imag * factor.real};
-    return {real * factor.real - imag * factor.imag,
-            real * factor.imag + imag * factor.real};
-  }
-};
+// A real factor must not turn one infinite part into a NaN in the other.
+template <class T>
+std::complex<T> scaled(std::complex<T> x, std::complex<T> factor) {
+  if (factor.imag() == 0)
+    return x * factor.real();
+  return {x.real() * factor.real() - x.imag() * factor.imag(),
+          x.real() * factor.imag() + x.imag() * factor.real()};
+}
 
 template <class T> T valueAt(const Grid &grid, const Tile &row, Index i) {
   return grid.data ? *grid.at<T>(row.batch, row.row, row.col + i) : T{};
@@ -90,15 +85,14 @@ void scaleBySlope(Activation gelu, const double *inputs, double *values,
 
 template <class T>
 void applyComplex(const Problem &p, const Tile &row, const T *parts) {
-  using Value = Complex<T>;
+  using Value = std::complex<T>;
   for (Index i = 0; i < row.cols; ++i) {
-    Value value = Value{parts[2 * i], parts[2 * i + 1]}.scaledBy(
-        valueAt<Value>(p.alpha, row, i));
-    if (Value beta = valueAt<Value>(p.beta, row, i);
-        p.beta.col || beta.real != 0 || beta.imag != 0)
-      value = value + valueAt<Value>(p.c, row, i).scaledBy(beta);
+    Value value = scaled(Value(parts[2 * i], parts[2 * i + 1]),
+                         valueAt<Value>(p.alpha, row, i));
+    if (Value beta = valueAt<Value>(p.beta, row, i); p.beta.col || beta != T(0))
+      value += scaled(valueAt<Value>(p.c, row, i), beta);
     if (p.biasRole == BiasRole::Add)
-      value = value + valueAt<Value>(p.bias, row, i);
+      value += valueAt<Value>(p.bias, row, i);
     *p.d.at<Value>(row.batch, row.row, row.col + i) = value;
   }
 }

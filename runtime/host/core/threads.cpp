@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstring>
 #include <exception>
+#include <fstream>
 #include <mutex>
 #include <omp.h>
 #include <pthread.h>
@@ -63,12 +64,9 @@ private:
 // Whether this process was forked, perhaps before the library was loaded.
 bool forkedWithoutExec() {
   constexpr unsigned kForkNoExec = 0x40;
-  char text[512] = {};
-  if (FILE *file = std::fopen("/proc/self/stat", "re")) {
-    text[std::fread(text, 1, sizeof text - 1, file)] = 0;
-    std::fclose(file);
-  }
-  const char *afterName = std::strrchr(text, ')');
+  std::string text;
+  std::getline(std::ifstream("/proc/self/stat"), text, '\0');
+  const char *afterName = std::strrchr(text.c_str(), ')');
   unsigned flags = 0;
   return afterName &&
          std::sscanf(afterName, ") %*c %*d %*d %*d %*d %*d %u", &flags) == 1 &&

@@ -42,8 +42,6 @@ TuningFile &TuningFile::of(Target &target) {
   return *file;
 }
 
-std::string TuningFile::path() const { return cachePath(name); }
-
 std::optional<TuningFile::Choices>
 TuningFile::parse(const std::string &contents) const {
   if (!isSealed(contents) || contents.compare(0, stamp.size(), stamp) != 0)
@@ -87,7 +85,7 @@ void TuningFile::adopt(const std::string &path, Choices read) {
 }
 
 void TuningFile::reload() {
-  const std::string file = path();
+  const std::string file = cachePath(name);
   // A process that never tunes leaves nothing in the cache, not even a lock.
   if (access(file.c_str(), F_OK) != 0)
     return adopt(file, {});
@@ -97,7 +95,7 @@ void TuningFile::reload() {
 
 std::optional<int> TuningFile::find(const std::string &signature,
                                     int candidates) {
-  const std::string file = path();
+  const std::string file = cachePath(name);
   auto lock = lockState();
   if (file != loadedPath) {
     lock.unlock();
@@ -112,7 +110,7 @@ std::optional<int> TuningFile::find(const std::string &signature,
 
 void TuningFile::store(const std::string &signature, int choice,
                        int candidates) {
-  const std::string file = path();
+  const std::string file = cachePath(name);
   if (file.empty())
     return adopt(file, {{signature, {choice, candidates}}});
   const FileLock lock(file + ".lock");

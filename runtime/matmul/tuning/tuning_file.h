@@ -28,7 +28,6 @@ private:
 
   explicit TuningFile(const Target &target);
 
-  std::string path() const;
   std::optional<Choices> parse(const std::string &contents) const;
   // The caller holds the file's lock.
   Choices readOrSetAside(const std::string &path) const;

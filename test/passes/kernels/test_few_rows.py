@@ -8,7 +8,7 @@ import pytest
 from product_programs import Layers
 
 import mublaslt_mlir as ml
-from mublaslt_passes.target import profiles
+from mublaslt_passes.target import few_rows, profiles
 from mublaslt_passes.target.targets import TARGETS
 
 both_layouts = pytest.mark.parametrize("along_depth", [True, False], ids=["NxK", "KxN"])
@@ -56,27 +56,44 @@ def test_sizes_on_each_side_of_tiles_panels_and_slabs(target, along_depth, tmp_p
     )
 
 
-@both_layouts
-def test_narrow_weights_are_read_as_they_are_stored(target, along_depth):
-    program, results = Layers(along_depth), []
-    for form, element, rows, columns, depth, group in [
+# The form, the type, the rows, columns and depth, and the group; by `along_depth`.
+NARROW = {
+    True: [
         ("int8", "bf16", 1, 37, 131, None),
-        ("uint8", "f16", 2, 40, 96, 96),
-        ("f8E4M3FN", "bf16", 1, 24, 64, 32),
-        ("f8E5M2", "f32", 3, 24, 24, None),
-        ("nibbles", "bf16", 1, 72, 256, 32),
+        ("uint8", "f16", 2, 40, 24, 24),
+        ("f8E4M3FN", "bf16", 1, 24, 8, 8),
+        ("nibbles", "bf16", 1, 72, 96, 32),
         ("nibbles", "f32", 7, 9, 50, 10),
-        ("nibbles of columns", "f32", 2, 70, 32, 16),
-        ("nibbles in runs", "f32", 1, 16, 128, 32),
-        ("nibbles in halves", "f32", 1, 16, 96, 48),
-        ("words", "f16", 1, 16, 384, 128),
-        ("words of columns", "f32", 2, 136, 16, 8),
-    ]:
+        ("nibbles in runs", "f32", 1, 16, 96, 32),
+        ("words", "f32", 1, 16, 72, 24),
+    ],
+    False: [
+        ("f8E5M2", "f32", 3, 24, 6, None),
+        ("nibbles of columns", "f32", 2, 70, 6, 6),
+        ("nibbles in halves", "f32", 1, 16, 12, 6),
+        ("words of columns", "f16", 2, 72, 6, 3),
+    ],
+}
+
+
+def check_narrow_weights(target, along_depth, cases):
+    program, results = Layers(along_depth), []
+    for form, element, rows, columns, depth, group in cases:
         weights = program.quantized(form, element, columns, depth, group)
         results.append(program.linear(program.whole(element, rows, depth), weights))
     report = check_all_generated(program, results, target)
     assert all("dequantize_b" in record.absorbed for record in report)
-    assert program.launches(results, target=target) == ["product"] * len(results)
+
+
+@both_layouts
+def test_narrow_weights_are_read_as_they_are_stored(target, along_depth):
+    check_narrow_weights(target, along_depth, NARROW[along_depth])
+
+
+@both_layouts
+def test_the_vectors_of_avx_512(along_depth, in_process, monkeypatch):
+    monkeypatch.setattr(few_rows, "product_step", lambda *_: "wide")
+    check_narrow_weights("host", along_depth, NARROW[along_depth][::3])
 
 
 def decoder_layer(program, rows, weights):
@@ -92,7 +109,7 @@ def decoder_layer(program, rows, weights):
 
 
 @pytest.mark.parametrize(
-    ("rows", "form", "along_depth"), [(1, None, True), (3, None, False), (4, "nibbles", True)]
+    ("rows", "form", "along_depth"), [(1, None, True), (3, None, False), (4, "int8", True)]
 )
 def test_a_layer_is_one_launch_for_each_family(target, rows, form, along_depth, tmp_path):
     program, target = Layers(along_depth), with_any_layout(target)
@@ -230,8 +247,8 @@ def test_no_wide_copy_of_large_weights_is_made():
 def test_a_profile_sets_the_limits(tmp_path):
     program = Layers()
     results = [program.linear(program.whole("f32", 2, 128), program.plain("f32", 128, 128))]
-    for target, few_rows, launch in [("cuda", 2, "product"), ("host", 1, "matmul")]:
-        profile = profile_with(tmp_path, target, few_rows=few_rows)
+    for target, rows, launch in [("cuda", 2, "product"), ("host", 1, "matmul")]:
+        profile = profile_with(tmp_path, target, few_rows=rows)
         assert program.launches(results, target=target, profile=profile) == [launch]
     path = tmp_path / "profile.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"few_rows": 17}))

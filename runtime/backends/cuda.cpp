@@ -5,15 +5,17 @@
 namespace mublasltrt {
 namespace {
 
-std::unique_ptr<Compiler> findCompiler(int major, int minor) {
+Compilers findCompilers(int major, int minor) {
   constexpr int release = CUDART_VERSION / 1000;
   const std::vector<std::string> files{concat("libnvrtc.so.", release)};
   const NvrtcOutput output = chooseNvrtcOutput(
       10 * major + minor, supportedArchitectures(files, "nvrtc"),
       environment("CUDA_FORCE_PTX_JIT") == "1");
-  return openRunTimeCompiler(
-      files, "nvrtc", output.format,
-      {"--gpu-architecture=" + output.architecture, "--std=c++17"});
+  Compilers compilers;
+  compilers.push_back(openRunTimeCompiler(
+      files, "nvrtc", output.format, "kernels",
+      {"--gpu-architecture=" + output.architecture, "--std=c++17"}));
+  return compilers;
 }
 
 void keepWithCapture(Handle handle, void *stream) {
@@ -50,7 +52,7 @@ const Vendor vendor = {"cuBLASLt",
                        "libcuda.so",
                        "cu",
                        /*bindsContexts=*/true,
-                       findCompiler,
+                       findCompilers,
                        keepWithCapture};
 
 } // namespace mublasltrt

@@ -25,15 +25,27 @@ struct DeviceInfo : PlanningTraits {
   bool batchedScalars = false;
   // The shared memory that one block may declare. 0 if unknown, or on the CPU.
   int64_t sharedMemoryBytes = 0;
+  // These are empty on the CPU. The lists of names have spaces between them.
+  std::string architecture = {}, runtimeVersion = {};
+  std::string undeclaredNames = {}, unexportedNames = {};
 };
+
+class Compiler {
+public:
+  virtual ~Compiler() = default;
+  // Names the compiler, its version and the architecture.
+  virtual std::string stamp() const = 0;
+  virtual std::string compile(const std::string &source) const = 0;
+};
+
+// In the order in which to try them.
+using Compilers = std::vector<std::unique_ptr<Compiler>>;
 
 // The parts of a device that the CPU does not have.
 class Gpu {
 public:
-  // Names the compiler, its version and the architecture. Fails with
-  // MUBLASLTRT_UNAVAILABLE if there is no compiler.
-  virtual std::string compilerStamp() = 0;
-  virtual std::string compile(const std::string &source) = 0;
+  // Fails with MUBLASLTRT_UNAVAILABLE if there is none.
+  virtual const Compilers &compilers() = 0;
   virtual Handle loadModule(const std::string &binary) = 0;
   virtual void *findKernel(void *module, const char *name) = 0;
   virtual void launch(void *kernel, int64_t blocks, int64_t threads,

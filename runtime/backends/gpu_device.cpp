@@ -11,13 +11,21 @@ constexpr int unbound = -1;
 
 int sharedMemoryOf([[maybe_unused]] int index) {
   int bytes = 0;
-#if !defined(LACKS_musaDeviceGetAttribute) &&                                  \
-    !defined(LACKS_musaDevAttrMaxSharedMemoryPerBlock)
-  if (!succeeded(musaDeviceGetAttribute(
+#ifndef LACKS_musaDevAttrMaxSharedMemoryPerBlock
+  if (!AVAILABLE(musaDeviceGetAttribute) ||
+      !succeeded(musaDeviceGetAttribute(
           &bytes, musaDevAttrMaxSharedMemoryPerBlock, index)))
     return 0;
 #endif
   return bytes;
+}
+
+std::string runtimeVersion() {
+  int version = 0;
+  return AVAILABLE(musaRuntimeGetVersion) &&
+                 succeeded(musaRuntimeGetVersion(&version))
+             ? std::to_string(version)
+             : "unknown";
 }
 
 } // namespace
@@ -55,7 +63,11 @@ GpuDevice::GpuDevice(int index) : index(index) {
           vendor.libraryName,
           Library::version(),
           Library::takesBatchedScalars(),
-          sharedMemoryOf(index)};
+          sharedMemoryOf(index),
+          concat(major, ".", minor),
+          runtimeVersion(),
+          Library::undeclaredNames(),
+          Library::unexportedNames()};
   info.takesPointerTables &= Library::takesPointerTables();
   gpu = this;
 }
@@ -142,6 +154,8 @@ bool GpuDevice::isHostMemory([[maybe_unused]] const void *data) {
 #ifdef CANNOT_FIND_HOST_MEMORY
   return false; // Only replay asks, and it is then switched off.
 #else
+  if (!AVAILABLE(musaPointerGetAttributes))
+    return false;
   musaPointerAttributes attributes = {};
   return !succeeded(musaPointerGetAttributes(&attributes, data)) ||
          attributes.type == musaMemoryTypeUnregistered ||
@@ -161,20 +175,15 @@ Library &GpuDevice::openLibrary() {
 
 void GpuDevice::openKernelTools() {
   const std::lock_guard lock(openingMutex);
-  if (!compiler)
-    compiler = vendor.findCompiler(major, minor);
+  if (foundCompilers.empty())
+    foundCompilers = vendor.findCompilers(major, minor);
   if (!loader)
     loader.emplace(vendor.driverFile, vendor.driverPrefix);
 }
 
-std::string GpuDevice::compilerStamp() {
+const Compilers &GpuDevice::compilers() {
   openKernelTools();
-  return compiler->stamp();
-}
-
-std::string GpuDevice::compile(const std::string &source) {
-  openKernelTools();
-  return compiler->compile(source);
+  return foundCompilers;
 }
 
 Handle GpuDevice::loadModule(const std::string &binary) {

@@ -35,11 +35,12 @@ public:
   ~OutsideCapture() { exchange(); }
 
 private:
-#ifdef LACKS_musaThreadExchangeStreamCaptureMode
+#ifdef LACKS_musaStreamCaptureModeRelaxed
   void exchange() noexcept {}
 #else
   void exchange() noexcept {
-    succeeded(musaThreadExchangeStreamCaptureMode(&mode));
+    if (AVAILABLE(musaThreadExchangeStreamCaptureMode))
+      succeeded(musaThreadExchangeStreamCaptureMode(&mode));
   }
 
   decltype(musaStreamCaptureModeRelaxed) mode = musaStreamCaptureModeRelaxed;
@@ -61,8 +62,7 @@ public:
   void synchronize(void *stream) override;
   std::unique_ptr<Gemm> makeGemm(const GemmSpec &spec) override;
 
-  std::string compilerStamp() override;
-  std::string compile(const std::string &source) override;
+  const Compilers &compilers() override;
   Handle loadModule(const std::string &binary) override;
   void *findKernel(void *module, const char *name) override;
   void launch(void *kernel, int64_t blocks, int64_t threads, void **parameters,
@@ -95,7 +95,7 @@ private:
   std::optional<ThreadContexts> contexts;
   std::mutex openingMutex; // Guards the making of those below.
   std::optional<Library> library;
-  std::unique_ptr<Compiler> compiler;
+  Compilers foundCompilers;
   std::optional<KernelLoader> loader;
   std::mutex keptMutex;
   std::vector<Handle> neverReleased;

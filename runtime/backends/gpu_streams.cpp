@@ -12,13 +12,11 @@ musaEvent_t asEvent(void *event) { return static_cast<musaEvent_t>(event); }
 
 } // namespace
 
-Handle GpuDevice::createEvent([[maybe_unused]] bool timed) {
+Handle GpuDevice::createEvent(bool timed) {
   musaEvent_t event = nullptr;
-#ifndef LACKS_musaEventCreateWithFlags
-  if (!timed)
+  if (!timed && AVAILABLE(musaEventCreateWithFlags))
     CALL_RUNTIME(musaEventCreateWithFlags, &event, musaEventDisableTiming);
-#endif
-  if (!event)
+  else
     CALL_RUNTIME(musaEventCreate, &event);
   return Handle(event,
                 [](musaEvent_t done) { succeeded(musaEventDestroy(done)); });
@@ -30,10 +28,11 @@ void GpuDevice::record(void *event, void *stream) {
 
 bool GpuDevice::recordInGraph([[maybe_unused]] void *event,
                               [[maybe_unused]] void *stream) {
-#if defined(LACKS_musaEventRecordWithFlags) ||                                 \
-    defined(LACKS_musaEventRecordExternal)
+#ifdef LACKS_musaEventRecordExternal
   return false;
 #else
+  if (!AVAILABLE(musaEventRecordWithFlags))
+    return false;
   CALL_RUNTIME(musaEventRecordWithFlags, asEvent(event), asStream(stream),
                musaEventRecordExternal);
   return true;
@@ -47,11 +46,9 @@ void GpuDevice::wait(void *event) {
 
 bool GpuDevice::hasFinished(void *event) {
   const OutsideCapture outside;
-#ifdef LACKS_musaEventQuery
+  if (AVAILABLE(musaEventQuery))
+    return succeeded(musaEventQuery(asEvent(event)));
   return succeeded(musaEventSynchronize(asEvent(event)));
-#else
-  return succeeded(musaEventQuery(asEvent(event)));
-#endif
 }
 
 double GpuDevice::microsecondsBetween(void *first, void *second) {
@@ -64,11 +61,10 @@ double GpuDevice::microsecondsBetween(void *first, void *second) {
 Handle GpuDevice::createStream() {
   const OutsideCapture outside;
   musaStream_t stream = nullptr;
-#ifdef LACKS_musaStreamCreateWithFlags
-  CALL_RUNTIME(musaStreamCreate, &stream);
-#else
-  CALL_RUNTIME(musaStreamCreateWithFlags, &stream, musaStreamNonBlocking);
-#endif
+  if (AVAILABLE(musaStreamCreateWithFlags))
+    CALL_RUNTIME(musaStreamCreateWithFlags, &stream, musaStreamNonBlocking);
+  else
+    CALL_RUNTIME(musaStreamCreate, &stream);
   return Handle(stream,
                 [](musaStream_t done) { succeeded(musaStreamDestroy(done)); });
 }
@@ -81,35 +77,35 @@ void GpuDevice::synchronize(void *stream) {
 uint64_t GpuDevice::streamId(void *stream) {
   if (!stream)
     return 0;
-#ifndef LACKS_musaStreamGetId
   // A destroyed stream's handle may be given out while its work still runs.
   unsigned long long id = 0;
-  CALL_RUNTIME(musaStreamGetId, asStream(stream), &id);
-  return id + 1;
-#else
+  if (AVAILABLE(musaStreamGetId) &&
+      succeeded(musaStreamGetId(asStream(stream), &id)))
+    return id + 1;
 #ifndef LACKS_musaStreamPerThread
   if (asStream(stream) == musaStreamPerThread)
     return pthread_self();
 #endif
   return addressOf(stream);
-#endif
 }
 
 uint64_t GpuDevice::captureId([[maybe_unused]] void *stream) {
-#if defined(LACKS_musaStreamCaptureStatusNone) ||                              \
-    (defined(LACKS_musaStreamGetCaptureInfo) &&                                \
-     defined(LACKS_musaStreamIsCapturing))
+#ifdef LACKS_musaStreamCaptureStatusNone
   return 0;
 #else
   if (!stream) // The default stream cannot be captured.
     return 0;
   auto status = musaStreamCaptureStatusNone;
   unsigned long long id = 0;
-#ifdef LACKS_musaStreamGetCaptureInfo
-  CALL_RUNTIME(musaStreamIsCapturing, asStream(stream), &status);
-#else
-  CALL_RUNTIME(musaStreamGetCaptureInfo, asStream(stream), &status, &id);
-#endif
+  // MUSA may export a query that always fails. The last one gives no id.
+  const bool answered =
+      (AVAILABLE(musaStreamGetCaptureInfo) &&
+       succeeded(musaStreamGetCaptureInfo(asStream(stream), &status, &id))) ||
+      (AVAILABLE(musaStreamGetCaptureInfo_v2) &&
+       succeeded(musaStreamGetCaptureInfo_v2(asStream(stream), &status, &id,
+                                             nullptr, nullptr, nullptr)));
+  if (!answered && AVAILABLE(musaStreamIsCapturing))
+    CALL_RUNTIME(musaStreamIsCapturing, asStream(stream), &status);
   return status == musaStreamCaptureStatusNone ? 0 : id + 1;
 #endif
 }
@@ -145,11 +141,18 @@ musaError_t instantiate(musaGraphExec_t *executable, Graph graph, long) {
   return musaGraphInstantiate(executable, graph, nullptr, nullptr, 0);
 }
 
+bool hasGraphs() {
+  return AVAILABLE(musaStreamBeginCapture) && AVAILABLE(musaStreamEndCapture) &&
+         AVAILABLE(musaGraphInstantiate) && AVAILABLE(musaGraphLaunch) &&
+         AVAILABLE(musaGraphDestroy) && AVAILABLE(musaGraphExecDestroy) &&
+         AVAILABLE(musaPointerGetAttributes);
+}
+
 } // namespace
 
 bool GpuDevice::beginCapture(void *stream) noexcept {
-  return succeeded(
-      musaStreamBeginCapture(asStream(stream), musaStreamCaptureModeRelaxed));
+  return hasGraphs() && succeeded(musaStreamBeginCapture(
+                            asStream(stream), musaStreamCaptureModeRelaxed));
 }
 
 Handle GpuDevice::endCapture(void *stream) {

@@ -3,6 +3,7 @@
 #include "support/error.h"
 
 #include <dlfcn.h>
+#include <filesystem>
 
 namespace mublasltrt {
 namespace {
@@ -43,8 +44,10 @@ private:
 class RunTimeCompiler : public Compiler {
 public:
   RunTimeCompiler(const SharedLibrary &library, std::string prefix,
-                  const std::string &format, std::vector<std::string> options)
-      : prefix(std::move(prefix)), options(std::move(options)) {
+                  const std::string &format, std::string programName,
+                  std::vector<std::string> options)
+      : prefix(std::move(prefix)), programName(std::move(programName)),
+        options(std::move(options)) {
     library.required(createProgram, "CreateProgram");
     library.required(compileProgram, "CompileProgram");
     library.required(getCodeSize, "Get" + format + "Size");
@@ -58,11 +61,14 @@ public:
     if (getVersion)
       check("Version", getVersion(&major, &minor));
     version = concat(major, ".", minor);
-    openBuiltIns();
+    const std::string file = fileOf(reinterpret_cast<void *>(createProgram));
+    fileStamp = stampOfFile(file);
+    openBuiltIns(file);
   }
 
   std::string stamp() const override {
-    std::string text = concat(prefix, " ", version);
+    // MTRTC gives the version of its clang, which several SDKs share.
+    std::string text = concat(prefix, " ", version, " ", fileStamp);
     for (const std::string &option : options)
       text += " " + option;
     return text;
@@ -70,8 +76,9 @@ public:
 
   std::string compile(const std::string &source) const override {
     void *program = nullptr;
-    check("CreateProgram", createProgram(&program, source.c_str(), "kernels", 0,
-                                         nullptr, nullptr));
+    check("CreateProgram",
+          createProgram(&program, source.c_str(), programName.c_str(), 0,
+                        nullptr, nullptr));
     const Handle owner(program, [this](void *done) {
       if (destroyProgram)
         destroyProgram(&done);
@@ -91,11 +98,7 @@ public:
 
 private:
   // NVRTC opens this by name alone, and so misses the one beside it.
-  void openBuiltIns() const {
-    Dl_info compiler = {};
-    if (!dladdr(reinterpret_cast<void *>(createProgram), &compiler))
-      return;
-    const std::string file = compiler.dli_fname;
+  void openBuiltIns(const std::string &file) const {
     dlopen(concat(file.substr(0, file.rfind('/') + 1), "lib", prefix,
                   "-builtins.so.", version)
                .c_str(),
@@ -115,7 +118,7 @@ private:
     return getLog(program, log.data()) == 0 ? log.data() : "there is no log";
   }
 
-  std::string prefix, version;
+  std::string prefix, programName, version, fileStamp;
   std::vector<std::string> options;
   int (*createProgram)(void **, const char *, const char *, int,
                        const char *const *, const char *const *);
@@ -132,9 +135,22 @@ private:
 std::unique_ptr<Compiler>
 openRunTimeCompiler(const std::vector<std::string> &files,
                     const std::string &prefix, const std::string &format,
-                    std::vector<std::string> options) {
+                    std::string programName, std::vector<std::string> options) {
   return std::make_unique<RunTimeCompiler>(SharedLibrary(files, prefix), prefix,
-                                           format, std::move(options));
+                                           format, std::move(programName),
+                                           std::move(options));
+}
+
+std::string fileOf(void *function) {
+  Dl_info found = {};
+  return dladdr(function, &found) && found.dli_fname ? found.dli_fname : "";
+}
+
+std::string stampOfFile(const std::string &path) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  return concat(fs::canonical(path, ignored).string(), " ",
+                fs::last_write_time(path, ignored).time_since_epoch().count());
 }
 
 std::vector<int> supportedArchitectures(const std::vector<std::string> &files,
@@ -207,7 +223,7 @@ void KernelLoader::check(const char *function, int result) const {
 void *KernelLoader::load(const std::string &binary) const {
   void *module = nullptr;
   const int result = loadData ? loadData(&module, binary.c_str()) : -1;
-  // MTRTC's output is known to load only as a fat binary.
+  // MTRTC's one public client loads its output as a fat binary.
   if (result != 0 &&
       (!loadFatBinary || loadFatBinary(&module, binary.c_str()) != 0))
     check("ModuleLoadData", result);

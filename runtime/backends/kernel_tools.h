@@ -6,19 +6,17 @@
 
 namespace mublasltrt {
 
-class Compiler {
-public:
-  virtual ~Compiler() = default;
-  virtual std::string stamp() const = 0;
-  virtual std::string compile(const std::string &source) const = 0;
-};
-
 // NVRTC or MTRTC, from the first of `files` that opens. `format` completes the
 // name of the function that gets the code.
 std::unique_ptr<Compiler>
 openRunTimeCompiler(const std::vector<std::string> &files,
                     const std::string &prefix, const std::string &format,
-                    std::vector<std::string> options);
+                    std::string programName, std::vector<std::string> options);
+
+// The file that holds a function of a shared library. Empty if there is none.
+std::string fileOf(void *function);
+// Changes when the file is replaced, as by another release of the SDK.
+std::string stampOfFile(const std::string &path);
 
 // Those that NVRTC compiles for, as 90 for sm_90.
 std::vector<int> supportedArchitectures(const std::vector<std::string> &files,

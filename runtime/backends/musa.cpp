@@ -33,9 +33,7 @@ public:
       : program(std::move(program)), architecture(std::move(architecture)) {}
 
   std::string stamp() const override {
-    return concat(fs::canonical(program).string(), " ",
-                  fs::last_write_time(program).time_since_epoch().count(), " ",
-                  architecture);
+    return concat(stampOfFile(program), " ", architecture);
   }
 
   std::string compile(const std::string &source) const override {
@@ -43,11 +41,11 @@ public:
     const std::string input = folder.path + "/kernels.mu",
                       output = folder.path + "/kernels.mubin",
                       log = folder.path + "/log";
-    const bool compiled =
-        replaceFile(input, source) &&
-        runProgram({program, "-O2", "--cuda-device-only", "--cuda-gpu-arch",
-                    architecture, "-o", output, input},
-                   log);
+    const bool compiled = replaceFile(input, source) &&
+                          runProgram({program, "-mtgpu", "--musa-device-only",
+                                      "--offload-arch=" + architecture, "-O2",
+                                      "-o", output, input},
+                                     log);
     if (const auto code = compiled ? readFile(output) : std::nullopt)
       return *code;
     fail(MUBLASLTRT_LIBRARY_FAILURE, program, " failed to compile kernels: ",
@@ -58,34 +56,43 @@ private:
   std::string program, architecture;
 };
 
+// That of the runtime in use, which need not be the one that we were built
+// with.
+fs::path libraryFolder() {
+  return fs::path(fileOf(reinterpret_cast<void *>(musaGetLastError)))
+      .parent_path();
+}
+
 std::string findMcc() {
   const std::string home = environment("MUSA_HOME");
-  std::istringstream folders(concat(home.empty() ? "" : home + "/bin", ":",
-                                    SDK_FOLDER "/bin:", environment("PATH")));
+  std::istringstream folders(
+      concat(home.empty() ? "" : home + "/bin", ":", libraryFolder().string(),
+             "/../bin:", SDK_FOLDER "/bin:", environment("PATH")));
   for (std::string folder; std::getline(folders, folder, ':');)
     if (!folder.empty() && access((folder + "/mcc").c_str(), X_OK) == 0)
       return folder + "/mcc";
   return "";
 }
 
-std::unique_ptr<Compiler> findCompiler(int major, int minor) {
+Compilers findCompilers(int major, int minor) {
   const std::string architecture = concat("mp_", major, minor);
-  const std::string choice = environment("MUBLASLT_MUSA_COMPILER");
+  Compilers compilers;
   std::string whyNotMtrtc = "MUBLASLT_MUSA_COMPILER is mcc";
   try {
     // Any other option can corrupt MTRTC's allocator.
-    if (choice != "mcc")
-      return openRunTimeCompiler({SDK_FOLDER "/lib/libmtrtc.so", "libmtrtc.so"},
-                                 "mtrtc", "FatBin",
-                                 {"--gpu-architecture=" + architecture});
+    if (environment("MUBLASLT_MUSA_COMPILER") != "mcc")
+      compilers.push_back(openRunTimeCompiler(
+          {libraryFolder() / "libmtrtc.so"}, "mtrtc", "FatBin", "kernels.mu",
+          {"--gpu-architecture=" + architecture}));
   } catch (const Error &error) {
     whyNotMtrtc = error.what();
   }
-  const std::string mcc = findMcc();
-  if (mcc.empty())
+  if (const std::string mcc = findMcc(); !mcc.empty())
+    compilers.push_back(std::make_unique<Mcc>(mcc, architecture));
+  if (compilers.empty())
     fail(MUBLASLTRT_UNAVAILABLE, "kernels need MTRTC or mcc, but ", whyNotMtrtc,
          ", and mcc is in neither MUSA_HOME nor PATH");
-  return std::make_unique<Mcc>(mcc, architecture);
+  return compilers;
 }
 
 } // namespace
@@ -101,7 +108,7 @@ const Vendor vendor = {"muBLASLt",
                        "libmusa.so",
                        "mu",
                        /*bindsContexts=*/false,
-                       findCompiler,
+                       findCompilers,
                        /*keepWithCapture=*/nullptr};
 
 } // namespace mublasltrt

@@ -14,7 +14,7 @@ struct Vendor {
   // Setting a device opens a context on it, and binds that to the thread.
   bool bindsContexts;
   // Fails with MUBLASLTRT_UNAVAILABLE if there is none.
-  std::unique_ptr<Compiler> (*findCompiler)(int major, int minor);
+  Compilers (*findCompilers)(int major, int minor);
   // As in Gpu. Null if the SDK is not known to have the means.
   void (*keepWithCapture)(Handle handle, void *stream);
 };

@@ -23,21 +23,52 @@ std::optional<std::string> codeIn(const std::string &file,
   return code;
 }
 
+std::string keyOf(const Compiler &compiler, const std::string &source) {
+  return concat("mublaslt-kernels ", formatVersion, "\n", compiler.stamp(),
+                "\n", source, "\n");
+}
+
+std::string pathOf(const std::string &key) {
+  return cachePath("kernels/" + digest(key));
+}
+
+std::optional<std::string> cachedCode(const std::string &key) {
+  const auto file = readFile(pathOf(key));
+  const auto code = file ? codeIn(*file, key) : std::nullopt;
+  if (file && !code)
+    warn(concat(pathOf(key), " is damaged; compiling its kernels again"));
+  return code;
+}
+
+// Only code that has loaded is kept.
+Handle compileAndLoad(Gpu &gpu, const Compiler &compiler,
+                      const std::string &source) {
+  const std::string key = keyOf(compiler, source),
+                    code = compiler.compile(source);
+  Handle module = gpu.loadModule(code);
+  if (replaceFile(pathOf(key), key + digest(code) + code))
+    trimFolderOf(pathOf(key), cacheBytes);
+  return module;
+}
+
 } // namespace
 
 Handle loadKernels(Gpu &gpu, const std::string &source) {
-  const std::string key = concat("mublaslt-kernels ", formatVersion, "\n",
-                                 gpu.compilerStamp(), "\n", source, "\n");
-  const std::string path = cachePath("kernels/" + digest(key));
-  if (const auto file = readFile(path)) {
-    if (const auto code = codeIn(*file, key))
+  const Compilers &compilers = gpu.compilers();
+  for (const auto &compiler : compilers)
+    if (const auto code = cachedCode(keyOf(*compiler, source)))
       return gpu.loadModule(*code);
-    warn(concat(path, " is damaged; compiling its kernels again"));
+  std::string failures;
+  for (const auto &compiler : compilers) {
+    try {
+      return compileAndLoad(gpu, *compiler, source);
+    } catch (const Error &error) {
+      if (error.status != MUBLASLTRT_LIBRARY_FAILURE)
+        throw;
+      failures += concat(failures.empty() ? "" : "\nThen ", error.what());
+    }
   }
-  const std::string code = gpu.compile(source);
-  if (replaceFile(path, key + digest(code) + code))
-    trimFolderOf(path, cacheBytes);
-  return gpu.loadModule(code);
+  fail(MUBLASLTRT_LIBRARY_FAILURE, failures);
 }
 
 } // namespace mublasltrt

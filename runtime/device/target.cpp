@@ -124,6 +124,10 @@ std::string targetJson(const char *name, int32_t index) {
       .text("library", info.library)
       .text("library_version", info.libraryVersion)
       .integer("shared_memory", info.sharedMemoryBytes)
+      .text("architecture", info.architecture)
+      .text("runtime_version", info.runtimeVersion)
+      .text("undeclared_names", info.undeclaredNames)
+      .text("unexported_names", info.unexportedNames)
       .str();
 }
 

@@ -7,9 +7,9 @@ namespace {
 constexpr size_t mostStreamHandles = 256;
 
 std::string statusName(mublasStatus_t status) {
-#if !defined(LACKS_mublasLtGetStatusName)
-  return mublasLtGetStatusName(status);
-#elif !defined(LACKS_MUBLAS_STATUS_NOT_SUPPORTED)
+  if (AVAILABLE(mublasLtGetStatusName))
+    return static_cast<const char *>(mublasLtGetStatusName(status));
+#ifndef LACKS_MUBLAS_STATUS_NOT_SUPPORTED
   if (status == MUBLAS_STATUS_NOT_SUPPORTED)
     return SPELLING(MUBLAS_STATUS_NOT_SUPPORTED);
 #endif
@@ -66,11 +66,19 @@ mublasLtHandle_t Library::ownHandleOf(void *stream) {
 }
 
 std::string Library::version() {
-#ifdef LACKS_mublasLtGetVersion
-  return "unknown";
-#else
-  return std::to_string(mublasLtGetVersion());
-#endif
+  return AVAILABLE(mublasLtGetVersion)
+             ? std::to_string(size_t(mublasLtGetVersion()))
+             : "unknown";
+}
+
+std::string Library::undeclaredNames() { return UNDECLARED_NAMES; }
+
+std::string Library::unexportedNames() {
+  std::string names;
+  for (const char *name : std::vector<const char *>{WEAK_NAMES})
+    if (!isExported(name))
+      names += concat(names.empty() ? "" : " ", name);
+  return names;
 }
 
 bool Library::takesPointerTables() {

@@ -32,6 +32,9 @@ public:
   }
 
   static std::string version();
+  // What the SDK lacks of the names that the back end uses, between spaces.
+  static std::string undeclaredNames();
+  static std::string unexportedNames();
   static bool takesBatchedScalars();
   static bool takesPointerTables();
 

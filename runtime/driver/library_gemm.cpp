@@ -40,6 +40,9 @@ Handle makeLayout(const GemmOperand &operand, int64_t rows, int64_t columns,
   Handle layout(made, mublasLtMatrixLayoutDestroy);
   if (spec.batch == 1)
     return layout;
+  if (!AVAILABLE(mublasLtMatrixLayoutSetAttribute))
+    fail(MUBLASLTRT_NOT_SUPPORTED,
+         "this version of the library has no batches");
   const int32_t count = spec.batch;
   CALL_LIBRARY(mublasLtMatrixLayoutSetAttribute, made,
                MUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, sizeof count);
@@ -174,6 +177,11 @@ private:
   void findCandidates(Operation &) {}
 #else
   void findCandidates(Operation &operation) {
+    if (!AVAILABLE(mublasLtMatmulAlgoGetHeuristic) ||
+        !AVAILABLE(mublasLtMatmulPreferenceCreate) ||
+        !AVAILABLE(mublasLtMatmulPreferenceSetAttribute) ||
+        !AVAILABLE(mublasLtMatmulPreferenceDestroy))
+      return;
     // The heuristic reads only the alignment of these.
     PerOperand<void *> addresses = {};
     for (int which = 0; which < operandCount; ++which)
@@ -200,9 +208,13 @@ private:
   std::string askHeuristic(const Operation &operation, int64_t limit,
                            int wanted) {
     mublasLtMatmulPreference_t preference = nullptr;
-    CALL_LIBRARY(mublasLtMatmulPreferenceCreate, &preference);
+    if (const mublasStatus_t status =
+            mublasLtMatmulPreferenceCreate(&preference);
+        status != MUBLAS_STATUS_SUCCESS)
+      return describeStatus(SPELLING(mublasLtMatmulPreferenceCreate), status);
     const Handle owner(preference, mublasLtMatmulPreferenceDestroy);
-    describePreference(preference, limit);
+    if (!describePreference(preference, limit))
+      return "the heuristic cannot be told that an operand is not aligned";
 
     // Zeroed, since muBLASLt does not write every field.
     mublasLtMatmulHeuristicResult_t results[wantedCandidates] = {};
@@ -223,19 +235,23 @@ private:
     return algorithms.empty() ? concat(function, " found no algorithm") : "";
   }
 
-  void describePreference(mublasLtMatmulPreference_t preference,
+  // Any attribute may be refused. That matters only for an alignment, since the
+  // candidates might then need more than an operand has: it returns false.
+  bool describePreference(mublasLtMatmulPreference_t preference,
                           [[maybe_unused]] uint64_t limit) const {
     [[maybe_unused]] const auto put = [&](auto attribute, auto value) {
-      CALL_LIBRARY(mublasLtMatmulPreferenceSetAttribute, preference, attribute,
-                   &value, sizeof value);
+      const mublasStatus_t status = mublasLtMatmulPreferenceSetAttribute(
+          preference, attribute, &value, sizeof value);
+      return status == MUBLAS_STATUS_SUCCESS;
     };
+    bool knowsAlignments = true;
 #ifndef LACKS_MUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES
     put(MUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, limit);
 #endif
 #ifndef LACKS_MUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES
     const auto align = [&](auto attribute, const GemmOperand &operand) {
       if (operand.alignment < fullAlignment)
-        put(attribute, uint32_t(operand.alignment));
+        knowsAlignments &= put(attribute, uint32_t(operand.alignment));
     };
     align(MUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, spec.operands[role::b]);
     align(MUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, spec.operands[role::a]);
@@ -249,6 +265,7 @@ private:
       put(MUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
           uint32_t(MUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
 #endif
+    return knowsAlignments;
   }
 #endif
 

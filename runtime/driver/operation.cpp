@@ -72,6 +72,11 @@ bool hasDefaultType(const GemmSpec &spec, int which) {
          elementBytes(spec.operands[role::a].type) > 1;
 }
 
+[[noreturn]] void refuseEmulation() {
+  fail(MUBLASLTRT_NOT_SUPPORTED,
+       "this version of the library has no emulation descriptor");
+}
+
 } // namespace
 
 Operation::Operation(const Library &library, const GemmSpec &spec) {
@@ -182,8 +187,7 @@ void Operation::describeScales(const GemmSpec &spec) {
 
 void Operation::describeEmulation(const GemmSpec &spec) {
   if (spec.attributes[MUBLASLTRT_ATTR_EMULATION_KIND])
-    fail(MUBLASLTRT_NOT_SUPPORTED,
-         "this version of the library has no emulation descriptor");
+    refuseEmulation();
 }
 
 void Operation::bindMantissaBits(void *) {}
@@ -194,6 +198,10 @@ void Operation::describeEmulation(const GemmSpec &spec) {
   const Attributes &attributes = spec.attributes;
   if (!attributes[MUBLASLTRT_ATTR_EMULATION_KIND])
     return;
+  if (!AVAILABLE(mublasLtEmulationDescCreate) ||
+      !AVAILABLE(mublasLtEmulationDescSetAttribute) ||
+      !AVAILABLE(mublasLtEmulationDescDestroy))
+    refuseEmulation();
   mublasLtEmulationDesc_t made = nullptr;
   CALL_LIBRARY(mublasLtEmulationDescCreate, &made);
   emulation = Handle(made, mublasLtEmulationDescDestroy);

@@ -91,7 +91,7 @@ class Pipeline(ConvertingPass):
             PrepareBuffers(),
             ConvertToLoops(),
             PackOperands(),
-            ClassifyFunctions(),
+            ClassifyFunctions(target, profile),
             FreezeWeights(),
             RelaxLayouts(),
             PlaceResults(),

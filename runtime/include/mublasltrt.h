@@ -82,7 +82,9 @@ MUBLASLTRT_API mublasltrt_status mublasltrt_target_check(const char *target);
 
 /* A JSON object with "built", "available", "reason", "device_memory",
  * "device", "library", "library_version" and "shared_memory": the bytes that a
- * kernel's block may declare, or 0 if unknown or on the CPU. Valid until the
+ * kernel's block may declare, or 0 if unknown or on the CPU. A GPU also has
+ * "architecture", "runtime_version", and the names that its SDK lacks, between
+ * spaces: "undeclared_names" and "unexported_names". Valid until the
  * thread's next call of a function that returns JSON. Neither this function
  * nor the one above opens a context on a device. */
 MUBLASLTRT_API const char *mublasltrt_target_info(const char *target,
@@ -125,7 +127,9 @@ enum {
    */
   MUBLASLTRT_MODULE_REPLAYABLE = 1,
   /* No entry writes to an argument, so a graph may read a copy of one. */
-  MUBLASLTRT_MODULE_READS_ARGUMENTS_ONLY = 2
+  MUBLASLTRT_MODULE_READS_ARGUMENTS_ONLY = 2,
+  /* The device's graphs are not known to work, so they are off by default. */
+  MUBLASLTRT_MODULE_AVOIDS_GRAPHS = 4
 };
 
 /* Each compiled module exports one of these as `mublaslt_module`. That symbol
@@ -187,7 +191,8 @@ enum {
   MUBLASLTRT_OPTION_AUTOTUNE = 0,
   /* 1: time every GEMM and kernel. Calls then wait for the device. */
   MUBLASLTRT_OPTION_PROFILE = 1,
-  /* 0: never replay a graph. The default is MUBLASLT_GRAPHS, else 1. */
+  /* 0: never record a graph, to replay or to tune. The default is
+   * MUBLASLT_GRAPHS, else 1 unless the module avoids graphs. */
   MUBLASLTRT_OPTION_GRAPHS = 2
 };
 

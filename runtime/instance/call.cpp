@@ -14,7 +14,7 @@ CallHeader *&mublasltrt::currentCall() {
 mublasltrt_call::mublasltrt_call(mublasltrt_instance &instance,
                                  uint64_t streamId)
     : MatmulContext({instance.target, instance.prepared, streamId},
-                    instance.sites, instance.autotune),
+                    instance.sites, instance.autotune, instance.graphs),
       instance(instance) {
   module = instance.module;
 }

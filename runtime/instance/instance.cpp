@@ -27,7 +27,8 @@ mublasltrt_instance::mublasltrt_instance(const mublasltrt_module &module,
       target(openTarget(module.target, device)),
       userCaptures(UserCaptures::of(target)),
       autotune(switchedOn("MUBLASLT_AUTOTUNE", false)),
-      graphs(switchedOn("MUBLASLT_GRAPHS", true)) {
+      graphs(switchedOn("MUBLASLT_GRAPHS",
+                        !(flags & MUBLASLTRT_MODULE_AVOIDS_GRAPHS))) {
   const auto lock = lockState();
   ++target.instances;
 }

@@ -10,12 +10,13 @@ namespace mublasltrt {
 
 struct MatmulContext : CallContext {
   MatmulContext(CallContext context, std::deque<Site> &sites,
-                const std::atomic<bool> &autotune)
+                const std::atomic<bool> &autotune,
+                const std::atomic<bool> &graphs)
       : CallContext(std::move(context)), sites(sites), autotune(autotune),
-        lastPlans(sites.size()) {}
+        graphs(graphs), lastPlans(sites.size()) {}
 
   std::deque<Site> &sites;
-  const std::atomic<bool> &autotune;
+  const std::atomic<bool> &autotune, &graphs;
   int64_t planHits = 0; // Of the execution in progress.
 
   // Kept between executions.

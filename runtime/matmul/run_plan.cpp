@@ -32,7 +32,7 @@ public:
       for (const auto &[which, place] : planned.places)
         arguments.pointers[which] = at(place);
       if (call.autotune && !planned.algorithms->tuned && !call.capturing())
-        tune(call, planned, arguments);
+        tune(call, planned, arguments, call.graphs);
       const ScopedScratch tables(planned.spec.pointerTables
                                      ? provideTables(call, planned, arguments)
                                      : nullptr,

@@ -62,6 +62,7 @@ def _read(target: str, profile: str) -> Capabilities:
             signatures,
             speeds=_speeds(data),
             product_limits=_product_limits(data),
+            graphs=_field(data, "graphs", bool, True),
             **_attention(data),
         )
     except (ValueError, RecursionError) as error:
@@ -82,6 +83,7 @@ def to_json(capabilities: Capabilities, notes: Mapping[str, Any] | None = None) 
     if capabilities.block_scores:
         body["block_scores"] = capabilities.block_scores
     body |= capabilities.product_limits
+    body["graphs"] = capabilities.graphs
     body["notes"] = notes or {}
     return json.dumps(header | body, indent=1) + "\n"
 

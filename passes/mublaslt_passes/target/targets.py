@@ -108,6 +108,8 @@ class Capabilities:
     """The most scores in one block of attention, or 0 for the target's usual number."""
     product_limits: Mapping[str, int] = field(default_factory=dict)
     """Those of `PRODUCT_LIMITS` that differ from the target's usual ones."""
+    graphs: bool = True
+    """Whether the runtime may record the device's work as graphs."""
 
     def has(self, feature: str, signature: Signature | None = None) -> bool:
         """Whether `feature` works for `signature`, or without one for any."""
@@ -191,7 +193,7 @@ TARGETS = {
     ),
     "musa-sim": Capabilities("musa-sim", False, _cautious_musa()),
     "cuda": Capabilities("cuda", True, _cuda(), attention=frozenset(ATTENTION_ROUTES)),
-    "musa": Capabilities("musa", True, _cautious_musa()),
+    "musa": Capabilities("musa", True, _cautious_musa(), graphs=False),
 }
 
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from mlir import ir
 
 from mublaslt_passes.ir.discardable import MODULE_FLAGS, ONLY_DISPATCHES
 from mublaslt_passes.ir.effects import ACCESSES
 from mublaslt_passes.ir.functions import Entry, entry_functions, function_type, program_functions
 from mublaslt_passes.ir.traversal import children, walk
-from mublaslt_passes.module_pass import ModulePass
-from mublaslt_passes.target import abi
+from mublaslt_passes.module_pass import LoweringPass, profile_option
+from mublaslt_passes.target import abi, profiles
 
 _MEMREF_BOOKKEEPING = (
     "alloc dealloc copy dim get_global cast subview view collapse_shape expand_shape "
@@ -24,13 +26,16 @@ _BOOKKEEPING = (
 _WORK_ON_THE_CPU = {*ACCESSES, "func.call", "func.call_indirect", "vector.print"}
 
 
-class ClassifyFunctions(ModulePass):
+@dataclasses.dataclass(frozen=True)
+class ClassifyFunctions(LoweringPass):
     """Marks the functions that only dispatch work, and says if a device graph may replay a call.
 
     It must run before the passes that add calls of the runtime.
     """
 
     name = "mublaslt-classify-functions"
+
+    profile: str = profile_option()
 
     def run(self, module: ir.Operation) -> None:
         functions = program_functions(module)
@@ -43,6 +48,8 @@ class ClassifyFunctions(ModulePass):
             walk(function, _WORK_ON_THE_CPU) for function in functions
         ):
             flags |= abi.MODULE_REPLAYABLE
+        if not profiles.resolve(self.target_of(module) or "host", self.profile).graphs:
+            flags |= abi.MODULE_AVOIDS_GRAPHS
         module.attributes[MODULE_FLAGS] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), flags)
 
 

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import tempfile
-from pathlib import Path
 
-from mublaslt_mlir.probe.worker import run_program
-from mublaslt_passes.target import profiles
+from mublaslt_mlir.probe.worker import run_with_profile
 from mublaslt_passes.target.targets import Capabilities
 
 # So few that the check's small problem has several blocks.
@@ -24,8 +21,5 @@ def check_route(route: str, capabilities: Capabilities, device: int, time_limit:
     only = dataclasses.replace(
         capabilities, attention=frozenset({route}), block_scores=_BLOCK_SCORES
     )
-    with tempfile.TemporaryDirectory(prefix="mublaslt-") as folder:
-        profile = Path(folder, "profile.json")
-        profile.write_text(profiles.to_json(only))
-        arguments = [route, only.target, str(device), str(profile)]
-        return run_program("mublaslt_mlir.probe.attention_child", arguments, time_limit)
+    module = "mublaslt_mlir.probe.attention_child"
+    return run_with_profile(module, [route], only, device, time_limit)

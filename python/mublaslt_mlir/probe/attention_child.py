@@ -13,6 +13,7 @@ from mublaslt_mlir.execution.device_array import DeviceArray, is_device
 from mublaslt_mlir.execution.frameworks import own_memory
 from mublaslt_mlir.execution.function import Function
 from mublaslt_mlir.probe.problem import DTYPES, Array
+from mublaslt_mlir.probe.stopping import stop_when_asked
 
 _HEADS = 2
 _LOWEST = np.finfo(np.float32).min
@@ -110,6 +111,7 @@ def _call(function: Function, arrays: list[Array], device: int) -> Any:
 
 
 if __name__ == "__main__":
+    stop_when_asked(sys.argv[2], int(sys.argv[3]))
     try:
         sys.exit(_run(*sys.argv[1:]))
     except Error as failure:

@@ -19,6 +19,7 @@ from mublaslt_dialect.errors import Error
 from mublaslt_mlir.execution import runtime
 from mublaslt_mlir.probe.formula import mismatch
 from mublaslt_mlir.probe.problem import DTYPES, SCALES, Array, Problem
+from mublaslt_mlir.probe.stopping import stop_when_asked
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.header import NUMBERS
 
@@ -149,6 +150,7 @@ def main(target: str, device_number: int) -> None:
     # Whatever a library prints must not mix with the answers.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    stop_when_asked(target, device_number)
     device = Device(target, device_number)
     runtime.run("synchronize", target.encode(), device_number, None)
     print("ready", file=answers)

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from mublaslt_mlir.probe import attention, checks, long_problems
 from mublaslt_mlir.probe.problem import Problem
+from mublaslt_mlir.probe.replay import check_replay
 from mublaslt_mlir.probe.worker import TIME_LIMIT, Worker, child_command
 from mublaslt_passes.target import targets
 from mublaslt_passes.target.needs import describe
@@ -42,7 +43,8 @@ _TIMED = {
 class Findings:
     capabilities: Capabilities
     failures: dict[str, str]
-    """Why each check failed, under "SIGNATURE", "SIGNATURE: FEATURE" or "attention: ROUTE"."""
+    """Why each check failed, under "SIGNATURE", "SIGNATURE: FEATURE", "attention: ROUTE"
+    or "graphs"."""
 
 
 def probe(
@@ -68,6 +70,10 @@ def probe(
         outcomes = {"blocks": check("blocks", findings.capabilities)}
         outcomes |= {route: outcome.result() for route, outcome in kernels.items()}
         findings = with_attention(findings, outcomes)
+        if not built_in.graphs:
+            findings = with_graphs(
+                findings, check_replay(findings.capabilities, device, time_limit)
+            )
         return with_speeds(findings, worker.seconds) if built_in.device_memory else findings
 
 
@@ -79,6 +85,11 @@ def with_attention(findings: Findings, outcomes: Mapping[str, str]) -> Findings:
     return Findings(capabilities, findings.failures | failures)
 
 
+def with_graphs(findings: Findings, failure: str) -> Findings:
+    capabilities = dataclasses.replace(findings.capabilities, graphs=not failure)
+    return Findings(capabilities, findings.failures | ({"graphs": failure} if failure else {}))
+
+
 def explore(target: str, trial: Trial) -> Findings:
     failures: dict[str, str] = {}
     signatures: dict[Signature, Support] = {}
@@ -86,8 +97,9 @@ def explore(target: str, trial: Trial) -> Findings:
         explorer = _Explorer(signature, trial, failures, _ruled_out(signature, signatures))
         if (support := explorer.run()) is not None:
             signatures[signature] = support
-    device_memory = targets.capabilities(target).device_memory
-    return Findings(Capabilities(target, device_memory, signatures), failures)
+    built_in = targets.capabilities(target)
+    found = Capabilities(target, built_in.device_memory, signatures, graphs=built_in.graphs)
+    return Findings(found, failures)
 
 
 def _ruled_out(signature: Signature, found: dict[Signature, Support]) -> frozenset[str]:

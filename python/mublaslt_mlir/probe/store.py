@@ -17,12 +17,13 @@ from mublaslt_dialect.errors import Error
 from mublaslt_mlir.cache import cache_directory, installation_key
 from mublaslt_mlir.execution import runtime
 from mublaslt_mlir.files import replacing
+from mublaslt_mlir.probe import stopping
 from mublaslt_passes.target import profiles, targets
 
 if TYPE_CHECKING:
     from mublaslt_mlir.probe.explore import Findings
 
-_IDENTITY = ("device", "library", "library_version")
+_IDENTITY = ("device", "library", "library_version", "runtime_version")
 
 
 def target_info(target: str, device: int) -> dict[str, Any]:
@@ -61,6 +62,12 @@ def _find_or_make(target: str, device: int, _cache: Path) -> str:
     except Error as error:
         warnings.warn(f"{error}. Using the built-in profile for {target}", stacklevel=1)
         return ""
+    if obstacle := stopping.obstacle():
+        warnings.warn(
+            f"the probe of {target} ended early: {obstacle}. Programs use only what it had seen "
+            "to work, until mublaslt-doctor probes again",
+            stacklevel=1,
+        )
     return str(store(path, profile_text(findings, device)))
 
 

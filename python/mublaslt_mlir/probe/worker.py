@@ -11,11 +11,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from mublaslt_dialect.errors import TargetError
+from mublaslt_mlir.probe import stopping
 from mublaslt_mlir.probe.problem import Problem
 from mublaslt_mlir.processes import child_environment, describe_exit
+from mublaslt_passes.target import profiles
+from mublaslt_passes.target.targets import Capabilities
 
 TIME_LIMIT = 30.0
 _START_TIME_LIMIT = 120.0
@@ -29,19 +33,41 @@ def child_command(target: str, device: int) -> list[str]:
 
 
 def run_program(module: str, arguments: Sequence[str], time_limit: float) -> str:
-    """Runs a module that compiles and checks a program, and says what went wrong, if anything."""
+    """Runs a module that compiles and checks a program, and says what went wrong, if anything.
+
+    The module must call `stop_when_asked` before it uses the device.
+    """
+    if obstacle := stopping.obstacle():
+        return f"not tried: {obstacle}"
     command, limit = [sys.executable, "-m", module, *arguments], time_limit + _COMPILE_SECONDS
     environment = child_environment() | {"MUBLASLT_AUTOTUNE": "0", "MUBLASLT_CACHE_MB": "0"}
     environment.pop("MUBLASLT_DUMP", None)
-    try:
-        done = subprocess.run(
-            command, capture_output=True, timeout=limit, env=environment, cwd=os.sep
+    with tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=errors, env=environment, cwd=os.sep
         )
-    except subprocess.TimeoutExpired:
-        return f"hung: no answer in {limit:g} s"
-    if not done.returncode:
-        return ""
-    return done.stderr.decode(errors="replace").strip() or describe_exit(done.returncode)
+        try:
+            status = process.wait(limit)
+        except subprocess.TimeoutExpired:
+            return f"hung: no answer in {limit:g} s"
+        finally:
+            stopping.stop(process, time_limit)
+        errors.seek(0)
+        said = errors.read().decode(errors="replace").strip()
+    if status < 0:
+        return "\n".join([f"crashed: {describe_exit(status)}", said]).strip()
+    return (said or describe_exit(status)) if status else ""
+
+
+def run_with_profile(
+    module: str, arguments: Sequence[str], capabilities: Capabilities, device: int, limit: float
+) -> str:
+    """As `run_program`, with three more arguments: the target, the device and a profile's path."""
+    with tempfile.TemporaryDirectory(prefix="mublaslt-") as folder:
+        profile = Path(folder, "profile.json")
+        profile.write_text(profiles.to_json(capabilities))
+        place = [capabilities.target, str(device), str(profile)]
+        return run_program(module, [*arguments, *place], limit)
 
 
 class Worker:
@@ -69,16 +95,16 @@ class Worker:
         if self._process is None:
             return
         process, self._process = self._process, None
-        process.kill()
-        try:
-            process.communicate(timeout=5)
-        except (subprocess.TimeoutExpired, BrokenPipeError):
-            # A process that is stuck in the driver cannot be killed.
-            return
+        stopping.stop(process, self._time_limit)
+        for pipe in (process.stdin, process.stdout):
+            assert pipe is not None
+            pipe.close()
 
     def _ask(self, problem: Problem, timed: bool) -> dict[str, Any]:
         if self._hangs >= _MOST_HANGS:
             return {"failure": f"not tried, after {_MOST_HANGS} hangs"}
+        if obstacle := stopping.obstacle():
+            return {"failure": f"not tried: {obstacle}"}
         process = self._process or self._start()
         assert process.stdin is not None
         request = {"problem": vars(problem), "timed": timed}
@@ -89,7 +115,7 @@ class Worker:
             line = b""
         answer: dict[str, Any] = json.loads(line or "{}")
         if line == b"":
-            # Let it finish dying, so that the cause is its own and not our kill.
+            # Let it finish dying, so that the cause is its own and not our request.
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(5)
         if not answer.get("usable"):

@@ -12,7 +12,7 @@ from typing import Any
 
 from mublaslt_dialect.errors import Error, TargetError
 from mublaslt_mlir.files import replacing
-from mublaslt_mlir.probe import store
+from mublaslt_mlir.probe import stopping, store
 from mublaslt_mlir.probe.explore import Findings, probe
 from mublaslt_mlir.probe.problem import Problem
 from mublaslt_mlir.probe.worker import TIME_LIMIT
@@ -97,6 +97,8 @@ def _probe(target: str, flags: argparse.Namespace) -> None:
         with replacing(flags.output) as temporary:
             temporary.write_text(text)
         print(f"Profile: {flags.output}")
+    if obstacle := stopping.obstacle():
+        raise Error(f"the probe of {target} ended early: {obstacle}")
     if not findings.capabilities.signatures:
         raise Error(f"no product is right on {target}; --verbose says why")
     if failure := check_whole_program(target, profile, flags.time_limit):
@@ -122,6 +124,8 @@ def _print_findings(findings: Findings, verbose: bool) -> None:
     for route, meaning in ATTENTION_ROUTES.items():
         if route in routes or f"attention: {route}" in findings.failures:
             print(f"  {meaning}: {'right' if route in routes else 'not offered'}")
+    if not TARGETS[findings.capabilities.target].graphs:
+        print(f"Graph replay: {'right' if findings.capabilities.graphs else 'not used'}")
     refused = [name for name, why in findings.failures.items() if why.startswith("refused")]
     faults: dict[str, list[str]] = {}
     for name in (name for name in findings.failures if name not in refused):

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 
 import mublaslt_mlir as ml
+from mublaslt_mlir.probe.stopping import stop_when_asked
 from mublaslt_mlir.probe.worker import run_program
 
 _SOURCE = """
@@ -21,7 +22,7 @@ func.func @main(%a: tensor<19x37xf32>, %b: tensor<37x300xf32>) -> tensor<19x300x
   return %shares : tensor<19x300xf32>
 }
 """
-# Later calls replay a graph, where the device can capture one.
+# Later calls replay a graph, where the profile allows it.
 _CALLS = 5
 
 
@@ -43,6 +44,7 @@ def _run(target: str, profile: str) -> str | None:
 
 
 if __name__ == "__main__":
+    stop_when_asked(sys.argv[1], 0)
     try:
         sys.exit(_run(*sys.argv[1:]))
     except ml.Error as failure:

@@ -73,9 +73,9 @@ bool agree(const GemmSpec &spec, const Outputs &expected,
 }
 
 Trials::Trials(Target &target, const PlannedGemm &planned,
-               const GemmArguments &real)
+               const GemmArguments &real, bool mayCapture)
     : device(target.device), gemm(*planned.algorithms->gemm), arguments(real),
-      graphs(gemm.candidateCount()) {
+      mayCapture(mayCapture), graphs(gemm.candidateCount()) {
   const GemmSpec &spec = planned.spec;
   for (int which = 0; which < operandCount; ++which) {
     if (!spec.has(which) || !isOutput(which, spec.attributes))
@@ -137,7 +137,7 @@ std::optional<Outputs> Trials::outputsOf(int candidate) {
 // A small GEMM takes the host longer to launch than the device to run, so only
 // a graph shows the device's time. Null if there can be none.
 Handle Trials::captureRuns(int candidate, int64_t count) {
-  if (!device.gpu || !device.gpu->beginCapture(stream.get()))
+  if (!device.gpu || !mayCapture || !device.gpu->beginCapture(stream.get()))
     return nullptr;
   // If a failure was no fault of the capture, running directly fails again.
   bool ran = false;

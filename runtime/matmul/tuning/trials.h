@@ -17,7 +17,8 @@ bool agree(const GemmSpec &spec, const Outputs &expected, const Outputs &found);
 class Trials {
 public:
   // The inputs must be ready: trials run on a stream of their own.
-  Trials(Target &target, const PlannedGemm &planned, const GemmArguments &real);
+  Trials(Target &target, const PlannedGemm &planned, const GemmArguments &real,
+         bool mayCapture);
   Trials(const Trials &) = delete;
   Trials &operator=(const Trials &) = delete;
   ~Trials();
@@ -36,6 +37,7 @@ private:
   Device &device;
   Gemm &gemm;
   GemmArguments arguments;
+  const bool mayCapture;
   PerOperand<void *> outputData = {};
   PerOperand<int64_t> outputBytes = {};
   std::vector<Handle> memory, inUse;

@@ -87,7 +87,7 @@ void showResult(const GemmSpec &spec, int best,
 } // namespace
 
 void tune(CallContext &call, const PlannedGemm &planned,
-          const GemmArguments &arguments) {
+          const GemmArguments &arguments, bool mayCapture) {
   Algorithms &algorithms = *planned.algorithms;
   if (algorithms.tuned.exchange(true))
     return;
@@ -106,7 +106,7 @@ void tune(CallContext &call, const PlannedGemm &planned,
   try {
     // Two threads that timed at once would spoil each other's figures.
     const auto alone = lockSetUp();
-    Trials trials(call.target, planned, arguments);
+    Trials trials(call.target, planned, arguments, mayCapture);
     best = benchmark(trials, planned, microseconds);
   } catch (const Error &error) {
     if (error.status != MUBLASLTRT_OUT_OF_MEMORY)

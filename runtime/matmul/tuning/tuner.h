@@ -7,6 +7,6 @@ namespace mublasltrt {
 
 // Reads the real inputs, and writes only to memory of its own.
 void tune(CallContext &call, const PlannedGemm &planned,
-          const GemmArguments &arguments);
+          const GemmArguments &arguments, bool mayCapture);
 
 } // namespace mublasltrt

@@ -17,6 +17,14 @@ def test_a_profile_reads_back(tmp_path):
     assert profiles.resolve("cuda", str(tmp_path / "p.json")) == measured
 
 
+def test_a_profile_that_is_silent_on_graphs_allows_them(tmp_path):
+    path = tmp_path / "p.json"
+    path.write_text(json.dumps(GOOD))
+    assert not profiles.resolve("musa", str(path)).graphs
+    path.write_text(json.dumps({key: GOOD[key] for key in GOOD if key != "graphs"}))
+    assert profiles.resolve("musa", str(path)).graphs
+
+
 def test_without_a_file_the_built_in_entry_applies():
     assert profiles.resolve("musa", "") is TARGETS["musa"]
 

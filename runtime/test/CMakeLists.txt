@@ -3,7 +3,7 @@
 add_library(runtime_test_support STATIC host/harness.cpp support/matmul.cpp support/module.cpp support/reference.cpp
                                         support/tensor.cpp)
 add_executable(runtime_test calls_test.cpp candidates_test.cpp graphs_test.cpp hazards_test.cpp layouts_test.cpp
-                            memory_test.cpp plans_test.cpp routes_test.cpp thresholds_test.cpp)
+                            memory_test.cpp plans_test.cpp releases_test.cpp routes_test.cpp thresholds_test.cpp)
 target_link_libraries(runtime_test_support PUBLIC mublasltrt mublasltrt_support)
 target_link_libraries(runtime_test PRIVATE runtime_test_support)
 mublasltrt_settings(runtime_test_support)
@@ -36,7 +36,7 @@ if(TARGET mublasltrt_host)
 
   mublasltrt_add_musa_backend(mublasltrt_musa_on_test_sdk ${MUBLASLT_TEST_SDK_DIR}
                               LIBRARIES test_sdk_mublasLt test_sdk_mublas test_sdk_musart test_sdk_musa)
-  add_dependencies(mublasltrt_musa_on_test_sdk mublasltrt test_sdk_mtrtc)
+  add_dependencies(mublasltrt_musa_on_test_sdk mublasltrt test_sdk)
   set(on_test_sdk ${PROJECT_BINARY_DIR}/on_test_sdk)
   set_target_properties(mublasltrt_musa_on_test_sdk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${on_test_sdk})
   runtime_tests(runtime_test musa ${on_test_sdk} ${suites} graphs routes)
@@ -51,19 +51,22 @@ if(TARGET mublasltrt_host)
     runtime_tests(${suite}_test musa ${on_test_sdk} ${suite})
   endforeach()
 
-  # Without MTRTC kernels go to mcc, and without either, copies go through the host.
-  add_executable(mcc support/mcc.cpp)
-  mublasltrt_settings(mcc)
-  target_link_libraries(mcc PRIVATE mublasltrt_support test_sdk_mtrtc)
-  set_target_properties(mcc PROPERTIES RUNTIME_OUTPUT_DIRECTORY with_mcc/bin)
-  function(compiler_test name suite)
-    add_test(NAME runtime.musa.${name} COMMAND runtime_test ${suite})
-    get_test_property(runtime.musa.${suite} ENVIRONMENT environment)
-    list(APPEND environment MUBLASLT_MUSA_COMPILER=mcc MUSA_HOME=${CMAKE_CURRENT_BINARY_DIR}/${name})
-    set_tests_properties(runtime.musa.${name} PROPERTIES LABELS musa ENVIRONMENT "${environment}")
+  # Runs suites again, on a release of the test SDK, with the further arguments in the environment.
+  function(variant_test name release suites)
+    add_test(NAME runtime.musa.${name} COMMAND runtime_test ${suites})
+    get_test_property(runtime.musa.calls ENVIRONMENT environment)
+    if(release)
+      list(APPEND environment LD_LIBRARY_PATH=${MUBLASLT_TEST_SDK_DIR}-${release}/lib)
+    endif()
+    set_tests_properties(runtime.musa.${name} PROPERTIES LABELS musa ENVIRONMENT "${environment};${ARGN}")
   endfunction()
-  compiler_test(with_mcc graphs)
-  compiler_test(with_no_compiler layouts)
+  variant_test(with_mcc "" graphs MUBLASLT_MUSA_COMPILER=mcc MUSA_HOME=${MUBLASLT_TEST_SDK_DIR}-5.2)
+  # Copies then go through the host.
+  variant_test(with_no_compiler "" layouts MUBLASLT_MUSA_COMPILER=mcc)
+  variant_test(with_no_capture_ids "" graphs MUSA_TEST_SDK=no-capture-ids)
+  variant_test(sdk_4.3 4.3 "releases;release_4_3" MUSA_TEST_SDK=mp_22)
+  variant_test(sdk_5.1 5.1 "releases;releases_from_5_1" MUSA_TEST_SDK=mp_22)
+  variant_test(sdk_5.2 5.2 "releases;releases_from_5_1" MUSA_TEST_SDK=mp_31)
 
   # An SDK is found, and one that the driver does not compile against breaks no build.
   function(configure_test name sdk expected)

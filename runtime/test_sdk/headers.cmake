@@ -39,6 +39,11 @@ function(write_headers host public private)
   file(CONFIGURE OUTPUT ${public}/library_types.h CONTENT "@types@" @ONLY)
 
   read_input(${host}/include/mublasLt.h api)
+  # Declared as in cuBLASLt, and refused by the library.
+  string(REPLACE "} mublasLtMatmulPreferenceAttributes_t;" "  MUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK = 3,
+} mublasLtMatmulPreferenceAttributes_t;
+
+enum { MUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE = 0x2 };" api "${api}")
   scramble(api)
   file(CONFIGURE OUTPUT ${private}/mublasLt.h CONTENT "@api@" @ONLY)
   # No extension's text holds an @.

@@ -8,6 +8,8 @@
 
 struct mublasLtContext {
   bool simulatesDevice = false;
+  // A matmul gives its status and computes nothing, as when a device queues it.
+  bool onlyChecks = false;
 };
 
 struct mublasLtMatrixLayoutStruct {

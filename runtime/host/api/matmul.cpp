@@ -70,16 +70,18 @@ mublasLtMatmul(mublasLtHandle_t handle, mublasLtMatmulDesc_t desc,
       refuseExtensions(problem);
       simulateFaults(problem);
     }
-    if (!algo)
-      return run(problem, nullptr, nullptr);
-    Algorithm algorithm = decode(*algo);
-    requireSupported(
-        canRun(algorithm, problem),
-        "the algorithm does not suit these types, or its library is missing");
-    require(workspaceBytes(algorithm, problem) <=
-                (workspace ? workspaceSize : 0),
-            "the workspace is smaller than the algorithm needs");
-    run(problem, &algorithm, workspace);
+    Algorithm algorithm = {};
+    if (algo) {
+      algorithm = decode(*algo);
+      requireSupported(
+          canRun(algorithm, problem),
+          "the algorithm does not suit these types, or its library is missing");
+      require(workspaceBytes(algorithm, problem) <=
+                  (workspace ? workspaceSize : 0),
+              "the workspace is smaller than the algorithm needs");
+    }
+    if (!handle->onlyChecks)
+      run(problem, algo ? &algorithm : nullptr, algo ? workspace : nullptr);
   });
 }
 

@@ -48,18 +48,22 @@ struct alignas(16) Four { float at[4]; };
 extern "C" __global__ void clear(Four *out) { out[threadIdx.x].at[0] = 0; }
 )";
 
+std::string imageOf(const char *source) {
+  mtrtcProgram program;
+  size_t size;
+  CHECK(!mtrtcCreateProgram(&program, source, "test.mu", 0, nullptr, nullptr));
+  CHECK(!mtrtcCompileProgram(program, 0, nullptr) &&
+        !mtrtcGetFatBinSize(program, &size));
+  std::string image(size, 0);
+  CHECK(!mtrtcGetFatBin(program, image.data()) &&
+        !mtrtcDestroyProgram(&program));
+  return image;
+}
+
 MUfunction kernel(const char *name) {
   static MUmodule module = [] {
-    mtrtcProgram program;
-    size_t size;
-    CHECK(!mtrtcCreateProgram(&program, kSource, "test", 0, nullptr, nullptr));
-    CHECK(!mtrtcCompileProgram(program, 0, nullptr) &&
-          !mtrtcGetFatBinSize(program, &size));
-    std::string image(size, 0);
     MUmodule loaded;
-    CHECK(!mtrtcGetFatBin(program, image.data()) &&
-          !mtrtcDestroyProgram(&program));
-    CHECK(!muModuleLoadFatBinary(&loaded, image.data()));
+    CHECK(!muModuleLoadFatBinary(&loaded, imageOf(kSource).data()));
     return loaded;
   }();
   MUfunction function;
@@ -138,8 +142,9 @@ TEST(sdk, shuffles_span_32_lanes_of_a_warp_of_128) {
 TEST(sdk, a_kernel_may_use_only_aligned_device_memory) {
   auto clear = [](float *data, unsigned threads) {
     void *parameters[] = {&data};
-    return muLaunchKernel(kernel("clear"), 1, 1, 1, threads, 1, 1, 0, nullptr,
-                          parameters, nullptr);
+    CHECK(!muLaunchKernel(kernel("clear"), 1, 1, 1, threads, 1, 1, 0, nullptr,
+                          parameters, nullptr));
+    return MUresult(musaStreamSynchronize(nullptr));
   };
   Buffer buffer(std::vector<float>(8));
   alignas(16) float onHost[4];
@@ -152,11 +157,56 @@ TEST(sdk, a_kernel_may_use_only_aligned_device_memory) {
 TEST(sdk, the_compiler_has_no_headers_and_few_options) {
   mtrtcProgram program;
   const char *option = "--std=c++17";
-  CHECK(!mtrtcCreateProgram(&program, "#include <stdint.h>", "test", 0, nullptr,
-                            nullptr));
+  CHECK(!mtrtcCreateProgram(&program, "#include <stdint.h>", "test.mu", 0,
+                            nullptr, nullptr));
   CHECK(mtrtcCompileProgram(program, 1, &option) == MTRTC_ERROR_INVALID_OPTION);
   CHECK(mtrtcCompileProgram(program, 0, nullptr) == MTRTC_ERROR_COMPILATION);
   mtrtcDestroyProgram(&program);
+}
+
+TEST(sdk, an_image_must_suit_the_device) {
+  const auto loadOn = [](const char *device, const std::string &image) {
+    setenv("MUSA_TEST_SDK", device, 1);
+    MUmodule module = nullptr;
+    const MUresult result = muModuleLoadData(&module, image.data());
+    unsetenv("MUSA_TEST_SDK");
+    return !result && !muModuleUnload(module);
+  };
+  const auto declaring = [](int floats) {
+    return imageOf(("#define FLOATS " + std::to_string(floats) + R"(
+      extern "C" __global__ void swap(float *data) {
+        __shared__ float first[4096], second[FLOATS - 4096];
+        first[threadIdx.x] = second[threadIdx.x] = data[threadIdx.x];
+        __syncthreads();
+        data[threadIdx.x] = first[0] + second[1];
+      })")
+                       .c_str());
+  };
+  const std::string fitting = declaring(7168), larger = declaring(7169);
+  CHECK(loadOn("", fitting) && !loadOn("mp_31", fitting));
+  CHECK(!loadOn("", larger) && loadOn("mp_22", larger));
+}
+
+TEST(sdk, work_runs_only_when_something_waits_for_it) {
+  Square square;
+  Buffer a({2}), b({0}), d({0});
+  musaStream_t first, second;
+  musaEvent_t event;
+  CHECK(!musaStreamCreateWithFlags(&first, musaStreamNonBlocking) &&
+        !musaStreamCreateWithFlags(&second, musaStreamNonBlocking) &&
+        !musaEventCreate(&event));
+  CHECK(!square(a.data, b.data, first) && !musaEventRecord(event, first));
+  CHECK(!square(b.data, d.data, second) && !musaStreamSynchronize(second));
+  CHECK(b.read()[0] == 0 && d.read()[0] == 0);
+  CHECK(!musaStreamWaitEvent(second, event) &&
+        !square(b.data, d.data, second) && !musaStreamSynchronize(second));
+  CHECK(b.read()[0] == 12 && d.read()[0] == 432);
+  // A wait for the whole device does not put two streams in order either.
+  CHECK(!square(d.data, a.data, first) && !square(a.data, b.data, second) &&
+        !musaDeviceSynchronize());
+  CHECK(b.read()[0] == 12);
+  CHECK(!musaStreamDestroy(first) && !musaStreamDestroy(second) &&
+        !musaEventDestroy(event));
 }
 
 TEST(sdk, copies_and_matmuls_refuse_host_memory) {

@@ -19,6 +19,7 @@ typedef enum musaError {
   musaErrorInvalidDevice = 44,
   musaErrorInvalidResourceHandle = 45,
   musaErrorNotReady = 46,
+  musaErrorNotSupported = 47,
   musaErrorStreamCaptureUnsupported = 900,
   musaErrorStreamCaptureInvalidated = 901,
 } musaError_t;
@@ -74,10 +75,13 @@ typedef struct musaPointerAttributes {
 
 typedef struct MUevent_st *musaEvent_t;
 typedef struct MUgraph_st *musaGraph_t;
+typedef struct MUgraphNode_st *musaGraphNode_t;
 typedef struct MUgraphExec_st *musaGraphExec_t;
 
 musaError_t musaGetLastError(void);
 const char *musaGetErrorString(musaError_t error);
+musaError_t musaRuntimeGetVersion(int *version);
+musaError_t musaDeviceSynchronize(void);
 musaError_t musaGetDeviceCount(int *count);
 musaError_t musaGetDevice(int *device);
 musaError_t musaSetDevice(int device);
@@ -102,6 +106,7 @@ musaError_t musaMemcpyAsync(void *to, const void *from, size_t bytes,
 musaError_t musaStreamCreate(musaStream_t *stream);
 musaError_t musaStreamCreateWithFlags(musaStream_t *stream, unsigned flags);
 musaError_t musaStreamDestroy(musaStream_t stream);
+musaError_t musaStreamGetId(musaStream_t stream, unsigned long long *id);
 musaError_t musaStreamSynchronize(musaStream_t stream);
 
 musaError_t musaEventCreate(musaEvent_t *event);
@@ -109,6 +114,8 @@ musaError_t musaEventCreateWithFlags(musaEvent_t *event, unsigned flags);
 musaError_t musaEventDestroy(musaEvent_t event);
 musaError_t musaEventRecord(musaEvent_t event,
                             musaStream_t stream MUSA_DEFAULT(0));
+musaError_t musaStreamWaitEvent(musaStream_t stream, musaEvent_t event,
+                                unsigned flags MUSA_DEFAULT(0));
 musaError_t musaEventSynchronize(musaEvent_t event);
 musaError_t musaEventQuery(musaEvent_t event);
 musaError_t musaEventElapsedTime(float *milliseconds, musaEvent_t first,
@@ -123,6 +130,12 @@ musaError_t musaStreamIsCapturing(musaStream_t stream,
 musaError_t musaStreamGetCaptureInfo(musaStream_t stream,
                                      musaStreamCaptureStatus *status,
                                      unsigned long long *id MUSA_DEFAULT(0));
+musaError_t musaStreamGetCaptureInfo_v2(musaStream_t stream,
+                                        musaStreamCaptureStatus *status,
+                                        unsigned long long *id,
+                                        musaGraph_t *graph,
+                                        const musaGraphNode_t **dependencies,
+                                        size_t *dependencyCount);
 musaError_t musaGraphInstantiate(musaGraphExec_t *executable, musaGraph_t graph,
                                  unsigned long long flags MUSA_DEFAULT(0));
 musaError_t musaGraphLaunch(musaGraphExec_t executable, musaStream_t stream);

@@ -7,7 +7,7 @@ struct dim3 {
 
 namespace test_sdk {
 
-// A warp has 128 threads, but a shuffle reaches only a group of this many.
+// A warp may have 128 threads, but a shuffle reaches only a group of this many.
 constexpr unsigned kShuffleLanes = 32;
 
 // A module exports one as `test_sdk_context`.
@@ -28,7 +28,8 @@ struct KernelInfo {
 // An image is this, and then a shared library.
 struct ImageHeader {
   unsigned long long format, bytes;
+  long long architecture, sharedBytes;
 };
-constexpr unsigned long long kImageFormat = 0x74657374'73646b02;
+constexpr unsigned long long kImageFormat = 0x74657374'73646b03;
 
 } // namespace test_sdk

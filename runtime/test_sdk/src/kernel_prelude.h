@@ -1,5 +1,6 @@
 // Lets the host's compiler read the C dialect that CUDA and MUSA share. Blocks
-// run one at a time, so static storage serves as shared memory.
+// run one at a time, so static storage serves as shared memory. The compiler
+// defines __MUSA_ARCH__ and warpSize.
 
 extern "C" {
 test_sdk::KernelContext test_sdk_context;
@@ -12,7 +13,6 @@ __ubsan_handle_type_mismatch_v1(void *, void *) {
 }
 
 #define __MUSACC__ 1
-#define __MUSA_ARCH__ 220
 #define __global__
 #define __device__
 #define __host__
@@ -25,7 +25,6 @@ __ubsan_handle_type_mismatch_v1(void *, void *) {
 #define blockIdx (test_sdk_context.block)
 #define blockDim (test_sdk_context.blockSize)
 #define gridDim (test_sdk_context.gridSize)
-constexpr int warpSize = 128;
 
 static inline void __syncthreads() { test_sdk_context.barrier(); }
 static inline void __threadfence() {}

@@ -1,5 +1,5 @@
 #include <mublas.h>
 
 const char *mublasGetStatusString(mublasStatus_t status) {
-  return mublasLtGetStatusName(status);
+  return mublasLtGetStatusString(status);
 }

@@ -1,9 +1,11 @@
-// The host library as a device's: it checks memory, and can be captured. The
+// The host library as a device's: it checks memory, and queues its work. The
 // host's own versions of the functions here are compiled under other names.
 #include "api/descriptors.h"
 #include "core/failure.h"
 #include "core/scales.h"
-#include "device.h"
+#include "memory.h"
+#include "streams.h"
+#include "variant.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -11,6 +13,7 @@
 #include <musa.h>
 #include <mutex>
 #include <string>
+#include <thread>
 
 using namespace mublaslt::host;
 using namespace test_sdk;
@@ -18,6 +21,7 @@ using namespace test_sdk;
 extern "C" {
 decltype(mublasLtCreate) hostCreate;
 decltype(mublasLtMatmul) hostMatmul;
+decltype(mublasLtMatmulPreferenceSetAttribute) hostSetPreference;
 }
 
 namespace {
@@ -156,13 +160,36 @@ Work workOf(mublasLtHandle_t handle, Call call, Type factorType,
   };
 }
 
+bool deviceLacks(Type input) {
+  return (isFp8(input) && (hasWord("mp_21") || hasWord("mp_22"))) ||
+         (input == Type::BF16 && hasWord("mp_21"));
+}
+
+// Far longer than a kernel takes over the result, even on this device.
+Work delayOfEpilogue(const Problem &problem) {
+  const Product &product = problem.product;
+  const std::chrono::microseconds delay(product.batches * product.rows *
+                                        product.cols);
+  return [delay] { return std::this_thread::sleep_for(delay), MUSA_SUCCESS; };
+}
+
 } // namespace
 
+// No public client sets any other attribute.
+mublasStatus_t mublasLtMatmulPreferenceSetAttribute(
+    mublasLtMatmulPreference_t preference,
+    mublasLtMatmulPreferenceAttributes_t attribute, const void *value,
+    size_t bytes) {
+  return release && attribute != MUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES
+             ? MUBLAS_STATUS_NOT_SUPPORTED
+             : hostSetPreference(preference, attribute, value, bytes);
+}
+
 mublasStatus_t mublasLtCreate(mublasLtHandle_t *handle) {
-  if (modeIs("absent"))
+  if (hasWord("absent"))
     return MUBLAS_STATUS_NOT_INITIALIZED;
   mublasStatus_t status = hostCreate(handle);
-  return status == MUBLAS_STATUS_SUCCESS && modeIs("faulty")
+  return status == MUBLAS_STATUS_SUCCESS && isFaulty()
              ? mublasLtExtSimulateDevice(*handle)
              : status;
 }
@@ -185,25 +212,25 @@ mublasLtMatmul(mublasLtHandle_t handle, mublasLtMatmulDesc_t desc,
     Problem problem = problemOf(call);
     checkMemory(problem, desc->pointerMode);
     checkBytes("the workspace", workspace, 0, workspaceBytes);
-    const Work readLate =
-        [read = readerOf({desc, desc->emulation, Adesc, Bdesc, Cdesc, Ddesc})] {
-          return whenFinishing(read), MUSA_SUCCESS;
-        };
-    if (!stream->captureId) {
-      const mublasStatus_t status =
-          hostMatmul(handle, desc, alpha, A, Adesc, B, Bdesc, beta, C, Cdesc, D,
-                     Ddesc, algo, workspace, workspaceBytes, nullptr);
-      if (status == MUBLAS_STATUS_SUCCESS)
-        submit(*stream, readLate);
+    requireSupported(!deviceLacks(problem.product.w.type),
+                     "the device lacks this type");
+    mublasLtContext checker = *handle;
+    checker.onlyChecks = true;
+    if (const mublasStatus_t status = hostMatmul(
+            &checker, desc, alpha, A, Adesc, B, Bdesc, beta, C, Cdesc, D, Ddesc,
+            algo, workspace, workspaceBytes, nullptr))
       return status;
-    }
     // With f32 inputs, the real library waits for the stream inside the call.
     if (handle->simulatesDevice && problem.product.w.type == Type::F32 &&
         !mayWaitFor(*stream))
       return MUBLAS_STATUS_EXECUTION_FAILED;
     submit(*stream, workOf(handle, call, problem.alpha.type, algo, workspace,
                            workspaceBytes));
-    submit(*stream, readLate);
+    submit(*stream,
+           readerOf({desc, desc->emulation, Adesc, Bdesc, Cdesc, Ddesc}));
+    if (hasWord("slow-epilogues") &&
+        desc->epilogue != MUBLASLT_EPILOGUE_DEFAULT)
+      submit(*stream, delayOfEpilogue(problem));
     return MUBLAS_STATUS_SUCCESS;
   } catch (const Failure &failure) {
     return failure.kind == Failure::Invalid ? MUBLAS_STATUS_INVALID_VALUE

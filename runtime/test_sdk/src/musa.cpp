@@ -1,7 +1,10 @@
 // The driver API: loading modules and launching their kernels.
 #include "blocks.h"
-#include "device.h"
+#include "memory.h"
+#include "streams.h"
+#include "variant.h"
 
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <dlfcn.h>
@@ -15,7 +18,9 @@
 
 using namespace test_sdk;
 
-// A captured launch keeps its library loaded.
+int test_sdk::release = 0;
+
+// A pending or captured launch keeps its library loaded.
 struct MUfunc_st {
   std::shared_ptr<void> library;
   const KernelInfo *kernel;
@@ -98,11 +103,19 @@ MUresult muGetErrorString(MUresult result, const char **text) {
 MUresult muModuleLoadData(MUmodule *module, const void *image) {
   ImageHeader header;
   std::memcpy(&header, image, sizeof header);
+  const Architecture device = architecture();
+  if (header.format != kImageFormat || header.architecture != device.number)
+    return MUSA_ERROR_INVALID_IMAGE;
+  if (header.sharedBytes > device.sharedMemoryBytes) {
+    std::fprintf(
+        stderr,
+        "MUSA test SDK: a kernel declares %lld bytes of shared memory, "
+        "and the device has %d\n",
+        header.sharedBytes, device.sharedMemoryBytes);
+    return MUSA_ERROR_INVALID_IMAGE;
+  }
   void *library =
-      header.format == kImageFormat
-          ? openImage(static_cast<const char *>(image) + sizeof header,
-                      header.bytes)
-          : nullptr;
+      openImage(static_cast<const char *>(image) + sizeof header, header.bytes);
   if (!library)
     return MUSA_ERROR_INVALID_IMAGE;
   *module = new MUmod_st;
@@ -158,5 +171,6 @@ MUresult muLaunchKernel(MUfunction function, unsigned gridX, unsigned gridY,
     if (*bytes < 0)
       std::memcpy(&launch.pointers.emplace_back(), *parameters, sizeof(void *));
   }
-  return MUresult(submit(*stream, std::move(launch)));
+  submit(*stream, std::move(launch));
+  return MUSA_SUCCESS;
 }

@@ -1,8 +1,12 @@
 // The runtime API: the device, memory, streams, events and graphs.
-#include "device.h"
+#include "memory.h"
+#include "streams.h"
+#include "variant.h"
 
 #include <atomic>
 #include <chrono>
+#include <csignal>
+#include <cstdio>
 #include <cstring>
 #include <memory>
 #include <musa.h>
@@ -14,9 +18,9 @@ using Clock = std::chrono::steady_clock;
 
 struct MUevent_st {
   struct Record {
-    Clock::rep time = 0; // 0 until the event is recorded.
-    Position position = {nullptr, 0};
-    bool mayHaveFinished = true;
+    std::atomic<Clock::rep> time{0}; // 0 until the stream has reached it.
+    Position position;
+    bool wasQueried = false;
   };
 
   bool timed;
@@ -24,7 +28,7 @@ struct MUevent_st {
   std::shared_ptr<Record> record = std::make_shared<Record>();
 };
 struct MUgraph_st {
-  std::vector<Work> work;
+  std::vector<Step> steps;
 };
 struct MUgraphExec_st : MUgraph_st {};
 
@@ -49,8 +53,8 @@ template <class T> musaError_t destroy(T *object) {
 }
 
 musaError_t checkDevice(int device) {
-  return modeIs("absent") ? fail(musaErrorNoDevice)
-                          : unless(device == 0, musaErrorInvalidDevice);
+  return hasWord("absent") ? fail(musaErrorNoDevice)
+                           : unless(device == 0, musaErrorInvalidDevice);
 }
 
 musaError_t allocateAs(Memory kind, void **data, size_t bytes) {
@@ -59,18 +63,28 @@ musaError_t allocateAs(Memory kind, void **data, size_t bytes) {
 }
 
 // A kernel's failure comes back with the driver's number.
-musaError_t queue(musaStream_t handle, Work work) {
-  Stream *stream = findStream(handle);
-  if (!stream)
-    return fail(musaErrorInvalidResourceHandle);
-  int result = submit(*stream, std::move(work));
+musaError_t reportFailure() {
+  const int result = takeFailure();
   return unless(result == 0, musaError_t(result));
 }
 
 musaError_t waitFor(Position position) {
   finish(position);
-  const int result = takeLateFailure();
-  return unless(result == 0, musaError_t(result));
+  return reportFailure();
+}
+
+musaError_t describeCapture(musaStream_t handle,
+                            musaStreamCaptureStatus *status,
+                            unsigned long long *id) {
+  Stream *stream = findStream(handle);
+  if (!stream)
+    return fail(musaErrorInvalidResourceHandle);
+  const Capture &capture = stream->capture;
+  if (id)
+    *id = capture.id;
+  return give(status, capture.invalidated ? musaStreamCaptureStatusInvalidated
+                      : capture.id        ? musaStreamCaptureStatusActive
+                                          : musaStreamCaptureStatusNone);
 }
 
 bool suits(const void *data, size_t bytes, bool onDevice) {
@@ -98,6 +112,8 @@ const char *musaGetErrorString(musaError_t error) {
     return "invalid handle";
   case musaErrorNotReady:
     return "not ready";
+  case musaErrorNotSupported:
+    return "not supported";
   case musaErrorStreamCaptureUnsupported:
     return "not permitted while a stream is being captured";
   case musaErrorStreamCaptureInvalidated:
@@ -112,15 +128,19 @@ musaError_t musaGetDevice(int *device) { return checkDevice(*device = 0); }
 musaError_t musaSetDevice(int device) { return checkDevice(device); }
 
 musaError_t musaGetDeviceCount(int *count) {
-  *count = !modeIs("absent");
+  *count = !hasWord("absent");
   return checkDevice(0);
 }
 
 musaError_t musaGetDeviceProperties(musaDeviceProp *properties, int device) {
-  *properties = {"", size_t{8} << 30, 128, 8, 2, 2};
-  std::strcpy(properties->name, modeIs("faulty")
-                                    ? "Test SDK (faulty, on the CPU)"
-                                    : "Test SDK (on the CPU)");
+  const Architecture kind = architecture();
+  *properties = {"", size_t{8} << 30,  kind.warpSize,
+                 8,  kind.number / 10, kind.number % 10};
+  // Each variant has a name of its own, and so a profile of its own.
+  const char *words = std::getenv("MUSA_TEST_SDK");
+  std::snprintf(properties->name, sizeof properties->name,
+                "Test SDK (%s%son the CPU)", words ? words : "",
+                words ? ", " : "");
   return checkDevice(device);
 }
 
@@ -130,7 +150,16 @@ musaError_t musaDeviceGetAttribute(int *value, musaDeviceAttr attribute,
     return error;
   if (attribute != musaDevAttrMaxSharedMemoryPerBlock)
     return fail(musaErrorInvalidValue);
-  return give(value, 28 << 10); // As on the smallest MUSA device.
+  return give(value, architecture().sharedMemoryBytes);
+}
+
+musaError_t musaRuntimeGetVersion(int *version) {
+  return give(version, release);
+}
+
+musaError_t musaDeviceSynchronize() {
+  finishAll();
+  return reportFailure();
 }
 
 musaError_t musaMalloc(void **data, size_t bytes) {
@@ -140,11 +169,14 @@ musaError_t musaHostAlloc(void **data, size_t bytes, unsigned) {
   return allocateAs(Memory::Pinned, data, bytes);
 }
 musaError_t musaFree(void *data) {
-  finish({});
-  return unless(!data || release(data, Memory::Device), musaErrorInvalidValue);
+  finishAll();
+  return unless(!data || deallocate(data, Memory::Device),
+                musaErrorInvalidValue);
 }
 musaError_t musaFreeHost(void *data) {
-  return unless(!data || release(data, Memory::Pinned), musaErrorInvalidValue);
+  finishAll();
+  return unless(!data || deallocate(data, Memory::Pinned),
+                musaErrorInvalidValue);
 }
 
 musaError_t musaHostGetDevicePointer(void **onDevice, void *onHost, unsigned) {
@@ -167,11 +199,12 @@ musaError_t musaPointerGetAttributes(musaPointerAttributes *attributes,
 
 musaError_t musaMemcpy(void *to, const void *from, size_t bytes,
                        musaMemcpyKind kind) {
-  return musaMemcpyAsync(to, from, bytes, kind);
+  const musaError_t error = musaMemcpyAsync(to, from, bytes, kind);
+  return error ? error : musaStreamSynchronize(nullptr);
 }
 
 musaError_t musaMemcpyAsync(void *to, const void *from, size_t bytes,
-                            musaMemcpyKind kind, musaStream_t stream) {
+                            musaMemcpyKind kind, musaStream_t handle) {
   if (bytes == 0)
     return musaSuccess;
   auto isDevice = [&](const void *data, musaMemcpyKind oneWay) {
@@ -182,14 +215,34 @@ musaError_t musaMemcpyAsync(void *to, const void *from, size_t bytes,
   if (!suits(to, bytes, isDevice(to, musaMemcpyHostToDevice)) ||
       !suits(from, bytes, isDevice(from, musaMemcpyDeviceToHost)))
     return fail(musaErrorInvalidValue);
-  return queue(stream, [=] { return std::memmove(to, from, bytes), 0; });
+  Stream *stream = findStream(handle);
+  if (!stream)
+    return fail(musaErrorInvalidResourceHandle);
+  // Ordinary host memory has been read, or written, when the call returns.
+  const auto isOrdinary = [&](const void *data) {
+    return !stream->capture.id && memoryAt(data, 1) == Memory::Unknown;
+  };
+  std::shared_ptr<const std::string> staged;
+  if (isOrdinary(from)) {
+    staged =
+        std::make_shared<std::string>(static_cast<const char *>(from), bytes);
+    from = staged->data();
+  }
+  submit(*stream, [to, from, bytes, staged] {
+    return std::memmove(to, from, bytes), 0;
+  });
+  return isOrdinary(to) ? waitFor(endOf(*stream)) : musaSuccess;
 }
 
 musaError_t musaStreamCreate(musaStream_t *stream) {
-  return give(stream, createStream());
+  return musaStreamCreateWithFlags(stream, 0);
 }
-musaError_t musaStreamCreateWithFlags(musaStream_t *stream, unsigned) {
-  return musaStreamCreate(stream);
+musaError_t musaStreamCreateWithFlags(musaStream_t *stream, unsigned flags) {
+  return give(stream, createStream(!(flags & musaStreamNonBlocking)));
+}
+musaError_t musaStreamGetId(musaStream_t stream, unsigned long long *id) {
+  return findStream(stream) ? give(id, reinterpret_cast<uintptr_t>(stream))
+                            : fail(musaErrorInvalidResourceHandle);
 }
 musaError_t musaStreamDestroy(musaStream_t stream) {
   return unless(destroyStream(stream), musaErrorInvalidResourceHandle);
@@ -199,8 +252,20 @@ musaError_t musaStreamSynchronize(musaStream_t handle) {
   Stream *stream = findStream(handle);
   if (!stream)
     return fail(musaErrorInvalidResourceHandle);
-  return mayWaitFor(*stream) ? waitFor({stream})
-                             : fail(musaErrorStreamCaptureUnsupported);
+  if (!mayWaitFor(*stream))
+    return fail(musaErrorStreamCaptureUnsupported);
+  // This step waits for the streams that it takes turns with.
+  submit(*stream, [] { return 0; });
+  return waitFor(endOf(*stream));
+}
+
+musaError_t musaStreamWaitEvent(musaStream_t handle, musaEvent_t event,
+                                unsigned) {
+  Stream *stream = findStream(handle);
+  if (!stream || !event)
+    return fail(musaErrorInvalidResourceHandle);
+  submitWait(*stream, event->record->position);
+  return musaSuccess;
 }
 
 musaError_t musaEventCreate(musaEvent_t *event) {
@@ -210,7 +275,6 @@ musaError_t musaEventDestroy(musaEvent_t event) { return destroy(event); }
 musaError_t musaEventSynchronize(musaEvent_t event) {
   if (!event)
     return fail(musaErrorInvalidResourceHandle);
-  event->record->mayHaveFinished = true;
   return waitFor(event->record->position);
 }
 
@@ -218,7 +282,8 @@ musaError_t musaEventSynchronize(musaEvent_t event) {
 musaError_t musaEventQuery(musaEvent_t event) {
   if (!event)
     return fail(musaErrorInvalidResourceHandle);
-  if (!std::exchange(event->record->mayHaveFinished, true))
+  if (!std::exchange(event->record->wasQueried, true) &&
+      !hasFinished(event->record->position))
     return fail(musaErrorNotReady);
   finish(event->record->position);
   return musaSuccess;
@@ -229,16 +294,26 @@ musaError_t musaEventCreateWithFlags(musaEvent_t *event, unsigned flags) {
   return musaSuccess;
 }
 
-musaError_t musaEventRecord(musaEvent_t event, musaStream_t stream) {
-  return queue(stream, [record = event->record] {
-    *record = {Clock::now().time_since_epoch().count(), currentPosition(),
-               false};
-    return 0;
+musaError_t musaEventRecord(musaEvent_t event, musaStream_t handle) {
+  Stream *stream = findStream(handle);
+  if (!stream || !event)
+    return fail(musaErrorInvalidResourceHandle);
+  submitStep(*stream, [record = event->record](Stream &on) {
+    submit(on, [record] {
+      record->time = Clock::now().time_since_epoch().count();
+      return 0;
+    });
+    record->position = endOf(on);
+    record->wasQueried = false;
   });
+  return musaSuccess;
 }
 
 musaError_t musaEventElapsedTime(float *milliseconds, musaEvent_t first,
                                  musaEvent_t second) {
+  if (!hasFinished(first->record->position) ||
+      !hasFinished(second->record->position))
+    return fail(musaErrorNotReady);
   const Clock::rep start = first->record->time, end = second->record->time;
   if (!first->timed || !second->timed || !start || !end)
     return fail(musaErrorInvalidResourceHandle);
@@ -256,40 +331,47 @@ musaError_t musaThreadExchangeStreamCaptureMode(musaStreamCaptureMode *mode) {
 musaError_t musaStreamBeginCapture(musaStream_t handle, musaStreamCaptureMode) {
   static std::atomic<uint64_t> lastId{0};
   Stream *stream = findStream(handle);
-  if (!stream || stream == findStream(nullptr) || stream->captureId)
+  if (!stream || stream == findStream(nullptr) || stream->capture.id)
     return fail(musaErrorStreamCaptureUnsupported);
-  stream->captureId = ++lastId;
+  stream->capture.id = ++lastId;
   return musaSuccess;
 }
 
 musaError_t musaStreamEndCapture(musaStream_t handle, musaGraph_t *graph) {
   Stream *stream = findStream(handle);
   *graph = nullptr;
-  if (!stream || !stream->captureId)
+  if (!stream || !stream->capture.id)
     return fail(musaErrorInvalidValue);
-  Stream ended = std::exchange(*stream, {});
+  // As one user saw with that release on an S4000.
+  if (release == 40300)
+    std::raise(SIGSEGV);
+  Capture ended = std::exchange(stream->capture, {});
   if (ended.invalidated)
     return fail(musaErrorStreamCaptureInvalidated);
-  *graph = new MUgraph_st{std::move(ended.captured)};
+  *graph = new MUgraph_st{std::move(ended.steps)};
   return musaSuccess;
 }
 
 musaError_t musaStreamIsCapturing(musaStream_t stream,
                                   musaStreamCaptureStatus *status) {
-  return musaStreamGetCaptureInfo(stream, status);
+  return describeCapture(stream, status, nullptr);
 }
 
-musaError_t musaStreamGetCaptureInfo(musaStream_t handle,
+// torch_musa avoids this on every release. Here one exports it, and fails it.
+musaError_t musaStreamGetCaptureInfo(musaStream_t stream,
                                      musaStreamCaptureStatus *status,
                                      unsigned long long *id) {
-  Stream *stream = findStream(handle);
-  if (!stream)
-    return fail(musaErrorInvalidResourceHandle);
-  if (id)
-    *id = stream->captureId;
-  return give(status, stream->invalidated ? musaStreamCaptureStatusInvalidated
-                      : stream->captureId ? musaStreamCaptureStatusActive
-                                          : musaStreamCaptureStatusNone);
+  return release ? fail(musaErrorNotSupported)
+                 : musaStreamGetCaptureInfo_v2(stream, status, id, nullptr,
+                                               nullptr, nullptr);
+}
+
+musaError_t musaStreamGetCaptureInfo_v2(musaStream_t stream,
+                                        musaStreamCaptureStatus *status,
+                                        unsigned long long *id, musaGraph_t *,
+                                        const musaGraphNode_t **, size_t *) {
+  return hasWord("no-capture-ids") ? fail(musaErrorNotSupported)
+                                   : describeCapture(stream, status, id);
 }
 
 musaError_t musaGraphInstantiate(musaGraphExec_t *executable, musaGraph_t graph,
@@ -298,10 +380,12 @@ musaError_t musaGraphInstantiate(musaGraphExec_t *executable, musaGraph_t graph,
   return unless(graph, musaErrorInvalidValue);
 }
 
-musaError_t musaGraphLaunch(musaGraphExec_t executable, musaStream_t stream) {
-  for (const Work &work : executable->work)
-    if (musaError_t error = queue(stream, work))
-      return error;
+musaError_t musaGraphLaunch(musaGraphExec_t executable, musaStream_t handle) {
+  Stream *stream = findStream(handle);
+  if (!stream)
+    return fail(musaErrorInvalidResourceHandle);
+  for (const Step &step : executable->steps)
+    submitStep(*stream, step);
   return musaSuccess;
 }
 

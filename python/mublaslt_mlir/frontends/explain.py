@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .explanation import Explanation
-from .extras import require
+from .extras import require_torch
 from .jax_jit import Jitted, jit
 from .torch_backend import backend
 
@@ -30,7 +30,7 @@ def explain(
         settings = model.settings if isinstance(model, Jitted) else {}
         jitted = jit(function, **{**settings, **(options or {})})
         return jitted._prepare(inputs, keyword_inputs)[0].explanation
-    torch = require("torch", "torch")
+    torch = require_torch()
     from .pytorch.untraced import untraced_products
 
     parts: list[Explanation] = []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .extras import require
+from .extras import require_torch
 
 if TYPE_CHECKING:
     from torch.fx import GraphModule
@@ -19,7 +19,7 @@ def backend(
     mode: str | None = None,
 ) -> Callable[..., Any]:
     """Compiles one graph of Dynamo's. `options` and `mode` are those of `torch.compile`."""
-    require("torch", "torch")
+    require_torch()
     from .pytorch.autograd import compile_with_autograd
     from .pytorch.options import Options
 

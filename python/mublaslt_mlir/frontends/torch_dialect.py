@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_mlir.frontends.extras import require
+from mublaslt_mlir.frontends.extras import require, torch_extra
 
 PIPELINE = (
     "builtin.module(torch-backend-to-linalg-on-tensors-backend-pipeline,"
@@ -17,11 +17,12 @@ _UPSTREAM_DIALECTS = {"affine", "arith", "builtin", "cf", "func", "linalg", "mat
 
 def lower(text: str) -> str:
     """Linalg text for a function in the `torch` dialect."""
-    ir = require("torch_mlir.ir", "torch")
-    passes = require("torch_mlir.passmanager", "torch")
+    extra = torch_extra()
+    ir = require("torch_mlir.ir", extra)
+    passes = require("torch_mlir.passmanager", extra)
     with ir.Context() as context:
         context.enable_multithreading(False)
-        require("torch_mlir.dialects.torch", "torch").register_dialect(context)
+        require("torch_mlir.dialects.torch", extra).register_dialect(context)
         pipeline = passes.PassManager.parse(PIPELINE)
         # Only a run of the pipeline loads `torch_c`, which the text uses.
         pipeline.run(ir.Module.parse("").operation)

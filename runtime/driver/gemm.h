@@ -47,7 +47,7 @@ constexpr bool isFactor(int role) { return role >= alpha && role <= hostBeta; }
 } // namespace role
 
 constexpr int operandCount = MUBLASLTRT_OPERAND_MANTISSA_BITS + 1;
-constexpr int attributeCount = MUBLASLTRT_ATTR_K_INNERMOST + 1;
+constexpr int attributeCount = MUBLASLTRT_ATTR_PADDED_SIZE + 1;
 
 // Indexed by MUBLASLTRT_OPERAND_*.
 template <typename T> using PerOperand = std::array<T, operandCount>;

@@ -283,7 +283,10 @@ enum {
   MUBLASLTRT_ATTR_ALPHA_VECTOR = 25,
   MUBLASLTRT_ATTR_BETA_VECTOR = 26,
   /* 1: A and B are copied if their strides do not have K innermost. */
-  MUBLASLTRT_ATTR_K_INNERMOST = 27
+  MUBLASLTRT_ATTR_K_INNERMOST = 27,
+  /* The least odd size of M, N and K together at which this device gains from
+   * padding 16-bit operands. 0: the runtime's own estimate applies. */
+  MUBLASLTRT_ATTR_PADDED_SIZE = 28
 };
 
 /* It has a name and a type so that C++ can check a switch over it. */

@@ -294,6 +294,21 @@ TEST(thresholds, aDevicePadsOnlyALargeProduct) {
   }
 }
 
+TEST(thresholds, aMeasuredSizeMovesWherePaddingStarts) {
+  if (!onDevice())
+    return;
+  for (const auto &[size, measured, pads] : {std::tuple(63, 0, false),
+                                             {63, 56, true},
+                                             {63, 72, false},
+                                             {767, 1 << 30, false}}) {
+    Matmul matmul(bf16, size, size, size);
+    matmul.attributes[MUBLASLTRT_ATTR_PADDED_SIZE] = measured;
+    Module module = matmul.module();
+    module.run([&](auto *call, auto *) { matmul.execute(call); });
+    CHECK_EQUAL(tookRoute(module, "\"padded\""), pads);
+  }
+}
+
 TEST(thresholds, aLargeProductsInfiniteAmaxIsNotNaN) {
   if (!targetIs("musa"))
     return; // The host never pads, and cuBLASLt has an amax only with FP8.

@@ -68,6 +68,9 @@ SKIPS_OUTSIDE = _declare(
     "skips_outside", "`tensor.scatter`", "An index out of range writes nothing, and is no error."
 )
 EARLY = _declare("early", "`linalg.generic`", "It checks indices, and must not run any later.")
+PADDED_SIZE = _declare(
+    "padded_size", "`mublaslt.matmul`", "From what size the runtime pads, if the profile says."
+)
 KERNEL = _declare("kernel", "function", "The function is a generated kernel.")
 SOURCE = _declare("source", "kernel", "Its C source, for a device.")
 CHECKS = _declare("checks", "kernel", "The message of each check that it can fail.")

@@ -78,6 +78,7 @@ REMEDIES = {
     "exact_value": "None is needed: a kernel does the rest, with the roundings of the source.",
     "strict_numerics": "Use numerics=default, which may drop roundings and move factors.",
     "emulated": "None is needed: the kernel that sums the emulation's products does the rest.",
+    "slow_epilogue": "None is needed: on this device a kernel after the call is faster.",
     "target_lacks": "The program is fine; another target or device profile may fuse it.",
 }
 """Every reason name, with its remedy. The names are stable."""

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from mublaslt_dialect.ops import AttentionOp
 from mublaslt_passes.ir.builder import shape_of
+from mublaslt_passes.target.limits import Limits
 from mublaslt_passes.target.targets import Capabilities
 
 _WIDEST_KERNEL, _WIDEST_ON_MATRIX_UNITS = 256, 128
 _FEW_QUERIES_ON_THE_HOST, _FEW_KEYS_ON_THE_HOST = 4, 15
+_MOST_ENTRIES_ON_A_DEVICE, _WIDEST_ON_A_DEVICE = 128, 64
 # Each score takes up to 8 bytes of scratch, with its weight.
 _BLOCK_SCORES_ON_A_DEVICE, _BLOCK_SCORES_ON_THE_HOST = 1 << 25, 1 << 21
 
@@ -23,10 +25,6 @@ class _Sizes(NamedTuple):
     keys: float
     width: float
     """The larger of a key's and a value's."""
-
-
-# For the portable kernel, which then has one tile for each entry, and runs them all at once.
-_LARGEST_ON_A_DEVICE = _Sizes(entries=128, queries=32, keys=16, width=64)
 
 
 def _widths(op: AttentionOp) -> list[int | None]:
@@ -51,8 +49,12 @@ def product_step(op: AttentionOp, capabilities: Capabilities, vector_bits: int) 
     if "matrix_units" in routes and capabilities.target == "cuda" and _fits_matrix_units(op):
         return "matrix"
     # musa-sim runs the host's kernels, but where a device would run its own.
-    is_faster = _is_faster_on_the_host if capabilities.target == "host" else _is_faster_on_a_device
-    if "kernel" not in routes or ("blocks" in routes and not is_faster(sizes)):
+    is_faster = (
+        _is_faster_on_the_host(sizes)
+        if capabilities.target == "host"
+        else _is_faster_on_a_device(sizes, capabilities.limits)
+    )
+    if "kernel" not in routes or ("blocks" in routes and not is_faster):
         return None
     if capabilities.device_memory:
         return "scalar"
@@ -69,9 +71,11 @@ def _is_faster_on_the_host(sizes: _Sizes) -> bool:
     return sizes.queries > _FEW_QUERIES_ON_THE_HOST or sizes.keys <= _FEW_KEYS_ON_THE_HOST
 
 
-def _is_faster_on_a_device(sizes: _Sizes) -> bool:
+def _is_faster_on_a_device(sizes: _Sizes, limits: Limits) -> bool:
     """The library multiplies faster, so the portable kernel gains only where launches dominate."""
-    return all(size <= most for size, most in zip(sizes, _LARGEST_ON_A_DEVICE, strict=True))
+    tokens = limits.attention_queries, limits.attention_keys
+    largest = _Sizes(_MOST_ENTRIES_ON_A_DEVICE, *tokens, _WIDEST_ON_A_DEVICE)
+    return all(size <= most for size, most in zip(sizes, largest, strict=True))
 
 
 def block_scores(capabilities: Capabilities) -> int:

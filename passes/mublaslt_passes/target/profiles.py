@@ -12,6 +12,7 @@ from typing import Any
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.target import targets
+from mublaslt_passes.target.limits import Limits
 from mublaslt_passes.target.targets import (
     ATTENTION_ROUTES,
     FEATURES,
@@ -63,6 +64,7 @@ def _read(target: str, profile: str) -> Capabilities:
             speeds=_speeds(data),
             product_limits=_product_limits(data),
             graphs=_field(data, "graphs", bool, True),
+            limits=_limits(data),
             **_attention(data),
         )
     except (ValueError, RecursionError) as error:
@@ -84,6 +86,12 @@ def to_json(capabilities: Capabilities, notes: Mapping[str, Any] | None = None) 
         body["block_scores"] = capabilities.block_scores
     body |= capabilities.product_limits
     body["graphs"] = capabilities.graphs
+    usual = vars(Limits())
+    body["limits"] = {
+        name: sorted(value) if isinstance(value, frozenset) else value
+        for name, value in vars(capabilities.limits).items()
+        if value != usual[name]
+    }
     body["notes"] = notes or {}
     return json.dumps(header | body, indent=1) + "\n"
 
@@ -104,6 +112,23 @@ def _speeds(data: Any) -> dict[str, float]:
         if type(speed) not in (int, float) or not 0 < speed < 1e30:
             raise ValueError(f"the speed of {name} is {speed!r}, but must be a positive number")
     return {name: float(speed) for name, speed in speeds.items()}
+
+
+def _limits(data: Any) -> Limits:
+    usual, limits = vars(Limits()), dict(_field(data, "limits", dict, {}))
+    for name, value in limits.items():
+        if name not in usual:
+            raise ValueError(f"{name!r} is not one of the limits {', '.join(usual)}")
+        if isinstance(usual[name], frozenset):
+            if type(value) is not list or any(type(each) is not str for each in value):
+                raise ValueError(f'"{name}" is {value!r}, but must be a list of types')
+            limits[name] = frozenset(value)
+        elif isinstance(usual[name], int):
+            if type(value) is not int or not 0 <= value < 1 << 62:
+                raise ValueError(f'"{name}" is {value!r}, but must be an integer from 0 to 2^62')
+        elif type(value) not in (int, float) or not 0 < value < 1e30:
+            raise ValueError(f'"{name}" is {value!r}, but must be a positive number')
+    return Limits(**limits)
 
 
 def _attention(data: Any) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mublaslt_dialect.definitions import FORWARD
 from mublaslt_dialect.errors import TargetError
+from mublaslt_passes.target.limits import Limits
 
 FEATURES = {
     "batch": "batch axes that cannot be folded into M",
@@ -110,6 +111,7 @@ class Capabilities:
     """Those of `PRODUCT_LIMITS` that differ from the target's usual ones."""
     graphs: bool = True
     """Whether the runtime may record the device's work as graphs."""
+    limits: Limits = field(default_factory=Limits)
 
     def has(self, feature: str, signature: Signature | None = None) -> bool:
         """Whether `feature` works for `signature`, or without one for any."""

@@ -8,7 +8,7 @@ from mlir import ir
 
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_dialect.remarks import emit_remark
-from mublaslt_passes.ir.discardable import CAPABILITIES, K_INNERMOST
+from mublaslt_passes.ir.discardable import CAPABILITIES, K_INNERMOST, PADDED_SIZE
 from mublaslt_passes.ir.traversal import matmuls_in
 from mublaslt_passes.module_pass import TargetPass, option
 from mublaslt_passes.report.amendments import Amendment, amend, records_of
@@ -61,6 +61,9 @@ def _mark_layout_limits(module: ir.Operation, capabilities: Capabilities) -> Non
         support = capabilities.signatures.get(signature_of(op))
         if support and support.k_innermost:
             op.attributes[K_INNERMOST] = ir.UnitAttr.get(module.context)
+        if size := min(capabilities.limits.padded_size, (1 << 31) - 1):
+            integer = ir.IntegerType.get_signless(32, module.context)
+            op.attributes[PADDED_SIZE] = ir.IntegerAttr.get(integer, size)
 
 
 def _without_fp8(capabilities: Capabilities) -> Capabilities:

@@ -13,6 +13,22 @@ constexpr double flopsPerMicrosecondAndByteOfAlignment = 25e6;
 constexpr double copiedBytesPerMicrosecond = 0.8e6;
 constexpr double microsecondsToLaunchCopies = 5;
 
+double microsecondsSaved(double flops, int64_t alignment) {
+  return flops / flopsPerMicrosecondAndByteOfAlignment *
+         (1.0 / alignment - 1.0 / vectorAlignment);
+}
+
+double microsecondsToCopy(double bytes) {
+  return microsecondsToLaunchCopies + bytes / copiedBytesPerMicrosecond;
+}
+
+// What the saving must be multiplied by, for a cube of this size to break even.
+double correctionFor(double size) {
+  constexpr int bytes = 2, matrices = 3;
+  return microsecondsToCopy(matrices * bytes * size * size) /
+         microsecondsSaved(2 * size * size * size, bytes);
+}
+
 bool usesTensorCores(const Problem &problem) {
   const int64_t compute = problem.attributes[MUBLASLTRT_ATTR_COMPUTE_TYPE];
   return elementBytes(problem[role::a].type) <= 2 ||
@@ -70,7 +86,7 @@ bool needsPadding(const Problem &problem) {
          isBatchOfVectorsWithDeviceFactors(problem);
 }
 
-bool paddingPays(const Problem &problem) {
+bool paddingPays(const Problem &problem, int64_t paddedSize) {
   // An added zero times an infinity is NaN, which would become the maximum.
   if (!usesTensorCores(problem) || takesAMaximum(problem))
     return false;
@@ -82,10 +98,9 @@ bool paddingPays(const Problem &problem) {
   pad(trial, padded, /*kInnermost=*/false);
   const double flops =
       2.0 * problem.m * problem.n * problem.k * problem.batchCount();
-  const double saved = flops / flopsPerMicrosecondAndByteOfAlignment *
-                       (1.0 / alignment - 1.0 / vectorAlignment);
-  return saved > microsecondsToLaunchCopies +
-                     trial.scratchBytes / copiedBytesPerMicrosecond;
+  const double correction = paddedSize ? correctionFor(paddedSize) : 1;
+  return correction * microsecondsSaved(flops, alignment) >
+         microsecondsToCopy(trial.scratchBytes);
 }
 
 void pad(Plan &plan, Problem &problem, bool kInnermost) {

@@ -9,7 +9,8 @@ namespace mublasltrt {
 bool needsPadding(const Problem &problem);
 
 // Whether the copies should cost a device less than the misalignment does.
-bool paddingPays(const Problem &problem);
+// `paddedSize` is as in MUBLASLTRT_ATTR_PADDED_SIZE.
+bool paddingPays(const Problem &problem, int64_t paddedSize);
 
 // Makes the rows of every matrix start and end at multiples of 16 bytes.
 void pad(Plan &plan, Problem &problem, bool kInnermost);

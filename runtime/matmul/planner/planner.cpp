@@ -168,15 +168,17 @@ Plan makePlan(const Attributes &attributes, const OperandArrays &arrays,
         isSameView(problem[role::c], problem[role::d])))
     stage(plan, problem, role::c, {});
 
-  // The library is not told of it, and it is no part of a tuning signature.
+  // The library is not told of these, and they are no part of a tuning
+  // signature.
   const bool needsKInnermost =
       std::exchange(problem.attributes[MUBLASLTRT_ATTR_K_INNERMOST], 0);
-  const bool pads =
-      route.padding >= Padding::Always ||
-      (needsKInnermost && !hasKInnermost(problem)) ||
-      (device.gpu &&
-       (needsPadding(problem) ||
-        (route.padding == Padding::IfFaster && paddingPays(problem))));
+  const int64_t paddedSize =
+      std::exchange(problem.attributes[MUBLASLTRT_ATTR_PADDED_SIZE], 0);
+  const bool pads = route.padding >= Padding::Always ||
+                    (needsKInnermost && !hasKInnermost(problem)) ||
+                    (device.gpu && (needsPadding(problem) ||
+                                    (route.padding == Padding::IfFaster &&
+                                     paddingPays(problem, paddedSize))));
   if (pads && routeIndex == 0)
     plan.routeName = "padded";
   if (pads)

@@ -5,6 +5,7 @@ import pytest
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.target import profiles
+from mublaslt_passes.target.limits import Limits
 from mublaslt_passes.target.targets import TARGETS
 
 GOOD = json.loads(profiles.to_json(TARGETS["musa"]))
@@ -15,6 +16,14 @@ def test_a_profile_reads_back(tmp_path):
     measured = dataclasses.replace(TARGETS["cuda"], speeds={"f32": 5e13})
     (tmp_path / "p.json").write_text(profiles.to_json(measured))
     assert profiles.resolve("cuda", str(tmp_path / "p.json")) == measured
+
+
+def test_only_the_limits_that_differ_are_kept(tmp_path):
+    limits = Limits(slow_epilogues=frozenset({"f16"}), call_microseconds=23.0, attention_keys=0)
+    measured, path = dataclasses.replace(TARGETS["musa"], limits=limits), tmp_path / "p.json"
+    path.write_text(profiles.to_json(measured))
+    assert profiles.resolve("musa", str(path)) == measured
+    assert len(json.loads(path.read_text())["limits"]) == 3
 
 
 def test_a_profile_that_is_silent_on_graphs_allows_them(tmp_path):
@@ -42,8 +51,12 @@ def test_without_a_file_the_built_in_entry_applies():
         (GOOD | {"signatures": [ENTRY | {"features": ["silu"]}]}, "'silu' is not one of"),
         (GOOD | {"signatures": [ENTRY | {"multiple": 0}]}, "must be at least 1"),
         (GOOD | {"speeds": {"f32": -1}}, "must be a positive number"),
+        (GOOD | {"limits": {"speed": 1}}, "'speed' is not one of the limits"),
+        (GOOD | {"limits": {"slow_epilogues": "f16"}}, "must be a list of types"),
+        (GOOD | {"limits": {"padded_size": 1.5}}, "must be an integer"),
+        (GOOD | {"limits": {"copied_bytes_per_microsecond": 0}}, "must be a positive number"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_a_bad_profile_gets_a_clear_error(tmp_path, contents, message):
     path = tmp_path / "p.json"

@@ -125,3 +125,11 @@ def test_fast_numerics_allow_tf32():
 def test_the_report_names_the_route(queries, words):
     for record in Case(queries, 16).check("host").report:
         assert record.lowered and words in record.workarounds[0]
+
+
+def test_measured_limits_move_the_kernel_of_a_device(tmp_path):
+    profile, path = json.loads(profiles.to_json(TARGETS["musa"])), tmp_path / "profile.json"
+    limits = {"attention_queries": 128, "attention_keys": 64}
+    path.write_text(json.dumps(profile | {"attention": ["kernel", "blocks"], "limits": limits}))
+    found = [route("musa", *sizes, profile=path) for sizes in ((128, 64), (129, 64), (128, 65))]
+    assert found == ["scalar", "blocks", "blocks"]

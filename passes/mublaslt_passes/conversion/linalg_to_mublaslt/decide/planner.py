@@ -169,6 +169,8 @@ class Planner:
             plan.need("batched_epilogue")
         if "c" in plan.inputs and has_epilogue:
             plan.need("c_with_epilogue")
+        if has_epilogue and plan.signature.a in self.policy.capabilities.limits.slow_epilogues:
+            raise RefusalError("slow_epilogue")
         self._check_buffers(plan)
 
     def _activation(self, plan: Plan, name: str) -> str:

@@ -7,7 +7,7 @@ from mlir import ir
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.conversion.to_runtime.ops.caller import Caller
 from mublaslt_passes.conversion.to_runtime.ops.description import Description
-from mublaslt_passes.ir.discardable import K_INNERMOST
+from mublaslt_passes.ir.discardable import K_INNERMOST, PADDED_SIZE
 from mublaslt_passes.ir.traversal import describe_location
 from mublaslt_passes.target import abi
 from mublaslt_passes.target.runtime_calls import arrays
@@ -51,6 +51,7 @@ def _attributes(op: MatmulOp) -> dict[int, int | float]:
         "bias_grad": epilogue.bias_grad,
         "compute_type": op.compute,
         "k_innermost": K_INNERMOST in op.attributes,
+        "padded_size": PADDED_SIZE in op.attributes and op.attributes[PADDED_SIZE].value,
         **{name: getattr(op, name) for name in (*_PLAIN, *_SCALE_MODES)},
     }
     attributes = {key: int(x) for key, x in abi.site_attributes(zero_by_default).items() if x}

@@ -16,6 +16,7 @@ from mublaslt_passes.ir.traversal import matmuls_in
 from mublaslt_passes.ir.types import element_bytes, static_bytes
 from mublaslt_passes.module_pass import TargetPass
 from mublaslt_passes.target import needs
+from mublaslt_passes.target.limits import Limits
 from mublaslt_passes.target.targets import Capabilities
 from mublaslt_passes.transforms.siblings.join.rewrite import KEPT, join, width_of
 from mublaslt_passes.transforms.siblings.join.sources import (
@@ -33,10 +34,8 @@ _TYPICAL_ROWS = 128
 # These bound the memory that joining adds: for one result, and for a module's kept weights.
 _MOST_RESULT_BYTES = 32 << 20
 _MOST_KEPT_BYTES = 64 << 20
-# Measured on an H100, by the bytes of an element. A larger product fills the device alone.
-_MOST_TERMS = {1: 1 << 34, 2: 1 << 34, 4: 1 << 31, 8: 1 << 31}
-_CALL_MICROSECONDS, _ONE_ROW_CALL_MICROSECONDS, _KERNEL_MICROSECONDS = 3.0, 1.5, 1.5
-_COPIED_BYTES_PER_MICROSECOND = 2e6
+# By the bytes of an element: how many times fewer terms fill the device than with 16 bits.
+_SLOWDOWN = {1: 1, 2: 1, 4: 8, 8: 8}
 
 
 class JoinSiblings(TargetPass):
@@ -58,7 +57,7 @@ class JoinSiblings(TargetPass):
                 group, family = _take_group(family)
                 size = sum(static_bytes(op.b.type) for op in group)
                 once = size <= room and all(never_changes(op.b, op) for op in group)
-                if len(group) > 1 and _pays(group, 0 if once else size):
+                if len(group) > 1 and _pays(group, 0 if once else size, capabilities.limits):
                     room -= size * once
                     with group[0].location:
                         join(group, once)
@@ -129,9 +128,11 @@ def _fits_in_memory(group: Sequence[MatmulOp]) -> bool:
     return is_dynamic or sum(static_bytes(op.d.type) for op in group) <= _MOST_RESULT_BYTES
 
 
-def _pays(group: Sequence[MatmulOp], copied_bytes: int) -> bool:
+def _pays(group: Sequence[MatmulOp], copied_bytes: int, limits: Limits) -> bool:
     rows, width = _rows(group[0]), element_bytes(group[0].b.type.element_type)
     terms = rows * sum(static_bytes(op.b.type) for op in group) // width
-    saved = (len(group) - 1) * (_ONE_ROW_CALL_MICROSECONDS if rows == 1 else _CALL_MICROSECONDS)
-    cost = _KERNEL_MICROSECONDS + copied_bytes / _COPIED_BYTES_PER_MICROSECOND
-    return 0 < terms <= _MOST_TERMS.get(width, 0) and (not copied_bytes or saved > cost)
+    launch = limits.call_microseconds / 2
+    saved = (len(group) - 1) * (launch if rows == 1 else limits.call_microseconds)
+    cost = launch + copied_bytes / limits.copied_bytes_per_microsecond
+    fits = width in _SLOWDOWN and 0 < terms * _SLOWDOWN[width] <= limits.joined_terms
+    return fits and (not copied_bytes or saved > cost)

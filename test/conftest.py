@@ -15,6 +15,8 @@ def pytest_configure(config):
     folder = tempfile.mkdtemp(prefix="mublaslt-tests-")
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     os.environ["MUBLASLT_CACHE_DIR"] = folder
+    # Which routes a test sees must not depend on timings.
+    os.environ["MUBLASLT_MEASURE_LIMITS"] = "0"
     # JAX would take most of a GPU for itself, in each worker that imports it.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 

@@ -29,6 +29,7 @@ mlir, llvm = package_folder("mlir"), package_folder("llvm")
 folders = [sysconfig.get_path("scripts"), mlir / "bin", llvm / "bin", os.environ["PATH"]]
 config.environment["PATH"] = os.pathsep.join(map(str, folders))
 config.environment["MUBLASLT_CACHE_DIR"] = os.path.join(config.test_exec_root, "cache")
+config.environment["MUBLASLT_MEASURE_LIMITS"] = "0"
 for name in ("PYTHONPATH", "MUBLASLT_BACKEND_DIR", "OMP_WAIT_POLICY", "ONEDNN_MAX_CPU_ISA"):
     if name in os.environ:
         config.environment[name] = os.environ[name]

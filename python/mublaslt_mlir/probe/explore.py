@@ -11,7 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from mublaslt_mlir.probe import attention, checks, long_problems
 from mublaslt_mlir.probe.problem import Problem
+from mublaslt_mlir.probe.progress import progress_line
 from mublaslt_mlir.probe.replay import check_replay
+from mublaslt_mlir.probe.timing.measure import measure_limits
+from mublaslt_mlir.probe.timing.setting import measures_limits
 from mublaslt_mlir.probe.worker import TIME_LIMIT, Worker, child_command
 from mublaslt_passes.target import targets
 from mublaslt_passes.target.needs import describe
@@ -43,15 +46,21 @@ _TIMED = {
 class Findings:
     capabilities: Capabilities
     failures: dict[str, str]
-    """Why each check failed, under "SIGNATURE", "SIGNATURE: FEATURE", "attention: ROUTE"
-    or "graphs"."""
+    """Why each check failed, under "SIGNATURE", "SIGNATURE: FEATURE", "attention: ROUTE",
+    "graphs" or "timing: SUBJECT"."""
 
 
-def probe(
-    target: str,
-    device: int,
-    time_limit: float = TIME_LIMIT,
-    progress: Callable[[Problem], None] = lambda _: None,
+def probe(target: str, device: int, time_limit: float = TIME_LIMIT) -> Findings:
+    with progress_line(target) as progress:
+        findings = _check(target, device, time_limit, progress)
+        if not measures_limits(target):
+            return findings
+        measured, failures = measure_limits(findings.capabilities, device, time_limit, progress)
+        return Findings(measured, findings.failures | failures)
+
+
+def _check(
+    target: str, device: int, time_limit: float, progress: Callable[[str], None]
 ) -> Findings:
     built_in = targets.capabilities(target)
     check = functools.partial(attention.check_route, device=device, time_limit=time_limit)
@@ -61,16 +70,18 @@ def probe(
     ):
 
         def trial(problem: Problem) -> str:
-            progress(problem)
+            progress(f"checking {problem}")
             return worker(problem)
 
         # Kernels take a while to compile, so they do that while the library is tried.
         kernels = {x: pool.submit(check, x, built_in) for x in attention.kernel_routes(target)}
         findings = explore(target, trial)
+        progress("checking attention")
         outcomes = {"blocks": check("blocks", findings.capabilities)}
         outcomes |= {route: outcome.result() for route, outcome in kernels.items()}
         findings = with_attention(findings, outcomes)
         if not built_in.graphs:
+            progress("checking graph replay")
             findings = with_graphs(
                 findings, check_replay(findings.capabilities, device, time_limit)
             )

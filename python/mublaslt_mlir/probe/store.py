@@ -18,6 +18,7 @@ from mublaslt_mlir.cache import cache_directory, installation_key
 from mublaslt_mlir.execution import runtime
 from mublaslt_mlir.files import replacing
 from mublaslt_mlir.probe import stopping
+from mublaslt_mlir.probe.timing.setting import measures_limits
 from mublaslt_passes.target import profiles, targets
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def _find_or_make(target: str, device: int, _cache: Path) -> str:
 
 def _identity(target: str, device: int) -> dict[str, Any]:
     info = target_info(target, device)
-    return {name: info.get(name) for name in _IDENTITY}
+    return {name: info.get(name) for name in _IDENTITY} | {"timed": measures_limits(target)}
 
 
 def profile_text(findings: Findings, device: int) -> str:

@@ -10,11 +10,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mublaslt_dialect.errors import TargetError
+from mublaslt_dialect.errors import Error, TargetError
 from mublaslt_mlir.probe import stopping
 from mublaslt_mlir.probe.problem import Problem
 from mublaslt_mlir.processes import child_environment, describe_exit
@@ -68,6 +68,26 @@ def run_with_profile(
         profile.write_text(profiles.to_json(capabilities))
         place = [capabilities.target, str(device), str(profile)]
         return run_program(module, [*arguments, *place], limit)
+
+
+def run_for_answer(
+    module: str, arguments: Sequence[str], capabilities: Capabilities, device: int, limit: float
+) -> tuple[str, dict[str, Any]]:
+    """What went wrong, or else the answer of a module that calls `answer_with`."""
+    with tempfile.TemporaryDirectory(prefix="mublaslt-") as folder:
+        answer = Path(folder, "answer.json")
+        failure = run_with_profile(module, [str(answer), *arguments], capabilities, device, limit)
+        return failure, {} if failure else json.loads(answer.read_text())
+
+
+def answer_with(function: Callable[..., Mapping[str, Any]]) -> None:
+    """For the child. `function` takes the arguments, the target, the device and the profile."""
+    _, answer, *arguments, target, device, profile = sys.argv
+    stopping.stop_when_asked(target, int(device))
+    try:
+        Path(answer).write_text(json.dumps(function(*arguments, target, int(device), profile)))
+    except Error as error:
+        sys.exit(f"refused: {error}")
 
 
 class Worker:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
+import json
 import math
 import sys
 import textwrap
@@ -14,14 +16,24 @@ from mublaslt_dialect.errors import Error, TargetError
 from mublaslt_mlir.files import replacing
 from mublaslt_mlir.probe import stopping, store
 from mublaslt_mlir.probe.explore import Findings, probe
-from mublaslt_mlir.probe.problem import Problem
+from mublaslt_mlir.probe.timing.setting import measures_limits
 from mublaslt_mlir.probe.worker import TIME_LIMIT
+from mublaslt_mlir.tools.checkup.report_file import write_report
+from mublaslt_mlir.tools.checkup.sample_runs import run_sample
+from mublaslt_mlir.tools.checkup.samples import SAMPLES
 from mublaslt_mlir.tools.command_line import run_tool, whole_number
 from mublaslt_mlir.tools.whole_program import check_whole_program
+from mublaslt_passes.target.limits import Limits
 from mublaslt_passes.target.needs import describe
-from mublaslt_passes.target.targets import ATTENTION_ROUTES, FEATURES, TARGETS, Support
+from mublaslt_passes.target.targets import (
+    ATTENTION_ROUTES,
+    FEATURES,
+    TARGETS,
+    Capabilities,
+    Support,
+)
 
-_CLEAR_LINE = "\r\x1b[K"
+_REPORT = Path("mublaslt-report.json")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -37,6 +49,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help="how long one check may take (default: %(default)g)",
     )
     parser.add_argument("--verbose", action="store_true", help="give the reason for each refusal")
+    parser.add_argument(
+        "--full",
+        type=Path,
+        nargs="?",
+        const=_REPORT,
+        metavar="FILE",
+        help=f"also check and time sample programs, and write a report (default: {_REPORT})",
+    )
     flags = parser.parse_args(arguments)
     if flags.output and not flags.target:
         parser.error("--output needs --target")
@@ -64,10 +84,33 @@ def _run(flags: argparse.Namespace) -> None:
     print("Back ends")
     for target, info in infos.items():
         print(f"  {target:9} {_status(info)}")
+    seen: dict[str, dict[str, Any]] = {}
+    if not flags.full:
+        _probe_all(infos, flags, seen)
+        return
+    # A path that cannot be written is then refused before the long part.
+    write_report(flags.full, infos, seen)
+    try:
+        _probe_all(infos, flags, seen)
+    finally:
+        write_report(flags.full, infos, seen)
+        print(f"Report: {flags.full}")
+
+
+def _probe_all(
+    infos: dict[str, Any], flags: argparse.Namespace, seen: dict[str, dict[str, Any]]
+) -> None:
     if flags.target and not infos[flags.target]["available"]:
         raise TargetError(f"cannot probe {flags.target}: {infos[flags.target]['reason']}")
+    errors = []
     for target in [flags.target] if flags.target else [x for x in infos if infos[x]["available"]]:
-        _probe(target, flags)
+        try:
+            _probe(target, flags, seen.setdefault(target, {}))
+        except Error as error:
+            seen[target]["error"] = str(error)
+            errors.append(str(error))
+    if errors:
+        raise Error("\n".join(errors))
 
 
 def _status(info: dict[str, Any]) -> str:
@@ -76,19 +119,13 @@ def _status(info: dict[str, Any]) -> str:
     return f"{'built, but cannot run' if info['built'] else 'not built'}: {info['reason']}"
 
 
-def _show_progress(problem: Problem) -> None:
-    if sys.stderr.isatty():
-        print(f"{_CLEAR_LINE}checking {str(problem)[:70]}", end="", file=sys.stderr, flush=True)
-
-
-def _probe(target: str, flags: argparse.Namespace) -> None:
+def _probe(target: str, flags: argparse.Namespace, seen: dict[str, Any]) -> None:
+    """What it sees goes into `seen` at once, so that a later failure loses none of it."""
     print(f"\nChecking {target} by its numbers", flush=True)
-    try:
-        findings = probe(target, flags.device, flags.time_limit, _show_progress)
-    finally:
-        print(_CLEAR_LINE * sys.stderr.isatty(), end="", file=sys.stderr, flush=True)
+    findings = probe(target, flags.device, flags.time_limit)
     _print_findings(findings, flags.verbose)
     text = store.profile_text(findings, flags.device)
+    seen["profile"] = json.loads(text)
     profile = ""
     if not TARGETS[target].unrestricted:
         profile = str(store.store(store.cached_path(target, flags.device), text))
@@ -101,13 +138,37 @@ def _probe(target: str, flags: argparse.Namespace) -> None:
         raise Error(f"the probe of {target} ended early: {obstacle}")
     if not findings.capabilities.signatures:
         raise Error(f"no product is right on {target}; --verbose says why")
+    failed = _run_samples(findings.capabilities, flags, seen) if flags.full else []
     if failure := check_whole_program(target, profile, flags.time_limit):
         raise Error(f"a product followed by a generated kernel fails on {target}: {failure}")
     if "blocks" not in findings.capabilities.attention:
         why = findings.failures["attention: blocks"]
         raise Error(f"attention in blocks of library calls fails on {target}: {why}")
+    if failed:
+        raise Error(f"these samples fail on {target}: {', '.join(failed)}")
     count = len(findings.capabilities.signatures)
     print(f"Passed: {target} multiplies {count} sets of types, and runs generated kernels")
+
+
+def _run_samples(found: Capabilities, flags: argparse.Namespace, seen: dict[str, Any]) -> list[str]:
+    """Returns the names of those that fail."""
+    # No program is compiled with the profile of a library that computes everything.
+    capabilities = TARGETS[found.target] if TARGETS[found.target].unrestricted else found
+    print("Samples", flush=True)
+    samples = seen["samples"] = {}
+    for name in SAMPLES:
+        outcome = run_sample(name, capabilities, flags.device, flags.time_limit)
+        samples[name] = dataclasses.asdict(outcome)
+        print(f"  {name}: {outcome.summary()}", flush=True)
+    return [name for name in samples if samples[name]["failure"]]
+
+
+def _print_limits(limits: Limits) -> None:
+    usual = vars(Limits())
+    changed = {name: value for name, value in vars(limits).items() if value != usual[name]}
+    print("Measured limits" if changed else "Measured limits: the usual ones")
+    for name, value in changed.items():
+        print(f"  {name}: {', '.join(sorted(value)) if isinstance(value, frozenset) else value}")
 
 
 def _print_findings(findings: Findings, verbose: bool) -> None:
@@ -126,6 +187,8 @@ def _print_findings(findings: Findings, verbose: bool) -> None:
             print(f"  {meaning}: {'right' if route in routes else 'not offered'}")
     if not TARGETS[findings.capabilities.target].graphs:
         print(f"Graph replay: {'right' if findings.capabilities.graphs else 'not used'}")
+    if measures_limits(findings.capabilities.target):
+        _print_limits(findings.capabilities.limits)
     refused = [name for name, why in findings.failures.items() if why.startswith("refused")]
     faults: dict[str, list[str]] = {}
     for name in (name for name in findings.failures if name not in refused):

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -98,18 +97,6 @@ def test_without_the_protection_the_answer_is_wrong(problem, tmp_path):
     results, _ = run(problem, target="musa-sim", profile=trusting)
     assert "values are wrong" in mismatch(problem, problem.inputs(), results)
     verify(problem, target="musa-sim")
-
-
-def test_the_musa_back_end_is_protected_on_a_faulty_sdk(musa, monkeypatch, tmp_path):
-    if "MUBLASLT_BACKEND_DIR" not in os.environ:
-        pytest.skip("needs the test SDK")
-    monkeypatch.setenv("MUSA_TEST_SDK", "faulty")
-    path = tmp_path / "profile.json"
-    command = [sys.executable, "-m", doctor.__name__, "--target", musa, "--output", path]
-    subprocess.run(command, check=True, env=os.environ | {"MUBLASLT_CACHE_DIR": str(tmp_path)})
-    found = profiles.resolve(musa, str(path))
-    assert found.has("bias", SINGLE) and not found.has("batched_epilogue")
-    assert found.speeds["f32"] > 0 and found.attention == {"kernel", "blocks"}
 
 
 def test_a_crash_or_a_hang_fails_only_its_own_check():

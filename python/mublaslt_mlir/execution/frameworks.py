@@ -91,7 +91,8 @@ def _torch(target: str) -> Framework:
     def allocator(shape: Shape, code: int, device: int) -> Callable[[], Any]:
         dtype = getattr(torch, ELEMENT_TYPES[code].dtype_name)
         # Inductor's allocators skip the dispatcher, but know only the current device.
-        quick = getattr(torch._C._dynamo.guards, f"_empty_strided_{kind}", None)
+        bindings = _musa_bindings() if kind == "musa" else torch._C._dynamo.guards
+        quick = getattr(bindings, f"_empty_strided_{kind}", None)
         if quick and (kind == "cpu" or getattr(torch, kind).device_count() == 1):
             return functools.partial(quick, shape, _packed_strides(shape), dtype)
         place = torch.device("cpu") if kind == "cpu" else torch.device(kind, device)
@@ -144,12 +145,14 @@ def _torch(target: str) -> Framework:
     )
 
 
+def _musa_bindings() -> Any:
+    return getattr(sys.modules.get("torch_musa"), "_MUSAC", None)
+
+
 def _torch_stream(torch: Any, kind: str) -> Callable[[int], int] | None:
     if kind == "cpu":
         return None
-    bindings = (
-        torch._C if kind == "cuda" else getattr(sys.modules.get("torch_musa"), "_MUSAC", None)
-    )
+    bindings = torch._C if kind == "cuda" else _musa_bindings()
 
     def public(device: int) -> int:
         return int(getattr(getattr(torch, kind).current_stream(device), f"{kind}_stream"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,12 @@ from .extras import require_torch
 
 if TYPE_CHECKING:
     from torch.fx import GraphModule
+
+# `torch.compile` imports this module before it traces anything.
+if "torch_musa" in sys.modules:
+    from . import musa_fakes
+
+    musa_fakes.register()
 
 
 def backend(

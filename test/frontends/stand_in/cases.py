@@ -1,0 +1,99 @@
+"""torch.compile on the stand-in device, against the CPU. test_torch_musa.py runs this file."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+from torch_checks import Compiled, assert_same, results_and_gradients
+from torch_musa._MUSAC import calls
+
+import mublaslt_mlir as ml
+from mublaslt_mlir.execution.arguments import read_array
+
+pytestmark = pytest.mark.filterwarnings("error:mublaslt leaves")
+
+
+@pytest.fixture(autouse=True)
+def side_stream():
+    """Its work runs only when it is waited for, so a call on another stream reads NaNs."""
+    torch.manual_seed(0)
+    calls.clear()
+    with torch.musa.stream(torch.musa.Stream()):
+        yield
+
+
+def on_the_cpu(values):
+    return torch.utils._pytree.tree_map_only(torch.Tensor, lambda x: x.detach().cpu(), values)
+
+
+def compare_training(model, x, tolerance, steps=1, **options):
+    moved = copy.deepcopy(model).to("musa")
+    compiled = Compiled(moved, **options)
+    for step in range(steps):
+        given = (x + step).requires_grad_()
+        expected = results_and_gradients(model, [given], model.parameters())
+        found = results_and_gradients(
+            compiled, [given.detach().to("musa").requires_grad_()], moved.parameters()
+        )
+        assert found[0].device == torch.device("musa", 0)
+        assert_same(on_the_cpu(found), on_the_cpu(expected), tolerance)
+    return compiled
+
+
+def test_a_tensor_has_the_dlpack_code_of_torch_musa():
+    x = torch.ones(2, device="musa")
+    assert read_array(x, "musa", "x").device_type == 12
+
+
+def test_a_forward_and_a_backward_pass():
+    model = nn.Sequential(nn.Linear(24, 40), nn.GELU(), nn.LayerNorm(40), nn.Linear(40, 8))
+    # The later steps replay graphs.
+    compiled = compare_training(model, torch.randn(5, 24), 1e-4, steps=4)
+    compiled.assert_matmuls_lowered()
+    assert calls["raw stream"] >= 8 and calls["quick allocation"]
+
+
+def test_a_direct_call_runs_on_the_stream_that_it_is_given():
+    a, b = torch.randn(5, 7), torch.randn(7, 3)
+    other = torch.musa.Stream()
+    for stream in (other, other.musa_stream):
+        with torch.musa.stream(other):
+            operands = a.to("musa"), b.to("musa")
+        product = ml.matmul(*operands, stream=stream)
+        torch.musa.current_stream().wait_stream(other)
+        assert_same(product.cpu(), a @ b)
+
+
+class SelfAttention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = nn.MultiheadAttention(32, 2, batch_first=True)
+
+    def forward(self, x):
+        return self.inner(x, x, x, need_weights=False)[0]
+
+
+def test_flash_attention_is_kept_in_both_passes():
+    compiled = compare_training(SelfAttention().half(), torch.randn(2, 9, 32).half(), 2e-2)
+    assert compiled.pytorch_attentions == ["aten._scaled_dot_product_attention_flash_musa"]
+    assert calls["flash"] and calls["flash backward"] and not calls["math backward"]
+
+
+def test_attention_without_flash_is_compiled_at_any_size():
+    def attend(x):
+        return functional.scaled_dot_product_attention(x, x, x, is_causal=True)
+
+    compiled = Compiled(attend, dynamic=True)
+    for tokens in (9, 21):
+        x = torch.randn(2, 3, tokens, 8)
+        assert_same(compiled(x.to("musa")).cpu(), attend(x))
+    assert len(compiled.graphs) == compiled.fused_attentions == 1
+    assert not calls["math"] and not compiled.pytorch_attentions
+
+
+def test_without_flash_the_attention_of_a_module_is_compiled():
+    compiled = compare_training(SelfAttention(), torch.randn(2, 9, 32), 1e-4)
+    compiled.assert_matmuls_lowered()
+    assert not calls["math"] and not compiled.pytorch_attentions

@@ -1,0 +1,80 @@
+"""The test SDK's runtime and memory, and the two private functions that torch_musa has here."""
+
+import collections
+import ctypes
+import weakref
+
+import torch
+
+_HOST_TO_DEVICE, _NON_BLOCKING = 1, 1
+_library = ctypes.CDLL("libmusart.so")
+
+# One for the process: a back end in Python cannot hand a stream to autograd's thread.
+current_stream = 0
+calls = collections.Counter()
+_idle = collections.defaultdict(list)
+
+
+def _call(name, *arguments):
+    sized = (ctypes.c_uint64(each) if isinstance(each, int) else each for each in arguments)
+    if error := getattr(_library, name)(*sized):
+        raise RuntimeError(f"{name} returned {error}")
+
+
+def create_stream():
+    handle = ctypes.c_void_p()
+    _call("musaStreamCreateWithFlags", ctypes.byref(handle), _NON_BLOCKING)
+    return handle.value
+
+
+def synchronize(stream):
+    _call("musaStreamSynchronize", stream)
+
+
+def synchronize_device():
+    _call("musaDeviceSynchronize")
+
+
+def order_streams(earlier, later):
+    event = ctypes.c_void_p()
+    _call("musaEventCreate", ctypes.byref(event))
+    _call("musaEventRecord", event, earlier)
+    _call("musaStreamWaitEvent", later, event, 0)
+    _call("musaEventDestroy", event)
+
+
+def allocate(size):
+    """As in a caching allocator, memory is used again on its stream without a wait."""
+    idle, address = _idle[current_stream, size], ctypes.c_void_p()
+    if idle:
+        address.value = idle.pop()
+    else:
+        _call("musaMalloc", ctypes.byref(address), max(size, 1))
+    storage = torch._C._construct_storage_from_data_pointer(
+        address.value, torch.device("musa", 0), size
+    )
+    weakref.finalize(storage, idle.append, address.value)
+    return storage
+
+
+def upload(storage, host_storage):
+    """Queues the copy. It has not run until something waits for the current stream."""
+    addresses = storage.data_ptr(), host_storage.data_ptr()
+    _call("musaMemcpyAsync", *addresses, storage.nbytes(), _HOST_TO_DEVICE, current_stream)
+
+
+def download(storage):
+    synchronize(current_stream)
+    copy = torch.UntypedStorage(storage.nbytes())
+    ctypes.memmove(copy.data_ptr(), storage.data_ptr(), storage.nbytes())
+    return copy
+
+
+def _musa_getCurrentRawStream(_device):
+    calls["raw stream"] += 1
+    return current_stream
+
+
+def _empty_strided_musa(shape, strides, dtype):
+    calls["quick allocation"] += 1
+    return torch.empty_strided(shape, strides, dtype=dtype, device="musa")

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_library = torch.library.Library("aten", "IMPL")
+_library: Any = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
 
 
 def register() -> None:

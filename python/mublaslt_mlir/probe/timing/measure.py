@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 from mublaslt_mlir.probe.worker import run_for_answer
 from mublaslt_passes.target.targets import Capabilities
@@ -15,7 +16,8 @@ def measure_limits(
     found: Capabilities, device: int, time_limit: float, progress: Callable[[str], None]
 ) -> tuple[Capabilities, dict[str, str]]:
     """Also returns why each subject that keeps its usual limits could not be timed."""
-    changes, failures = {}, {}
+    changes: dict[str, Any] = {}
+    failures = {}
     for number, subject in enumerate(SUBJECTS, 1):
         progress(f"timing {subject} ({number} of {len(SUBJECTS)})")
         failure, answer = run_for_answer(

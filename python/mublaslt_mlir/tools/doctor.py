@@ -163,9 +163,10 @@ def _run_samples(found: Capabilities, flags: argparse.Namespace, seen: dict[str,
     return [name for name in samples if samples[name]["failure"]]
 
 
-def _print_limits(limits: Limits) -> None:
+def _print_limits(found: Capabilities) -> None:
     usual = vars(Limits())
-    changed = {name: value for name, value in vars(limits).items() if value != usual[name]}
+    changed = {name: value for name, value in vars(found.limits).items() if value != usual[name]}
+    changed |= found.product_limits
     print("Measured limits" if changed else "Measured limits: the usual ones")
     for name, value in changed.items():
         print(f"  {name}: {', '.join(sorted(value)) if isinstance(value, frozenset) else value}")
@@ -188,7 +189,7 @@ def _print_findings(findings: Findings, verbose: bool) -> None:
     if not TARGETS[findings.capabilities.target].graphs:
         print(f"Graph replay: {'right' if findings.capabilities.graphs else 'not used'}")
     if measures_limits(findings.capabilities.target):
-        _print_limits(findings.capabilities.limits)
+        _print_limits(findings.capabilities)
     refused = [name for name, why in findings.failures.items() if why.startswith("refused")]
     faults: dict[str, list[str]] = {}
     for name in (name for name in findings.failures if name not in refused):

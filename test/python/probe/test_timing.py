@@ -68,6 +68,33 @@ def test_the_kernel_takes_attention_as_far_as_it_wins(kernel, keys):
     assert verdicts.attention(times).get("attention_keys") == keys
 
 
+@pytest.mark.parametrize(
+    ("kernel", "usual", "most"),
+    [
+        ((1, 1, 1), 4, 4),
+        ((1, 1.1, 0.5), 4, 1),
+        ((1.1,), 4, 0),
+        ((1,), 4, 4),
+        ((1, 1, 0.9), 4, 16),
+        ((1, 0.5), 0, 0),
+    ],
+)
+def test_the_limit_on_few_rows_moves_only_for_a_gain(kernel, usual, most):
+    times = [(4**n, (seconds, 1)) for n, seconds in enumerate(kernel)]
+    assert verdicts.few_rows(times, usual) == most
+
+
+@pytest.mark.parametrize(("limit", "stored"), [("few_rows", "f16"), ("few_rows_narrow", "i8")])
+def test_the_rivals_for_few_rows_take_different_routes(limit, stored, tmp_path, monkeypatch):
+    for rows in (0, 4):
+        monkeypatch.setenv("MUBLASLT_DUMP", str(tmp_path / str(rows)))
+        limits = {"few_rows": 0, "few_rows_narrow": 0} | {limit: rows}
+        forced = dataclasses.replace(MUSA, product_limits=limits)
+        rival(programs.layers_of_few_rows(4, stored), forced)
+        texts = [path.read_text() for path in (tmp_path / str(rows)).rglob("*.mlir")]
+        assert texts and any("mublaslt.matmul" in text for text in texts) == (not rows)
+
+
 def test_a_slow_device_is_given_no_larger_problem():
     assert [size for size, _ in rising((1, 9, 11, 99), lambda x: [x / 1000, 1])] == [1, 9, 11]
 
@@ -125,7 +152,7 @@ def test_on_a_device_with_slow_epilogues_they_are_left_outside(monkeypatch):
     monkeypatch.setenv("MUSA_TEST_SDK", "slow-epilogues")
     steps = []
     found, failures = measure.measure_limits(MUSA, 0, 60, steps.append)
-    assert not failures and len(steps) == 4
+    assert not failures and len(steps) == len(measure.SUBJECTS)
     assert found.limits.slow_epilogues == {"f16", "bf16", "f32"}
     source = programs.layers_with_epilogues("f16", "gelu_erf")
     assert all({"bias", "gelu_erf"} <= record.absorbed for record in rival(source, MUSA).report)

@@ -15,13 +15,14 @@ from mublaslt_mlir.probe.timing import programs, verdicts
 from mublaslt_mlir.probe.timing.programs import LAYERS, SIBLINGS, WIDTH
 from mublaslt_mlir.probe.timing.race import DisagreementError, Race, rising, rival
 from mublaslt_mlir.probe.worker import answer_with
-from mublaslt_passes.target import profiles
+from mublaslt_passes.target import few_rows, profiles
 from mublaslt_passes.target.limits import Limits
 from mublaslt_passes.target.targets import Capabilities, Signature
 
 _ROWS = 16, 128, 1024, 4096
 _ODD_SIZES = 255, 511, 1023, 2047
 _KEYS = Limits.attention_keys, 64, 128, 256, 512
+_FEW_ROWS = 1, 4, 16
 _HALF = Signature("f16", "f16", "f32")
 # The type that is timed, and those that it stands for.
 _EPILOGUE_TYPES = {"f16": ["f16", "bf16"], "f32": ["f32"]}
@@ -105,11 +106,34 @@ def _attention(found: Capabilities, device: int) -> Mapping[str, Any]:
     return verdicts.attention(rising(_KEYS, seconds))
 
 
+def _most_rows(found: Capabilities, device: int, limit: str, stored: str) -> int:
+    # Bytes of -1, 0 and 1 keep every layer within the range of f16.
+    weights = _data("i8", WIDTH, WIDTH, spread=1.5) if stored == "i8" else _weights("f16")
+
+    def seconds(rows: int) -> list[float]:
+        source = programs.layers_of_few_rows(rows, stored)
+        others = {"few_rows": 0, "few_rows_narrow": 0}
+        forced = (dataclasses.replace(found, product_limits=others | {limit: x}) for x in (rows, 0))
+        race = Race((rival(source, each) for each in forced), device)
+        return race.seconds([_data("f16", rows, WIDTH, spread=0.1), *[weights] * LAYERS])
+
+    return verdicts.few_rows(rising(_FEW_ROWS, seconds), getattr(few_rows.limits(found), limit))
+
+
+def _few_rows(found: Capabilities, device: int) -> Mapping[str, Any]:
+    if _HALF not in found.signatures:
+        return {}
+    stored, usual = {"few_rows": "f16", "few_rows_narrow": "i8"}, few_rows.limits(found)._asdict()
+    measured = {limit: _most_rows(found, device, limit, stored[limit]) for limit in stored}
+    return {limit: rows for limit, rows in measured.items() if rows != usual[limit]}
+
+
 _SUBJECTS: dict[str, Callable[[Capabilities, int], Mapping[str, Any]]] = {
     "epilogues": _epilogues,
     "joining": _joining,
     "padding": _padding,
     "attention": _attention,
+    "few rows": _few_rows,
 }
 
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from mublaslt_mlir.probe.worker import run_for_answer
-from mublaslt_passes.target.targets import Capabilities
+from mublaslt_passes.target.targets import PRODUCT_LIMITS, Capabilities
 
-SUBJECTS = "epilogues", "joining", "padding", "attention"
+SUBJECTS = "epilogues", "joining", "padding", "attention", "few rows"
 
 
 def measure_limits(
@@ -26,5 +26,6 @@ def measure_limits(
         if failure:
             failures[f"timing: {subject}"] = failure
         changes |= {x: frozenset(y) if isinstance(y, list) else y for x, y in answer.items()}
+    rows = {name: changes.pop(name) for name in PRODUCT_LIMITS if name in changes}
     limits = dataclasses.replace(found.limits, **changes)
-    return dataclasses.replace(found, limits=limits), failures
+    return dataclasses.replace(found, limits=limits, product_limits=rows), failures

@@ -25,22 +25,43 @@ _ACTIVATIONS = {
 ACTIVATIONS = tuple(_ACTIVATIONS)
 
 
-def _function(element: str, arguments: list[str], layers: list[str]) -> str:
+def _function(
+    element: str, arguments: list[str], layers: list[str], rows: int | None = None
+) -> str:
     """The layers lead from %x0 to the result, and may write to %wide and %narrow."""
+    size, sizes = (rows, "") if rows else ("?", "%rows")
     return f"""
-      !x = tensor<?x{WIDTH}x{element}>
-      !sums = tensor<?x{WIDTH}xf32>
+      !x = tensor<{size}x{WIDTH}x{element}>
+      !sums = tensor<{size}x{WIDTH}xf32>
       !weights = tensor<{WIDTH}x{WIDTH}x{element}>
       !bias = tensor<{WIDTH}x{element}>
       func.func @main(%x0: !x, {", ".join(arguments)}) -> !x {{
         %first = arith.constant 0 : index
         %zero = arith.constant 0.0 : f32
         %rows = tensor.dim %x0, %first : !x
-        %wide = tensor.empty(%rows) : !sums
-        %narrow = tensor.empty(%rows) : !x
+        %wide = tensor.empty({sizes}) : !sums
+        %narrow = tensor.empty({sizes}) : !x
         {"".join(layers)}
         return %x{len(layers)} : !x
       }}"""
+
+
+def _product(n: int, weights: str) -> str:
+    return f"""
+        %zeros{n} = linalg.fill ins(%zero : f32) outs(%wide : !sums) -> !sums
+        %p{n} = linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (m, k)>,
+            affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>]
+            ins(%x{n}, {weights} : !x, !weights) outs(%zeros{n} : !sums) -> !sums"""
+
+
+def layers_of_few_rows(rows: int, stored: str) -> str:
+    """Its arguments are the rows, and each layer's weights in f16 or i8."""
+    given, layers = f"tensor<{WIDTH}x{WIDTH}x{stored}>", []
+    for n in range(LAYERS):
+        widen = f"%v{n} = arith.sitofp %w{n} : {given} to !weights"
+        product = widen + _product(n, f"%v{n}") if stored == "i8" else _product(n, f"%w{n}")
+        layers.append(f"{product}\n%x{n + 1} = arith.truncf %p{n} : !sums to !x\n")
+    return _function("f16", [f"%w{n}: {given}" for n in range(LAYERS)], layers, rows)
 
 
 def layers_with_epilogues(element: str, activation: str | None) -> str:
@@ -52,10 +73,7 @@ def layers_with_epilogues(element: str, activation: str | None) -> str:
         narrow, y = f"%rounded = arith.truncf {y} : f32 to {element}", "%rounded"
     layers = [
         f"""
-        %zeros{n} = linalg.fill ins(%zero : f32) outs(%wide : !sums) -> !sums
-        %p{n} = linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (m, k)>,
-            affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>]
-            ins(%x{n}, %w : !x, !weights) outs(%zeros{n} : !sums) -> !sums
+        {_product(n, "%w")}
         %x{n + 1} = linalg.generic {{indexing_maps = [{_MATRIX}, {_ROW}, {_MATRIX}], {_PARALLEL}}}
             ins(%p{n}, %b : !sums, !bias) outs(%narrow : !x) {{
         ^bb0(%product: f32, %bias: {element}, %old: {element}):

@@ -65,3 +65,15 @@ def attention(times: Times) -> dict[str, float]:
         if number > 0:
             limits = {"attention_queries": keys, "attention_keys": keys}
     return limits
+
+
+def few_rows(times: Times, usual: int) -> int:
+    """The most rows of a generated product. The rivals are its kernel and the library."""
+    most = 0
+    for rows, (kernel, library) in times:
+        if rows <= usual and _beats(library, kernel):
+            return most
+        if rows > usual and not _beats(kernel, library):
+            break
+        most = rows
+    return max(most, usual)

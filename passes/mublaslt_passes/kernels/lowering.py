@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 from collections.abc import Callable, Container
 
 from mublaslt_passes.kernels.algebra import indices
 from mublaslt_passes.kernels.algebra.nodes import ONE, ZERO, Node, node, ordered
 
+# A product of dynamic sizes that are sums has hundreds of terms, on which LLVM spends seconds.
+MOST_PLAIN_TERMS = 32
 _LEAVES = ("variable", "reduce")
 
 
@@ -42,11 +45,31 @@ class Lowering:
             return node("fold", old.type, (self(args[0].args[0]), *args), old.attr)
         if old.op != "polynomial":
             return self._expand(node(old.op, old.type, args, old.attr))
-        products = []
-        for coefficient, places in old.attr:
-            factors = [indices.index(coefficient)] if coefficient != 1 or not places else []
-            products.append(_chain("muli", factors + [args[place] for place in places]))
-        return _chain("addi", products)
+        terms = [(c, [args[place] for place in places]) for c, places in old.attr]
+        return _factored(terms) if len(terms) > MOST_PLAIN_TERMS else _sum(terms)
+
+
+def _sum(terms: list[tuple[int, list[Node]]]) -> Node:
+    products = []
+    for coefficient, atoms in terms:
+        factors = [indices.index(coefficient)] if coefficient != 1 or not atoms else []
+        products.append(_chain("muli", factors + atoms))
+    return _chain("addi", products)
+
+
+def _factored(terms: list[tuple[int, list[Node]]]) -> Node:
+    """By Horner's rule. What changes most is outermost, so that outer loops compute the rest."""
+    counts = collections.Counter(atom for _, atoms in terms for atom in dict.fromkeys(atoms))
+    shared = [atom for atom, count in counts.items() if count > 1]
+    if not shared:
+        return _sum(terms)
+    factor = max(shared, key=lambda atom: (atom.depends, counts[atom]))
+    inside = [(c, list(atoms)) for c, atoms in terms if factor in atoms]
+    for _, atoms in inside:
+        atoms.remove(factor)
+    rest = [(c, atoms) for c, atoms in terms if factor not in atoms]
+    product = _chain("muli", [factor, _factored(inside)])
+    return _chain("addi", [product, _factored(rest)]) if rest else product
 
 
 def _chain(op: str, operands: list[Node]) -> Node:

@@ -59,7 +59,7 @@ def test_such_a_file_runs(tmp_path):
         (FOLDER / "linear.npz", "neither MLIR text nor bytecode"),
         (FOLDER / "broken" / "sdpa_causal_nodecomp.mlir", r"mlir:22:10: the dialect 'tm_tensor'"),
         ("func.func @f(%x: !torch.vtensor<[2],f32>) { return }", "linalg-on-tensors"),
-        ('func.func @f() { "stablehlo.nop"() : () -> () return }', "dialect 'stablehlo'"),
+        ('func.func @f() { "onnx.nop"() : () -> () return }', "dialect 'onnx'"),
         (linear().replace("[0]", "[1]"), r"<source>:5:\d+: 'linalg.broadcast' op"),
         (linear()[:-100], "<source>:6:25: this '.' is never closed"),
         (linear().replace("[0]", "[0"), "<source>:5:.*this '.' is never closed"),

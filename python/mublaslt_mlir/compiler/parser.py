@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Mapping
 
 from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir.compiler.bytecode import parse_bytecode
+from mublaslt_mlir.compiler.ingress.tm_tensor import lower_tm_tensor
+from mublaslt_mlir.compiler.ingress.tosa import lower_tosa
 from mublaslt_mlir.compiler.source import UNNAMED, Source
+from mublaslt_mlir.extras import require
 from mublaslt_passes.ir.traversal import describe_location
 
 _LONGEST_MESSAGE = 600
@@ -16,19 +20,41 @@ _DIALECT = re.compile(
     r"Dialect `(\w+)' not found|dialect '(\w+)' is unknown"
     r"|[#!]\"?(\w+)\"?<.* unregistered dialect|^\"(\w+)\.\S* operation .* unregistered dialect"
 )
-_HINTS = {
-    "torch": 'export it with output_type="linalg-on-tensors"',
-    "stablehlo": "use mublaslt_mlir.jit, or run stablehlo-legalize-to-linalg first",
-    "tm_tensor": "export with torch-mlir's default decompositions, or use torch.compile",
-}
+_HINTS = {"torch": 'pass the ExportedProgram, or export it with output_type="linalg-on-tensors"'}
 
 
 def parse(source: Source, context: ir.Context) -> ir.Operation:
+    """TOSA, StableHLO and torch-mlir's `tm_tensor` are lowered on the way."""
+    if source.bytecode_dialect:
+        source = _LOWERINGS[source.bytecode_dialect](source)
+    module = _parse(source, context, _LOWERINGS)
+    lower_tosa(module)
+    return module
+
+
+def _lower_stablehlo(source: Source) -> Source:
+    require("jax", "jax")
+    from mublaslt_mlir.compiler.ingress.stablehlo import lower_stablehlo
+
+    return lower_stablehlo(source)
+
+
+_LOWERINGS: Mapping[str, Callable[[Source], Source]] = {
+    **dict.fromkeys(("stablehlo", "chlo", "vhlo", "sdy"), _lower_stablehlo),
+    "tm_tensor": lower_tm_tensor,
+}
+
+
+def _parse(
+    source: Source, context: ir.Context, lowerings: Mapping[str, Callable[[Source], Source]]
+) -> ir.Operation:
     try:
         if source.is_bytecode:
             return parse_bytecode(source.data, context)
         return _parse_text(source, context)
     except ir.MLIRError as error:
+        if lower := lowerings.get(_unknown_dialect(source, error)):
+            return _parse(lower(source), context, {})
         raise CompileError(_explain(source, error)) from None
     except (RuntimeError, UnicodeDecodeError):
         # The bindings cannot hand over a complaint that quotes bytes which are not UTF-8.
@@ -65,8 +91,7 @@ def _explain(source: Source, error: ir.MLIRError) -> str:
     first = error.error_diagnostics[0]
     message = " ".join(first.message.split())
     where = source.name if source.is_bytecode else describe_location(first.location)
-    if foreign := _DIALECT.search(_generic_op_name(source, first.location) + message):
-        dialect = next(name for name in foreign.groups() if name)
+    if dialect := _unknown_dialect(source, error):
         hint = _HINTS.get(dialect, "lower its ops to linalg first")
         return f"{where}: the dialect '{dialect}' is not part of MLIR; {hint}"
     if len(message) > _LONGEST_MESSAGE:
@@ -77,6 +102,15 @@ def _explain(source: Source, error: ir.MLIRError) -> str:
             "It is damaged or comes from another version of MLIR; pass it as text"
         )
     return f"{where}: {message}"
+
+
+def _unknown_dialect(source: Source, error: ir.MLIRError) -> str:
+    """The dialect that the parser did not know. Empty if it stopped for another reason."""
+    for first in error.error_diagnostics[:1]:
+        message = _generic_op_name(source, first.location) + " ".join(first.message.split())
+        if found := _DIALECT.search(message):
+            return next(name for name in found.groups() if name)
+    return ""
 
 
 def _generic_op_name(source: Source, location: ir.Location) -> str:

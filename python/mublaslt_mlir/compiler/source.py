@@ -42,6 +42,14 @@ class Source:
     def is_bytecode(self) -> bool:
         return self.data.startswith(_BYTECODE_MAGIC)
 
+    @property
+    def bytecode_dialect(self) -> str | None:
+        """For bytecode that another project's MLIR has to read, the dialect that says which."""
+        names = ("vhlo", "stablehlo", "tm_tensor") if self.is_bytecode else ()
+        # A whole string of its table, and not the end of a file's name.
+        patterns = {name: rf"{name}(?<![\w./-]{name})\0".encode() for name in names}
+        return next((name for name in names if re.search(patterns[name], self.data)), None)
+
 
 def read_source(source: Any) -> Source:
     """Takes text, a file's bytes, a path, or a module of any copy of MLIR's bindings."""
@@ -133,8 +141,10 @@ def _from_file(path: os.PathLike[str]) -> Source:
 def _from_bytes(name: str, data: bytes) -> Source:
     _check_size(name, len(data))
     if data.startswith(_BYTECODE_MAGIC):
-        _check_producer(name, data)
-        return Source(name, data)
+        source = Source(name, data)
+        if not source.bytecode_dialect:
+            _check_producer(name, data)
+        return source
     # Any ASCII is also valid UTF-16, but a program in a wide encoding holds zero bytes.
     encodings = _ENCODINGS + (_WIDE_ENCODINGS if b"\0" in data.rstrip(b"\0") else [])
     # Code is less orderly than the prose that the default threshold expects.

@@ -6,8 +6,9 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from mublaslt_mlir.extras import require_torch
+
 from .explanation import Explanation
-from .extras import require_torch
 from .jax_jit import Jitted, jit
 from .torch_backend import backend
 

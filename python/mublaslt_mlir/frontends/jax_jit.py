@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import ArgumentError
-
-from .extras import require
+from mublaslt_mlir.extras import require
 
 if TYPE_CHECKING:
     from .jaxprs.executable import Executable

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .extras import require_torch
+from mublaslt_mlir.extras import require_torch
 
 if TYPE_CHECKING:
     from torch.fx import GraphModule

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 
 from mublaslt_dialect.errors import CompileError
-from mublaslt_mlir.frontends.extras import require, torch_extra
+from mublaslt_mlir.extras import require, torch_extra
 
 PIPELINE = (
     "builtin.module(torch-backend-to-linalg-on-tensors-backend-pipeline,"
     "resolve-shaped-type-result-dims,canonicalize,cse)"
 )
 
+_OP = re.compile(r'^\s*(?:%[^=\n]*= )?"?(([a-z_]+)\.[a-z_][\w.]*)', re.MULTILINE)
 _UPSTREAM_DIALECTS = {"affine", "arith", "builtin", "cf", "func", "linalg", "math", "tensor"}
 
 
@@ -32,7 +33,7 @@ def lower(text: str) -> str:
         except ir.MLIRError as error:
             raise CompileError(f"torch-mlir failed: {error}") from None
         linalg: str = module.operation.get_asm(enable_debug_info=True)
-    foreign = set(re.findall(r'(?m)(?:^\s*|= )"?([a-z_]+)\.[a-z_]', linalg)) - _UPSTREAM_DIALECTS
+    foreign = {op for op, dialect in _OP.findall(linalg) if dialect not in _UPSTREAM_DIALECTS}
     if foreign:
-        raise CompileError(f"torch-mlir left ops of {', '.join(sorted(foreign))}")
+        raise CompileError(f"torch-mlir left {', '.join(sorted(foreign))}")
     return linalg

@@ -12,6 +12,7 @@ import mublaslt_mlir
 from mublaslt_dialect.errors import TargetError
 from mublaslt_mlir import probe
 from mublaslt_mlir.execution.in_place import UpdatingFunction
+from mublaslt_mlir.extras import MissingExtraError
 from mublaslt_mlir.frontends.pytorch.emit.specs import is_dense
 from mublaslt_mlir.frontends.pytorch.emit.to_linalg import to_linalg
 from mublaslt_mlir.frontends.pytorch.graph import locations
@@ -33,7 +34,6 @@ from mublaslt_mlir.frontends.pytorch.graph.writes import allowing_overlap
 from mublaslt_mlir.frontends.pytorch.weights.frozen import FrozenWeights
 
 from ..checks import check_options, warn_of_fallback
-from ..extras import MissingExtraError
 from .options import Options
 from .profiling import with_events
 from .reporting import check_requirements, describe_graph

@@ -38,6 +38,9 @@ _KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names}
 
 _COMMUTATIVE = frozenset({"add", "mul", "max", "min", "maxnum", "minnum"})
 
+# The limit that changes no value. TOSA's ReLU is a clamp up to infinity.
+_NO_LIMIT = {"min": math.inf, "max": -math.inf}
+
 _FOLDS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -141,6 +144,10 @@ class Graph:
             folded = _fold(kind, [arg.constant for arg in args], of_type)
             if folded is not None:
                 return self.constant(folded, of_type)
+        if kind in _NO_LIMIT:
+            for limit, other in (args, args[::-1]):
+                if limit.constant == _NO_LIMIT[kind]:
+                    return other
         return self._share(
             (name, args, of_type, tuple(attributes.items()), scope),
             kind,

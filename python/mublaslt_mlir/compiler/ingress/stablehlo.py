@@ -1,0 +1,76 @@
+"""StableHLO, by jaxlib's passes. Importing this needs JAX."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from jax.interpreters.mlir import make_ir_context
+from jaxlib.mlir import ir, passmanager
+from jaxlib.mlir.dialects import stablehlo
+
+from mublaslt_mlir.compiler.ingress.foreign import lowered_source, parse_with, plain_errors
+from mublaslt_mlir.compiler.source import Source
+
+_DIALECTS = {"chlo", "mhlo", "sdy", "stablehlo", "vhlo"}
+_PIPELINE = (
+    "builtin.module(func.func(chlo-legalize-to-stablehlo),"
+    "stablehlo-legalize-to-linalg,canonicalize,cse)"
+)
+_NARROWER = {"f64": ("f32", "bf16", "f16"), "f32": ("bf16", "f16"), "bf16": ("f16",)}
+
+
+@functools.cache
+def _register_passes() -> None:
+    stablehlo.register_stablehlo_passes()
+
+
+def lower_stablehlo(source: Source) -> Source:
+    """Takes text, bytecode, or a portable artefact."""
+    with make_ir_context() as context, plain_errors(ir, source):
+        if source.bytecode_dialect == "vhlo":
+            module = stablehlo.deserialize_portable_artifact(context, source.data)
+        else:
+            module = parse_with(ir, source)
+        legalize_to_linalg(module)
+        return lowered_source(ir, module, source, _DIALECTS, "jaxlib")
+
+
+def legalize_to_linalg(module: Any) -> None:
+    _register_passes()
+    with module.context:
+        module.operation.walk(_make_lowerable)
+        passmanager.PassManager.parse(_PIPELINE).run(module.operation)
+
+
+def _make_lowerable(op: Any) -> Any:
+    """Rewrites the forms of imported ops that jaxlib's lowering leaves alone."""
+    if op.name == "stablehlo.dot_general":
+        if "algorithm" in op.attributes:
+            del op.attributes["algorithm"]  # Our products have full precision.
+        _cast_as_xla_does(op)
+    elif op.name == "stablehlo.reduce" and not len(op.attributes["dimensions"]):
+        for result, operand in zip(op.results, op.operands, strict=False):
+            result.replace_all_uses_with(operand)
+    return ir.WalkResult.ADVANCE
+
+
+def _cast_as_xla_does(dot: Any) -> None:
+    """XLA rounds the sum to a narrower type, where jaxlib's lowering would round the operands."""
+    result = dot.results[0]
+    wanted = result.type
+    own, stored = dot.operands[0].type.element_type, wanted.element_type
+    with dot.location, ir.InsertionPoint(dot):
+        if str(stored) in _NARROWER.get(str(own), ()):
+            result.set_type(ir.RankedTensorType.get(wanted.shape, own))
+            convert = stablehlo.ConvertOp(wanted, result)
+            convert.move_after(dot)
+            result.replace_all_uses_except(convert.result, convert.operation)
+        elif (str(own), str(stored)) == ("f16", "bf16"):
+            # XLA ranks bf16 above f16, and jaxlib's lowering has no cast between the two.
+            for index, operand in enumerate(dot.operands):
+                shape = operand.type.shape
+                wide = stablehlo.convert(ir.RankedTensorType.get(shape, ir.F32Type.get()), operand)
+                dot.operands[index] = stablehlo.convert(
+                    ir.RankedTensorType.get(shape, stored), wide
+                )

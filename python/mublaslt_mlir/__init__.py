@@ -16,7 +16,6 @@ from mublaslt_dialect.errors import (
 from mublaslt_passes.report import Record, Report
 
 if TYPE_CHECKING:
-    from mublaslt_mlir.compiler.compiler import compile
     from mublaslt_mlir.direct import (
         Algorithm,
         Matmul,
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from mublaslt_mlir.execution.runtime import clear_plan_cache, plan_cache_info, release_memory
     from mublaslt_mlir.frontends.explain import explain
     from mublaslt_mlir.frontends.jax_jit import jit
+    from mublaslt_mlir.frontends.sources import compile
 
 # Imported on first use, so that mublaslt-opt starts without NumPy and the runtime.
 _MODULES = {
@@ -36,7 +36,7 @@ _MODULES = {
     "Function": "execution.function",
     "Matmul": "direct",
     "clear_plan_cache": "execution.runtime",
-    "compile": "compiler.compiler",
+    "compile": "frontends.sources",
     "diagonal_multiply": "direct",
     "explain": "frontends.explain",
     "jit": "frontends.jax_jit",

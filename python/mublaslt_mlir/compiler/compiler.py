@@ -41,6 +41,8 @@ def compile(
 
     Args:
         source: MLIR text, the `pathlib.Path` of text or bytecode, or a module (left as it is).
+            An `ExportedProgram`, or the path of a `.pt2` file, gives a function that is called
+            as the model is.
         target: "host", "musa", "cuda" or "musa-sim".
         entry: The function's name. By default, the only public one.
         numerics: "strict", "default" or "fast".

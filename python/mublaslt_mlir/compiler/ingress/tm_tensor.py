@@ -5,7 +5,7 @@ from __future__ import annotations
 from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir.compiler.ingress import foreign
 from mublaslt_mlir.compiler.source import Source
-from mublaslt_mlir.extras import require
+from mublaslt_mlir.extras import require, torch_extra
 
 _LOADER = "builtin.module(func.func(convert-torch-to-tmtensor))"
 _PIPELINE = "builtin.module(func.func(tm-tensor-bufferize,tm-tensor-to-loops))"
@@ -17,11 +17,11 @@ _NO_ATTENTION = (
 
 
 def lower_tm_tensor(source: Source) -> Source:
-    ir = require("torch_mlir.ir", "torch")
-    passes = require("torch_mlir.passmanager", "torch")
+    ir = require("torch_mlir.ir", torch_extra())
+    passes = require("torch_mlir.passmanager", torch_extra())
     with ir.Context() as context, foreign.plain_errors(ir, source):
         context.enable_multithreading(False)
-        require("torch_mlir.dialects.torch", "torch").register_dialect(context)
+        require("torch_mlir.dialects.torch", torch_extra()).register_dialect(context)
         # Only a run of a pass that makes the dialect's ops loads it.
         passes.PassManager.parse(_LOADER).run(ir.Module.parse("").operation)
         module = foreign.parse_with(ir, source)

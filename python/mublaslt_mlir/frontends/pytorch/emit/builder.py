@@ -129,6 +129,9 @@ Operand: TypeAlias = Value | RuntimeFloat | sympy.Expr | float
 class Builder:
     """A function under construction."""
 
+    is_whole_model = False
+    """If so, PyTorch is not there to run the ops at which it is faster."""
+
     def __init__(self) -> None:
         self.arguments: list[torch.fx.Node | Size] = []
         """What the caller passes: the value of a node, or of a size."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir.cache import DiskCache
 from mublaslt_mlir.compiler import worker
 from mublaslt_mlir.frontends import torch_dialect
@@ -18,9 +19,17 @@ _SITE = re.compile(rf'"{re.escape(SITE_PREFIX)}(\d+)"')
 
 def to_linalg(text: str, locations: Sequence[str]) -> str:
     """Linalg text for a `torch` dialect function, with its numbered locations filled in."""
+
+    def located(text: str) -> str:
+        return _SITE.sub(lambda site: locations[int(site[1])], text)
+
     key = (torch_dialect.PIPELINE.encode(), text.encode())
     linalg = _IMPORTS.read(key)
     if linalg is None:
-        linalg = worker.run("the PyTorch graph", torch_dialect.lower, text).encode()
+        try:
+            linalg = worker.run("the PyTorch graph", torch_dialect.lower, text).encode()
+        except CompileError as error:
+            error.args = (located(str(error)),)
+            raise
         _IMPORTS.write(key, linalg)
-    return _SITE.sub(lambda site: locations[int(site[1])], linalg.decode())
+    return located(linalg.decode())

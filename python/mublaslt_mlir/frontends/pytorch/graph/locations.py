@@ -33,9 +33,14 @@ def describe_stack(stack: Iterable[FrameSummary]) -> str:
 
 def as_mlir(node: Node) -> str:
     """The same, as the inside of a `loc(...)`."""
+    return quoted(describe(node))
+
+
+def quoted(text: str) -> str:
+    """As a string of MLIR's."""
     escaped = "".join(
         chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\' else f"\\{byte:02X}"
-        for byte in describe(node).encode(errors="replace")
+        for byte in text.encode(errors="replace")
     )
     return f'"{escaped}"'
 

@@ -33,7 +33,7 @@ def take_states(graph: Graph) -> list[Node]:
         copy.replace_all_uses_with(new)
         graph.erase_node(copy)
         states[state] = new
-    _mark_updates(graph, set(states))
+    mark_updates(graph, set(states))
     returned = output.args[0]
     assert isinstance(returned, list | tuple)
     output.args = ((*returned, *states.values()),)
@@ -64,7 +64,7 @@ def _is_input(node: Node | None) -> bool:
     return node is not None and node.op == "placeholder"
 
 
-def _mark_updates(graph: Graph, states: set[Node]) -> None:
+def mark_updates(graph: Graph, states: set[Node]) -> None:
     for node in graph.nodes:
         if first_operand(node) in states and aten_name(node) in _UPDATES:
             node.meta[_MARK] = True

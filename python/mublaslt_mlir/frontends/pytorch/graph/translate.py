@@ -62,7 +62,7 @@ def translate(
 
     `overwrites` pairs results with the arguments whose memory they take. Those are not returned.
     """
-    translation = _Translation(free)
+    translation = Translation(free, Builder())
     for node in members:
         translation.write(node)
     translation.builder.current = None
@@ -92,9 +92,9 @@ def translate_alone(node: Node) -> Program:
     return translate([node, *parts], parts or [node], ())
 
 
-class _Translation:
-    def __init__(self, free: Collection[Node]) -> None:
-        self.builder = Builder()
+class Translation:
+    def __init__(self, free: Collection[Node], builder: Builder) -> None:
+        self.builder = builder
         self.values: dict[Node, Any] = {}
         self._free = free
 
@@ -104,7 +104,7 @@ class _Translation:
     def _part(self, node: Node) -> Value:
         whole, index = node.args
         assert isinstance(whole, Node) and isinstance(index, int)
-        parts = self._value(whole)
+        parts = self.value(whole)
         if index >= len(parts):
             raise UnsupportedError(f"its result {index} is used")
         return conform(parts[index], _filled_spec(traced_value(node)))
@@ -137,7 +137,7 @@ class _Translation:
             return argument
         traced = traced_value(argument)
         if isinstance(traced, torch.Tensor):
-            return None if skips_empty and 0 in spec_of(traced).shape else self._value(argument)
+            return None if skips_empty and 0 in spec_of(traced).shape else self.value(argument)
         if isinstance(traced, torch.SymInt):
             return size_of(traced)
         if isinstance(traced, torch.SymFloat):
@@ -146,7 +146,7 @@ class _Translation:
             return traced
         raise UnsupportedError(f"it has an operand of type {type(traced).__name__}")
 
-    def _value(self, node: Node) -> Any:
+    def value(self, node: Node) -> Any:
         if node in self.values:
             return self.values[node]
         if node in self._free:

@@ -143,9 +143,8 @@ def _convolution(
         raise UnsupportedError("only its batch may be dynamic")
     # One number stands for every axis.
     steps = [values * (spatial // len(values)) for values in (stride, padding, dilation)]
-    if spatial == 2 and any(
-        size > step for size, step in zip(weight.shape[2:], steps[0], strict=True)
-    ):
+    overlaps = any(size > step for size, step in zip(weight.shape[2:], steps[0], strict=True))
+    if spatial == 2 and overlaps and not call.builder.is_whole_model:
         # As a GEMM it copies each pixel once for every window that holds it.
         raise UnsupportedError("its windows overlap, and a direct convolution is faster")
     operands = [x, weight, None, *steps, False, [0] * spatial, 1]

@@ -12,7 +12,7 @@ from mublaslt_mlir.execution.function import Function
 from mublaslt_mlir.frontends.pytorch.weights.optimizer_steps import steps_on, watch_optimizers
 
 
-def _stamp(weight: torch.Tensor) -> object:
+def stamp(weight: torch.Tensor) -> object:
     """Differs once the weight's values may."""
     version = 0 if weight.is_inference() else weight._version
     # `Module.to` swaps the storage and keeps the tensor and its version.
@@ -32,7 +32,7 @@ class FrozenWeights:
         watch_optimizers()
 
     def __call__(self, *arguments: Any) -> Any:
-        stamps = [_stamp(arguments[index]) for index in self._frozen]
+        stamps = [stamp(arguments[index]) for index in self._frozen]
         if stamps != self._stamps:
             if self._stamps is not None:
                 self._function = self._function._afresh()

@@ -7,6 +7,7 @@ get_filename_component(model_folder "${MODEL}" DIRECTORY)
 
 find_package(mublasltrt REQUIRED CONFIG)
 
-add_executable(run_model main.c)
+add_executable(run_model main.c safetensors.c)
+target_compile_definitions(run_model PRIVATE WEIGHTS_PATH="${model_folder}/model.safetensors")
 target_include_directories(run_model PRIVATE "${model_folder}")
 target_link_libraries(run_model PRIVATE "${MODEL}" mublaslt::runtime m)

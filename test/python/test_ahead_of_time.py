@@ -1,6 +1,7 @@
 """mublaslt-compile, and a C program that runs what it makes."""
 
 import ctypes
+import io
 import json
 import shutil
 import subprocess
@@ -59,11 +60,20 @@ def run_program(program, arrays):
     return subprocess.run([program], input=b"".join(parts), capture_output=True)
 
 
-def only_result(done):
+def all_results(done):
     assert done.returncode == 0, done.stderr
-    code, rank = np.frombuffer(done.stdout, np.int32, 2)
-    shape = np.frombuffer(done.stdout, np.int64, rank, offset=8)
-    return np.frombuffer(done.stdout[8 + 8 * rank :], ELEMENT_TYPES[code].dtype).reshape(shape)
+    stream, arrays = io.BytesIO(done.stdout), []
+    while head := stream.read(8):
+        code, rank = np.frombuffer(head, np.int32)
+        shape, dtype = np.frombuffer(stream.read(8 * rank), np.int64), ELEMENT_TYPES[code].dtype
+        data = stream.read(shape.prod() * dtype.itemsize)
+        arrays.append(np.frombuffer(data, dtype).reshape(shape))
+    return arrays
+
+
+def only_result(done):
+    [result] = all_results(done)
+    return result
 
 
 @needs_tools

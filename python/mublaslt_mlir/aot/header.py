@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from mublaslt_mlir.aot.artefact import Artefact
 from mublaslt_passes.target import abi
@@ -22,7 +22,7 @@ _TEMPLATE = """\
 #define {macro}_TARGET "{target}"
 #define {macro}_ARGUMENT_COUNT {arguments}
 #define {macro}_RESULT_COUNT {results}
-
+{weights}
 #ifdef __cplusplus
 extern "C" {{
 #endif
@@ -40,14 +40,27 @@ mublasltrt_status {name}_entry(mublasltrt_call *call,
 
 #endif
 """
+_WEIGHTS = """
+/* The last arguments are these tensors of {name}.safetensors. */
+#define {macro}_WEIGHT_COUNT {count}
+#define {macro}_WEIGHT_NAMES \\
+  {names}
+"""
 
 
-def header(artefact: Artefact) -> str:
+def header(artefact: Artefact, inputs: Sequence[str] = (), weights: Sequence[str] = ()) -> str:
+    """`inputs` and `weights` name the arguments of an exported model."""
     signature = artefact.program.signature
+    labels = dict(enumerate(f", {name}" for name in (*inputs, *weights)))
     # Names come from the user's files, and must not be able to end the comment.
-    lines = (re.sub(r"[^ -)+-.0-\[\]-~]", "_", line) for line in _describe(artefact))
+    lines = (re.sub(r"[^ -)+-.0-\[\]-~]", "_", line) for line in _describe(artefact, labels))
+    names = ", \\\n  ".join(f'"{weight}"' for weight in weights)
+    listed = _WEIGHTS.format(
+        name=artefact.name, macro=artefact.name.upper(), count=len(weights), names=names
+    )
     return _TEMPLATE.format(
         comment="\n".join(f" * {line}".rstrip() for line in lines),
+        weights=listed if weights else "",
         name=artefact.name,
         macro=artefact.name.upper(),
         abi_version=abi.ABI_VERSION,
@@ -57,12 +70,12 @@ def header(artefact: Artefact) -> str:
     )
 
 
-def _describe(artefact: Artefact) -> Iterator[str]:
+def _describe(artefact: Artefact, labels: dict[int, str]) -> Iterator[str]:
     program = artefact.program
     yield f"Function @{program.signature.name}:"
     for index, of_type in enumerate(program.signature.arguments):
         notes = ", frozen" * (index in program.frozen) + ", in place" * (index in program.in_place)
-        yield f"  argument {index}: {of_type}{notes}"
+        yield f"  argument {index}: {of_type}{labels.get(index, '')}{notes}"
     for index, of_type in enumerate(program.delivered):
         yield f"  result {index}: {of_type}"
     yield ""

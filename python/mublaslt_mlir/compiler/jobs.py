@@ -34,3 +34,11 @@ def dump_stages(source: Source, options: Options) -> None:
     from mublaslt_mlir.compiler.lowering import lower
 
     lower(source, options)
+
+
+def read_as_linalg(source: Source) -> bytes:
+    """The text that the pipeline would start from."""
+    from mublaslt_dialect import new_context
+    from mublaslt_mlir.compiler.parser import parse
+
+    return str(parse(source, new_context()).get_asm(enable_debug_info=True)).encode()

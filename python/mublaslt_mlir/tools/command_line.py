@@ -9,15 +9,19 @@ import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mublaslt_dialect.errors import Error
+from mublaslt_mlir.frontends.sources import import_exported, is_exported
+
+if TYPE_CHECKING:
+    from mublaslt_mlir.frontends.pytorch.exported.model import Model
 
 _INTERRUPTED = 130
 
 
 def add_compiler_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="MLIR text or bytecode; - is standard input")
+    parser.add_argument("file", metavar="FILE", help="MLIR, or a .pt2 file; - is standard input")
     group = parser.add_argument_group("compiler options")
     group.add_argument("--target", default="host", help="host (default), musa, cuda or musa-sim")
     group.add_argument("--entry", help="the function (default: the only public one)")
@@ -35,8 +39,12 @@ def add_compiler_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def source_of(flags: argparse.Namespace) -> Path | bytes:
-    return sys.stdin.buffer.read() if flags.file == "-" else Path(flags.file)
+def source_of(flags: argparse.Namespace) -> tuple[Path | bytes | str, Model | None]:
+    """The MLIR to compile, and for a `.pt2` file the model that it was written for."""
+    if is_exported(flags.file):
+        model = import_exported(flags.file, compiler_options(flags))
+        return model.source, model
+    return sys.stdin.buffer.read() if flags.file == "-" else Path(flags.file), None
 
 
 def compiler_options(flags: argparse.Namespace) -> dict[str, Any]:

@@ -1,9 +1,10 @@
-"""Compiles an MLIR file, runs it, and shows what was fused and how fast it ran."""
+"""Compiles an MLIR or .pt2 file, runs it, and shows what was fused and how fast it ran."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
+import dataclasses
 import statistics
 import sys
 import time
@@ -16,6 +17,7 @@ from mublaslt_mlir.execution.device_array import is_device
 from mublaslt_mlir.execution.runtime import Option
 from mublaslt_mlir.files import replacing
 from mublaslt_mlir.tools import array_files, command_line, timeline
+from mublaslt_mlir.value_types import Signature
 
 _NAME = "mublaslt-run"
 _DYNAMIC_SIZE = 8
@@ -32,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=_NAME, description=__doc__, allow_abbrev=False)
     add, number = parser.add_argument, command_line.whole_number
-    add("--inputs", type=Path, metavar="NPZ", help="arg0, arg1...; by default they are random")
+    add("--inputs", type=Path, metavar="NPZ", help="arg0, arg1...; else examples, or random")
     add("--output", type=Path, metavar="NPZ", help="where to write out0, out1...")
     add("--seed", type=number, default=0, help="of the random inputs (default: 0)")
     add("--dynamic-size", type=number, metavar="N", help="of their dynamic axes (default: 8)")
@@ -44,16 +46,20 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(flags: argparse.Namespace) -> None:
-    source, options = command_line.source_of(flags), command_line.compiler_options(flags)
     start = time.perf_counter()
-    function = ml.compile(source, **options, tune=flags.tune)
+    source, model = command_line.source_of(flags)
+    function = ml.compile(source, **command_line.compiler_options(flags), tune=flags.tune)
     compile_seconds = time.perf_counter() - start
 
+    examples, weights = model.as_arrays() if model else (None, [])
     if flags.inputs:
-        inputs = array_files.read_inputs(flags.inputs, function.signature)
+        inputs = array_files.read_inputs(flags.inputs, _without(function, weights)) + weights
+        given, returned = _call(function, inputs)
+    elif examples is not None and flags.dynamic_size is None:
+        inputs = examples + weights
         given, returned = _call(function, inputs)
     else:
-        inputs, given, returned = _call_on_random_inputs(function, flags)
+        inputs, given, returned = _call_on_random_inputs(function, weights, flags)
     results = returned if isinstance(returned, tuple) else () if returned is None else (returned,)
     if flags.output:
         updated = {index: given[index] for index in function._program.in_place}
@@ -68,6 +74,12 @@ def _run(flags: argparse.Namespace) -> None:
         _profile(function, inputs, flags.trace or Path("mublaslt-trace.json"))
 
 
+def _without(function: ml.Function, weights: list[Any]) -> Signature:
+    """The signature, less the weights at its end."""
+    arguments = function.signature.arguments
+    return dataclasses.replace(function.signature, arguments=arguments[: -len(weights) or None])
+
+
 def _with_fresh_state(function: ml.Function, inputs: list[Any]) -> list[Any]:
     """Each call starts from the same state, since a later one may be out of range."""
     return [x.copy() if i in function._program.in_place else x for i, x in enumerate(inputs)]
@@ -79,10 +91,10 @@ def _call(function: ml.Function, inputs: list[Any]) -> tuple[list[Any], Any]:
 
 
 def _call_on_random_inputs(
-    function: ml.Function, flags: argparse.Namespace
+    function: ml.Function, weights: list[Any], flags: argparse.Namespace
 ) -> tuple[list[Any], list[Any], Any]:
     def attempt(size: int) -> tuple[list[Any], list[Any], Any]:
-        inputs = array_files.random_inputs(function.signature, size, flags.seed)
+        inputs = array_files.random_inputs(_without(function, weights), size, flags.seed) + weights
         return inputs, *_call(function, inputs)
 
     sizes = {size for argument in function.signature.arguments for size in argument.shape}

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from mlir import ir
 from small_programs import linear_inputs
-from test_ahead_of_time import build_program, needs_tools, only_result, run_program
+from test_ahead_of_time import all_results, build_program, needs_tools, only_result, run_program
 
 import mublaslt_dialect
 import mublaslt_mlir as ml
@@ -18,13 +18,14 @@ from mublaslt_mlir.compiler.codegen import emit_object
 from mublaslt_mlir.execution import llvm
 from mublaslt_passes.target import profiles
 
-# The later folders hold only what their releases added, and have tests of their own.
-RELEASES = [Path(__file__).parents[1] / "released" / "0.1.0"]
+RELEASED = Path(__file__).parents[1] / "released"
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the object file is for x86-64")
 
 
-@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
-def stored(request):
-    return request.param
+@pytest.fixture
+def stored():
+    """The first release's folder. Later ones hold only what they add."""
+    return RELEASED / "0.1.0"
 
 
 def parse(path):
@@ -72,13 +73,36 @@ def test_a_lowered_module_runs_on_this_runtime(stored, name, request):
 
 
 @needs_tools
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the object file is for x86-64")
+@on_x86
 def test_an_object_file_links_and_runs(stored, tmp_path, capsys):
     for name in ("model.o", "model.h"):
         shutil.copy(stored / name, tmp_path)
     program = build_program(tmp_path / "model.o", capsys)
     arguments, expected = model_case()
     np.testing.assert_array_equal(only_result(run_program(program, arguments)), expected)
+
+
+def exported_case():
+    """Two inputs in turn, the results for them, and the weights before the first."""
+    x, w, b = linear_inputs(9)
+    inputs = [x, x[:2]]
+    totals = 1 + np.cumsum([(each @ w + b).sum(0) for each in inputs], axis=0)
+    return inputs, 2 * totals, (w.T.copy(), b, np.ones(11, np.float32))
+
+
+@needs_tools
+@on_x86
+def test_an_exported_model_links_and_loads_its_weights(tmp_path, capsys):
+    shutil.copytree(RELEASED / "0.2.0" / "exported", tmp_path, dirs_exist_ok=True)
+    inputs, expected, _ = exported_case()
+    done = run_program(build_program(tmp_path / "model.o", capsys), inputs)
+    np.testing.assert_array_equal(all_results(done), expected)
+
+
+def test_the_linalg_of_an_exported_model_runs():
+    function = ml.compile(RELEASED / "0.2.0" / "exported" / "model.mlir")
+    inputs, expected, weights = exported_case()
+    np.testing.assert_array_equal([function(x, *weights)[0] for x in inputs], expected)
 
 
 def test_a_report_keeps_every_field(stored):

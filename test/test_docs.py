@@ -3,6 +3,7 @@
 import importlib.util
 import re
 import shutil
+import subprocess
 import symtable
 from pathlib import Path
 
@@ -12,6 +13,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 FRAMEWORKS = {r"\btorch\b": ["torch", "torch_mlir"], r"\bjax\b": ["jax"]}
+# Pages whose shell commands run too, in the folder that their Python examples have written to.
+WITH_COMMANDS = {"pytorch.md"}
 
 # What a fragment may take for granted, where the page has not defined it.
 GIVEN = {
@@ -66,6 +69,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     assert [shown for shown in blocks(page, "output") if shown not in printed] == [], printed
     if missing:
         pytest.skip(f"some examples need {', '.join(sorted(missing))}")
+    for commands in blocks(page, "sh") if page.name in WITH_COMMANDS else ():
+        subprocess.run(["bash", "-euc", commands], check=True)
 
 
 @each_page(PAGES)

@@ -57,8 +57,7 @@ def plan_sweeps(kernel: Kernel, may_save: Callable[[Node], bool]) -> list[Sweep]
     computed_in: dict[Node, int] = {}
     saved: dict[Node, Node | None] = {}
     for number, sweep in enumerate(sweeps):
-        known = {n: n for n in invariants(sweep.roots, COLUMN)}
-        pending, seen = sweep.roots, set(known)
+        pending, seen = sweep.roots, set(invariants(sweep.roots, COLUMN))
         while pending:
             value = pending.pop()
             if value in seen:
@@ -69,10 +68,7 @@ def plan_sweeps(kernel: Kernel, may_save: Callable[[Node], bool]) -> list[Sweep]
                 if may_save(value):
                     saved[value] = slot = node("saved", value.type, (kernel.column,), value)
                     sweeps[computed_in[value]].saves[slot] = value
-            replacement = saved.get(value)
-            if replacement:
-                known[value] = replacement
-            else:
+            if saved.get(value) is None:
                 computed_in.setdefault(value, number)
                 pending += value.args
     return [

@@ -46,7 +46,6 @@ class _Rewriter:
     ) -> None:
         self.function, self.fallible, self.support = function, fallible, support
         self.after_each_call = after_each_call
-        self.pointer = ir.Type.parse(PTR)
         self.blocks = list(function.regions[0].blocks)
         with ir.InsertionPoint.at_block_begin(entry_block(function)):
             [self.call] = self.runtime("call_enter", self.address(abi.DESCRIPTOR_SYMBOL))
@@ -101,7 +100,7 @@ class _Rewriter:
 
     def address(self, symbol: str) -> ir.Value:
         name = ir.FlatSymbolRefAttr.get(symbol)
-        return builder.build("llvm.mlir.addressof", self.pointer, global_name=name)
+        return builder.build("llvm.mlir.addressof", ir.Type.parse(PTR), global_name=name)
 
     def runtime(self, name: str, *arguments: ir.Value) -> list[ir.Value]:
         _, result = abi.function_type(name)

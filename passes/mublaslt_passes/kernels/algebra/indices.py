@@ -6,6 +6,7 @@ another puts together is the same node again.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 
@@ -84,20 +85,15 @@ def times(a: Node, b: Node | int) -> Node:
 
 
 def product(factors: Iterable[Node]) -> Node:
-    result: Terms = {(): 1}
-    for factor in factors:
-        result = _multiply(result, terms(factor))
-    return from_terms(result)
+    return from_terms(functools.reduce(_multiply, map(terms, factors), {(): 1}))
 
 
 def polynomial(form: Sequence[tuple[int, Sequence[int]]], atoms: Sequence[Node]) -> Node:
     """A polynomial node's `attr`, evaluated at `atoms`."""
     total: Terms = {}
     for coefficient, places in form:
-        term: Terms = {(): coefficient}
-        for place in places:
-            term = _multiply(term, terms(atoms[place]))
-        _accumulate(total, term)
+        factors = (terms(atoms[place]) for place in places)
+        _accumulate(total, functools.reduce(_multiply, factors, {(): coefficient}))
     return from_terms(total)
 
 

@@ -25,6 +25,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import ctypes
 import itertools
 import struct
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
@@ -98,19 +99,12 @@ def const(type: str, value: float) -> Node:
     """A constant, rounded or wrapped to its type."""
     if is_float(type):
         if type == "f32":
-            value = _nearest_f32(value)
+            value = ctypes.c_float(value).value
         return node("const", type, (), struct.unpack("<Q", struct.pack("<d", value))[0])
     if type == "i1":
         return TRUE if int(value) & 1 else FALSE
     half = 1 << (BITS[type] - 1)
     return node("const", type, (), (int(value) + half) % (2 * half) - half)
-
-
-def _nearest_f32(value: float) -> float:
-    try:
-        return float(struct.unpack("<f", struct.pack("<f", value))[0])
-    except OverflowError:
-        return value * float("inf")
 
 
 def float_value(constant: Node) -> float:

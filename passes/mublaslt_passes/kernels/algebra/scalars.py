@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -72,10 +73,7 @@ def _is_small(atoms: Sequence[Node], coefficient: int) -> bool:
 
 
 def both(*conditions: Node) -> Node:
-    result = TRUE
-    for condition in conditions:
-        result = binary("andi", result, condition)
-    return result
+    return functools.reduce(functools.partial(binary, "andi"), conditions, TRUE)
 
 
 def either(a: Node, b: Node) -> Node:

@@ -58,10 +58,8 @@ class Tiles:
             return writer.name(bounds[0]), writer.name(bounds[1])
 
         strip = indices.variable(COLUMN, indices.ceil_quotient(kernel.columns, width), 2)
-        across, down = (
-            squares(left, TILE_COLUMNS, kernel.columns),
-            squares(top, TILE_ROWS, kernel.rows),
-        )
+        across = squares(left, TILE_COLUMNS, kernel.columns)
+        down = squares(top, TILE_ROWS, kernel.rows)
         with writer.loop(writer.loop_header("%strip", across, [], [])[0]):
             writer.bind(strip, "%strip")
             with writer.loop(writer.loop_header("%band", down, [], [])[0]):

@@ -63,11 +63,11 @@ def scalar_op(op: ir.Operation, operands: Sequence[Scalar], exact: bool) -> Scal
         raise Unsupported
     args = [x.node for x in operands]
     if name in _CONVERSIONS:
-        if "roundingmode" in op.attributes and _number(op, "roundingmode") != 0:
+        if "roundingmode" in op.attributes and op.attributes["roundingmode"].value != 0:
             raise Unsupported
         result = _convert(name, args[0], operands[0].element, element)
     elif name in ("cmpf", "cmpi"):
-        result = _comparison(name, _number(op, "predicate"), args[0], args[1])
+        result = _comparison(name, op.attributes["predicate"].value, args[0], args[1])
     elif is_float(args[0].type):
         result = settle(_float_op(name, args, operands[0].element), element, exact)
     else:
@@ -78,10 +78,6 @@ def scalar_op(op: ir.Operation, operands: Sequence[Scalar], exact: bool) -> Scal
 def settle(value: Node, element: Element, exact: bool) -> Node:
     """Rounds a result to its type, unless that has 16 bits and the result need not be exact."""
     return element.rounded(value) if exact or element.stored == "i8" else value
-
-
-def _number(op: ir.Operation, name: str) -> int:
-    return int(ir.IntegerAttr(op.attributes[name]).value)
 
 
 def _affine_op(op: ir.Operation, name: str, args: Sequence[Node]) -> Node:

@@ -25,9 +25,8 @@ def _shape_from(block: Block, dynamic: Sequence[ir.Value]) -> list[Node]:
     return [block.size(size) for size in builder.mixed_sizes(block.op.result.type.shape, dynamic)]
 
 
-def _mixed(block: Block, names: Sequence[str], dynamic: Sequence[ir.Value]) -> list[list[Node]]:
-    given = iter(dynamic)
-    lists = [builder.mixed_sizes(block.op.attributes[f"static_{n}"], given) for n in names]
+def _size_lists(block: Block, *names: str, first: int = 1) -> list[list[Node]]:
+    lists = builder.size_lists(block.op, *names, first=first)
     return [[block.size(size) for size in sizes] for sizes in lists]
 
 
@@ -81,9 +80,8 @@ def _collapse(block: Block) -> Tensor:
 
 
 def _expand(block: Block) -> Tensor:
-    value, *dynamic = block.op.operands
-    source = block.tensor(value)
-    (sizes,) = _mixed(block, ["output_shape"], dynamic)
+    source = block.tensor(block.op.operands[0])
+    (sizes,) = _size_lists(block, "output_shape")
     for axis, group in enumerate(builder.reassociation(block.op)):
         whole = indices.product(sizes[inner] for inner in group)
         block.require_equal(source.shape[axis], whole, f"the parts of axis {axis} do not fit it")
@@ -106,9 +104,9 @@ def _cast(block: Block) -> Tensor:
     return _staying(block.define(shape, source.at(axes_of(shape)), [source]), source)
 
 
-def _slice(block: Block, whole: Tensor, dynamic: Sequence[ir.Value]) -> list[list[Node]]:
+def _slice(block: Block, whole: Tensor, first: int) -> list[list[Node]]:
     """The offsets, sizes and strides, which must stay inside `whole`."""
-    lists = _mixed(block, ["offsets", "sizes", "strides"], dynamic)
+    lists = _size_lists(block, "offsets", "sizes", "strides", first=first)
     for axis, (offset, size, stride, limit) in enumerate(
         zip(*lists, block.shape(whole), strict=True)
     ):
@@ -138,9 +136,8 @@ def _kept_axes(block: Block, piece: ir.Value) -> list[int]:
 
 
 def _extract_slice(block: Block) -> Tensor:
-    value, *dynamic = block.op.operands
-    source, kept = block.tensor(value), _kept_axes(block, block.op.result)
-    offsets, sizes, strides = _slice(block, source, dynamic)
+    source, kept = block.tensor(block.op.operands[0]), _kept_axes(block, block.op.result)
+    offsets, sizes, strides = _slice(block, source, first=1)
     shape, where = [sizes[axis] for axis in kept], list(offsets)
     for axis, position in zip(kept, axes_of(shape), strict=True):
         where[axis] = indices.plus(offsets[axis], indices.times(position, strides[axis]))
@@ -152,7 +149,7 @@ def _extract_slice(block: Block) -> Tensor:
 
 
 def _insert_slice(block: Block) -> Tensor:
-    piece_value, whole_value, *dynamic = block.op.operands
+    piece_value, whole_value, *_ = block.op.operands
     piece, whole = block.tensor(piece_value), block.tensor(whole_value)
     owner = whole_value.owner
     is_argument = isinstance(owner, ir.Block) and owner.owner.operation.name == "func.func"
@@ -164,7 +161,7 @@ def _insert_slice(block: Block) -> Tensor:
     if not is_update and (is_stored or _insertions(whole_value) >= _MOST_PIECES):
         raise Unsupported
     kept = _kept_axes(block, piece_value)
-    offsets, sizes, strides = _slice(block, whole, dynamic)
+    offsets, sizes, strides = _slice(block, whole, first=2)
     for size, axis in zip(piece.shape, kept, strict=True):
         block.require_equal(size, sizes[axis], f"the source does not fit the slice on axis {axis}")
     shape = block.typed_shape(block.op.result, block.shape(whole))
@@ -206,13 +203,10 @@ def _insertions(value: ir.Value) -> int:
 
 
 def _pad(block: Block) -> Tensor:
-    value, *dynamic = block.op.operands
-    source = block.tensor(value)
-    lows, highs = _mixed(block, ["low", "high"], dynamic)
+    source = block.tensor(block.op.operands[0])
+    lows, highs = _size_lists(block, "low", "high")
     inner = block.shape(source)
-    sizes = [
-        indices.plus(indices.plus(a, b), c) for a, b, c in zip(lows, inner, highs, strict=True)
-    ]
+    sizes = list(map(indices.plus, map(indices.plus, lows, inner), highs))
     shape = block.typed_shape(block.op.result, sizes)
     for size in shape:
         block.require(scalars.compare("sge", size, 0), "the padded size is negative")

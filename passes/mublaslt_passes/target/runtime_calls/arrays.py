@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -45,10 +46,7 @@ def multiply(body: Body, left: Number, right: Number) -> Number:
 
 
 def element_count(body: Body, sizes: Sequence[Number]) -> Number:
-    count: Number = 1
-    for size in sizes:
-        count = multiply(body, count, size)
-    return count
+    return functools.reduce(functools.partial(multiply, body), sizes, 1)
 
 
 def packed_view(body: Body, data: str, element: ir.Type, sizes: Sequence[Number]) -> View:

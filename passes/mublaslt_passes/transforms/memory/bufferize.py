@@ -8,7 +8,7 @@ from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.discardable import ENTRY
-from mublaslt_passes.ir.functions import Entry, function_type, mark_arguments, program_functions
+from mublaslt_passes.ir.functions import Entry, entry_block, mark_arguments, program_functions
 from mublaslt_passes.ir.linalg_view import read_structured
 from mublaslt_passes.ir.traversal import describe_location, run_passes, walk
 from mublaslt_passes.module_pass import ModulePass
@@ -46,10 +46,8 @@ class Bufferize(ModulePass):
         for op in walk(module, {"tensor.empty"}):
             _give_each_user_its_own(op)
         for function in program_functions(module):
-            inputs = function_type(function).inputs
-            tensors = [
-                i for i, of_type in enumerate(inputs) if isinstance(of_type, ir.RankedTensorType)
-            ]
+            arguments = entry_block(function).arguments
+            tensors = [i for i, argument in enumerate(arguments) if shaped.is_tensor(argument)]
             in_place = Entry.of(function).in_place if ENTRY in function.attributes else ()
             for writable in (False, True):
                 chosen = [i for i in tensors if (i in in_place) == writable]
@@ -114,9 +112,7 @@ def _give_each_user_its_own(empty: ir.Operation) -> None:
 def _expand_reshape(op: ir.Operation) -> None:
     """Spells a reshape as a collapse and an expand, so that its sizes never go through memory."""
     source, result = op.operands[0], op.result.type
-    if not isinstance(source.type, ir.RankedTensorType) or not isinstance(
-        result, ir.RankedTensorType
-    ):
+    if not (shaped.is_tensor(source) and shaped.is_tensor(op.result)):
         return
     with ir.InsertionPoint(op), op.location:
         reshaped = shaped.reshape(source, result, builder.reshape_sizes(op))

@@ -202,10 +202,8 @@ class _Fusion:
         deadline = min([tensor.needed_at, *(demand.group.position for demand in others)])
         if deadline <= group.position or first.guard is not TRUE or not self._fits(tensor, first):
             return False
-        (size,), offset = (
-            self._canonical([tensor.size], group.position),
-            self._offset(tensor, first),
-        )
+        size = self._block.sizes.canonical(tensor.size, group.position)
+        offset = self._offset(tensor, first)
         per_row = (size, offset) == (group.rows, group.row) and not group.has_folds
         if not per_row and (size, offset) != (group.size, group.offset):
             return False

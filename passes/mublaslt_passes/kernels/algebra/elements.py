@@ -9,7 +9,7 @@ import dataclasses
 import math
 
 from mublaslt_passes.ir import elements
-from mublaslt_passes.kernels.algebra import scalars
+from mublaslt_passes.kernels.algebra import narrow_floats, scalars
 from mublaslt_passes.kernels.algebra.nodes import BITS, Node, const, float_value, node
 
 
@@ -46,6 +46,8 @@ class Element:
             nearest = elements.FORMATS[self.name].nearest_normal(float_value(value))
             if not math.isnan(nearest):
                 return const("f32", nearest)
+        if value.type == "f64":
+            return self.rounded(narrow_floats.to_f32_for_rounding(value))
         return self.from_stored(self.to_stored(value))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence, Set
 from mlir import ir
 
 from mublaslt_dialect.interfaces import destinations
-from mublaslt_passes.ir.traversal import defining_op
+from mublaslt_passes.ir.traversal import defining_op, users
 from mublaslt_passes.kernels.algebra import indices
 from mublaslt_passes.kernels.algebra.nodes import Node
 from mublaslt_passes.kernels.reading.block import Block
@@ -154,10 +154,8 @@ class Reader(Block):
     def _find_needs(self) -> None:
         for tensor in reversed(self.defined):
             if tensor.value is not None:
-                for use in tensor.value.uses:
-                    tensor.needed_at = min(
-                        tensor.needed_at, self._place(use.owner.operation, tensor)
-                    )
+                for user in users(tensor.value):
+                    tensor.needed_at = min(tensor.needed_at, self._place(user, tensor))
             if tensor.update and tensor.destination:
                 tensor.destination.needed_at = min(tensor.destination.needed_at, tensor.position)
             if tensor.view_of:

@@ -11,7 +11,6 @@ from mublaslt_passes.ir.builder import FLOAT_PREDICATES, INTEGER_PREDICATES
 from mublaslt_passes.ir.elements import FORMATS
 from mublaslt_passes.kernels.algebra import indices
 from mublaslt_passes.kernels.algebra.elements import Element
-from mublaslt_passes.kernels.algebra.narrow_floats import to_f32_for_rounding
 from mublaslt_passes.kernels.algebra.nodes import BITS, Node, const, float_value, is_float
 from mublaslt_passes.kernels.algebra.scalars import (
     binary,
@@ -114,14 +113,12 @@ def _convert(name: str, value: Node, source: Element, target: Element) -> Node:
         case "extf":
             return cast(name, value, type)
         case "truncf":
-            if target.is_narrow and value.type == "f64":
-                return _narrow(value, target)
-            return target.rounded(cast(name, value, type))
+            return target.rounded(value) if target.is_narrow else cast(name, value, type)
         case "sitofp" | "uitofp":
             if value.type == "i1":
                 value = cast("extsi" if name == "sitofp" else "extui", value, "i8")
             if target.is_narrow and BITS[value.type] > 16:
-                return _narrow(cast(name, value, "f64"), target)
+                return target.rounded(cast(name, value, "f64"))
             return target.rounded(cast(name, value, type))
         case "fptosi" | "fptoui":
             # Going through a wide integer wraps as the frameworks do.
@@ -130,14 +127,6 @@ def _convert(name: str, value: Node, source: Element, target: Element) -> Node:
     if BITS[type] < BITS[value.type]:
         return cast("trunci", value, type)
     return cast("extui" if name.endswith("ui") else "extsi", value, type)
-
-
-def _narrow(value: Node, target: Element) -> Node:
-    if value.op == "const":
-        nearest = FORMATS[target.name].nearest_normal(float_value(value))
-        if not math.isnan(nearest):
-            return const("f32", nearest)
-    return target.rounded(to_f32_for_rounding(value))
 
 
 def _float_op(name: str, args: Sequence[Node], element: Element) -> Node:

@@ -124,8 +124,7 @@ def _kept_axes(block: Block, piece: ir.Value) -> list[int]:
     """Which axes of the slice the piece has. The others have size 1."""
     wanted = list(piece.type.shape)
     kept: list[int] = []
-    sizes = list(ir.DenseI64ArrayAttr(block.op.attributes["static_sizes"]))
-    for axis, size in enumerate(sizes):
+    for axis, size in enumerate(block.op.attributes["static_sizes"]):
         if len(kept) < len(wanted) and size == wanted[len(kept)]:
             kept.append(axis)
         elif size != 1:

@@ -117,5 +117,5 @@ def _write(
     table = jnp.stack([jnp.where(fits, columns[0], -1), *columns[1:]], -1)
     table = table.reshape(*(shape[axis] for axis in leading), len(axes))
     describe: Any = jax.ShapeDtypeStruct
-    call = jax.ffi.ffi_call(_CALL, describe(whole.shape, whole.dtype))
+    call: Any = jax.ffi.ffi_call(_CALL, describe(whole.shape, whole.dtype))
     return call(source.transpose(leading + trailing), whole, table, axes=" ".join(map(str, axes)))

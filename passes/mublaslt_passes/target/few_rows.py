@@ -33,7 +33,8 @@ _USUAL = {
     "host": Limits(8, 16, 16 << 20),
     "musa-sim": _MUSA,
     "musa": _MUSA,
-    "cuda": Limits(0, 16, 0),
+    # The kernel has not been run there, and the library has.
+    "cuda": Limits(0, 0, 0),
 }
 
 

@@ -185,7 +185,7 @@ def test_operands_that_are_not_aligned(musa):
         ("musa-sim", False, 5, 128, False),
         ("musa", True, 16, 16, True),
         ("cuda", False, 1, 128, False),
-        ("cuda", True, 1, 128, True),
+        ("cuda", True, 1, 128, False),
     ],
 )
 def test_the_limits_of_each_target(target, narrow, rows, columns, is_generated):

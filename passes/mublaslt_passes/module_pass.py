@@ -32,7 +32,7 @@ target_option = functools.partial(option, "host", "host, musa-sim, cuda or musa.
 profile_option = functools.partial(
     option, "", "A device profile, which replaces the target's built-in entry."
 )
-numerics_option = functools.partial(option, "default", "strict, default or fast.")
+numerics_option = functools.partial(option, "default", "strict, default, tf32 or fast.")
 remarks_option = functools.partial(option, False, "Emit each record of the report as a remark.")
 report_option = functools.partial(option, "", "A file to write the report to, as JSON.")
 require_option = functools.partial(

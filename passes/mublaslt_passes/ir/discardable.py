@@ -55,6 +55,11 @@ ORIGIN = _declare("origin", "product", "Its number in the source, which inlined 
 RECORDS = _declare(
     "records", "`mublaslt.matmul`", "The numbers of the records that it answers for."
 )
+ALLOW_TF32 = _declare(
+    "allow_tf32",
+    "product or `mublaslt.attention`",
+    "A boolean that overrides whether `numerics` lets it round f32 operands to TF32.",
+)
 PRODUCT_STEP = _declare(
     "product_step",
     "`mublaslt.attention`, or the `linalg.generic` of a product of few rows",

@@ -36,7 +36,7 @@ class OutlineKernels(ModulePass):
     name: ClassVar[str] = "mublaslt-outline-kernels"
 
     target: str = option("host", "The target that runs the kernels.")
-    numerics: str = option("default", "strict, default or fast.")
+    numerics: str = option("default", "strict, default, tf32 or fast.")
 
     def run(self, module: ir.Operation) -> None:
         strict = not Numerics.named(self.numerics).drops_roundings

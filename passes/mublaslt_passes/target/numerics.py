@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from mublaslt_dialect.errors import CompileError
+from mublaslt_passes.ir.discardable import ALLOW_TF32
+
+if TYPE_CHECKING:
+    from mlir import ir
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,17 @@ class Numerics:
     assumes_finite: bool = False
     """NaN and infinity may give any result."""
 
+    def of(self, op: ir.Operation) -> Numerics:
+        """A product may have a precision of its own. `strict` grants none but the full one."""
+        if ALLOW_TF32 not in op.attributes:
+            return self
+        spelling = str(op.attributes[ALLOW_TF32])
+        if spelling not in ("true", "false"):
+            raise CompileError(f"{ALLOW_TF32} is {spelling}, but must be true or false")
+        if spelling == "true":
+            return replace(self, allows_tf32=self.drops_roundings)
+        return replace(self, allows_tf32=False, narrows_operands=False)
+
     @staticmethod
     def named(name: str) -> Numerics:
         """The level called `name`, or a `CompileError`."""
@@ -42,4 +58,5 @@ _FAST = replace(
     narrows_operands=True,
     assumes_finite=True,
 )
-LEVELS = {level.name: level for level in (Numerics("strict"), _DEFAULT, _FAST)}
+_TF32 = replace(_DEFAULT, name="tf32", allows_tf32=True)
+LEVELS = {level.name: level for level in (Numerics("strict"), _DEFAULT, _FAST, _TF32)}

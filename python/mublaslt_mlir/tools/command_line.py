@@ -25,7 +25,7 @@ def add_compiler_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("compiler options")
     group.add_argument("--target", default="host", help="host (default), musa, cuda or musa-sim")
     group.add_argument("--entry", help="the function (default: the only public one)")
-    group.add_argument("--numerics", default="default", help="strict, default or fast")
+    group.add_argument("--numerics", default="default", help="strict, default, tf32 or fast")
     group.add_argument("--emulation", help="bf16x9, or for example fixed_point,strategy=eager")
     group.add_argument("--device-profile", metavar="FILE", help="a profile from mublaslt-doctor")
     group.add_argument(

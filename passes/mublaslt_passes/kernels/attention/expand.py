@@ -42,7 +42,6 @@ class ExpandAttention(TargetPass):
     def run(self, module: ir.Operation) -> None:
         capabilities, amendments = self.capabilities(), []
         numerics = Numerics.named(self.numerics)
-        uses_tf32 = numerics.allows_tf32 and capabilities.has("tf32")
         with module.context, expression_scope():
             for op in walk(module, {AttentionOp.OPERATION_NAME}):
                 step = product_step(op.opview, capabilities, self.vector_bits)
@@ -50,6 +49,7 @@ class ExpandAttention(TargetPass):
                 types = (operand, operand, "f32") if step else None
                 amendments.append(Amendment(records_of(op), _NOTES[step], types=types))
                 if step is None:
+                    uses_tf32 = numerics.of(op).allows_tf32 and capabilities.has("tf32")
                     most_scores = block_scores(capabilities)
                     decompose(op.opview, most_scores, uses_tf32, numerics.drops_roundings)
                     continue

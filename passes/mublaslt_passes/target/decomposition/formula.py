@@ -171,6 +171,8 @@ class Decomposition:
         kept = ["sm_count_target", *(("alpha", "epilogue") if fused else ())]
         if route.signature.a == needs.element_of(self.op.a) and self.op.mantissa_bits is None:
             kept.append("emulation")
+        if self.op.compute == "f32_fast_tf32" and "tf32" in route.support.features:
+            kept.append("compute")
         keywords = {name: getattr(self.op, name) for name in kept}
         bias = self._wide_bias().value if fused and self.epilogue.bias else None
         if out is None or out.element != route.signature.d:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from typing import Any
 
 from jax.interpreters.mlir import make_ir_context
@@ -11,6 +12,7 @@ from jaxlib.mlir.dialects import stablehlo
 
 from mublaslt_mlir.compiler.ingress.foreign import lowered_source, parse_with, plain_errors
 from mublaslt_mlir.compiler.source import Source
+from mublaslt_passes.ir.discardable import ALLOW_TF32
 
 _DIALECTS = {"chlo", "mhlo", "sdy", "stablehlo", "vhlo"}
 _PIPELINE = (
@@ -18,6 +20,9 @@ _PIPELINE = (
     "stablehlo-legalize-to-linalg,canonicalize,cse)"
 )
 _NARROWER = {"f64": ("f32", "bf16", "f16"), "f32": ("bf16", "f16"), "bf16": ("f16",)}
+_ONE_NARROW_PRODUCT = re.compile(
+    r"lhs_precision_type = (tf32|bf16|f16)\b.*num_primitive_operations = 1\b"
+)
 
 
 @functools.cache
@@ -46,13 +51,26 @@ def legalize_to_linalg(module: Any) -> None:
 def _make_lowerable(op: Any) -> Any:
     """Rewrites the forms of imported ops that jaxlib's lowering leaves alone."""
     if op.name == "stablehlo.dot_general":
-        if "algorithm" in op.attributes:
-            del op.attributes["algorithm"]  # Our products have full precision.
+        mark_precision(op)
         _cast_as_xla_does(op)
     elif op.name == "stablehlo.reduce" and not len(op.attributes["dimensions"]):
         for result, operand in zip(op.results, op.operands, strict=False):
             result.replace_all_uses_with(operand)
     return ir.WalkResult.ADVANCE
+
+
+def mark_precision(dot: Any) -> None:
+    """jaxlib's lowering carries the mark to the linalg op."""
+    attributes = dot.attributes
+    levels = str(attributes["precision_config"]) if "precision_config" in attributes else ""
+    if "algorithm" in attributes:
+        allowed = bool(_ONE_NARROW_PRODUCT.search(str(attributes["algorithm"])))
+        del attributes["algorithm"]  # That lowering would leave the op alone.
+    elif "HIGH" in levels:
+        allowed = "HIGHEST" not in levels
+    else:
+        return
+    attributes[ALLOW_TF32] = ir.BoolAttr.get(allowed)
 
 
 def _cast_as_xla_does(dot: Any) -> None:

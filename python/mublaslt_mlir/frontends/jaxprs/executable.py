@@ -22,6 +22,7 @@ from ..explanation import Explanation, UncompiledOp
 from . import donation, placement
 from .equations import as_function, flatten, is_ref, location, variables
 from .legality import refusals
+from .precision import made_explicit
 from .products import flops, flops_are_known
 from .stablehlo import to_linalg
 from .updates import with_scatter_calls
@@ -141,7 +142,8 @@ class Executable:
     def _compiled_step(
         self, equations: list[Any], inputs: list[Any], outputs: list[Any], pairs: dict[int, int]
     ) -> _Step:
-        lowerable = with_scatter_calls(self._jaxpr, equations, inputs, outputs)
+        explicit = list(map(made_explicit, equations))
+        lowerable = with_scatter_calls(self._jaxpr, explicit, inputs, outputs)
         source = to_linalg(lowerable, [name.aval for name in inputs], pairs)
         options = self._options
         if options["profile"] is None:

@@ -72,8 +72,7 @@ class GraphCompiler:
         for region in plan.regions:
             if region in self._compiled:
                 continue
-            options = self._options
-            check_options(self._target(region), options.numerics, None, self._profile(region))
+            check_options(self._target(region), self._numerics(region), None, self._profile(region))
             try:
                 program = translate(region.members, region.results, plan.free, region.overwrites)
                 if not any(isinstance(n, Node) and tensors_of(n) for n in program.arguments):
@@ -87,6 +86,9 @@ class GraphCompiler:
 
     def _target(self, region: Region) -> str:
         return self._options.target or TARGETS[region.device.type]
+
+    def _numerics(self, region: Region) -> str:
+        return self._options.numerics or self._options.precision.numerics_of(region.members)
 
     def _profile(self, region: Region) -> str | os.PathLike[str]:
         if self._options.profile is not None:
@@ -104,7 +106,7 @@ class GraphCompiler:
         function = mublaslt_mlir.compile(
             source,
             target=self._target(region),
-            numerics=options.numerics,
+            numerics=self._numerics(region),
             emulation=options.emulation,
             profile=self._profile(region),
             tune=options.tune,

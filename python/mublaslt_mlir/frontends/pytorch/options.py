@@ -14,6 +14,7 @@ from mublaslt_passes.report.requirements import Requirement
 
 from ..checks import check_options
 from ..explanation import Explanation
+from .precision import Precision
 
 _TUNES_BY_MODE = {
     "default": False,
@@ -26,16 +27,20 @@ _TUNES_BY_MODE = {
 @dataclasses.dataclass(frozen=True)
 class Options:
     target: str | None = None
-    numerics: str = "default"
+    numerics: str | None = None
+    """By default PyTorch's settings decide."""
     emulation: Emulation | str | None = None
     profile: str | os.PathLike[str] | None = None
     tune: bool = False
     frozen: bool = False
     require: str | Sequence[str] = ()
     on_report: Callable[[Explanation], object] | None = None
+    precision: Precision = dataclasses.field(default_factory=Precision.current)
+    """No option: the settings that Dynamo guards the graph by, also for its backward pass."""
 
     def __post_init__(self) -> None:
-        check_options(self.target or "host", self.numerics, self.emulation, None)
+        numerics = "default" if self.numerics is None else self.numerics
+        check_options(self.target or "host", numerics, self.emulation, None)
         for name, fits, wanted in (
             ("tune", isinstance(self.tune, bool), "True or False"),
             ("frozen", isinstance(self.frozen, bool), "True or False"),
@@ -60,7 +65,7 @@ class Options:
 
     @staticmethod
     def read(options: Mapping[str, Any] | None, mode: str | None) -> Options:
-        names = [field.name for field in dataclasses.fields(Options)]
+        names = [field.name for field in dataclasses.fields(Options) if field.name != "precision"]
         for name in options or ():
             if name not in names:
                 raise CompileError(f"unknown option {name!r}; there are {', '.join(names)}")

@@ -45,6 +45,7 @@ def decide(reader: Reader, contraction: Contraction, policy: Policy) -> Decision
     is_moved = any(not is_power_of_two(factor) for factor in contraction.factors)
     if is_moved and elements.is_float(contraction.type) and not policy.numerics.moves_factors:
         raise RefusalError("strict_numerics", "each product is scaled before it is summed")
+    policy = policy._replace(numerics=policy.numerics.of(contraction.op.op))
     is_long = needs_runs(static_size(contraction.summed))
     if policy.splits_int8 and is_long and elements.is_integer(contraction.type):
         policy = policy._replace(capabilities=with_int8_in_runs(policy.capabilities))

@@ -27,9 +27,9 @@ def measure(element: str, shape: Shape, rounds: int) -> dict[str, float]:
     m, n, k = shape
     x, w = random_operand(element, m, k), random_operand(element, n, k)
     first, tuned = ml.Matmul(x, w, transpose_b=True), ml.Matmul(x, w, transpose_b=True)
-    first.plan()
+    preferred = first.selected
     tuned.autotune()
-    first.select(0)
+    first.select(preferred or 0)  # The two share a plan, whose choice tuning has changed.
     eager = functools.partial(torch._int_mm if element == "int8" else torch.mm, x, w.T)
     calls = {OURS: first.execute, f"{OURS}_tuned": tuned.execute, "eager": eager}
     expected = x.double() @ w.double().T

@@ -192,6 +192,11 @@ private:
                               ? emulationWorkspaceLimit
                               : library.traits.workspaceLimit;
     heuristicFailure = askHeuristic(operation, limit, wantedCandidates);
+#ifdef MUBLASLT_HOST_EXTENSIONS
+    for (size_t index = 0; index < algorithms.size(); ++index)
+      if (mublasLtExtIsPreferred(&algorithms[index]))
+        preferred = index;
+#endif
     // A workspace of a few bytes is a counter of tiles, which each call clears
     // with a launch of its own. A short product does better without.
     if (!algorithms.empty() && workspaceBytes[0] > 0 &&

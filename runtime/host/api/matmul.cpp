@@ -15,9 +15,9 @@ constexpr uint64_t kAlgorithmFormat = 0x6d75626c61730001;
 
 thread_local const char *lastError = "";
 
-mublasLtMatmulAlgo_t encode(const Algorithm &algorithm) {
+mublasLtMatmulAlgo_t encode(const Algorithm &algorithm, bool isPreferred) {
   return {{kAlgorithmFormat, uint64_t(algorithm.engine), algorithm.swapped,
-           algorithm.smallBlocks}};
+           algorithm.smallBlocks, isPreferred}};
 }
 
 Algorithm decode(const mublasLtMatmulAlgo_t &algo) {
@@ -101,14 +101,15 @@ mublasStatus_t mublasLtMatmulAlgoGetHeuristic(
     // Listing the others may load libraries that the first does not need.
     bool onlyFirst = requested == 1 || handle->simulatesDevice;
     const std::vector<Algorithm> candidates =
-        onlyFirst ? std::vector{preferredAlgorithm(problem, problem.product)}
+        onlyFirst ? std::vector{firstCandidate(problem, problem.product)}
                   : candidatesFor(problem);
+    const Algorithm preferred = preferredAlgorithm(problem, problem.product);
     for (const Algorithm &algorithm : candidates) {
       size_t bytes = workspaceBytes(algorithm, problem);
       if (*returned == requested || bytes > preference->maxWorkspaceBytes)
         continue;
       mublasLtMatmulHeuristicResult_t &result = results[(*returned)++];
-      result.algo = encode(algorithm);
+      result.algo = encode(algorithm, algorithm == preferred);
       result.workspaceSize = bytes;
       result.wavesCount = 1;
       if (!handle->simulatesDevice) // The device leaves it unwritten.
@@ -119,6 +120,10 @@ mublasStatus_t mublasLtMatmulAlgoGetHeuristic(
 
 mublasStatus_t mublasLtExtSimulateDevice(mublasLtHandle_t handle) {
   return guarded(handle, [&] { handle->simulatesDevice = true; });
+}
+
+int mublasLtExtIsPreferred(const mublasLtMatmulAlgo_t *algo) {
+  return algo && algo->data[4];
 }
 
 const char *mublasLtExtLastError(void) { return lastError; }

@@ -305,6 +305,10 @@ typedef enum mublasLtExtGeluForm_t {
  * included. It then refuses descriptors that use an extension. */
 mublasStatus_t mublasLtExtSimulateDevice(mublasLtHandle_t lightHandle);
 
+/* 1 for the result of a heuristic query that is probably fastest. That need not
+ * be the first, since the results keep their order from release to release. */
+int mublasLtExtIsPreferred(const mublasLtMatmulAlgo_t *algo);
+
 /* Why this thread's last failed matmul or heuristic query failed. */
 const char *mublasLtExtLastError(void);
 

@@ -39,9 +39,10 @@ Algorithm preferredKernel(const Problem &problem, const Product &p) {
   return {Engine::Panels, swaps};
 }
 
+constexpr Index kLargeSide = 32;
+
 bool isLarge(const Product &p) {
-  constexpr Index kSide = 32;
-  return p.rows >= kSide && p.cols >= kSide && p.depth >= kSide;
+  return std::min({p.rows, p.cols, p.depth}) >= kLargeSide;
 }
 
 // Only our kernels can keep FP8's partial sums apart.
@@ -62,9 +63,23 @@ bool oneDnnIsWider(const Product &p) {
          (p.x.type == Type::I8 ? library->hasVnni : library->hasBf16);
 }
 
+// Our kernels widen all of W to f32 first, which few rows cannot repay.
+bool isBoundByPacking(const Product &p) {
+  constexpr Index kLeastRows = 8, kLeastWeights = 1 << 16;
+  return p.rows >= kLeastRows && std::min(p.cols, p.depth) >= kLargeSide &&
+         p.cols * p.depth >= kLeastWeights;
+}
+
 } // namespace
 
 Algorithm preferredAlgorithm(const Problem &problem, const Product &p) {
+  if (!problem.isDouble() && isBoundByPacking(p) && librariesApply(problem) &&
+      oneDnnIsWider(p))
+    return {Engine::OneDnn};
+  return firstCandidate(problem, p);
+}
+
+Algorithm firstCandidate(const Problem &problem, const Product &p) {
   if (problem.isDouble())
     return {blas() ? Engine::Blas : Engine::Loops};
   if (isLarge(p) && librariesApply(problem)) {
@@ -87,7 +102,7 @@ std::vector<Algorithm> candidatesFor(const Problem &problem) {
     if (worthwhile && !repeats && canRun(algorithm, problem))
       found.push_back(algorithm);
   };
-  offer(true, preferredAlgorithm(problem, p));
+  offer(true, firstCandidate(problem, p));
   offer(true, {Engine::Panels});
   offer(true, {Engine::OneDnn});
   offer(!isComplex(p.w.type) && problem.compute != Compute::BF16x9,

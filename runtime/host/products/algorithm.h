@@ -21,11 +21,19 @@ struct Algorithm {
   Engine engine = Engine::Panels;
   bool swapped = false; // Computes the transpose: X and W change places.
   bool smallBlocks = false;
+
+  bool operator==(const Algorithm &other) const {
+    return engine == other.engine && swapped == other.swapped &&
+           smallBlocks == other.smallBlocks;
+  }
 };
 
 // The likely fastest. It needs no workspace.
 Algorithm preferredAlgorithm(const Problem &problem, const Product &product);
-// That one first, then the others that are worth timing.
+// Usually that one. Stored choices are positions in the list of candidates, so
+// neither this function nor the next may change its answers.
+Algorithm firstCandidate(const Problem &problem, const Product &product);
+// The first, then the others that are worth timing.
 std::vector<Algorithm> candidatesFor(const Problem &problem);
 
 bool canRun(const Algorithm &algorithm, const Problem &problem);

@@ -27,13 +27,13 @@ bool isSmall(const Operand &operand, const OperandShape &shape) {
   return largest <= 128;
 }
 
-void gemmTile([[maybe_unused]] const Product &p,
-              [[maybe_unused]] const Tile &tile, [[maybe_unused]] int32_t *sums,
-              [[maybe_unused]] Index line) {
+void gemm([[maybe_unused]] const Product &p, [[maybe_unused]] const Tile &tile,
+          [[maybe_unused]] int32_t *sums, [[maybe_unused]] Index line,
+          [[maybe_unused]] int threads) {
 #ifdef MUBLASLT_ONEDNN_PATH
   const BlasLayout x(p.x, p.rows, p.depth), w(p.w, p.cols, p.depth);
   const int32_t noOffset = 0;
-  withOpenMpThreads(1, [&] {
+  withOpenMpThreads(threads, [&] {
     const dnnl_status_t status = oneDnn()->gemm_s8s8s32(
         x.linesAreRows ? 'N' : 'T', w.linesAreRows ? 'T' : 'N', 'F', tile.rows,
         tile.cols, p.depth, 1, addressOf<int8_t>(p.x, tile.batch, tile.row, 0),
@@ -43,6 +43,22 @@ void gemmTile([[maybe_unused]] const Product &p,
       throw Failure{Failure::Execution, "oneDNN's int8 GEMM reported an error"};
   });
 #endif
+}
+
+void gemmTile(const Product &p, const Tile &tile, int32_t *sums, Index line) {
+  gemm(p, tile, sums, line, 1);
+}
+
+// Whether D is one matrix that holds the sums as they are.
+bool storesPlainSums(const Problem &p) {
+  auto is = [](const Grid &factor, int32_t value) {
+    return factor.type == Type::I32 && !factor.col &&
+           *factor.at<int32_t>(0, 0, 0) == value;
+  };
+  return p.product.batches == 1 && p.d.col == 1 && p.d.row >= p.product.cols &&
+         is(p.alpha, 1) && (!p.beta.data || is(p.beta, 0)) &&
+         p.biasRole == BiasRole::None && p.activation == Activation::None &&
+         p.fill == Fill::Full;
 }
 
 // Whether oneDNN is exact for the extreme values up to `limit`, in thin and
@@ -114,6 +130,13 @@ bool multiplyBytesWithOneDnn(const Problem &problem, const Product &p,
                                                     isSmall(p.x, shapeOfX(p)) &&
                                                     isSmall(p.w, shapeOfW(p)))))
     return false;
+  // In one call, oneDNN packs each operand once, and not for each tile.
+  if (storesPlainSums(problem)) {
+    const Tile whole = {0, 0, p.rows, 0, p.cols};
+    gemm(p, whole, problem.d.at<int32_t>(whole), problem.d.row,
+         threadsFor(problem, p));
+    return true;
+  }
   forEachTile<int32_t>(p, threadsFor(problem, p), kLibraryTiles,
                        [&](const Tile &tile, int32_t *sums, Index line) {
                          gemmTile(p, tile, sums, line);

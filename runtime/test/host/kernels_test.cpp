@@ -1,6 +1,7 @@
 // The checks that decide whether the widest kernels, and oneDNN, are used.
 #include "api/descriptors.h"
 #include "fixture.h"
+#include "products/libraries.h"
 #include "products/products.h"
 
 #include <cstdlib>
@@ -49,6 +50,30 @@ TEST(dispatch, ordinary_bf16_values_go_to_onednn) {
     m.expectOfEveryAlgorithm(m.plainProduct(), 1e-29);
     CHECK(bool(m.desc->memo.primitive) == present);
   }
+}
+
+// The flags are set here, so that the choice is tested on any CPU. The library
+// still checks oneDNN's results before it relies on them.
+TEST(dispatch, few_rows_prefer_onednn_but_keep_their_list) {
+  auto *library = const_cast<host::OneDnn *>(host::oneDnn());
+  if (!library || kernels().lanes < 8)
+    return;
+  const host::OneDnn found = *library;
+  library->hasVnni = library->hasBf16 = true;
+  for (auto [input, output] : {std::pair{I8, I32}, {BF16, BF16}, {F32, F32}})
+    for (auto [rows, depth] : {std::pair{8, 256}, {7, 256}, {8, 255}}) {
+      Matmul m({256, rows, depth, 1, true}, input, output);
+      const auto listed = m.candidates();
+      const bool isWider = input != F32 && rows == 8 && depth == 256;
+      for (size_t index = 0; index < listed.size(); ++index) {
+        const auto &algo = listed[index].algo;
+        const bool isOneDnn = algo.data[1] == uint64_t(host::Engine::OneDnn);
+        CHECK(index || !isOneDnn);
+        CHECK(bool(mublasLtExtIsPreferred(&algo)) ==
+              (isWider ? isOneDnn : index == 0));
+      }
+    }
+  *library = found;
 }
 
 TEST(dispatch, bf16_extremes_are_found_at_every_place) {

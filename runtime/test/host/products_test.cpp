@@ -274,6 +274,21 @@ TEST(int8, small_values_in_every_layout) {
   }
 }
 
+// With nothing to do after the sums, oneDNN's threads write them straight to D.
+TEST(int8, plain_sums_in_every_layout) {
+  for (Shape shape :
+       {Shape{45, 35, 77}, Shape{530, 9, 1100}, Shape{9, 7, 9000}})
+    for (int transposes = 0; transposes < 4; ++transposes) {
+      Matmul m({shape.m, shape.n, shape.k, 1, bool(transposes & 1),
+                bool(transposes & 2)},
+               I8, I32);
+      m.d = Matrix(I32, shape.m, shape.n, 1, transposes);
+      for (Matrix *matrix : {&m.a, &m.b})
+        matrix->fill([](Index, Index, Index) { return randomBelow(129) - 64; });
+      m.expectOfEveryAlgorithm(m.plainProduct());
+    }
+}
+
 TEST(int8, a_float_scale_rounds_and_saturates) {
   for (Type output : {I8, F32}) {
     Matmul m({}, I8, output);

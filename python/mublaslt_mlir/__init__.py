@@ -25,7 +25,12 @@ if TYPE_CHECKING:
         triangular_solve,
     )
     from mublaslt_mlir.execution.function import Function
-    from mublaslt_mlir.execution.runtime import clear_plan_cache, plan_cache_info, release_memory
+    from mublaslt_mlir.execution.runtime import (
+        clear_plan_cache,
+        enable_plan_cache,
+        plan_cache_info,
+        release_memory,
+    )
     from mublaslt_mlir.frontends.explain import explain
     from mublaslt_mlir.frontends.jax_jit import jit
     from mublaslt_mlir.frontends.sources import compile
@@ -38,6 +43,7 @@ _MODULES = {
     "clear_plan_cache": "execution.runtime",
     "compile": "frontends.sources",
     "diagonal_multiply": "direct",
+    "enable_plan_cache": "execution.runtime",
     "explain": "frontends.explain",
     "jit": "frontends.jax_jit",
     "matmul": "direct",
@@ -62,6 +68,7 @@ __all__ = [
     "clear_plan_cache",
     "compile",
     "diagonal_multiply",
+    "enable_plan_cache",
     "explain",
     "jit",
     "matmul",

@@ -58,6 +58,7 @@ struct Caller::Call {
   ResultMaker *maker = nullptr;
   int32_t device = -1;
   bool mayMixFrameworks = false;
+  void *firstResult = nullptr; // The caller's own memory for it.
 };
 
 Caller::Caller(PyObject *self, PyObject *binding)
@@ -89,8 +90,10 @@ Ref Caller::call(PyObject *const *arguments, size_t count) {
 }
 
 Ref Caller::callOn(PyObject *framework, int32_t device,
-                   PyObject *const *arguments, size_t count) {
+                   PyObject *const *arguments, size_t count,
+                   void *firstResult) {
   Call call(count, results.size());
+  call.firstResult = firstResult;
   call.mayMixFrameworks = true;
   call.device = device;
   if (!readArguments(arguments, count, call))
@@ -162,7 +165,7 @@ Ref Caller::run(PyObject *const *arguments, Call &call) {
   }
   std::optional<Results> made;
   try {
-    made.emplace(results, call.maker, call.device);
+    made.emplace(results, call.maker, call.device, call.firstResult);
   } catch (const PythonError &) {
     fail(MUBLASLTRT_OUT_OF_MEMORY, "cannot allocate a result");
   }

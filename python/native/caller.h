@@ -20,7 +20,7 @@ public:
 
   /// The same, with results from `framework` (None for NumPy) on `device`.
   Ref callOn(PyObject *framework, int32_t device, PyObject *const *arguments,
-             size_t count);
+             size_t count, void *firstResult);
 
 private:
   struct Parameter {

@@ -52,13 +52,14 @@ PyObject *callEntry(PyObject *self, PyObject *const *arguments, size_t flags,
 PyObject *callOn(PyObject *self, PyObject *arguments) {
   PyObject *framework, *values;
   int device;
-  if (!PyArg_ParseTuple(arguments, "OiO!", &framework, &device, &PyTuple_Type,
-                        &values))
+  unsigned long long firstResult = 0;
+  if (!PyArg_ParseTuple(arguments, "OiO!|K", &framework, &device, &PyTuple_Type,
+                        &values, &firstResult))
     return nullptr;
   return guarded([&] {
-    Ref results =
-        callerOf(self).callOn(framework, device, PySequence_Fast_ITEMS(values),
-                              PyTuple_GET_SIZE(values));
+    Ref results = callerOf(self).callOn(
+        framework, device, PySequence_Fast_ITEMS(values),
+        PyTuple_GET_SIZE(values), reinterpret_cast<void *>(firstResult));
     return results ? results : Ref::share(Py_NotImplemented);
   });
 }

@@ -66,8 +66,9 @@ Ref ResultMaker::make(size_t index, const mublasltrt_array &wanted,
 }
 
 Results::Results(const std::vector<mublasltrt_array> &declared,
-                 ResultMaker *maker, int32_t device)
-    : declared(declared), maker(maker), device(device), slots(declared.size()) {
+                 ResultMaker *maker, int32_t device, void *firstData)
+    : declared(declared), maker(maker), device(device), firstData(firstData),
+      slots(declared.size()) {
   // Made now, these spare the call from taking the GIL again.
   for (size_t index = 0; index < declared.size(); ++index)
     if (isStatic(declared[index]))
@@ -76,7 +77,10 @@ Results::Results(const std::vector<mublasltrt_array> &declared,
 
 void Results::allocate(size_t index, const mublasltrt_array &wanted) {
   Slot &slot = slots[index];
-  if (maker && maker->framework.allocator) {
+  if (index == 0 && firstData) {
+    slot.object = Ref::share(Py_None);
+    slot.data = firstData;
+  } else if (maker && maker->framework.allocator) {
     slot.object = maker->make(index, wanted, device);
     slot.data = addressOf(maker->framework, slot.object.get());
   } else {

@@ -30,9 +30,10 @@ private:
 /// The results of one call. Without a maker they are NumPy arrays.
 class Results {
 public:
-  /// A size of -1 in `declared` is known only when the call runs.
+  /// A size of -1 in `declared` is known only when the call runs. With
+  /// `firstData`, the first result is written there, and comes back as None.
   Results(const std::vector<mublasltrt_array> &declared, ResultMaker *maker,
-          int32_t device);
+          int32_t device, void *firstData);
 
   /// The runtime's callback, which runs without the GIL. If it fails, a Python
   /// exception is set.
@@ -52,6 +53,7 @@ private:
   const std::vector<mublasltrt_array> &declared;
   ResultMaker *maker;
   int32_t device;
+  void *firstData;
   std::vector<Slot> slots;
 };
 

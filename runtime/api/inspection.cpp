@@ -4,6 +4,7 @@
 #include "support/json.h"
 #include "support/lock.h"
 
+#include <algorithm>
 #include <cmath>
 
 using namespace mublasltrt;
@@ -50,12 +51,34 @@ JsonObject siteJson(const Site &site, int64_t index) {
   return json.array("algorithms", items);
 }
 
+void setPreference(mublasltrt_instance &instance, int which, int64_t value) {
+  const auto lock = lockState();
+  require(instance.counters.calls == 0,
+          "this option must be set before the instance's first call");
+  for (Site &site : instance.sites)
+    site.attributes[which] = value;
+}
+
 } // namespace
 
 mublasltrt_status mublasltrt_instance_set_option(mublasltrt_instance *instance,
                                                  int32_t option,
                                                  int64_t value) {
   return guarded([&] {
+    if (option == MUBLASLTRT_OPTION_WORKSPACE_LIMIT) {
+      require(value >= 0, "a workspace limit cannot be ", value);
+      return setPreference(given(instance), preference::workspaceLimit,
+                           std::min(value, INT64_MAX - 1) + 1);
+    }
+    if (option == MUBLASLTRT_OPTION_ALGORITHM_COUNT) {
+      require(value >= 1 && value <= mostCandidates,
+              "the number of algorithms must be from 1 to ", mostCandidates,
+              ", not ", value);
+      return setPreference(given(instance), preference::algorithmCount, value);
+    }
+    if (option == MUBLASLTRT_OPTION_IMPLEMENTATION_MASK)
+      return setPreference(given(instance), preference::implementationMask,
+                           value);
     require(value == 0 || value == 1, "an option must be 0 or 1, not ", value);
     if (option == MUBLASLTRT_OPTION_AUTOTUNE)
       given(instance).autotune = value;
@@ -120,4 +143,8 @@ const char *mublasltrt_plan_cache_info(void) {
 
 void mublasltrt_plan_cache_clear(void) {
   guarded([] { PlanCache::get().clear(); });
+}
+
+void mublasltrt_plan_cache_enable(int32_t enabled) {
+  guarded([&] { PlanCache::get().enable(enabled); });
 }

@@ -51,9 +51,19 @@ constexpr int attributeCount = MUBLASLTRT_ATTR_PADDED_SIZE + 1;
 
 // Indexed by MUBLASLTRT_OPERAND_*.
 template <typename T> using PerOperand = std::array<T, operandCount>;
-// Indexed by MUBLASLTRT_ATTR_*. A real attribute is kept as its bits, and
-// FROZEN_B as a token that no other site has.
-using Attributes = std::array<int64_t, attributeCount>;
+// The options that steer the heuristic. Each is 0 unless it was set, so the
+// limit is kept as one more than its bytes.
+namespace preference {
+enum : int {
+  workspaceLimit = attributeCount,
+  algorithmCount,
+  implementationMask,
+  end
+};
+} // namespace preference
+// Indexed by MUBLASLTRT_ATTR_*, and then by preference. A real attribute is
+// kept as its bits, and FROZEN_B as a token that no other site has.
+using Attributes = std::array<int64_t, preference::end>;
 
 inline mublasltrt_activation activationOf(const Attributes &attributes) {
   return mublasltrt_activation(attributes[MUBLASLTRT_ATTR_ACTIVATION]);
@@ -112,6 +122,9 @@ struct GemmArguments {
   // Receives what must stay alive until the queued work has finished.
   std::vector<Handle> *inUse = nullptr;
 };
+
+// That the heuristic may be asked for.
+constexpr int mostCandidates = 64;
 
 // Any number of threads may run it at once.
 class Gemm {

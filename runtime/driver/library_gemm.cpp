@@ -174,7 +174,10 @@ private:
 
 #if defined(LACKS_mublasLtMatmulAlgoGetHeuristic) ||                           \
     defined(LACKS_mublasLtMatmulPreferenceCreate)
-  void findCandidates(Operation &) {}
+  void findCandidates(Operation &) {
+    if (spec.attributes[preference::implementationMask])
+      fail(MUBLASLTRT_NOT_SUPPORTED, "the library has no implementation mask");
+  }
 #else
   void findCandidates(Operation &operation) {
     if (!AVAILABLE(mublasLtMatmulAlgoGetHeuristic) ||
@@ -188,10 +191,13 @@ private:
       addresses[which] =
           reinterpret_cast<void *>((1 << 20) + spec.operands[which].alignment);
     operation.bind(addresses);
-    const int64_t limit = spec.attributes[MUBLASLTRT_ATTR_EMULATION_KIND]
-                              ? emulationWorkspaceLimit
-                              : library.traits.workspaceLimit;
-    heuristicFailure = askHeuristic(operation, limit, wantedCandidates);
+    const int count = spec.attributes[preference::algorithmCount];
+    heuristicFailure = askHeuristic(operation, workspaceLimit(),
+                                    count ? count : wantedCandidates);
+    // Without an algorithm the library would choose, and ignore the mask.
+    if (algorithms.empty() && spec.attributes[preference::implementationMask])
+      fail(MUBLASLTRT_NOT_SUPPORTED, heuristicFailure,
+           " for the implementation mask");
 #ifdef MUBLASLT_HOST_EXTENSIONS
     for (size_t index = 0; index < algorithms.size(); ++index)
       if (mublasLtExtIsPreferred(&algorithms[index]))
@@ -199,7 +205,7 @@ private:
 #endif
     // A workspace of a few bytes is a counter of tiles, which each call clears
     // with a launch of its own. A short product does better without.
-    if (!algorithms.empty() && workspaceBytes[0] > 0 &&
+    if (!count && !algorithms.empty() && workspaceBytes[0] > 0 &&
         workspaceBytes[0] <= counterBytes) {
       const size_t listed = algorithms.size();
       askHeuristic(operation, 0, 1);
@@ -207,6 +213,14 @@ private:
       if (additions && isShort(spec))
         preferred = listed;
     }
+  }
+
+  int64_t workspaceLimit() const {
+    if (const int64_t given = spec.attributes[preference::workspaceLimit])
+      return given - 1;
+    return spec.attributes[MUBLASLTRT_ATTR_EMULATION_KIND]
+               ? emulationWorkspaceLimit
+               : library.traits.workspaceLimit;
   }
 
   // Adds its candidates. Returns what it said, if there is none.
@@ -222,7 +236,7 @@ private:
       return "the heuristic cannot be told that an operand is not aligned";
 
     // Zeroed, since muBLASLt does not write every field.
-    mublasLtMatmulHeuristicResult_t results[wantedCandidates] = {};
+    mublasLtMatmulHeuristicResult_t results[mostCandidates] = {};
     int count = 0;
     const mublasStatus_t status = mublasLtMatmulAlgoGetHeuristic(
         library.handleFor(nullptr), operation.get(), layout(role::b),
@@ -253,6 +267,15 @@ private:
 #ifndef LACKS_MUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES
     put(MUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, limit);
 #endif
+    if (const uint64_t mask =
+            spec.attributes[mublasltrt::preference::implementationMask]) {
+#ifdef LACKS_MUBLASLT_MATMUL_PREF_IMPL_MASK
+      fail(MUBLASLTRT_NOT_SUPPORTED,
+           "the library has no implementation mask, so it cannot be ", mask);
+#else
+      put(MUBLASLT_MATMUL_PREF_IMPL_MASK, mask);
+#endif
+    }
 #ifndef LACKS_MUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES
     const auto align = [&](auto attribute, const GemmOperand &operand) {
       if (operand.alignment < fullAlignment)

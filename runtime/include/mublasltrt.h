@@ -193,7 +193,15 @@ enum {
   MUBLASLTRT_OPTION_PROFILE = 1,
   /* 0: never record a graph, to replay or to tune. The default is
    * MUBLASLT_GRAPHS, else 1 unless the module avoids graphs. */
-  MUBLASLTRT_OPTION_GRAPHS = 2
+  MUBLASLTRT_OPTION_GRAPHS = 2,
+  /* These three steer the library's heuristic, and must be set before the
+   * first call. The most bytes of workspace that an algorithm may need: */
+  MUBLASLTRT_OPTION_WORKSPACE_LIMIT = 3,
+  /* How many candidates to ask for, from 1 to 64. The default is 8. */
+  MUBLASLTRT_OPTION_ALGORITHM_COUNT = 4,
+  /* The library's own mask of numerical implementations, or 0 for any. With a
+   * library that has none, any other value fails the call. */
+  MUBLASLTRT_OPTION_IMPLEMENTATION_MASK = 5
 };
 
 MUBLASLTRT_API mublasltrt_status mublasltrt_instance_set_option(
@@ -240,6 +248,9 @@ MUBLASLTRT_API mublasltrt_status mublasltrt_instance_select_algorithm(
  * and "misses". Clearing it also zeroes the last two. */
 MUBLASLTRT_API const char *mublasltrt_plan_cache_info(void);
 MUBLASLTRT_API void mublasltrt_plan_cache_clear(void);
+/* With 0 the cache is cleared and stays empty, so only each site's last plan is
+ * kept. With 1, the default, it fills again. */
+MUBLASLTRT_API void mublasltrt_plan_cache_enable(int32_t enabled);
 
 /* ---- For compiled code: describing a module ----
  *

@@ -19,7 +19,7 @@ std::shared_ptr<const Plan> PlanCache::find(const Key &key) {
   const auto lock = lockState();
   const auto found = index.find(key);
   if (found == index.end()) {
-    ++misses;
+    misses += enabled;
     return nullptr;
   }
   ++hits;
@@ -31,6 +31,8 @@ std::shared_ptr<const Plan> PlanCache::find(const Key &key) {
 void PlanCache::store(const Key &key, std::shared_ptr<const Plan> plan) {
   Entries added{{key, std::move(plan)}}, dropped;
   const auto lock = lockState();
+  if (!enabled)
+    return;
   const auto [position, isNew] = index.emplace(key, added.begin());
   if (!isNew) {
     dropped.splice(dropped.end(), entries, position->second);
@@ -62,6 +64,15 @@ void PlanCache::clear() {
   dropped.swap(entries);
   hits = misses = 0;
   ++clearings;
+}
+
+void PlanCache::enable(bool on) {
+  {
+    const auto lock = lockState();
+    enabled = on;
+  }
+  if (!on)
+    clear();
 }
 
 std::string PlanCache::json() {

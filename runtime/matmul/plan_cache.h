@@ -21,18 +21,21 @@ public:
   // Drops the plans that hold a site's packed weights.
   void forgetFrozen(int64_t token) noexcept;
   void clear();
+  // While it is off, it stores and counts nothing.
+  void enable(bool on);
   std::string json();
 
   // Calls keep their last plans, which are void once this has changed.
   int64_t generation() const { return clearings; }
   // For those kept plans. The caller holds the state lock.
-  void countHits(int64_t count) { hits += count; }
+  void countHits(int64_t count) { hits += enabled ? count : 0; }
 
 private:
   using Entries = std::list<std::pair<Key, std::shared_ptr<const Plan>>>;
 
   Entries entries; // The most recently used first.
   std::map<Key, Entries::iterator> index;
+  bool enabled = true;
   int64_t hits = 0, misses = 0;
   std::atomic<int64_t> clearings{0};
 };

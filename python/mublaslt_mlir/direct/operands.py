@@ -30,6 +30,14 @@ class Operands:
     is_row: bool
     is_column: bool
     """Whether A and B were vectors, whose added axes the result must lose again."""
+    product: Shape
+    """D's shape with those axes."""
+
+    @property
+    def result_type(self) -> ValueType:
+        *batch, rows, columns = self.product
+        shape = *batch, *[rows] * (not self.is_row), *[columns] * (not self.is_column)
+        return ValueType(self.result, shape)
 
     def drop_added_axes(self, result: Any) -> Any:
         if self.is_row:
@@ -67,7 +75,7 @@ def read_operands(
         types[name] = ValueType(array.type.element, shape)
     first = next((array for array in arrays.values() if not array.on_host), arrays["a"])
     as_given = all(values[name] is given[name] for name in given)
-    return Operands(values, types, first, result, as_given, is_row, is_column)
+    return Operands(values, types, first, result, as_given, is_row, is_column, product)
 
 
 def on_stream(stream: Any, given: dict[str, Any]) -> contextlib.AbstractContextManager[Any]:
@@ -131,6 +139,10 @@ def _result_type(operand: ElementType, dtype: Any) -> ElementType:
         if operand.is_integer:
             return ELEMENTS["i32"]
         return ELEMENTS["bf16"] if operand.name.startswith("f8") else operand
+    return element_named(dtype, "dtype")
+
+
+def element_named(dtype: Any, label: str) -> ElementType:
     name = str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype
     # NumPy knows a name such as "bfloat16" only once ml_dtypes is imported.
     with contextlib.suppress(TypeError):
@@ -138,7 +150,7 @@ def _result_type(operand: ElementType, dtype: Any) -> ElementType:
     for element in ELEMENT_TYPES:
         if element.dtype_name == str(name):
             return element
-    raise ArgumentError(f"dtype is {dtype!r}, which is no element type that a product can have")
+    raise ArgumentError(f"{label} is {dtype!r}, which is no element type that a product can have")
 
 
 def _number_type(name: str, operand: ElementType, result: ElementType) -> ValueType:

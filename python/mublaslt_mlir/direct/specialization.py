@@ -13,6 +13,7 @@ from mublaslt_mlir import dialect
 from mublaslt_mlir.compiler.compiler import compile
 from mublaslt_mlir.dialect import Emulation, Epilogue
 from mublaslt_mlir.execution.function import Function
+from mublaslt_mlir.execution.runtime import Option
 from mublaslt_mlir.probe import device_profile
 from mublaslt_mlir.value_types import ElementType, ValueType
 from mublaslt_passes.ir import builder
@@ -37,6 +38,8 @@ class Specialization:
     emulation: Emulation | None
     settings: tuple[tuple[str, Any], ...]
     """Further keywords of the op's builder."""
+    aux_type: ElementType | None = None
+    preferences: tuple[tuple[Option, int], ...] = ()
 
 
 @functools.lru_cache(KEPT_FUNCTIONS)
@@ -49,7 +52,10 @@ def new_function(wanted: Specialization, tune: bool = False) -> Function:
         keywords = {**inputs, **_outputs(wanted, inputs), **dict(wanted.settings)}
         return dialect.matmul(**keywords, epilogue=wanted.epilogue, emulation=wanted.emulation)
 
-    return compile_op("matmul", wanted.operands, product, wanted.target, wanted.device, tune)
+    function = compile_op("matmul", wanted.operands, product, wanted.target, wanted.device, tune)
+    for option, value in wanted.preferences:
+        function._set_option(option, value)
+    return function
 
 
 def compile_op(
@@ -94,7 +100,8 @@ def _outputs(wanted: Specialization, inputs: dict[str, ir.Value]) -> dict[str, A
         assert isinstance(columns, int)
         outputs["aux"] = _empty([*batch, rows, 16 * -(-columns // 128)], "i8")
     elif epilogue.aux:
-        outputs["aux"] = _empty([*batch, rows, columns], wide)
+        element = wanted.aux_type.name if wanted.aux_type else wide
+        outputs["aux"] = _empty([*batch, rows, columns], element)
     if epilogue.bias_grad:
         length = rows if epilogue.bias_grad == "bias_grad_a" else columns
         outputs["bias_grad"] = _empty([*batch, length], wide)

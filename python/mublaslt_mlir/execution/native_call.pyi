@@ -17,8 +17,18 @@ class Callable:
 
     def __call__(self, *arguments: Any) -> Any: ...
     def _bind(self, binding: object) -> None: ...
-    def _call_on(self, framework: Framework | None, device: int, arguments: tuple[Any, ...]) -> Any:
-        """Takes results from `framework`. NotImplemented if an argument needs conversion."""
+    def _call_on(
+        self,
+        framework: Framework | None,
+        device: int,
+        arguments: tuple[Any, ...],
+        address: int = 0,
+        /,
+    ) -> Any:
+        """Takes results from `framework`. NotImplemented if an argument needs conversion.
+
+        With an `address`, the first result is written there, packed, and comes back as None.
+        """
 
 def describe(
     framework: Framework | None, array: object

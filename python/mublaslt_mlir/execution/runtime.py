@@ -33,6 +33,9 @@ class Option(enum.IntEnum):
     AUTOTUNE = NUMBERS["OPTION_AUTOTUNE"]
     PROFILE = NUMBERS["OPTION_PROFILE"]
     GRAPHS = NUMBERS["OPTION_GRAPHS"]
+    WORKSPACE_LIMIT = NUMBERS["OPTION_WORKSPACE_LIMIT"]
+    ALGORITHM_COUNT = NUMBERS["OPTION_ALGORITHM_COUNT"]
+    IMPLEMENTATION_MASK = NUMBERS["OPTION_IMPLEMENTATION_MASK"]
 
 
 class PlanCacheInfo(NamedTuple):
@@ -107,6 +110,13 @@ def plan_cache_info() -> PlanCacheInfo:
 def clear_plan_cache() -> None:
     """Drops every plan, and zeroes the hits and misses. Stored tuning results stay."""
     function("plan_cache_clear")()
+
+
+def enable_plan_cache(enabled: bool = True) -> None:
+    """With False the cache is cleared and stays empty, so each matmul keeps only its last plan."""
+    if not isinstance(enabled, bool):
+        raise ArgumentError(f"enabled is {enabled!r}, but must be True or False")
+    function("plan_cache_enable")(enabled)
 
 
 def release_memory() -> int:

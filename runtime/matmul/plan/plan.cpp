@@ -36,6 +36,9 @@ std::string signatureOf(const GemmSpec &spec) {
     if (const int64_t value = spec.attributes[attribute])
       text += concat(";a", attribute, "=",
                      attribute == MUBLASLTRT_ATTR_FROZEN_B ? 1 : value);
+  for (int which = attributeCount; which < preference::end; ++which)
+    if (const int64_t value = spec.attributes[which])
+      text += concat(";p", which - attributeCount, "=", value);
   return text;
 }
 

@@ -101,6 +101,10 @@ public:
                            : makeLayout(layoutOfC(spec), spec.m, spec.n, spec);
     auto operation = takeOperation();
     findCandidates(*operation);
+    // Without an algorithm the library would choose, and ignore the mask.
+    if (algorithms.empty() && spec.attributes[preference::implementationMask])
+      fail(MUBLASLTRT_NOT_SUPPORTED,
+           "the library offers no algorithm for the implementation mask");
     workspaceBytes.push_back(0);
     giveBack(std::move(operation));
   }
@@ -174,10 +178,7 @@ private:
 
 #if defined(LACKS_mublasLtMatmulAlgoGetHeuristic) ||                           \
     defined(LACKS_mublasLtMatmulPreferenceCreate)
-  void findCandidates(Operation &) {
-    if (spec.attributes[preference::implementationMask])
-      fail(MUBLASLTRT_NOT_SUPPORTED, "the library has no implementation mask");
-  }
+  void findCandidates(Operation &) {}
 #else
   void findCandidates(Operation &operation) {
     if (!AVAILABLE(mublasLtMatmulAlgoGetHeuristic) ||
@@ -194,10 +195,6 @@ private:
     const int count = spec.attributes[preference::algorithmCount];
     heuristicFailure = askHeuristic(operation, workspaceLimit(),
                                     count ? count : wantedCandidates);
-    // Without an algorithm the library would choose, and ignore the mask.
-    if (algorithms.empty() && spec.attributes[preference::implementationMask])
-      fail(MUBLASLTRT_NOT_SUPPORTED, heuristicFailure,
-           " for the implementation mask");
 #ifdef MUBLASLT_HOST_EXTENSIONS
     for (size_t index = 0; index < algorithms.size(); ++index)
       if (mublasLtExtIsPreferred(&algorithms[index]))
@@ -273,7 +270,8 @@ private:
       fail(MUBLASLTRT_NOT_SUPPORTED,
            "the library has no implementation mask, so it cannot be ", mask);
 #else
-      put(MUBLASLT_MATMUL_PREF_IMPL_MASK, mask);
+      if (!put(MUBLASLT_MATMUL_PREF_IMPL_MASK, mask))
+        fail(MUBLASLTRT_NOT_SUPPORTED, "the library refuses the mask ", mask);
 #endif
     }
 #ifndef LACKS_MUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES

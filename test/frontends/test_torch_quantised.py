@@ -90,6 +90,12 @@ def test_int8_weights(dtype, tolerance):
     only_record(check(torch._weight_int8pack_mm, *inputs, tolerance=tolerance))
 
 
+def test_few_rows_read_int8_weights_as_they_are_stored():
+    inputs = torch.randn(2, 256).bfloat16(), int8(128, 256), (torch.rand(128) / 2000).bfloat16()
+    record = only_record(check(torch._weight_int8pack_mm, *inputs, tolerance=2**-7))
+    assert ("dequantize_b" in record.absorbed, record.types) == (True, ("f32", "f32", "f32"))
+
+
 def test_int8_products():
     def function(a, b):
         return torch._int_mm(a, b), out_dtype(torch.ops.aten.mm.default, torch.int32, -a, b)

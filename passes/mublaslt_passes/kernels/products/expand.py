@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from mlir import ir
 
@@ -91,16 +92,17 @@ class _Router:
                 if self._is_generated(op, is_narrow):
                     _Generated(op, self._capabilities, self._step).run()
                     note = "a product of few rows runs as a generated kernel"
-                    self._note(numbers, note, {"dequantize_b"} if is_narrow else set())
+                    absorbed = {"dequantize_b"} if is_narrow else set()
+                    self._note(numbers, note, absorbed, types=("f32", "f32", "f32"))
                 elif length:
                     Blocks(block, op, length, self._library).replace()
                     self._note(numbers, f"B is widened {length} columns at a time", set())
 
-    def _note(self, numbers: Sequence[int], note: str, absorbed: set[str]) -> None:
+    def _note(self, numbers: Sequence[int], note: str, absorbed: set[str], **more: Any) -> None:
         def change(record: Record) -> Record:
             workarounds = (*record.workarounds, note)
             return dataclasses.replace(
-                record, workarounds=workarounds, absorbed=record.absorbed | absorbed
+                record, workarounds=workarounds, absorbed=record.absorbed | absorbed, **more
             )
 
         self.changes.update(dict.fromkeys(numbers, change))

@@ -20,6 +20,12 @@ def profile_with(folder, target, **limits):
     return str(path)
 
 
+@pytest.fixture
+def profile(target, tmp_path):
+    """One under which every target generates products with narrow weights."""
+    return profile_with(tmp_path, target, few_rows_narrow=16)
+
+
 def with_any_layout(target):
     """musa-sim runs the host's kernels, also where the host would call its library."""
     return "musa-sim" if target == "host" else target
@@ -76,18 +82,18 @@ NARROW = {
 }
 
 
-def check_narrow_weights(target, along_depth, cases):
+def check_narrow_weights(target, along_depth, cases, **options):
     program, results = Layers(along_depth), []
     for form, element, rows, columns, depth, group in cases:
         weights = program.quantized(form, element, columns, depth, group)
         results.append(program.linear(program.whole(element, rows, depth), weights))
-    report = check_all_generated(program, results, target)
+    report = check_all_generated(program, results, target, **options)
     assert all("dequantize_b" in record.absorbed for record in report)
 
 
 @both_layouts
-def test_narrow_weights_are_read_as_they_are_stored(target, along_depth):
-    check_narrow_weights(target, along_depth, NARROW[along_depth])
+def test_narrow_weights_are_read_as_they_are_stored(target, along_depth, profile):
+    check_narrow_weights(target, along_depth, NARROW[along_depth], profile=profile)
 
 
 @both_layouts
@@ -118,7 +124,7 @@ def test_a_layer_is_one_launch_for_each_family(target, rows, form, along_depth, 
         return program.quantized(form, "f32", *sizes, 8) if form else program.plain("f32", *sizes)
 
     results = decoder_layer(program, rows, weights)
-    options = {"profile": profile_with(tmp_path, target, few_rows=4)}
+    options = {"profile": profile_with(tmp_path, target, few_rows=4, few_rows_narrow=4)}
     assert program.launches(results, target=target, **options) == ["product"] * 4
     for got, wanted in zip(program.run(results, target, **options), results, strict=True):
         np.testing.assert_allclose(got, wanted.data, rtol=0, atol=1e-5 * abs(wanted.data).max())
@@ -134,11 +140,11 @@ def test_values_that_others_need_are_still_stored(target):
         np.testing.assert_allclose(got, wanted.data, rtol=0, atol=1e-5 * abs(wanted.data).max())
 
 
-def test_a_transposed_result_and_weights_on_the_left(target):
+def test_a_transposed_result_and_weights_on_the_left(target, profile):
     program = Layers()
     x, weights = program.whole("f32", 3, 40), program.quantized("int8", "f32", 50, 40, 8)
     results = [program.transpose(program.linear(x, weights), [1, 0]), program.linear(weights, x)]
-    check_all_generated(program, results, target)
+    check_all_generated(program, results, target, profile=profile)
 
 
 def test_nan_and_infinity_reach_only_their_own_sums(target):

@@ -170,18 +170,13 @@ def _extreme(predicate: str, x: Value, y: Value) -> Value:
     return x.where(wins, y)
 
 
-@rule("maximum", "clamp_min", "clamp_min.Tensor")
-def _maximum(call: Call, x: Operand, y: Operand) -> Value:
-    return _extreme("gt", _numeric(call, x), _numeric(call, y))
-
-
 @rule("minimum", "clamp_max", "clamp_max.Tensor")
 def _minimum(call: Call, x: Operand, y: Operand) -> Value:
-    return _extreme("lt", _numeric(call, x), _numeric(call, y))
+    return _clamp(call, x, None, y)
 
 
-@rule("clamp", "clamp.Tensor", "hardtanh")
-def _clamp(call: Call, x: Value, low: Operand | None, high: Operand | None) -> Value:
+@rule("clamp", "clamp.Tensor", "hardtanh", "maximum", "clamp_min", "clamp_min.Tensor")
+def _clamp(call: Call, x: Operand, low: Operand | None, high: Operand | None = None) -> Value:
     value = _numeric(call, x)
     if low is not None:
         value = _extreme("gt", value, call.widened(low))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -84,34 +84,18 @@ def _accumulated(call: Call, x: Value) -> Value:
     return x.to(call.result.dtype).to(wide(call.result.dtype))
 
 
-@rule("sum.dim_IntList")
-def _sum(call: Call, x: Value, dims: list[int] | None, *_: Any) -> Value:
-    return reshape(total(_accumulated(call, x), axes_of(x, dims)), call.shape)
+def _rules_for(reduce: Callable[[Value, list[int]], Value], *, whole: str, by_dims: str) -> None:
+    @rule(by_dims)
+    def over_dims(call: Call, x: Value, dims: list[int] | None, *_: Any) -> Value:
+        return reshape(reduce(_accumulated(call, x), axes_of(x, dims)), call.shape)
+
+    rule(whole)(lambda call, x, *_: over_dims(call, x, None))
 
 
-@rule("sum")
-def _sum_all(call: Call, x: Value, *_: Any) -> Value:
-    return _sum(call, x, None)
-
-
-@rule("mean.dim")
-def _mean(call: Call, x: Value, dims: list[int] | None, *_: Any) -> Value:
-    return reshape(mean(_accumulated(call, x), axes_of(x, dims)), call.shape)
-
-
-@rule("mean")
-def _mean_all(call: Call, x: Value, *_: Any) -> Value:
-    return _mean(call, x, None)
-
-
-@rule("amax", "max")
-def _amax(call: Call, x: Value, dims: list[int] | None = None, *_: Any) -> Value:
-    return reshape(extreme("max", _accumulated(call, x), axes_of(x, dims)), call.shape)
-
-
-@rule("amin", "min")
-def _amin(call: Call, x: Value, dims: list[int] | None = None, *_: Any) -> Value:
-    return reshape(extreme("min", _accumulated(call, x), axes_of(x, dims)), call.shape)
+_rules_for(total, whole="sum", by_dims="sum.dim_IntList")
+_rules_for(mean, whole="mean", by_dims="mean.dim")
+_rules_for(functools.partial(extreme, "max"), whole="max", by_dims="amax")
+_rules_for(functools.partial(extreme, "min"), whole="min", by_dims="amin")
 
 
 def _hits(call: Call, flags: Value, dim: int | None) -> Value:

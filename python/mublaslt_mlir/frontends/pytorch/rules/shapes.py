@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import sympy  # type: ignore[import-untyped]
@@ -232,20 +233,14 @@ def _repeat(call: Call, x: Value, counts: list[Size]) -> Value:
     return reshape(expand(spread, tiled), call.shape)
 
 
-def _triangle(call: Call, x: Value, diagonal: Size, keep: str) -> Value:
+def _triangle(keep: str, call: Call, x: Value, diagonal: Size) -> Value:
     rank = len(x.shape)
     row, column = (positions(call.builder, x.shape, axis) for axis in (rank - 2, rank - 1))
     return x.where((column - row).compare(keep, diagonal), 0)
 
 
-@rule("tril")
-def _tril(call: Call, x: Value, diagonal: Size) -> Value:
-    return _triangle(call, x, diagonal, "le")
-
-
-@rule("triu")
-def _triu(call: Call, x: Value, diagonal: Size) -> Value:
-    return _triangle(call, x, diagonal, "ge")
+rule("tril")(functools.partial(_triangle, "le"))
+rule("triu")(functools.partial(_triangle, "ge"))
 
 
 @rule("zeros", kind=Kind.FREE)

@@ -78,17 +78,14 @@ def _load() -> Any:
 api = _load()
 
 
-def take_message(message: int | None) -> str:
+def take_message(message: int | None, dispose: Any = api.LLVMDisposeMessage) -> str:
     text = ctypes.string_at(message).decode(errors="replace") if message else ""
-    api.LLVMDisposeMessage(message)
+    dispose(message)
     return text
 
 
 def take_error(error: int) -> str:
-    message = api.LLVMGetErrorMessage(error)
-    text = ctypes.string_at(message).decode(errors="replace")
-    api.LLVMDisposeErrorMessage(message)
-    return text
+    return take_message(api.LLVMGetErrorMessage(error), api.LLVMDisposeErrorMessage)
 
 
 def check(error: int | None, action: str) -> None:

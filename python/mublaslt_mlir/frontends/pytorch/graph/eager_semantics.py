@@ -62,10 +62,8 @@ class StandIn:
             if self.strides[axis]:
                 strides[axis] = small_span * (1 if self.strides[axis] <= span else 2)
             if self.strides[axis] and shape[axis] > 1:
-                span, small_span = (
-                    self.strides[axis] * self.shape[axis],
-                    strides[axis] * shape[axis],
-                )
+                span = self.strides[axis] * self.shape[axis]
+                small_span = strides[axis] * shape[axis]
         return dataclasses.replace(self, shape=shape, strides=tuple(strides))
 
 

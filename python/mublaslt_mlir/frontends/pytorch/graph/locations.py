@@ -20,15 +20,15 @@ _LIBRARY_FOLDERS = (
 
 def describe(node: Node) -> str:
     """The location as a report prints it, such as `layers.0 (Linear, model.py:12)`."""
-    known = [part for part in (*_module(node), ":".join(_source_line(node) or ())) if part]
+    line = _innermost(_FRAME.findall(node.meta.get("stack_trace") or ""))
+    known = [part for part in (*_module(node), line) if part]
     first, *rest = known or [node.name]
     return f"{first} ({', '.join(rest)})" if rest else first
 
 
 def describe_stack(stack: Iterable[FrameSummary]) -> str:
     """The same for code that is running."""
-    line = _innermost([(frame.filename, str(frame.lineno)) for frame in stack])
-    return ":".join(line) if line else "an unknown place"
+    return _innermost((frame.filename, frame.lineno) for frame in stack) or "an unknown place"
 
 
 def as_mlir(node: Node) -> str:
@@ -45,14 +45,10 @@ def quoted(text: str) -> str:
     return f'"{escaped}"'
 
 
-def _source_line(node: Node) -> tuple[str, str] | None:
-    return _innermost(_FRAME.findall(node.meta.get("stack_trace") or ""))
-
-
-def _innermost(frames: Iterable[tuple[str, str]]) -> tuple[str, str] | None:
+def _innermost(frames: Iterable[tuple[str, object]]) -> str:
     """The file and line of the innermost frame that is not PyTorch's own."""
     own = [frame for frame in frames if not frame[0].startswith(_LIBRARY_FOLDERS)]
-    return (os.path.basename(own[-1][0]), own[-1][1]) if own else None
+    return f"{os.path.basename(own[-1][0])}:{own[-1][1]}" if own else ""
 
 
 def _module(node: Node) -> tuple[str, str]:

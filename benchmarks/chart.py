@@ -1,4 +1,4 @@
-"""Draws the results that linear_gelu.py and minilm.py wrote with --json, one panel for each."""
+"""Draws the results that other benchmarks wrote with --json, one panel for each file."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ PEERS = {
     "inductor_frozen": ("Inductor, frozen", "#f0e442"),
     "inductor_tuned": ("Inductor, frozen and tuned", "#56b4e9"),
     "inductor_graphs": ("Inductor with graphs", "#d55e00"),
+    "inductor_graphs_tuned": ("Inductor with graphs, tuned", "#882255"),
     "xla": ("XLA", "#009e73"),
     "addmm_activation": ("torch._addmm_activation", "#cc79a7"),
     "direct": ("the library, called directly", "#777777"),
@@ -26,11 +27,12 @@ PEERS = {
 
 def draw(axes: Any, record: dict[str, Any]) -> None:
     times = [row["wall_us"] for row in record["rows"]]
-    peers = [name for name in PEERS if all(name in row for row in times)]
+    peers = [name for name in PEERS if any(name in row for row in times)]
     width = 0.8 / max(len(peers), 1)
     for position, name in enumerate(peers):
-        ratios = [row[name] / row[OURS] for row in times]
-        places = [index - 0.4 + width * (position + 0.5) for index in range(len(times))]
+        timed = {index: row for index, row in enumerate(times) if name in row}
+        ratios = [row[name] / row[OURS] for row in timed.values()]
+        places = [index - 0.4 + width * (position + 0.5) for index in timed]
         label, colour = PEERS[name]
         bars = axes.bar(places, [r - 1 for r in ratios], width, 1, label=label, color=colour)
         axes.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], fontsize=6, padding=1)
@@ -39,9 +41,10 @@ def draw(axes: Any, record: dict[str, Any]) -> None:
     axes.set_yticks([0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 10, 20])
     axes.yaxis.set_major_formatter("{x:g}x")
     axes.yaxis.set_minor_locator(NullLocator())
-    shown = [1, *(row[name] / row[OURS] for row in times for name in peers)]
+    shown = [1, *(row[name] / row[OURS] for row in times for name in peers if name in row)]
     axes.set_ylim(min(shown) / 1.15, max(shown) * 1.2)
-    axes.set_xticks(range(len(times)), [row["name"] for row in record["rows"]], fontsize=8)
+    names = [row["name"].replace("_", "\n") for row in record["rows"]]
+    axes.set_xticks(range(len(times)), names, fontsize=8)
     axes.set_ylabel("peer's time / ours\n(under 1 is a loss)")
     axes.set_title(f"{record['title']}, on {record['machine']}", fontsize=10, loc="left")
     axes.legend(fontsize=8, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

@@ -156,7 +156,7 @@ def _from_bytes(name: str, data: bytes) -> Source:
 
 def _check_producer(name: str, data: bytes) -> None:
     """Ops change their encoding between releases, so newer bytecode might be misread."""
-    producer = re.match(rb"MLIR(\d{1,4})\.", data[len(_BYTECODE_MAGIC) + 1 :][:16])
+    producer = re.match(rb"MLIR(\d{1,4})\.", data[:32][len(_BYTECODE_MAGIC) + 1 :])
     if producer and int(producer[1]) > _MLIR_VERSION:
         raise CompileError(
             f"{name} is bytecode of MLIR {int(producer[1])}, "

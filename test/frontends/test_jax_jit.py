@@ -78,6 +78,7 @@ def test_every_imported_op():
             [jnp.concatenate(jnp.split(y, 2, 1)), y[1:5:2].reshape(-1), y[:1].squeeze(0) - 1],
             [f(y) for f in (jnp.expm1, jnp.sign, jnp.floor, jnp.ceil, jnp.flip, jax.nn.softplus)],
             [size**y, jnp.log1p(size * 1e-9) * 1e9, jax.lax.clamp(-0.5, odd, 0.5)],
+            [y[above[0].astype(int)], jax.lax.dynamic_slice(y, (above.sum(), -1), (2, 2))],
             [jnp.pad(y, (1, 2)), jax.lax.pad(y, y[0, 0], [(-1, 2, 1), (2, -1, 0)])],
             jax.grad(lambda y: jnp.sum(y * y + jax.lax.stop_gradient(y)))(y),
         ]
@@ -90,7 +91,7 @@ def test_every_imported_op():
 def test_ops_without_a_linalg_form_go_to_xla():
     def function(table, w, tokens, key):
         hidden = jnp.sort(table[tokens] @ w) + jax.random.normal(key, (4, 7))
-        looped, _ = jax.lax.scan(lambda h, _: (jnp.tanh(h @ w), None), hidden, length=2)
+        looped, _ = jax.lax.scan(lambda h, _: (jnp.sort(h @ w), None), hidden, length=2)
         return jax.checkpoint(lambda h: (h @ w).sum())(looped)
 
     inputs = random(9, 7), random(7, 7) / 3, jnp.array([1, 4, 4, 8]), jax.random.key(0)

@@ -252,7 +252,7 @@ def _scaled(x, w):
 
 
 IN_XLA = {
-    "scan": lambda x, w: lax.map(lambda row: row @ w, x),
+    "scan": lambda x, w: lax.map(lambda row: jnp.sort(row @ w), x),
     "while": _in_a_while_loop,
     "cond": lambda x, w: lax.cond(x[0, 0] > 0, _product, lambda *_: jnp.zeros((3, 5)), x, w),
     "custom_vmap_call": _in_a_custom_batching_rule,

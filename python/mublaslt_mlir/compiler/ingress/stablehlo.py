@@ -56,7 +56,21 @@ def _make_lowerable(op: Any) -> Any:
     elif op.name == "stablehlo.reduce" and not len(op.attributes["dimensions"]):
         for result, operand in zip(op.results, op.operands, strict=False):
             result.replace_all_uses_with(operand)
+    elif op.name == "stablehlo.dynamic_slice" and len(op.operands) > 1:
+        _slice_by_gather(op)
     return ir.WalkResult.ADVANCE
+
+
+def _slice_by_gather(op: Any) -> None:
+    """The host would have to fetch a slice's offsets from the device, but a kernel gathers."""
+    source, *offsets = op.operands
+    axes = list(range(len(offsets)))
+    numbers = stablehlo.GatherDimensionNumbers.get(axes, [], [], [], axes, 0)
+    with op.location, ir.InsertionPoint(op):
+        single = ir.RankedTensorType.get([1], offsets[0].type.element_type)
+        index = stablehlo.concatenate([stablehlo.reshape(single, each) for each in offsets], 0)
+        gathered = stablehlo.gather(source, index, numbers, op.attributes["slice_sizes"])
+    op.results[0].replace_all_uses_with(gathered)
 
 
 def mark_precision(dot: Any) -> None:

@@ -14,8 +14,13 @@ _CALLS = {"jit", "pjit", "closed_call", "core_call", "custom_jvp_call", "custom_
 _CALLS |= {"checkpoint", "remat", "remat2"}
 
 
-def flatten(closed: Any) -> tuple[list[Any], list[Any], dict[Any, Any]]:
-    """The equations with every call inlined, the results, and the constants' values."""
+def flatten(
+    closed: Any, rewrite: Callable[[Any], Any] = lambda equation: equation
+) -> tuple[list[Any], list[Any], dict[Any, Any]]:
+    """The equations with every call inlined, the results, and the constants' values.
+
+    `rewrite` sees each equation first, and may make a call of it.
+    """
     equations: list[Any] = []
     constants: dict[Any, Any] = {}
     # Several callees may close over one Ref, which XLA must be given once.
@@ -32,7 +37,7 @@ def flatten(closed: Any) -> tuple[list[Any], list[Any], dict[Any, Any]]:
         def rename(atoms: Sequence[Any]) -> list[Any]:
             return [atom if isinstance(atom, core.Literal) else names[atom] for atom in atoms]
 
-        for equation in jaxpr.eqns:
+        for equation in map(rewrite, jaxpr.eqns):
             inputs = rename(equation.invars)
             if equation.primitive.name in _CALLS:
                 outputs = inline(next(bodies(equation)), inputs)

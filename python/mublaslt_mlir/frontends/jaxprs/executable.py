@@ -21,7 +21,8 @@ from ..checks import check_options, warn_of_fallback
 from ..explanation import Explanation, UncompiledOp
 from . import donation, placement
 from .equations import as_function, flatten, is_ref, location, variables
-from .legality import refusals
+from .legality import refusals, unrolled_if_refused
+from .loops import with_marked_loops, work_of
 from .precision import made_explicit
 from .products import flops, flops_are_known
 from .stablehlo import to_linalg
@@ -51,7 +52,7 @@ class Executable:
     ) -> None:
         closed, shapes = jax.make_jaxpr(function, return_shape=True)(*arrays)
         self._closed, self._jaxpr, self._tree = closed, closed.jaxpr, jax.tree.structure(shapes)
-        equations, self._results, constants = flatten(closed)
+        equations, self._results, constants = flatten(closed, unrolled_if_refused)
         self.reusable = not any(isinstance(x, jax.core.Tracer) for x in constants.values())
         """False if it closes over a value that an outer transformation is tracing."""
         self._refs = [x for x in constants.values() if is_ref(x) and self.reusable]
@@ -143,7 +144,7 @@ class Executable:
         self, equations: list[Any], inputs: list[Any], outputs: list[Any], pairs: dict[int, int]
     ) -> _Step:
         explicit = list(map(made_explicit, equations))
-        lowerable = with_scatter_calls(self._jaxpr, explicit, inputs, outputs)
+        lowerable = with_scatter_calls(self._jaxpr, with_marked_loops(explicit), inputs, outputs)
         source = to_linalg(lowerable, [name.aval for name in inputs], pairs)
         options = self._options
         if options["profile"] is None:
@@ -164,18 +165,18 @@ class Executable:
                 results.insert(result, arrays[index])
             return results
 
-        work = list(map(flops, equations))
-        lowered = _lowered_flops(work, compiled.report)
+        work = work_of(equations)
+        lowered, total = _lowered_flops(work, compiled.report), sum(n * work[n] for n in work)
         explanation = Explanation(
-            compiled.report, regions=1, lowered_flops=lowered, total_flops=sum(work)
+            compiled.report, regions=1, lowered_flops=lowered, total_flops=total
         )
         return _Step(inputs, outputs, run, explanation)
 
 
-def _lowered_flops(work: list[int], report: Report) -> int:
-    """`work` has each equation's FLOPs. Equal products share a record, and some get none."""
+def _lowered_flops(work: Counter[int], report: Report) -> int:
+    """`work` counts products by their FLOPs. Equal products share a record, and some get none."""
     total = 0
-    for size, count in Counter(work).items():
+    for size, count in work.items():
         lowered = [record.lowered for record in report if record.flops == size]
         total += size * (count if lowered and all(lowered) else min(count, sum(lowered)))
     return total
@@ -208,16 +209,21 @@ def _weakened(array: Any) -> Any:
     return convert.bind(array, new_dtype=array.dtype, weak_type=True, sharding=None)
 
 
+def _has_product(equation: Any, refused: Container[int]) -> bool:
+    name = equation.primitive.name
+    return bool(name == "dot_general" or (name == "scan" and id(equation) not in refused))
+
+
 def _refused_first(equations: list[Any], refused: Container[int]) -> list[Any]:
     """Moves to the front what XLA can run before any product.
 
-    The gather of a relative bias would otherwise cut attention in two.
+    The random numbers of a dropout would otherwise cut attention in two.
     """
     if any(each.effects or any(map(is_ref, each.outvars)) for each in equations):
         return equations
     late: set[Any] = set()
     for each in equations:
-        if each.primitive.name == "dot_general" or late.intersection(variables(each.invars)):
+        if _has_product(each, refused) or late.intersection(variables(each.invars)):
             late.update(each.outvars)
     needed: set[Any] = set()
     early = set()
@@ -237,7 +243,7 @@ def _runs(equations: list[Any], refused: Container[int]) -> list[tuple[bool, lis
     marked = []
     for accepted, group in itertools.groupby(equations, lambda each: id(each) not in refused):
         run = list(group)
-        compiles = accepted and any(each.primitive.name == "dot_general" for each in run)
+        compiles = accepted and any(_has_product(each, refused) for each in run)
         marked += [(compiles, each) for each in run]
     groups = itertools.groupby(marked, lambda pair: pair[0])
     return [(compiles, [each for _, each in group]) for compiles, group in groups]

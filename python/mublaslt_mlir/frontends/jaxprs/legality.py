@@ -12,6 +12,7 @@ from typing import Any
 import jax
 
 from .equations import as_function, bodies, is_ref, variables
+from .loops import Scan
 from .stablehlo import to_stablehlo
 from .updates import is_update
 
@@ -22,6 +23,7 @@ IMPORTED = {
     *("power", "log_plus_one", "exponential_minus_one", "sign", "floor", "ceil", "clamp"),
     *("compare", "and", "or", "not", "select", "is_finite"),
     *("broadcast_in_dim", "reshape", "transpose", "slice", "concatenate", "pad", "reverse"),
+    *("gather", "dynamic_slice"),
 }
 
 # Other spellings of those, in some releases.
@@ -39,7 +41,8 @@ def refusals(like: Any, equations: list[Any], donated: Container[Any] = ()) -> l
     reasons: list[str | None] = []
     beside_refs = _while_own_refs_live(equations)
     for index, equation in enumerate(equations):
-        if equation.effects or any(bodies(equation)):
+        scan = Scan.of(equation)
+        if equation.effects or (any(bodies(equation)) and not scan):
             reasons.append("it has control flow or an effect")
             continue
         if index in beside_refs:
@@ -48,12 +51,28 @@ def refusals(like: Any, equations: list[Any], donated: Container[Any] = ()) -> l
         if is_update(equation) and equation.outvars[0] in donated:
             reasons.append(_type_refusal(equation))
             continue
+        if scan:
+            reasons.append(_scan_refusal(scan))
+            continue
         types = tuple(atom.aval for atom in equation.invars)
         key = equation.primitive, types, repr(equation.params)
         if key not in known:
             known[key] = _type_refusal(equation) or _op_refusal(like, equation)
         reasons.append(known[key])
     return reasons
+
+
+def unrolled_if_refused(equation: Any) -> Any:
+    """Lets the products in a scan be compiled, though XLA has to run other ops of its body."""
+    scan = Scan.of(equation)
+    return scan.unrolled() if scan and scan.is_worth_unrolling and _scan_refusal(scan) else equation
+
+
+def _scan_refusal(scan: Scan) -> str | None:
+    for each, why in zip(scan.equations, refusals(scan.jaxpr, scan.equations), strict=True):
+        if why:
+            return f"its body holds {each.primitive.name}, and {why}"
+    return _type_refusal(scan.equation)
 
 
 def stablehlo_ops(text: str) -> set[str]:

@@ -11,6 +11,7 @@ from jaxlib.mlir import ir
 from mublaslt_mlir.compiler.ingress.stablehlo import legalize_to_linalg
 from mublaslt_passes.ir.discardable import IN_PLACE
 
+from .loops import close_loops
 from .updates import replace_scatter_call
 
 
@@ -30,6 +31,7 @@ def to_linalg(
     module = to_stablehlo(function, avals)
     legalize_to_linalg(module)
     with module.context:
+        close_loops(module)
         module.operation.walk(replace_scatter_call)
         if in_place:
             _mark_in_place(ir.SymbolTable(module.operation)["main"], len(avals), in_place)

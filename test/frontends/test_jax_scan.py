@@ -1,0 +1,125 @@
+"""A scan's body, gathers, and the gradients of both a stack of layers and its GELU."""
+
+import jax
+import jax.numpy as jnp
+import pytest
+from test_jax_jit import _device, assert_same, check, random  # noqa: F401
+
+import mublaslt_mlir as ml
+from mublaslt_mlir.frontends.jaxprs import loops
+
+
+def assert_one_region(report):
+    assert (report.regions, report.uncompiled) == (1, ())
+    assert report.lowered_flops == report.total_flops > 0, report
+
+
+def layer(x, weights):
+    """A transformer's, on heads of 4."""
+    normal = jax.nn.standardize(x)
+    q, k, v = jnp.split((normal @ weights["qkv"]).reshape(*x.shape[:2], -1, 4), 3, 2)
+    x = x + jax.nn.dot_product_attention(q, k, v, is_causal=True).reshape(x.shape)
+    hidden = jax.nn.gelu(jax.nn.standardize(x) @ weights["up"] + weights["bias"])
+    return x + hidden @ weights["down"], x.mean()
+
+
+def stacked_weights(count):
+    shapes = {"qkv": (8, 24), "up": (8, 20), "bias": (20,), "down": (20, 8)}
+    return {name: random(count, *shape) / 4 for name, shape in shapes.items()}
+
+
+def test_scanned_layers_fuse_as_unrolled_ones_do():
+    def model(table, weights, tokens):
+        return jax.lax.scan(layer, table[tokens], weights)
+
+    tokens = jnp.array([[3, 0, 10, 3, -1], [7, 99, 1, 2, 5]])
+    report = check(model, random(11, 8), stacked_weights(3), tokens)
+    assert_one_region(report)
+    assert {"attention", "gelu_tanh", "bias"} <= {x for each in report for x in each.absorbed}
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.checkpoint], ids=["plain", "checkpoint"])
+def test_the_gradient_of_scanned_layers(wrap):
+    def loss(weights, x):
+        y, means = jax.lax.scan(wrap(layer), x, weights)
+        return jnp.mean(y**2) + means @ means
+
+    assert_one_region(check(jax.value_and_grad(loss), stacked_weights(3), random(2, 5, 8)))
+
+
+@pytest.mark.parametrize("approximate", [True, False])
+def test_a_gelu_and_its_gradient_are_epilogues(approximate):
+    def loss(weights, x):
+        for up, bias, down in zip(weights["up"], weights["bias"], weights["down"], strict=True):
+            x = x + jax.nn.gelu(jax.nn.standardize(x) @ up + bias, approximate) @ down
+        return jnp.mean(x**2)
+
+    report = check(jax.value_and_grad(loss), stacked_weights(2), random(2, 5, 8))
+    forward = {"bias", "gelu_tanh" if approximate else "gelu_erf", "aux"}
+    assert sum(forward <= each.absorbed for each in report) == 2, report
+    assert sum({"dgelu", "bias_grad"} <= each.absorbed for each in report) == 2, report
+
+
+@pytest.mark.parametrize("target", [None, "musa"])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_long_recurrence_with_state_of_several_kinds(reverse, target, request):
+    if target:
+        request.getfixturevalue(target)
+
+    def run(w, h, xs):
+        def step(state, x):
+            new, old, count, seen = state
+            h = jnp.tanh(new @ w + old / 2 + x * offsets)
+            return (h, new, count + 1, seen | (x > 2)), (h, count, h > 0, 1.5, x)
+
+        offsets = jnp.arange(7.0)
+        return jax.lax.scan(step, (h, h, 0, h > 9), xs, reverse=reverse)
+
+    inputs = random(7, 7) / 9, random(3, 7), random(300, 3, 7)
+    jitted = ml.jit(run, target=target)
+    assert_same(jitted(*inputs), jax.jit(run)(*inputs))
+    assert_one_region(ml.explain(jitted, *inputs))
+
+
+def test_nested_scans_maps_and_counted_loops():
+    def run(ws, x):
+        def block(h, w):
+            return jax.lax.fori_loop(0, 3, lambda i, h: jnp.tanh(h @ w + i), h), None
+
+        return jax.lax.scan(block, x, ws)[0], jax.lax.map(lambda w: x @ w, ws[:1])
+
+    assert_one_region(check(run, random(4, 6, 6) / 3, random(5, 6)))
+
+
+@pytest.mark.parametrize(
+    ("rows", "steps", "cached", "unrolls"),
+    [(128, 3, 896, True), (127, 3, 1, False), (128, 4, 1, False), (128, 3, 897, False)],
+)
+def test_a_body_that_needs_xla_is_unrolled_if_that_pays(rows, steps, cached, unrolls, monkeypatch):
+    monkeypatch.setattr(loops, "MOST_UNROLLED_STEPS", 3)
+
+    def run(ws, x):
+        def step(state, w):
+            return (jnp.sort(state[0] @ w), state[1] + 1), state[0][0]
+
+        return jax.lax.scan(step, (x, jnp.zeros((cached, 256))), ws, reverse=True)
+
+    report = check(run, random(steps, 256, 256) / 16, random(rows, 256), tolerance=1e-4)
+    assert report.lowered_flops == unrolls * report.total_flops
+    assert all("sort" in f"{op.operation} {op.reason}" for op in report.uncompiled)
+
+
+def test_gathers_keep_jaxs_rules_for_an_index_out_of_range():
+    def run(x, w, i):
+        y = x @ w
+        return [
+            *(y[i], y[:, i], y[i, i], y[i[:, :1], 1:3], (y > 0)[i], jnp.take(y, i, 0)),
+            *(y.at[i].get(mode="clip"), y.at[i].get(mode="fill", fill_value=7)),
+            jnp.take_along_axis(y[:2], i, 1),
+            jax.vmap(lambda row, place: row[place])(y[:2], i),
+            jax.vmap(lambda start: jax.lax.dynamic_slice(y, (start, 1), (2, 3)))(i[0]),
+            y[i[0, 0]],
+        ]
+
+    indices = jnp.array([[4, -1, 0, 99], [2, 2, -99, 5]])
+    assert_one_region(check(run, random(5, 7), random(7, 6), indices))

@@ -8,6 +8,11 @@ import torch.nn.functional as F
 
 aten = torch.ops.aten
 SPECIAL = [0.0, -0.0, 1.0, -1.5, 0.1, 30.0, -100.0, math.inf, -math.inf, math.nan]
+DIVISIONS = [
+    *(torch.floor_divide, torch.remainder, torch.fmod, aten.floor_divide.Scalar),
+    *(functools.partial(torch.div, rounding_mode=mode) for mode in ("floor", "trunc")),
+    functools.partial(aten.div.Scalar_mode, rounding_mode="floor"),
+]
 STRIDED = {
     "transposed": lambda x: x.transpose(0, 1),
     "sliced": lambda x: x.permute(2, 0, 1)[::2],
@@ -75,6 +80,9 @@ def integers(i, x):
     small = i.to(torch.int8)
     return {
         "arithmetic": [i + 1, i - small, i * i, -i, i.abs(), i**2, i.clamp(-2, 3), F.relu(i)],
+        "quotients": [f(i, n) for f in DIVISIONS for n in (3, -4, i.shape[0])] + [small // 2],
+        "unsigned quotients": [i.byte() // 130, i.byte() % 7],
+        "scans": [i.cumsum(0), (i > 0).cumsum(1), (small * 25).cumsum(-1, dtype=torch.int8)],
         "bits": [i & 6, i | 9, i ^ 3, ~i, i & small],
         "promoted": [i + x, i / 2, i * 0.5, i > x, i < 0.5, small.float(), small.long(), i.exp()],
         "casts": [(x * 9).long(), (i > 0).int(), (i > 0).double(), x.half().bfloat16(), i.bool()],

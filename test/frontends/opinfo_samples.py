@@ -18,6 +18,7 @@ DTYPES = torch.float32, torch.bfloat16, torch.int64, torch.bool, torch.uint8, to
 REACHED_THROUGH = {
     "batch_norm_legit_no_training": ["batch_norm"],
     "convolution": ["conv1d", "conv2d"],
+    "embedding_dense": ["embedding"],
     "index": ["__getitem__"],
     "log_sigmoid": ["logsigmoid"],
     "safe_softmax": ["torch.ops.aten._safe_softmax.default"],
@@ -28,6 +29,7 @@ REACHED_THROUGH = {
 WITHOUT_OPINFO = {
     *("_unsafe_view", "alias", "copy", "detach", "lift_fresh_copy", "unsafe_split_with_sizes"),
     *("__lshift__", "__rshift__", "_int_mm", "_scaled_mm", "_scaled_mm_v2", "_weight_int8pack_mm"),
+    *("floor_divide", "fmod", "remainder"),  # No sample has a constant divisor.
 }
 
 

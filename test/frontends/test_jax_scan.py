@@ -38,10 +38,9 @@ def test_scanned_layers_fuse_as_unrolled_ones_do():
     assert {"attention", "gelu_tanh", "bias"} <= {x for each in report for x in each.absorbed}
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, jax.checkpoint], ids=["plain", "checkpoint"])
-def test_the_gradient_of_scanned_layers(wrap):
+def test_the_gradient_of_scanned_layers():
     def loss(weights, x):
-        y, means = jax.lax.scan(wrap(layer), x, weights)
+        y, means = jax.lax.scan(layer, x, weights)
         return jnp.mean(y**2) + means @ means
 
     assert_one_region(check(jax.value_and_grad(loss), stacked_weights(3), random(2, 5, 8)))

@@ -107,4 +107,8 @@ def test_every_rule_is_used_above(monkeypatch):
     # test_torch_quantised.py has these.
     quantised = ("_int_mm", "_scaled_mm", "_weight_int8pack_mm")
     unused = {name for name in set(RULES) - used if not name.startswith(quantised)}
-    assert unused == {"native_dropout_backward.default", *SCATTERS}
+    assert unused == {
+        "embedding_dense_backward.default",
+        "native_dropout_backward.default",
+        *SCATTERS,
+    }

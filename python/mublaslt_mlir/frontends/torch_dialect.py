@@ -13,7 +13,7 @@ PIPELINE = (
 )
 
 _OP = re.compile(r'^\s*(?:%[^=\n]*= )?"?(([a-z_]+)\.[a-z_][\w.]*)', re.MULTILINE)
-_UPSTREAM_DIALECTS = {"affine", "arith", "builtin", "cf", "func", "linalg", "math", "tensor"}
+_UPSTREAM_DIALECTS = {"affine", "arith", "builtin", "cf", "func", "linalg", "math", "scf", "tensor"}
 
 
 def lower(text: str) -> str:

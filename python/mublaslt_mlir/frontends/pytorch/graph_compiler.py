@@ -28,7 +28,7 @@ from mublaslt_mlir.frontends.pytorch.graph.nodes import (
 from mublaslt_mlir.frontends.pytorch.graph.partition import Plan, Region, partition
 from mublaslt_mlir.frontends.pytorch.graph.rewrites import prepare
 from mublaslt_mlir.frontends.pytorch.graph.state import new_values, take_states, updates_state
-from mublaslt_mlir.frontends.pytorch.graph.support import TARGETS, refusals
+from mublaslt_mlir.frontends.pytorch.graph.support import TARGETS, refusals, refusals_of_devices
 from mublaslt_mlir.frontends.pytorch.graph.translate import Program, translate, translate_alone
 from mublaslt_mlir.frontends.pytorch.graph.writes import allowing_overlap
 from mublaslt_mlir.frontends.pytorch.weights.frozen import FrozenWeights
@@ -52,6 +52,7 @@ class GraphCompiler:
         prepare(self._module)
         states = new_values(self._module.graph, changed)
         refused = refusals(self._module.graph)
+        refused |= refusals_of_devices(self._module.graph, self._options.target)
         while True:
             plan = with_updates_in_place(partition(self._module.graph, refused), states)
             more = _unfit(plan) or self._compile_regions(plan)

@@ -53,6 +53,16 @@ def refusals(graph: Graph) -> dict[Node, str]:
     return reasons
 
 
+def refusals_of_devices(graph: Graph, target: str | None) -> dict[Node, str]:
+    """The ops whose rules write plain loops, where the target is not the host."""
+    scatters = (n for n in graph.nodes if aten_name(n) == "embedding_dense_backward.default")
+    return {
+        node: "it adds up scattered rows, which a region does only on the host"
+        for node in scatters
+        if (target or TARGETS.get(traced_value(node).device.type)) != "host"
+    }
+
+
 def _check_device(node: Node) -> None:
     # A constant has no memory in a region, so a CPU scalar may serve any device.
     operands = [n for n in node.all_input_nodes if aten_name(n) != "scalar_tensor.default"]

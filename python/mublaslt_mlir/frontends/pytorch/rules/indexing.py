@@ -1,4 +1,4 @@
-"""Gathers. Each checks its indices, which torch-mlir's `aten.index` does not."""
+"""Gathers, and the gradient of one. Each checks its indices, which torch-mlir does not."""
 
 from __future__ import annotations
 
@@ -9,9 +9,15 @@ import torch
 
 from mublaslt_mlir.frontends.pytorch.emit.builder import Value
 from mublaslt_mlir.frontends.pytorch.emit.layout import expand, permute, reshape
-from mublaslt_mlir.frontends.pytorch.emit.specs import UnsupportedError, broadcast_shape, product
+from mublaslt_mlir.frontends.pytorch.emit.scatter import rows_added_at
+from mublaslt_mlir.frontends.pytorch.emit.specs import (
+    Size,
+    UnsupportedError,
+    broadcast_shape,
+    product,
+)
 
-from .table import Call, axis_of, rule
+from .table import Call, axis_of, rule, widen
 
 
 def _rows(table: Value, indices: Value) -> Value:
@@ -41,6 +47,19 @@ def _moved_behind(taken: Value, index_rank: int, leading: int) -> Value:
 @rule("embedding")
 def _embedding(call: Call, table: Value, indices: Value, *_: Any) -> Value:
     return _take(table, [0], indices)
+
+
+@rule("embedding_dense_backward")
+def _embedding_backward(
+    call: Call, grad: Value, indices: Value, height: Size, padding: Size, by_frequency: bool
+) -> Value:
+    if by_frequency:
+        raise UnsupportedError("it scales by frequency")
+    count = product(indices.shape)
+    places = reshape(indices.to(torch.int64), (count,))
+    if padding != -1:
+        places = places.where(places.compare("ne", padding), -1)
+    return rows_added_at(widen(reshape(grad, (count, call.shape[1]))), places, call.shape[0])
 
 
 @rule("index_select")

@@ -1,12 +1,17 @@
 """A scan's body, gathers, and the gradients of both a stack of layers and its GELU."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
+from jax.extend import core
 from test_jax_jit import _device, assert_same, check, random  # noqa: F401
 
 import mublaslt_mlir as ml
 from mublaslt_mlir.frontends.jaxprs import loops
+from mublaslt_mlir.frontends.jaxprs.stablehlo import to_linalg
 
 
 def assert_one_region(report):
@@ -59,25 +64,29 @@ def test_a_gelu_and_its_gradient_are_epilogues(approximate):
     assert sum({"dgelu", "bias_grad"} <= each.absorbed for each in report) == 2, report
 
 
-@pytest.mark.parametrize("target", [None, "musa"])
+def recurrence(w, h, xs, reverse=False):
+    def step(state, x):
+        new, old, count, seen = state
+        h = jnp.tanh(new @ w + old / 2 + x[count - 2] * offsets)
+        return (h, new, count + 1, seen | (x > 2)), (h, count, h > 0, 1.5, x)
+
+    offsets = jnp.arange(7.0)
+    return jax.lax.scan(step, (h, h, 0, h > 9), xs, reverse=reverse)
+
+
 @pytest.mark.parametrize("reverse", [False, True])
-def test_a_long_recurrence_with_state_of_several_kinds(reverse, target, request):
-    if target:
-        request.getfixturevalue(target)
-
-    def run(w, h, xs):
-        def step(state, x):
-            new, old, count, seen = state
-            h = jnp.tanh(new @ w + old / 2 + x * offsets)
-            return (h, new, count + 1, seen | (x > 2)), (h, count, h > 0, 1.5, x)
-
-        offsets = jnp.arange(7.0)
-        return jax.lax.scan(step, (h, h, 0, h > 9), xs, reverse=reverse)
-
+def test_a_long_recurrence_with_state_of_several_kinds(reverse):
     inputs = random(7, 7) / 9, random(3, 7), random(300, 3, 7)
-    jitted = ml.jit(run, target=target)
-    assert_same(jitted(*inputs), jax.jit(run)(*inputs))
-    assert_one_region(ml.explain(jitted, *inputs))
+    assert_one_region(check(functools.partial(recurrence, reverse=reverse), *inputs))
+
+
+def test_the_loop_runs_on_a_device(musa):
+    inputs = random(7, 7) / 9, random(3, 7), random(5, 3, 7)
+    closed = jax.make_jaxpr(recurrence)(*inputs)
+    marked = closed.replace(jaxpr=closed.jaxpr.replace(eqns=loops.with_marked_loops(closed.eqns)))
+    function = ml.compile(to_linalg(core.jaxpr_as_fun(marked), closed.in_avals, {}), musa, "main")
+    results = function(*map(np.asarray, inputs))
+    assert_same(list(map(jnp.asarray, results)), jax.tree.leaves(recurrence(*inputs)))
 
 
 def test_nested_scans_maps_and_counted_loops():

@@ -23,18 +23,6 @@ void makeFolderOf(const std::string &path) {
   fs::create_directories(fs::path(path).parent_path(), ignored);
 }
 
-bool writeAll(int descriptor, const std::string &contents) {
-  for (size_t done = 0; done < contents.size();) {
-    const ssize_t written =
-        write(descriptor, contents.data() + done, contents.size() - done);
-    if (written >= 0)
-      done += written;
-    else if (errno != EINTR)
-      return false;
-  }
-  return true;
-}
-
 } // namespace
 
 std::string environment(const char *name) {
@@ -80,8 +68,10 @@ bool replaceFile(const std::string &path, const std::string &contents) {
   makeFolderOf(path);
   std::string temporary = path + ".XXXXXX";
   const int descriptor = mkostemp(temporary.data(), O_CLOEXEC);
-  bool done = descriptor >= 0 && writeAll(descriptor, contents);
-  done = descriptor >= 0 && close(descriptor) == 0 && done;
+  std::FILE *file = descriptor >= 0 ? fdopen(descriptor, "wb") : nullptr;
+  const size_t size = contents.size();
+  bool done = file && std::fwrite(contents.data(), 1, size, file) == size;
+  done = file && std::fclose(file) == 0 && done;
   if (done && rename(temporary.c_str(), path.c_str()) == 0)
     return true;
   const std::string cause = std::generic_category().message(errno);

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import warnings
 
 import numpy as np
@@ -240,6 +241,28 @@ def test_read_only_and_overlapping_arguments_are_refused(target):
         with pytest.raises(ml.ArgumentError, match="in_place, but is read-only"):
             function(Exported(cache), row, *rest)
     np.testing.assert_array_equal(cache, inputs()[0])
+
+
+class OnDevice:
+    """An array of a library that we do not know."""
+
+    def __init__(self, array, target):
+        self.memory = DeviceArray(target, array.shape, ELEMENTS["f32"], 0).upload(array)
+
+    def __dlpack__(self, **_):
+        return self.memory.export()
+
+    def __dlpack_device__(self):
+        return 12, 0
+
+
+@pytest.mark.skipif("MUBLASLT_BACKEND_DIR" not in os.environ, reason="it needs the test SDK")
+def test_a_call_that_only_updates_a_foreign_array_waits(musa):
+    text = two_vectors(f"%sum = arith.addf %a, %b : {V}", "%sum", V)
+    a, b = (OnDevice(np.full(4, x, np.float32), musa) for x in (1, 2))
+    assert ml.compile(text, musa, in_place=[0])(a, b) is a
+    # The test SDK's memory is the host's, so this reads it without a wait.
+    assert list((ctypes.c_float * 4).from_address(a.memory._address)) == [3] * 4
 
 
 def test_the_runtime_refuses_exactly_the_views_that_share_memory():

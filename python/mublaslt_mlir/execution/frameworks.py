@@ -280,7 +280,11 @@ def _other(array_type: type, target: str) -> Framework:
             return array.__dlpack__()
 
     def finish(results: Arrays, device: int) -> Arrays:
-        return _download(results, device) if on_device else tuple(map(convert, results))
+        if not on_device:
+            return tuple(map(convert, results))
+        # A call that only updates its arguments has no download to wait for.
+        runtime.run("synchronize", target.encode(), device, None)
+        return _download(results, device)
 
     def why_not_writable(array: Any) -> str | None:
         is_writable = native_call.is_writable(export(array))

@@ -167,6 +167,24 @@ def test_the_rounding_of_dequantized_weights_stays(target):
     )
 
 
+@pytest.mark.parametrize("rows", [2, 17])
+@pytest.mark.parametrize("hidden", ["rows", "weights", "result"])
+def test_a_cast_may_hide_static_sizes(hidden, rows, target, tmp_path):
+    program = Layers()
+
+    def hide(name, value):
+        if name != hidden:
+            return value
+        loose = f"tensor<?x?x{value.element}>"
+        cast = program.emit(f"tensor.cast {value.name} : {value.type} to {loose}")
+        return dataclasses.replace(value, name=cast, type=loose)
+
+    x, weights = program.whole("f32", rows, 40), program.quantized("int8", "f32", 200, 40)
+    result = hide("result", program.linear(hide("rows", x), hide("weights", weights)))
+    profile = profile_with(tmp_path, target, few_rows_narrow=16, widened_bytes=20000)
+    program.check([result], target, profile=profile)
+
+
 def test_operands_that_are_not_aligned(musa):
     program = Layers()
     x = program.whole("bf16", 1, 65)

@@ -88,7 +88,11 @@ def _launch(products: Products, anchor: ir.Operation, library: Library) -> None:
     products = dataclasses.replace(products, words=tuple(operands))
     function = library.products_for(products, anchor.attributes[PRODUCT_STEP].value)
     with ir.InsertionPoint(anchor), anchor.location:
-        outs = [shaped.empty_of(buffer.attr.value.type) for buffer in buffers]
+        # A cast may have taken the sizes, which are all static, out of a type.
+        outs = [
+            shaped.empty_of(tensor.value.type, [size.attr for size in tensor.shape])
+            for tensor in (buffer.attr for buffer in buffers)
+        ]
         results = launch(function, operands, outs, SizeBuilder())
     for buffer, result in zip(buffers, results, strict=True):
         buffer.attr.value.replace_all_uses_with(result)

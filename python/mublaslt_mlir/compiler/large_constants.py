@@ -38,6 +38,9 @@ def _data_of(op: ir.Operation) -> bytes | None:
         return None
     if "alignment" in op.attributes and op.attributes["alignment"].value > ALIGNMENT:
         return None
+    # The bindings cannot read an array of complex numbers, which is one of structs here.
+    if "struct" in str(op.attributes["global_type"]):
+        return None
     value = op.attributes["value"]
     if not isinstance(value, ir.DenseElementsAttr) and not _is_resource(value):
         return None

@@ -27,21 +27,22 @@ def decomposed(program: ExportedProgram, strict: bool) -> ExportedProgram:
     defaults: Any = torch.export.default_decompositions()
     table: dict[Any, Callable[..., Any]] = dict(defaults.items())
     table |= get_decompositions([getattr(aten, n) for n in DECOMPOSED if hasattr(aten, n)])
-    table[aten.cumsum.default] = _cumsum
     table |= {aten.max_pool2d.default: max_pool2d, aten.avg_pool2d.default: avg_pool2d}
     table[aten.scaled_dot_product_attention.default] = functools.partial(_attention, strict=strict)
+    table = {op: write for op, write in table.items() if op.__name__ not in RULES}
+    table[aten.cumsum.default] = _cumsum
     with warnings.catch_warnings():
         # PyTorch warns of its own use of its pytrees.
         warnings.filterwarnings("ignore", category=FutureWarning)
-        traced: ExportedProgram = program.run_decompositions(
-            {op: write for op, write in table.items() if op.__name__ not in RULES}
-        )
+        traced: ExportedProgram = program.run_decompositions(table)
     return traced
 
 
-def _cumsum(x: Tensor, dim: int, *, dtype: torch.dtype | None = None) -> Tensor:
-    """Each element is a masked sum over the whole axis, which needs no scan in a kernel."""
-    x = x.to(dtype or (x.dtype if x.is_floating_point() else torch.int64))
+def _cumsum(x: Tensor, dim: int, *, dtype: torch.dtype | None = None) -> Any:
+    """A masked sum over the whole axis for each element, where the rule for integers refuses."""
+    if not (x.is_floating_point() or (dtype and dtype.is_floating_point)):
+        return NotImplemented
+    x = x.to(dtype or x.dtype)
     if not x.ndim:
         return x.clone()
     places = torch.arange(x.shape[dim], device=x.device)

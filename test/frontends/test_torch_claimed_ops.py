@@ -185,13 +185,13 @@ class Trial:
 def trial(monkeypatch, record_property):
     trial, assemble = Trial(), graph_compiler.assemble
 
-    def note_ops(module, plan, compiled):
+    def note_ops(module, plan, *others):
         pending = [node for region in plan.regions for node in region.members]
         while pending:
             node = pending.pop()
             trial.compiled_ops.add((aten_name(node) or "").partition(".")[0])
             pending += plan.free.intersection(node.all_input_nodes)
-        return assemble(module, plan, compiled)
+        return assemble(module, plan, *others)
 
     monkeypatch.setattr(graph_compiler, "assemble", note_ops)
     yield trial

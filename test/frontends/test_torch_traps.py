@@ -112,7 +112,7 @@ def test_embedding_and_cross_entropy_backward():
         Classifier(), torch.tensor([1, 4, 4, 8]), torch.tensor([0, -100, 3, 8])
     )
     compiled.assert_matmuls_lowered()
-    assert compiled.uncompiled == {"aten.embedding_dense_backward"}
+    assert not compiled.uncompiled
 
 
 @pytest.mark.parametrize(

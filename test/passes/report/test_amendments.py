@@ -103,11 +103,12 @@ def test_the_compilers_emulation_leaves_the_epilogue_outside(tmp_path):
     ("source", "options", "types"),
     [
         (FP8, {"target": "cuda"}, "f8E4M3FN x f8E4M3FN -> f32"),
-        (FP8, {"target": "musa"}, "f16 x f16 -> f32"),
+        (FP8.replace("<8x", "<24x"), {"target": "musa"}, "f16 x f16 -> f32"),
+        (FP8, {"target": "musa"}, "f32 x f32 -> f32"),
         (SIBLINGS, STRICT_CUDA, "f16 x f16 -> f32"),
         ("linear", {"target": "cuda", "numerics": "fast"}, "tf32 x tf32 -> f32"),
     ],
-    ids=["as stored", "widened", "legalized", "tf32"],
+    ids=["as stored", "widened", "few rows", "legalized", "tf32"],
 )
 def test_the_table_has_the_types_that_are_multiplied(source, options, types):
     report = lower(source, **options)

@@ -46,7 +46,8 @@ def multiply(body: Body, left: Number, right: Number) -> Number:
 
 
 def element_count(body: Body, sizes: Sequence[Number]) -> Number:
-    return functools.reduce(functools.partial(multiply, body), sizes, 1)
+    one: Number = 1
+    return functools.reduce(functools.partial(multiply, body), sizes, one)
 
 
 def packed_view(body: Body, data: str, element: ir.Type, sizes: Sequence[Number]) -> View:

@@ -37,12 +37,13 @@ def convert(source, **options):
     return module, ConvertLinalgToMublaslt(**options).run(module.operation)
 
 
-# Only the pipeline gives this one; see test_amendments.py.
+# Only later passes give these; see test_amendments.py and test_few_rows.py.
 MATCHER_REASONS = set(REMEDIES) - {"emulated"}
+MATCHER_NAMES = set(ABSORBABLE) - {"dequantize_b"}
 
 
 @pytest.mark.parametrize(
-    "name", sorted([*MATCHER_REASONS, *(set(ABSORBABLE) - {"scale_b", "conjugate_b"})])
+    "name", sorted([*MATCHER_REASONS, *(MATCHER_NAMES - {"scale_b", "conjugate_b"})])
 )
 def test_a_lit_test_expects_each_name(name):
     assert any(re.search(rf"\b{name}\b", line) for line in EXPECTED)

@@ -31,7 +31,7 @@ TOLERANCES = {"float64": 1e-13, "float32": 2e-6, "complex64": 2e-6, "bfloat16": 
 CASES = [
     (path, name)
     for path in sorted(FOLDER.glob("*.mlir"))
-    if path.stem not in ("targets", "fast", "unread-products")
+    if path.stem not in ("targets", "slow-epilogues", "fast", "unread-products")
     for name in re.findall(r"^func\.func @(\w+)", path.read_text(), re.MULTILINE)
 ]
 

@@ -68,9 +68,8 @@ def contender(form: str, shape: Shape, flags: argparse.Namespace, profile: str) 
     timing.check(form, call()[0], LAYERS[form](rows[0], *weights[0]).float(), 2e-2)
     timed = timing.replayed(call) if flags.device == "cuda" else timing.Contender(call)
     if flags.device == "musa":
-        timed.wait = lambda _result: torch.musa.synchronize()
-    timed.repeats *= flags.layers
-    return timed
+        timed = dataclasses.replace(timed, wait=lambda _result: torch.musa.synchronize())
+    return dataclasses.replace(timed, repeats=timed.repeats * flags.layers)
 
 
 @torch.no_grad()

@@ -196,6 +196,7 @@ def vision(x, weight, bias):
         F.conv2d(x, weight, stride=3, dilation=(1, 2)),
         F.conv1d(x[:, :, 0], weight[:, :, 0], bias, padding=2),
         F.batch_norm(x, *statistics, bias[1:], -bias[1:]),
+        F.max_pool2d(x, (3, 2), (2, 1), 1, (1, 2), ceil_mode=True),
     ]
 
 

@@ -21,6 +21,7 @@ REACHED_THROUGH = {
     "embedding_dense": ["embedding"],
     "index": ["__getitem__"],
     "log_sigmoid": ["logsigmoid"],
+    "max_pool2d_with_indices": ["max_pool2d"],
     "safe_softmax": ["torch.ops.aten._safe_softmax.default"],
     "to_copy": ["bfloat16", "bool", "byte", "float", "long"],
 }

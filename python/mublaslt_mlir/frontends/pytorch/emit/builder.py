@@ -138,6 +138,8 @@ class Builder:
         self.sites: list[torch.fx.Node] = []
         """The node behind each numbered location in the text."""
         self.current: torch.fx.Node | None = None
+        self.channels_last: dict[str, Value] = {}
+        """By an image's name, the N, H, W, C tensor that it is a permutation of."""
         self._parameters: list[str] = []
         self._lines: list[str] = []
         self._numbers = itertools.count()

@@ -21,6 +21,8 @@ from mublaslt_mlir.frontends.pytorch.emit.specs import (
 )
 
 Groups = list[list[int]]
+# These take the axes N, C, H, W to N, H, W, C, and back.
+CHANNELS_LAST, CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 
 
 def reshape(value: Value, shape: Shape) -> Value:
@@ -82,6 +84,25 @@ def permute(value: Value, order: Sequence[int]) -> Value:
     return value.builder.op("permute", [value, axes], shape, value.dtype)
 
 
+def to_channels_last(value: Value) -> Value:
+    """An operand that broadcasts to an image, for that image as N, H, W, C."""
+    if not value.shape:
+        return value
+    if (known := value.builder.channels_last.get(value.name)) is not None:
+        return dataclasses.replace(known, dtype=value.dtype)
+    image = reshape(value, (1,) * (4 - len(value.shape)) + value.shape)
+    if image.shape[1] == 1 or image.shape[2:] == (1, 1):
+        return reshape(image, tuple(image.shape[axis] for axis in CHANNELS_LAST))
+    return permute(image, CHANNELS_LAST)
+
+
+def from_channels_last(value: Value) -> Value:
+    """`to_channels_last` takes the result back to `value` itself."""
+    image = permute(value, CHANNELS_FIRST)
+    value.builder.channels_last[image.name] = value
+    return image
+
+
 def expand(value: Value, shape: Shape) -> Value:
     if broadcast_shape(value.shape, shape) != shape:
         raise UnsupportedError("dynamic sizes are not known to be equal")
@@ -104,6 +125,17 @@ def narrow(value: Value, axis: int, start: Size, length: Size, step: int = 1) ->
         return value
     end = simplified(start + (length - 1) * step + 1)
     return value.builder.op("slice.Tensor", [value, axis, start, end, step], shape, value.dtype)
+
+
+def padded(value: Value, axis: int, before: int, after: int, fill: Operand) -> Value:
+    if not before and not after:
+        return value
+    first, last = (
+        [full(value.builder, Spec(resized(value.shape, axis, n), value.dtype), fill)] if n else []
+        for n in (before, after)
+    )
+    shape = resized(value.shape, axis, simplified(value.shape[axis] + before + after))
+    return value.builder.op("cat", [[*first, value, *last], axis], shape, value.dtype)
 
 
 def resized(shape: Shape, axis: int, size: Size) -> Shape:

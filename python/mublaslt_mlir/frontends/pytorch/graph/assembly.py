@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 
+from mublaslt_mlir.frontends.pytorch.emit.layout import CHANNELS_LAST
 from mublaslt_mlir.frontends.pytorch.emit.specs import (
     inverse,
     memory_order,
@@ -18,6 +19,7 @@ from mublaslt_mlir.frontends.pytorch.emit.specs import (
     stride_order,
     traced,
 )
+from mublaslt_mlir.frontends.pytorch.graph.channels_last import has_channels_last
 from mublaslt_mlir.frontends.pytorch.graph.in_place import in_place_variant
 from mublaslt_mlir.frontends.pytorch.graph.nodes import traced_value
 from mublaslt_mlir.frontends.pytorch.graph.partition import Plan, Region
@@ -71,7 +73,7 @@ class _Assembly:
 
     def call(self, region: Region, compiled: CompiledRegion) -> None:
         arguments = tuple(
-            self.value(each) if isinstance(each, Node) else self._sizes.node(each)
+            self._argument(each) if isinstance(each, Node) else self._sizes.node(each)
             for each in compiled.program.arguments
         )
         call = self.graph.call_function(compiled.function, arguments)
@@ -83,6 +85,11 @@ class _Assembly:
             if len(returned) > 1:
                 result = self.graph.call_function(operator.getitem, (call, index))
             self._values[node] = self._laid_out(result, traced_value(node))
+
+    def _argument(self, node: Node) -> Node:
+        if has_channels_last(node):
+            return self.graph.call_method("permute", (self.value(node), CHANNELS_LAST))
+        return self.value(node)
 
     def update(self, node: Node) -> None:
         """Has PyTorch run an op in place."""

@@ -12,7 +12,13 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from mublaslt_mlir.frontends.pytorch.emit.builder import Builder, RuntimeFloat, Value
-from mublaslt_mlir.frontends.pytorch.emit.layout import conform, permute
+from mublaslt_mlir.frontends.pytorch.emit.layout import (
+    CHANNELS_LAST,
+    conform,
+    from_channels_last,
+    permute,
+    to_channels_last,
+)
 from mublaslt_mlir.frontends.pytorch.emit.specs import (
     Size,
     Spec,
@@ -21,6 +27,7 @@ from mublaslt_mlir.frontends.pytorch.emit.specs import (
     size_of,
     spec_of,
 )
+from mublaslt_mlir.frontends.pytorch.graph.channels_last import has_channels_last, is_image_operand
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     aten_name,
     is_fused_attention,
@@ -31,7 +38,7 @@ from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     traced_value,
 )
 from mublaslt_mlir.frontends.pytorch.graph.state import updates_state
-from mublaslt_mlir.frontends.pytorch.rules import Call
+from mublaslt_mlir.frontends.pytorch.rules import Call, Rule
 
 # The operand that is a Python index, which counts from the end if it is negative.
 _WITH_A_START: dict[str | None, int] = {
@@ -44,7 +51,10 @@ _WITH_A_START: dict[str | None, int] = {
 
 @dataclasses.dataclass(frozen=True)
 class Program:
-    """A function, and how to call it. It returns each result with its axes in memory order."""
+    """A function, and how to call it. It returns each result with its axes in memory order.
+
+    It takes an argument that `has_channels_last` in that order too.
+    """
 
     text: str
     arguments: tuple[Node | Size, ...]
@@ -68,7 +78,7 @@ def translate(
     translation.builder.current = None
     builder, held = translation.builder, dict(overwrites)
     values = [
-        translation.values[n] if n in held else permute(translation.values[n], _order(n))
+        translation.values[n] if n in held else _in_memory_order(translation.values[n], n)
         for n in results
     ]
     for result, state in overwrites:
@@ -78,8 +88,10 @@ def translate(
     return Program(text, tuple(translation.builder.arguments), tuple(translation.builder.sites))
 
 
-def _order(node: Node) -> list[int]:
-    return memory_order(traced_value(node))
+def _in_memory_order(value: Value, node: Node) -> Value:
+    if has_channels_last(node):
+        return to_channels_last(value)
+    return permute(value, memory_order(traced_value(node)))
 
 
 def translate_alone(node: Node) -> Program:
@@ -119,6 +131,8 @@ class Translation:
             place = _WITH_A_START[aten_name(node)]
             arguments[place] = _with_known_sign(arguments[place], schema_arguments(node)[place])
         self.builder.current = node
+        if has_channels_last(node):
+            return self._on_channels_last(node, rule, arguments)
         if isinstance(traced, torch.Tensor):
             spec = _filled_spec(traced)
             call = Call(self.builder, (spec,), updates_state(node))
@@ -127,6 +141,17 @@ class Translation:
             raise UnsupportedError("its result is not a tensor")
         specs = tuple(None if each is None else spec_of(each) for each in traced)
         return rule.write(Call(self.builder, specs), *arguments)
+
+    def _on_channels_last(self, node: Node, rule: Rule, arguments: list[Any]) -> Any:
+        operands = [
+            to_channels_last(x) if isinstance(x, Value) and is_image_operand(node, place) else x
+            for place, x in enumerate(arguments)
+        ]
+        spec = _channels_last_spec(node)
+        result = rule.write(Call(self.builder, (spec,), channels_last=True), *operands)
+        if isinstance(result, Value):
+            return from_channels_last(conform(result, spec))
+        return (from_channels_last(conform(result[0], spec)),)
 
     def _operand(self, argument: Any, skips_empty: bool) -> Any:
         if isinstance(argument, list | tuple):
@@ -151,6 +176,9 @@ class Translation:
             return self.values[node]
         if node in self._free:
             self.write(node)
+        elif has_channels_last(node):
+            argument = self.builder.argument(node, _channels_last_spec(node))
+            self.values[node] = from_channels_last(argument)
         else:
             self.values[node] = self.builder.argument(node, _filled_spec(traced_value(node)))
         return self.values[node]
@@ -161,6 +189,11 @@ def _with_known_sign(index: Size, operand: Any) -> Size:
     traced = traced_value(operand) if isinstance(operand, Node) else None
     is_known = isinstance(traced, torch.SymInt) and statically_known_true(traced >= 0)
     return sympy.Max(index, 0) if is_known else index
+
+
+def _channels_last_spec(node: Node) -> Spec:
+    spec = _filled_spec(tensors_of(node)[0])
+    return Spec(tuple(spec.shape[axis] for axis in CHANNELS_LAST), spec.dtype)
 
 
 def _filled_spec(tensor: torch.Tensor) -> Spec:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from mublaslt_mlir.frontends.pytorch.emit.builder import Operand, Value
+from mublaslt_mlir.frontends.pytorch.emit.convolution import convolve_channels_last
 from mublaslt_mlir.frontends.pytorch.emit.layout import permute, reshape, resized
 from mublaslt_mlir.frontends.pytorch.emit.specs import FP8, Shape, UnsupportedError, product, wide
 
@@ -147,6 +148,9 @@ def _convolution(
     if spatial == 2 and overlaps and not call.builder.is_whole_model:
         # As a GEMM it copies each pixel once for every window that holds it.
         raise UnsupportedError("its windows overlap, and a direct convolution is faster")
+    if call.channels_last:
+        result = convolve_channels_last(x, weight, call.shape, *steps)
+        return result if bias is None else result + bias
     operands = [x, weight, None, *steps, False, [0] * spatial, 1]
     result = call.builder.op("convolution", operands, call.shape, x.dtype).to(wide(x.dtype))
     if bias is None:

@@ -166,7 +166,8 @@ def _batch_norm(
     momentum: Any,
     eps: Operand,
 ) -> tuple[Value]:
-    shape = resized((1,) * len(x.shape), 1, x.shape[1])
+    axis = 3 if call.channels_last else 1
+    shape = resized((1,) * len(x.shape), axis, x.shape[axis])
     scale = _affine((widen(variance) + eps).apply("rsqrt"), weight, None)
     if _follows_convolution(call):
         # One scale and one shift fit its epilogue. Eager computes this form on the CPU.

@@ -14,6 +14,7 @@ from mublaslt_mlir.frontends.pytorch.emit.layout import (
     full,
     iota,
     narrow,
+    padded,
     positions,
     reshape,
     resized,
@@ -26,7 +27,6 @@ from mublaslt_mlir.frontends.pytorch.emit.patches import (
 )
 from mublaslt_mlir.frontends.pytorch.emit.specs import (
     Size,
-    Spec,
     UnsupportedError,
     product,
     simplified,
@@ -192,16 +192,9 @@ def _pad(call: Call, x: Value, padding: list[Size], fill: Operand) -> Value:
         kept = simplified(x.shape[axis] - sum(cuts))
         if min(amounts) < 0 < max(amounts) and not sympy.sympify(kept).is_positive:
             raise UnsupportedError("it may cut off more than there is")
-        x = narrow(x, axis, cuts[0], kept)
-        before, after = (
-            [full(call.builder, Spec(resized(x.shape, axis, amount), x.dtype), fill)]
-            if amount > 0
-            else []
-            for amount in amounts
+        x = padded(
+            narrow(x, axis, cuts[0], kept), axis, max(amounts[0], 0), max(amounts[1], 0), fill
         )
-        if before or after:
-            shape = resized(x.shape, axis, call.shape[axis])
-            x = call.builder.op("cat", [[*before, x, *after], axis], shape, x.dtype)
     return x
 
 

@@ -29,6 +29,8 @@ class Call:
     """The traced `Spec` of each result; None for one that is not wanted."""
     updates_state: bool = False
     """Whether its result will take the memory of its first operand, if nothing needs that."""
+    channels_last: bool = False
+    """Whether its images, and its first result, have their axes in the order N, H, W, C."""
 
     @property
     def result(self) -> Spec:

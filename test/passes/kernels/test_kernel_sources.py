@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 from kernel_programs import Program, chain_of_reductions
 from mlir import ir
+from product_programs import Layers
+from test_few_rows import NARROW, decoder_layer, profile_with
 
 import mublaslt_dialect
 from corpus_cases import CASES
@@ -71,9 +73,9 @@ def complaints(nvrtc, source):
     return f"status {status}: {log}" if status else ""
 
 
-def embedded_source(program, numerics="default"):
+def embedded_source(program, numerics="default", **options):
     module = ir.Module.parse(program, mublaslt_dialect.new_context())
-    Pipeline(target="cuda", numerics=numerics).run(module.operation)
+    Pipeline(target="cuda", numerics=numerics, **options).run(module.operation)
     globals_ = [
         op for op in walk(module.operation, {"llvm.mlir.global"}) if "value" in op.attributes
     ]
@@ -94,6 +96,18 @@ def test_updates_in_place_compile(nvrtc):
     drawn = (generate(Choices.from_seed(number)) for number in range(100))
     scatters = (each for each in drawn if "tensor.scatter" in each.source)
     assert complaints(nvrtc, embedded_source(next(scatters).source)) == ""
+
+
+@pytest.mark.parametrize("along_depth", [True, False])
+def test_products_of_few_rows_compile(nvrtc, along_depth, tmp_path):
+    program = Layers(along_depth)
+    results = decoder_layer(program, 3, lambda *sizes: program.plain("f32", *sizes))
+    for form, element, rows, columns, depth, group in NARROW[along_depth]:
+        weights = program.quantized(form, element, columns, depth, group)
+        results.append(program.linear(program.whole(element, rows, depth), weights))
+    profile = profile_with(tmp_path, "cuda", few_rows=4, few_rows_narrow=16)
+    assert "matmul" not in program.launches(results, target="cuda", profile=profile)
+    assert complaints(nvrtc, embedded_source(program.source(results), profile=profile)) == ""
 
 
 def test_a_fault_would_be_seen(nvrtc):

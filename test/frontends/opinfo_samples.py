@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import operator
+import random
 import re
 
 import torch
@@ -106,6 +107,8 @@ def samples(info, dtype):
     source = next((each for each in (dtype, *DTYPES) if info.supports_dtype(each, "cpu")), None)
     given = info.sample_inputs("cpu", source) if source else ()
     found = [_sample(info, f"{dtype} #{n}", each) for n, each in enumerate(given)]
+    if info.name.endswith("max_pool2d"):  # It has 1,440, for each combination of its settings.
+        found = random.Random(str(dtype)).sample(found, 40)
     return [each.mapped(lambda x: x.to(dtype) if x.dtype == source else x) for each in found]
 
 

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(mublaslt-mlir VERSION 0.1.0 LANGUAGES C CXX)
+project(mublaslt-mlir VERSION 0.2.0 LANGUAGES C CXX)
 
 option(MUBLASLT_BUILD_DIALECT "Build the dialect and its plugin for mlir-opt" ON)
 option(MUBLASLT_BUILD_RUNTIME "Build the runtime and its back ends" ON)

@@ -1,6 +1,6 @@
 # The runtime. It builds alone, and needs no MLIR.
 cmake_minimum_required(VERSION 3.24)
-project(mublasltrt VERSION 0.1.0 LANGUAGES C CXX)
+project(mublasltrt VERSION 0.2.0 LANGUAGES C CXX)
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)

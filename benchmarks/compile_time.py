@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import multiprocessing
 import os
-import resource
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ import timing
 import mublaslt_mlir as ml
 
 WIDTH, ROWS = 1024, 4
+SAMPLING_SECONDS = 0.002
 MATRIX, ROWS_TYPE = f"tensor<{WIDTH}x{WIDTH}xf32>", f"tensor<{ROWS}x{WIDTH}xf32>"
 
 
@@ -54,19 +55,24 @@ def write_model(path: Path, layers: int, form: str) -> None:
             module.operation.write_bytecode(file)
 
 
-def compile_and_check(path: Path, layers: int) -> tuple[float, int, int]:
-    """The seconds, and the peak bytes of this process and of its worker."""
+def compile_and_check(path: Path, layers: int) -> tuple[float, int]:
+    """The seconds, and the most bytes that this process and its worker held at one time."""
     from mublaslt_mlir.compiler import worker
 
-    start = time.perf_counter()
-    function = ml.compile(path)
-    seconds, peak = time.perf_counter() - start, timing.resident_bytes("VmHWM")
-    worker._pool.stop_idle()
+    peak, start = 0, time.perf_counter()
+    with ThreadPoolExecutor(1) as thread:
+        compiling = thread.submit(ml.compile, path)
+        while wait([compiling], SAMPLING_SECONDS).not_done:
+            with contextlib.suppress(OSError):  # The worker has just ended.
+                workers = sum(each.resident_bytes() for each in list(worker._pool.workers))
+                peak = max(peak, timing.resident_bytes() + workers)
+    seconds, peak = time.perf_counter() - start, max(peak, timing.resident_bytes("VmHWM"))
+    function = compiling.result()
     expected = x = weight(layers)[:ROWS]
     for layer in range(layers):
         expected = expected @ weight(layer).T
     np.testing.assert_allclose(function(x), expected, atol=1e-4 * abs(expected).max())
-    return seconds, peak, 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    return seconds, peak
 
 
 def in_new_process(job: Callable[..., Any], *arguments: Any) -> Any:
@@ -81,9 +87,8 @@ def time_constants(folder: Path, megabytes: int) -> None:
         in_new_process(write_model, path, layers, form)
         print(f"{path.stat().st_size / 1e6:.0f} MB of bytecode, as {form}:")
         for label in ("compiled", "from the cache"):
-            seconds, own, workers = in_new_process(compile_and_check, path, layers)
-            peaks = f"{own / 1e6:.0f} MB here and {workers / 1e6:.0f} MB in the worker"
-            print(f"  {label}: {seconds:.2f} s, with peaks of {peaks}", flush=True)
+            seconds, peak = in_new_process(compile_and_check, path, layers)
+            print(f"  {label}: {seconds:.2f} s, with a peak of {peak / 1e6:.0f} MB", flush=True)
 
 
 def time_layers(counts: list[int]) -> None:

@@ -130,6 +130,18 @@ def test_state_and_inputs_are_updated_where_they_lie(target):
     assert_same(dict(model.named_buffers()), dict(twin.named_buffers()))
 
 
+def test_a_weight_may_be_given_other_memory():
+    model = Cached()
+    twin, x = copy.deepcopy(model), torch.randn(1, 7)
+    model.linear.bias.data = (both := torch.randn(2, 11))[0]
+    function = ml.compile(export(model, (x, torch.ones(1, 7))))
+    for name, data in (("linear.bias", both[1]), ("cache", torch.ones(6, 11))):
+        model.state_dict(keep_vars=True)[name].data = data
+        twin.load_state_dict(model.state_dict())
+        assert_same(function(x, torch.ones(1, 7)), twin(x, torch.ones(1, 7)))
+        assert_same(model.cache, twin.cache)
+
+
 def test_a_small_convolutional_network():
     model = nn.Sequential(
         *(nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.MaxPool2d(3, 2, 1), nn.ReLU()),

@@ -13,7 +13,7 @@ from mublaslt_mlir.execution.device_array import is_device
 from mublaslt_mlir.execution.function import Function
 from mublaslt_mlir.frontends.pytorch.exported.constraints import REFUSAL
 from mublaslt_mlir.frontends.pytorch.exported.model import Model
-from mublaslt_mlir.frontends.pytorch.exported.weights import as_array, as_tensor
+from mublaslt_mlir.frontends.pytorch.exported.weights import as_array, as_tensor, place_of
 from mublaslt_mlir.frontends.pytorch.profiling import with_events
 from mublaslt_mlir.frontends.pytorch.weights.frozen import stamp
 from mublaslt_mlir.frontends.pytorch.weights.optimizer_steps import watch_optimizers
@@ -29,7 +29,7 @@ class ExportedFunction:
         self._run = with_events(self._call_flat, "of an exported program")
         weights = list(model.weights.values())
         self._frozen = [weights[index - model.input_count] for index in model.frozen]
-        self._stamps = list(map(stamp, self._frozen))
+        self._stamps = self._current_stamps()
         self._weights = self._placed_weights()
         watch_optimizers()
 
@@ -80,7 +80,7 @@ class ExportedFunction:
         return [x for leaf, x in zip(model.inputs, given, strict=True) if leaf.index is not None]
 
     def _call_flat(self, *inputs: Any) -> list[torch.Tensor]:
-        if (stamps := list(map(stamp, self._frozen))) != self._stamps:
+        if (stamps := self._current_stamps()) != self._stamps:
             self._function, self._weights = self._function._afresh(), self._placed_weights()
             self._stamps = stamps
         try:
@@ -92,6 +92,10 @@ class ExportedFunction:
         flat = returned if isinstance(returned, tuple) else () if returned is None else (returned,)
         results = flat[: len(flat) - len(self._model.updated)]
         return [each if isinstance(each, torch.Tensor) else as_tensor(each) for each in results]
+
+    def _current_stamps(self) -> list[object]:
+        """Assigning to a weight's `data` moves it, and leaves the view that was placed behind."""
+        return [*map(stamp, self._frozen), *map(place_of, self._model.weights.values())]
 
     def _placed_weights(self) -> list[Any]:
         return self._placed(weight.detach() for weight in self._model.weights.values())

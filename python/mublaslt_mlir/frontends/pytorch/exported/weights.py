@@ -41,8 +41,7 @@ def gather_weights(
         if spec.kind is InputKind.CONSTANT_TENSOR and not tensor.ndim and node not in updated:
             _inline(node, tensor)
             continue
-        place = tensor.device, tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
-        if node not in updated and (owner := owners.setdefault(place, node)) is not node:
+        if node not in updated and (owner := owners.setdefault(place_of(tensor), node)) is not node:
             node.replace_all_uses_with(owner)
         else:
             found[node] = str(spec.target), tensor
@@ -52,6 +51,11 @@ def gather_weights(
         if isinstance(traced_value(node), torch.Tensor):
             found[node] = node.target, getattr(program.graph_module, node.target)
     return _with_plain_names(found)
+
+
+def place_of(tensor: torch.Tensor) -> object:
+    """It is equal for tensors that are the same view of the same memory."""
+    return tensor.device, tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
 
 
 def _inline(node: Node, constant: torch.Tensor) -> None:

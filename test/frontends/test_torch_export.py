@@ -142,6 +142,17 @@ def test_a_weight_may_be_given_other_memory():
         assert_same(model.cache, twin.cache)
 
 
+def test_a_function_sees_what_another_wrote_to_its_weight(target):
+    writer, reader = Cached(), nn.Linear(11, 6, bias=False)
+    reader.weight = nn.Parameter(writer.cache)
+    x, total, y = torch.randn(1, 7), torch.zeros(1, 7), torch.randn(5, 11)
+    write = ml.compile(export(writer, (x, total)), target)
+    read = ml.compile(export(reader, (y,)), target)
+    read(y), write(x, total)
+    assert_same(read(y), reader(y))
+    assert total._version == 1
+
+
 def test_a_small_convolutional_network():
     model = nn.Sequential(
         *(nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.MaxPool2d(3, 2, 1), nn.ReLU()),

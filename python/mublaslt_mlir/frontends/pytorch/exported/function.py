@@ -89,9 +89,17 @@ class ExportedFunction:
             if str(error).startswith(REFUSAL):
                 raise ArgumentError(str(error)) from None
             raise
+        if is_device(self.target):
+            self._count_writes([*inputs, *self._model.weights.values()])
         flat = returned if isinstance(returned, tuple) else () if returned is None else (returned,)
         results = flat[: len(flat) - len(self._model.updated)]
         return [each if isinstance(each, torch.Tensor) else as_tensor(each) for each in results]
+
+    def _count_writes(self, arguments: list[Any]) -> None:
+        """PyTorch does not see those that went through NumPy."""
+        for index in self._model.updated:
+            if _is_on_cpu(arguments[index]):
+                torch.autograd.graph.increment_version(arguments[index])
 
     def _current_stamps(self) -> list[object]:
         """Assigning to a weight's `data` moves it, and leaves the view that was placed behind."""
@@ -104,7 +112,11 @@ class ExportedFunction:
         """A function for a device uploads NumPy's arrays, and no others."""
         if not is_device(self.target):
             return list(values)
-        return [as_array(x) if isinstance(x, torch.Tensor) and x.is_cpu else x for x in values]
+        return [as_array(x) if _is_on_cpu(x) else x for x in values]
+
+
+def _is_on_cpu(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_cpu
 
 
 def _is_same(given: Any, fixed: Any) -> bool:

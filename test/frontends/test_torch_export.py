@@ -11,6 +11,7 @@ from torch.export import Dim, export
 from torch_checks import assert_same
 
 import mublaslt_mlir as ml
+from mublaslt_mlir.frontends.pytorch.exported.importer import import_model
 
 
 @pytest.fixture(autouse=True)
@@ -62,6 +63,16 @@ def test_it_is_called_as_the_model_is():
     ]:
         with pytest.raises(ml.ArgumentError, match=message):
             function(*arguments, **keywords)
+
+
+def test_only_a_literal_is_fixed_among_the_tensors_of_rank_0():
+    model = Calls(lambda x: x * model.scale * torch.tensor(0.5))
+    model.scale, x = torch.tensor(2.0), torch.randn(4)
+    exported = export(model, (x,))
+    function = ml.compile(exported)
+    model.scale.fill_(3)
+    assert_same(function(x), model(x))
+    assert list(import_model(exported, "default").weights) == ["scale"]
 
 
 def test_related_sizes_are_computed_and_checked():

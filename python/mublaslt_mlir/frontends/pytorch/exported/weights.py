@@ -18,7 +18,7 @@ from mublaslt_dialect.errors import Error
 from mublaslt_mlir.extras import require, torch_extra
 from mublaslt_mlir.frontends.pytorch.emit.specs import UnsupportedError
 from mublaslt_mlir.frontends.pytorch.graph.constants import fold_constants
-from mublaslt_mlir.frontends.pytorch.graph.nodes import traced_value
+from mublaslt_mlir.frontends.pytorch.graph.nodes import aten_name, traced_value
 from mublaslt_mlir.value_types import ELEMENT_TYPES
 
 _KINDS = InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR
@@ -38,7 +38,7 @@ def gather_weights(
         tensor = stored[spec.target or ""]
         if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.is_meta:
             raise UnsupportedError(f"its weight {spec.target} is no plain tensor with data")
-        if spec.kind is InputKind.CONSTANT_TENSOR and not tensor.ndim and node not in updated:
+        if _is_literal(node, spec) and not tensor.ndim and node not in updated:
             _inline(node, tensor)
             continue
         if node not in updated and (owner := owners.setdefault(place_of(tensor), node)) is not node:
@@ -56,6 +56,13 @@ def gather_weights(
 def place_of(tensor: torch.Tensor) -> object:
     """It is equal for tensors that are the same view of the same memory."""
     return tensor.device, tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
+
+
+def _is_literal(node: Node, spec: InputSpec) -> bool:
+    """Whether the model's code spells it out. Any other constant may be written to later."""
+    is_nameless = spec.kind is InputKind.CONSTANT_TENSOR and "lifted_tensor_" in str(spec.target)
+    copies = "clone.default", "lift_fresh_copy.default"
+    return is_nameless and all(aten_name(user) in copies for user in node.users)
 
 
 def _inline(node: Node, constant: torch.Tensor) -> None:

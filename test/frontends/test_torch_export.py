@@ -110,6 +110,15 @@ def test_a_size_of_one_is_refused_if_the_model_branches_on_it():
         function(torch.ones(1))
 
 
+@pytest.mark.parametrize("axes", [(), (0,), ((-3, 1),)])
+def test_a_size_of_one_is_refused_if_the_model_would_squeeze_it(axes):
+    model = Calls(lambda x: x.squeeze(*axes).sum(0) + x.squeeze(1).sum())
+    function = ml.compile(export(model, (torch.ones(6, 1, 3),), dynamic_shapes=(({0: Dim.AUTO},),)))
+    assert_same(function(torch.ones(2, 1, 3)), model(torch.ones(2, 1, 3)))
+    with pytest.raises(ml.ArgumentError, match=r"shape\[0\] != 1"):
+        function(torch.ones(1, 1, 3))
+
+
 def test_logarithms_that_become_indices_agree_with_eager():
     t5 = pytest.importorskip("transformers.models.t5.modeling_t5")
     model, distances = Calls(t5.T5Attention._relative_position_bucket), torch.arange(-600, 600)

@@ -9,12 +9,13 @@ from typing import Any
 import sympy  # type: ignore[import-untyped]
 import torch
 from torch.fx import Node
+from torch.utils._pytree import tree_leaves
 from torch.utils._sympy.functions import FloorDiv
 from torch.utils._sympy.printers import PythonPrinter
 
 from mublaslt_mlir.frontends.pytorch.emit.specs import UnsupportedError, spec_of
 from mublaslt_mlir.frontends.pytorch.exported.builder import ModelBuilder
-from mublaslt_mlir.frontends.pytorch.graph.nodes import traced_value
+from mublaslt_mlir.frontends.pytorch.graph.nodes import aten_name, schema_arguments, traced_value
 
 REFUSAL = "the model was exported for inputs with "
 """How the message of each check starts."""
@@ -68,6 +69,16 @@ class Constraints:
         for guard in self._guards():
             if not _holds_from_two(guard) or self._may_be_among(guard, stated):
                 self._require(self._named(guard))
+
+    def check_squeeze(self, node: Node) -> None:
+        """The trace kept each dynamic axis, which the model drops if its size is 1."""
+        if not (aten_name(node) or "").startswith("squeeze."):
+            return
+        operand, *axes = schema_arguments(node)
+        shape = spec_of(traced_value(operand)).shape
+        for axis in tree_leaves(axes) if axes and shape else range(len(shape)):
+            if not isinstance(shape[axis], int):
+                self._require(self._named(sympy.Ne(shape[axis], 1)))
 
     def _may_be_among(self, guard: Any, stated: list[str]) -> bool:
         """If not, our own trace made it, as it asked whether a layout is contiguous."""

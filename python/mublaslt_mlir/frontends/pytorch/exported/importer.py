@@ -55,6 +55,7 @@ class _Import:
     def __init__(self, original: ExportedProgram, program: ExportedProgram) -> None:
         self._original, self._program = original, program
         self._builder = ModelBuilder()
+        self._constraints = Constraints(self._builder)
         self._translation = Translation((), self._builder)
         placeholders = program.graph.find_nodes(op="placeholder")
         self._placeholders = dict(
@@ -94,7 +95,7 @@ class _Import:
         examples = tree_leaves(self._original.example_inputs)
         if len(examples) != len(nodes):
             examples = [None] * len(nodes)
-        constraints, leaves = Constraints(self._builder), []
+        constraints, leaves = self._constraints, []
         for node, example in zip(nodes, examples, strict=True):
             traced, index = traced_value(node), len(self._builder.arguments)
             if isinstance(traced, torch.SymInt) and traced.node.expr.is_number:
@@ -116,6 +117,7 @@ class _Import:
             if aten_name(node) == "_assert_scalar.default":
                 self._assert(node)
             else:
+                self._constraints.check_squeeze(node)
                 self._translation.write(node)
         except UnsupportedError as error:
             raise refuse({node: str(error)}) from None

@@ -173,6 +173,16 @@ def test_a_function_sees_what_another_wrote_to_its_weight(target):
     assert total._version == 1
 
 
+def test_what_is_assigned_to_a_buffer_is_broadcast():
+    def assign(x):
+        model.cache = x * 2
+
+    model, x = Calls(assign), torch.randn(3)
+    model.register_buffer("cache", torch.zeros(5, 3))
+    assert ml.compile(export(model, (x,)))(x) is None
+    assert_same(model.cache, x.expand(5, 3) * 2)
+
+
 def test_a_small_convolutional_network():
     model = nn.Sequential(
         *(nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.MaxPool2d(3, 2, 1), nn.ReLU()),

@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_leaves
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir.frontends.pytorch.emit.builder import RuntimeFloat, Value
+from mublaslt_mlir.frontends.pytorch.emit.layout import expand
 from mublaslt_mlir.frontends.pytorch.emit.specs import UnsupportedError, size_of
 from mublaslt_mlir.frontends.pytorch.emit.to_linalg import to_linalg
 from mublaslt_mlir.frontends.pytorch.exported.builder import ModelBuilder
@@ -171,7 +172,9 @@ class _Import:
     def _updates(self) -> dict[Node, Value]:
         """The new value of each placeholder that is written to, which becomes an argument."""
         pairs = zip(self._updated_nodes(), self._returned(_UPDATES), strict=True)
-        return {
-            node: self._result(new).to(self._translation.value(node).dtype)
-            for node, (new, _) in pairs
-        }
+        updates = {}
+        for node, (new, _) in pairs:
+            # `ExportedProgram.module()` copies what the model assigns to a buffer into it.
+            value, old = self._result(new), self._translation.value(node)
+            updates[node] = expand(value.to(old.dtype), old.shape)
+        return updates

@@ -245,6 +245,11 @@ def test_what_depends_on_data_or_chance_is_refused(function, message):
         ml.compile(export(Calls(function), (torch.ones(4),)))
 
 
+def test_a_model_that_computes_nothing_is_refused():
+    with pytest.raises(ml.CompileError, match="it returns no tensor and writes to none"):
+        ml.compile(export(Calls(lambda x: x.ndim), (torch.ones(4),)))
+
+
 def test_a_file_that_is_no_export(tmp_path):
     path = tmp_path / "model.pt2"
     with pytest.raises(ml.CompileError, match=r"model\.pt2: No such file"):

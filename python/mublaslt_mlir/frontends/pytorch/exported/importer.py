@@ -72,6 +72,8 @@ class _Import:
         self._builder.current = None
         outputs, results = self._outputs()
         updates = self._updates()
+        if not results and not updates:
+            raise UnsupportedError("it returns no tensor and writes to none")
         arguments = self._builder.arguments
         for index, node in enumerate(arguments):
             if node in weights and node not in updates:

@@ -221,6 +221,20 @@ def test_autograd_notices_the_write():
         loss.backward()
 
 
+@pytest.mark.parametrize(
+    "update",
+    [lambda x: x.mul_(2).add_(1), lambda x: x.add_(1), lambda x: x.cumsum_(0)],
+    ids=["in_a_region", "in_pytorch", "copied_back"],
+)
+def test_an_inference_tensor_changes_only_in_inference_mode(update):
+    compiled = Compiled(lambda x: update(x))
+    with torch.inference_mode():
+        state = torch.ones(4)
+        assert_same(compiled(state), update(torch.ones(4)))
+    with pytest.raises(RuntimeError, match="Inplace update to inference tensor"):
+        compiled(state)
+
+
 def test_scatters_that_pytorch_keeps():
     x, at = torch.randn(4, 4), torch.tensor([0, 0])
     compiled = Compiled(lambda x: (x @ x).index_copy(0, at, x[:2]) + 1)

@@ -197,6 +197,17 @@ def test_a_state_may_have_any_layout(view):
     assert_same((states, whole), (expected, before))
 
 
+def test_a_state_may_be_a_negated_view():
+    def update(state, x):
+        state.copy_(x @ x)
+
+    whole, x = torch.randn(4, 4, dtype=torch.cfloat), torch.randn(4, 4)
+    compiled = Compiled(update)
+    compiled(whole.conj().imag, x)
+    assert_same(whole.imag, -(x @ x))
+    compiled.assert_matmuls_lowered()
+
+
 def test_inputs_may_overlap():
     def update(cache, row):
         cache[2] = row * 2 + 1

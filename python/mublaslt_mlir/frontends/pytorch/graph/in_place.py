@@ -77,7 +77,7 @@ class _Planner:
         place, new, old = self._places[node], traced_value(node), traced_value(held)
         if (new.dtype, new.device, new.ndim) != (old.dtype, old.device, old.ndim):
             return False
-        if not all(map(_are_equal, new.shape, old.shape)):
+        if old.is_neg() or not all(map(_are_equal, new.shape, old.shape)):
             return False
         readers = self._readers(held)
         # A view that PyTorch makes would reach a region as another argument, or outlive its data.

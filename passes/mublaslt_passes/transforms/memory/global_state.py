@@ -11,11 +11,11 @@ from mlir import ir
 
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder
-from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.effects import may_be_written
 from mublaslt_passes.ir.functions import program_functions
 from mublaslt_passes.ir.traversal import describe_location, symbol_name, symbols_of, walk
 from mublaslt_passes.module_pass import ModulePass
+from mublaslt_passes.transforms.memory.snapshots import snapshot, snapshot_overwritten_tensors
 
 _STORE = "ml_program.global_store"
 _ACCESSES = {_STORE, "ml_program.global_load", "ml_program.global_load_const"}
@@ -29,11 +29,16 @@ _DATA = (
 
 
 class BufferizeGlobals(ModulePass):
-    """Puts each `ml_program.global` in a buffer, which keeps its contents from call to call."""
+    """Puts each `ml_program.global` in a buffer, which keeps its contents from call to call.
+
+    An op that reads a `bufferization.to_tensor` gets a copy of the memref, if that is written while
+    the op's result is still needed.
+    """
 
     name = "mublaslt-bufferize-globals"
 
     def run(self, module: ir.Operation) -> None:
+        snapshot_overwritten_tensors(module)
         symbols = symbols_of(module)
         if any(op.name == "memref.global" for op in symbols.values()):
             _unprotect_written_constants(module, symbols)
@@ -122,9 +127,7 @@ def _load(buffer: ir.Value, of_type: ir.Type, may_change: bool) -> ir.Value:
         return builder.element_at(buffer)
     if not may_change:
         return builder.build("bufferization.to_tensor", of_type, buffer, restrict=True)
-    copy = shaped.empty_of(buffer.type)
-    builder.do("memref.copy", buffer, copy)
-    return builder.build("bufferization.to_tensor", of_type, copy, restrict=True, writable=True)
+    return snapshot(buffer, of_type)
 
 
 def _store(value: ir.Value, buffer: ir.Value) -> None:

@@ -158,3 +158,52 @@ def test_ops_that_become_plain_loops_keep_what_their_destination_held():
     }}""")
     results = function(np.array([1, 2], np.float32), 3 * ONES, 2)
     assert [x.ravel().tolist() for x in results] == [[1, 3, 3, 2], [3, 3, 1, 2], [54] * 4, [6] * 4]
+
+
+STORE = f"bufferization.materialize_in_destination %new in writable %m : ({T}, {M}) -> ()"
+WRITES = {
+    "stored": STORE,
+    "in a branch": f"scf.if %yes {{ {STORE} }}",
+    "through a view": f"""
+      %flat = memref.collapse_shape %m [[0, 1]] : {M} into memref<4xf32>
+      linalg.fill ins(%two : f32) outs(%flat : memref<4xf32>)""",
+}
+
+
+def with_state_in_a_memref(before, write, after):
+    return f"""func.func @main(%m: {M}, %x: {T}, %yes: i1, %two: f32) -> {T} {{
+      %old = bufferization.to_tensor %m restrict : {M} to {T}
+      %new = arith.addf %old, %x : {T}
+      {before}
+      {write}
+      {after}
+      return %y : {T}
+    }}"""
+
+
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize(
+    ("before", "after", "wanted"),
+    [
+        (f"%d = arith.negf %old : {T}", f"%y = arith.subf %x, %d : {T}", 2),
+        (f"%d = arith.negf %old : {T}", f"%y = arith.subf %old, %d : {T}", 3),
+    ],
+    ids=["fused", "beside the view"],
+)
+def test_a_result_keeps_its_value_when_its_memref_is_written(before, write, after, wanted):
+    function = ml.compile(with_state_in_a_memref(before, WRITES[write], after), in_place=[0])
+    state = ONES.copy()
+    np.testing.assert_array_equal(function(state, ONES, True, 2.0), wanted * ONES)
+    np.testing.assert_array_equal(state, 2 * ONES)
+
+
+def test_a_memref_that_is_written_last_is_not_copied():
+    source = f"""func.func @main(%m: {M}, %row: tensor<2xf32>) {{
+      %old = bufferization.to_tensor %m restrict writable : {M} to {T}
+      %new = tensor.insert_slice %row into %old[1, 0] [1, 2] [1, 1] : tensor<2xf32> into {T}
+      {STORE}
+      return
+    }}"""
+    function = ml.compile(source, in_place=[0])
+    np.testing.assert_array_equal(function(ONES.copy(), 3 * ONES[0]), [[1, 1], [3, 3]])
+    assert function.counters()["scratch_bytes"] == 0

@@ -67,6 +67,43 @@ def test_values_survive_the_worker_and_the_cache(target, programs, resource):
     assert all(address % 64 == 0 for address in program.constants.addresses().values())
 
 
+def returning(table, element, size=None):
+    type = f"tensor<2x{size or len(table) // 2}x{element}>"
+    return f"""func.func @f() -> {type} {{
+      %t = arith.constant dense_resource<t> : {type}
+      return %t : {type}
+    }}
+    {{-# dialect_resources: {{ builtin: {{ t: "0x08000000{table.tobytes().hex()}" }} }} #-}}"""
+
+
+@pytest.mark.parametrize("count", [6, LIMIT])
+@pytest.mark.parametrize("element", ["i1", "complex<f32>", "complex<f64>"])
+def test_a_resource_may_hold_booleans_or_complex_numbers(element, count):
+    values = np.random.default_rng(0).integers(0, 2, (2, count))
+    values = (values[0] + 2j * values[1]).astype(ELEMENTS[element].dtype)
+    np.testing.assert_array_equal(ml.compile(returning(values, element))(), values.reshape(2, -1))
+
+
+@pytest.mark.parametrize("element", ["f32", "i1", "complex<f32>"])
+def test_a_resource_may_have_no_axes(element):
+    value, tensor = np.array(3).astype(ELEMENTS[element].dtype), f"tensor<{element}>"
+    source = f"""memref.global constant @a : memref<{element}> = dense_resource<t>
+    ml_program.global private mutable @b(dense_resource<t> : {tensor}) : {tensor}
+    func.func @f() -> (memref<{element}>, {tensor}, {tensor}) {{
+      %a = memref.get_global @a : memref<{element}>
+      %b = ml_program.global_load @b : {tensor}
+      %c = arith.constant dense_resource<t> : {tensor}
+      return %a, %b, %c : memref<{element}>, {tensor}, {tensor}
+    }}
+    {{-# dialect_resources: {{ builtin: {{ t: "0x08000000{value.tobytes().hex()}" }} }} #-}}"""
+    np.testing.assert_array_equal(ml.compile(source)(), [value] * 3)
+
+
+def test_a_resource_that_is_too_short_is_an_error():
+    with pytest.raises(ml.CompileError, match="cannot translate"):
+        ml.compile(returning(np.ones(6, bool), "i1", size=4))
+
+
 def test_a_large_splat_is_still_whole():
     tables = [("f32", np.full(LIMIT, 3, np.float32)), table("f32", 4 * LIMIT)]
     check(ml.compile(lookups(tables, resource=False)), tables)

@@ -11,6 +11,7 @@ from mublaslt_dialect.errors import CompileError
 from mublaslt_mlir.compiler.dump import run_and_dump
 from mublaslt_mlir.compiler.options import Options, dump_folder
 from mublaslt_mlir.compiler.parser import parse
+from mublaslt_mlir.compiler.resources import respell_as_bytes, spell_out_scalars
 from mublaslt_mlir.compiler.source import Source
 from mublaslt_mlir.execution.program import Program
 from mublaslt_mlir.value_types import ELEMENT_TYPES, Signature, ValueType
@@ -46,10 +47,12 @@ def lower(source: Source, options: Options) -> tuple[ir.Operation, Program]:
             if "+avx512f" in options.cpu_features or options.cpu == "x86-64-v4"
             else 256,
         )
+        spell_out_scalars(module)
         if folder := dump_folder():
             report = run_and_dump(pipeline, module, source, options, folder)
         else:
             report = pipeline.run(module)
+        respell_as_bytes(module)
     program = Program(options.target, signature, frozen, report, b"")
     return module, replace(program, in_place=types.in_place, warnings=types.warnings)
 

@@ -106,6 +106,15 @@ def constant_parts(op: ir.Operation) -> list[float]:
     return [value.value] if isinstance(value, ir.FloatAttr | ir.IntegerAttr | ir.BoolAttr) else []
 
 
+def is_resource(value: ir.Attribute) -> bool:
+    """The bindings give a resource as a plain `Attribute`."""
+    try:
+        ir.DenseResourceElementsAttr(value)
+    except ValueError:
+        return False
+    return True
+
+
 def symbol_name(op: ir.Operation) -> str:
     name = op.attributes["sym_name"]
     try:

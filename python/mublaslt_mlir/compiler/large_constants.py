@@ -8,7 +8,7 @@ import types
 from mlir import ir
 
 from mublaslt_mlir.execution.constants import ALIGNMENT, Constants
-from mublaslt_passes.ir.traversal import children, symbol_name, walk
+from mublaslt_passes.ir.traversal import children, is_resource, symbol_name, walk
 
 LEAST_BYTES = 16 << 10
 
@@ -42,7 +42,7 @@ def _data_of(op: ir.Operation) -> bytes | None:
     if "struct" in str(op.attributes["global_type"]):
         return None
     value = op.attributes["value"]
-    if not isinstance(value, ir.DenseElementsAttr) and not _is_resource(value):
+    if not isinstance(value, ir.DenseElementsAttr) and not is_resource(value):
         return None
     bits = getattr(value.type.element_type, "width", 0)
     size = math.prod(value.type.shape) * bits // 8
@@ -53,12 +53,3 @@ def _data_of(op: ir.Operation) -> bytes | None:
     op.write_bytecode(types.SimpleNamespace(write=pieces.append))
     found = [piece for piece in pieces if len(piece) == size]
     return found[0] if len(found) == 1 else None
-
-
-def _is_resource(value: ir.Attribute) -> bool:
-    """The bindings give a resource as a plain `Attribute`."""
-    try:
-        ir.DenseResourceElementsAttr(value)
-    except ValueError:
-        return False
-    return True

@@ -13,19 +13,19 @@ from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.effects import may_be_written
 from mublaslt_passes.ir.functions import program_functions
-from mublaslt_passes.ir.traversal import describe_location, symbol_name, symbols_of, walk
+from mublaslt_passes.ir.traversal import (
+    describe_location,
+    is_resource,
+    symbol_name,
+    symbols_of,
+    walk,
+)
 from mublaslt_passes.module_pass import ModulePass
 from mublaslt_passes.transforms.memory.snapshots import snapshot, snapshot_overwritten_tensors
 
 _STORE = "ml_program.global_store"
 _ACCESSES = {_STORE, "ml_program.global_load", "ml_program.global_load_const"}
-_DATA = (
-    ir.DenseElementsAttr,
-    ir.DenseResourceElementsAttr,
-    ir.FloatAttr,
-    ir.IntegerAttr,
-    ir.BoolAttr,
-)
+_DATA = (ir.DenseElementsAttr, ir.FloatAttr, ir.IntegerAttr, ir.BoolAttr)
 
 
 class BufferizeGlobals(ModulePass):
@@ -98,7 +98,8 @@ def _with_value(variable: ir.Operation, buffer: ir.MemRefType) -> ir.Operation |
     value = ir.UnitAttr.get()
     if "value" in variable.attributes:
         value = variable.attributes["value"]
-        if not isinstance(value, _DATA) or value.type != variable.attributes["type"].value:
+        is_data = isinstance(value, _DATA) or is_resource(value)
+        if not is_data or value.type != variable.attributes["type"].value:
             return None
         if not isinstance(value.type, ir.ShapedType):
             value = ir.DenseElementsAttr.get_splat(ir.RankedTensorType.get([], value.type), value)
@@ -113,11 +114,10 @@ def _with_complex_value(variable: ir.Operation, buffer: ir.MemRefType) -> ir.Ope
     data = "uninitialized"
     if "value" in variable.attributes:
         of_type = re.escape(str(variable.attributes["type"].value))
-        found = re.search(
-            rf"\((dense<.*>) : {of_type}\)", str(variable.get_asm(use_local_scope=True))
-        )
+        text = str(variable.get_asm(use_local_scope=True))
+        found = re.search(rf"\((dense<.*>) : {of_type}\)", text)
         if found is None:
-            return None
+            return _with_value(variable, buffer) if "(dense_resource<" in text else None
         data = found[1]
     return ir.Operation.parse(f"memref.global @unnamed : {buffer} = {data}").operation
 

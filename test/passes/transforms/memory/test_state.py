@@ -113,6 +113,22 @@ def test_a_global_may_be_complex():
     assert [function(new).tolist() for _ in range(2)] == [[1 + 2j, 3 + 4j], [5j, 6]]
 
 
+@pytest.mark.parametrize(("element", "dtype"), [("f32", "f"), ("complex<f32>", "F")])
+def test_a_global_may_start_from_a_resource(element, dtype):
+    start, type = np.arange(1, 4).astype(dtype), f"tensor<3x{element}>"
+    function = ml.compile(
+        f"""
+    ml_program.global private mutable @g(dense_resource<start> : {type}) : {type}
+    func.func @main(%a: {type}) -> {type} {{
+      %old = ml_program.global_load @g : {type}
+      ml_program.global_store @g = %a : {type}
+      return %old : {type}
+    }}
+    {{-# dialect_resources: {{ builtin: {{ start: "0x04000000{start.tobytes().hex()}" }} }} #-}}"""
+    )
+    np.testing.assert_array_equal([function(-start), function(start)], [start, -start])
+
+
 def test_an_empty_reduction_gives_its_destination_even_if_its_body_ignores_that():
     v = "tensor<2xf32>"
     function = ml.compile(f"""

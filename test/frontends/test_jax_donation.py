@@ -79,6 +79,18 @@ def test_an_array_is_not_written_while_something_needs_it():
     assert inputs[0].is_deleted() and not inputs[2].is_deleted()
 
 
+def test_a_donated_array_may_also_be_closed_over():
+    start, x = random(8, 8) + 0, random(8, 8)
+
+    def train(weight, x):
+        return weight @ x + start
+
+    expected = jax.block_until_ready(train(train(start, x), x))
+    compiled = ml.jit(train, donate_argnums=0)
+    assert_same(compiled(compiled(start, x), x), expected)
+    assert start.is_deleted()
+
+
 def test_what_xla_runs_gets_the_donation_too():
     cache = random(64, 8) + 0
     address = cache.unsafe_buffer_pointer()

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from .equations import variables
+from .equations import is_ref, variables
 from .updates import is_update
 
 
@@ -39,6 +39,15 @@ def pair_up(
             pairs[index] = alike[0]
             del free[alike[0]]
     return pairs
+
+
+def kept_apart(constant: Any, donated: Iterable[Any]) -> Any:
+    """A copy of a closed-over array that is also donated, as `jax.jit` has one of its own."""
+    if is_ref(constant):
+        return constant
+    alike = (each for each in donated if each.shape == constant.shape)
+    is_donated = any(x.unsafe_buffer_pointer() == constant.unsafe_buffer_pointer() for x in alike)
+    return constant.copy() if is_donated else constant
 
 
 def take(arrays: Sequence[Any], donated: Sequence[int]) -> Sequence[Any]:

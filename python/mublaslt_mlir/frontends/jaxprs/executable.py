@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import itertools
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -73,8 +73,10 @@ class Executable:
             self.explanation = _left_to_xla([(each, why) for each in equations])
             return
         with self._on_device():
-            self._constants = {name: self._constant(name, x) for name, x in constants.items()}
-            given = (self._jaxpr.invars[n] for n in donated if not is_ref(arrays[n]))
+            given = {self._jaxpr.invars[n]: arrays[n] for n in donated if not is_ref(arrays[n])}
+            self._constants = {
+                name: self._constant(name, x, given.values()) for name, x in constants.items()
+            }
             self._donors = donation.donors_of(equations, given)
             self._steps = self._plan(equations)
         self.explanation = Explanation.join([step.explanation for step in self._steps])
@@ -102,12 +104,12 @@ class Executable:
     def _placed(self, arrays: Sequence[Any]) -> Sequence[Any]:
         return [placement.moved(x, self._device) for x in arrays] if self._moves else arrays
 
-    def _constant(self, name: Any, value: Any) -> Any:
-        # It outlives any outer trace, and any later write to a NumPy array.
+    def _constant(self, name: Any, value: Any, donated: Iterable[Any]) -> Any:
+        # It outlives any outer trace, a donation, and any later write to a NumPy array.
         with jax.ensure_compile_time_eval():
             if not isinstance(value, jax.Array) and not is_ref(value):
                 value = jax.numpy.array(value, name.aval.dtype)
-            return placement.moved(value, self._device)
+            return donation.kept_apart(placement.moved(value, self._device), donated)
 
     def _plan(self, equations: list[Any]) -> list[_Step]:
         reasons = refusals(self._jaxpr, equations, self._donors)

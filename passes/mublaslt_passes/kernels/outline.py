@@ -12,7 +12,10 @@ from mublaslt_passes.ir.decisions import decisive_values
 from mublaslt_passes.ir.discardable import KERNEL
 from mublaslt_passes.ir.traversal import children
 from mublaslt_passes.kernels.algebra.nodes import expression_scope
-from mublaslt_passes.kernels.attention.generating.launches import launch_attention
+from mublaslt_passes.kernels.attention.generating.launches import (
+    launch_attention,
+    ops_for_attention,
+)
 from mublaslt_passes.kernels.fusion import fuse
 from mublaslt_passes.kernels.launches import rewrite_block
 from mublaslt_passes.kernels.library import Library
@@ -53,7 +56,7 @@ def _outline(function: ir.Operation, library: Library, strict: bool) -> None:
     for ops in blocks_of(function):
         if attention := [op for op in ops if op.name == AttentionOp.OPERATION_NAME]:
             block = attention[0].block
-            launch_attention(Reader(ops, strict, decisive), attention, library)
+            launch_attention(Reader(ops_for_attention(ops), strict, decisive), attention, library)
             ops = [op.operation for op in block.operations]
         if any(map(is_generated_product, ops)):
             block = ops[0].block

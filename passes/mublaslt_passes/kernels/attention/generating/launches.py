@@ -32,6 +32,22 @@ _FEWEST_TILES_TO_SUMMARISE = 5
 _FEWEST_ON_THE_HOST = 2
 
 
+def ops_for_attention(ops: Sequence[ir.Operation]) -> list[ir.Operation]:
+    """Reading takes time, so this leaves out the static tensors that tell attention nothing."""
+    wanted: set[ir.Value] = set()
+    kept = []
+    for op in reversed(ops):
+        name, results = op.name, list(op.results)
+        is_static = all(shaped.is_tensor(x) and x.type.has_static_shape for x in results)
+        is_source = not wanted.isdisjoint(results) and not name.startswith("mublaslt.")
+        if is_source or name == AttentionOp.OPERATION_NAME:
+            wanted.update(op.operands)
+        elif results and is_static:
+            continue
+        kept.append(op)
+    return kept[::-1]
+
+
 def launch_attention(block: Reader, ops: Sequence[ir.Operation], library: Library) -> None:
     launcher = _Launcher(block, library)
     for op in ops:

@@ -17,6 +17,7 @@ import numpy as np
 import timing
 
 import mublaslt_mlir as ml
+from mublaslt_mlir.compiler import worker
 
 WIDTH, ROWS = 1024, 4
 SAMPLING_SECONDS = 0.002
@@ -55,19 +56,25 @@ def write_model(path: Path, layers: int, form: str) -> None:
             module.operation.write_bytecode(file)
 
 
-def compile_and_check(path: Path, layers: int) -> tuple[float, int]:
-    """The seconds, and the most bytes that this process and its worker held at one time."""
-    from mublaslt_mlir.compiler import worker
+def held_bytes() -> int:
+    """By this process and its workers."""
+    return timing.resident_bytes() + sum(x.resident_bytes() for x in list(worker._pool.workers))
 
+
+def measured_compile(source: Any) -> tuple[ml.Function, float, int]:
+    """The function, the seconds, and the most bytes that were held at one time."""
     peak, start = 0, time.perf_counter()
     with ThreadPoolExecutor(1) as thread:
-        compiling = thread.submit(ml.compile, path)
+        compiling = thread.submit(ml.compile, source)
         while wait([compiling], SAMPLING_SECONDS).not_done:
-            with contextlib.suppress(OSError):  # The worker has just ended.
-                workers = sum(each.resident_bytes() for each in list(worker._pool.workers))
-                peak = max(peak, timing.resident_bytes() + workers)
-    seconds, peak = time.perf_counter() - start, max(peak, timing.resident_bytes("VmHWM"))
-    function = compiling.result()
+            with contextlib.suppress(OSError):  # A worker has just ended.
+                peak = max(peak, held_bytes())
+    seconds = time.perf_counter() - start
+    return compiling.result(), seconds, max(peak, timing.resident_bytes("VmHWM"))
+
+
+def compile_and_check(path: Path, layers: int) -> tuple[float, int]:
+    function, seconds, peak = measured_compile(path)
     expected = x = weight(layers)[:ROWS]
     for layer in range(layers):
         expected = expected @ weight(layer).T

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import multiprocessing
 import os
-import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import timing
+from compile_time import held_bytes, measured_compile
 from convert_time import SOURCE, repeated
 
 import mublaslt_mlir as ml
@@ -18,14 +18,13 @@ MIB = 1 << 20
 
 
 def compile_cost(copies: int) -> tuple[float, float]:
-    """Seconds, and the MiB by which the peak exceeds what the process held before."""
+    """Seconds, and the MiB by which the peak of the process and its worker exceeds the start."""
     os.environ["MUBLASLT_CACHE_MB"] = "0"
     text = str(repeated(copies))
     ml.compile(SOURCE.with_name("linear_silu.mlir"))
-    timing.reset_peak_memory()
-    before, start = timing.resident_bytes(), time.perf_counter()
-    ml.compile(text)
-    return time.perf_counter() - start, (timing.resident_bytes("VmHWM") - before) / MIB
+    before = held_bytes()
+    _, seconds, peak = measured_compile(text)
+    return seconds, (peak - before) / MIB
 
 
 def memory_over_many_shapes() -> None:

@@ -240,3 +240,39 @@ def test_factors_whose_product_underflows_keep_nan(p):
     small = (floats(1e-25), "")
     late = p.map(MUL, p.matmul(p.map(MUL, a, small), EYE[:2, :2]), small)
     assert np.isnan(p.run(constant, late)).all()
+
+
+@pytest.mark.parametrize("gate_first", [True, False])
+def test_an_infinite_gate_of_one_row_is_not_spread_over_a_sum(p, gate_first):
+    x, weights = floats([[np.inf, 1]]), floats([[1, 1, -1], [2, 3, 4]])
+    first, second = p.matmul(x, weights), p.matmul(x, 2 * weights)
+    gate, up = (first, second) if gate_first else (second, first)
+    gated = p.map(MUL, p.map(ADD, up, (floats([-1, 1, 1]), "d1")), gate)
+    np.testing.assert_array_equal(p.run(gated), [[np.inf] * 3])
+
+
+@pytest.mark.parametrize("target", ["host", "musa-sim"])
+@pytest.mark.parametrize("start", ["a number", "a narrower matrix"])
+def test_an_amax_counts_an_initial_value_that_is_added_after_the_call(target, start):
+    d, half = "tensor<2x3x5xf32>", "tensor<2x3x5xf16>"
+    init = {
+        "a number": f"arith.constant dense<2.0> : {d}",
+        "a narrower matrix": f"arith.extf %c : {half} to {d}",
+    }[start]
+    source = f"""func.func @f(%a: tensor<2x3x4xf32>, %b: tensor<2x4x5xf32>, %c: {half})
+        -> ({d}, tensor<f32>) {{
+      %init = {init}
+      %d = linalg.batch_matmul ins(%a, %b : tensor<2x3x4xf32>, tensor<2x4x5xf32>)
+          outs(%init : {d}) -> {d}
+      %zero = arith.constant dense<0.0> : tensor<f32>
+      %amax = linalg.reduce ins(%d : {d}) outs(%zero : tensor<f32>) dimensions = [0, 1, 2]
+        (%x: f32, %y: f32) {{
+          %size = math.absf %x : f32
+          %r = arith.maximumf %size, %y : f32
+          linalg.yield %r : f32
+        }}
+      return %d, %amax : {d}, tensor<f32>
+    }}"""
+    a, b = np.ones((2, 3, 4), np.float32), np.ones((2, 4, 5), np.float32)
+    result, amax = ml.compile(source, target)(a, b, np.full((2, 3, 5), 2, np.float16))
+    assert (result.min(), result.max(), amax) == (6, 6, 6)

@@ -94,12 +94,13 @@ def _plan_root(planner: Planner, start: Formula, init: Node) -> Plan | None:
         with contextlib.suppress(RefusalError):
             return planner.plan(root, start)
     is_late_factor = elements.is_integer(root.type) and start.alpha != ONE
-    try:
-        plan = planner.plan(root, Formula(ONE if is_late_factor else start.alpha))
-    except RefusalError:
-        return None
     if start.addends:
         late = init if late is None else graph.combine("add", late, init)
+    formula = Formula(ONE if is_late_factor else start.alpha)
+    try:
+        plan = planner.plan(root, formula, is_finished_later=is_late_factor or late is not None)
+    except RefusalError:
+        return None
     plan.late_addend = late
     plan.late_factors = planner.contraction.factors if is_late_factor else ()
     what = "zero points are" if planner.contraction.correction else "initial value is"

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import functools
+import itertools
 
 from mublaslt_passes.ir import elements
+from mublaslt_passes.ir.builder.shaped import is_tensor
+from mublaslt_passes.ir.traversal import defining_op
 
 from ..read.expression import Node, loads_in
 from ..read.reader import Reader
-from ..recognise.formula import Term, is_ordinary
+from ..read.uses import is_matmul
+from ..recognise.formula import Formula, Term, is_ordinary
 from .geometry import Geometry
 from .plan import Input, Plan, RefusalError
+
+_FURTHEST_GATE = 64  # Tensors between a factor and the product that it comes from.
 
 
 def product_of(reader: Reader, term: Term, of_type: str) -> Node:
@@ -60,6 +66,23 @@ def place_factors(
     else:
         plan.settings["alpha_vector"] = "alpha" in vectors
         plan.inputs["alpha"] = Input(alpha, (geometry.n,) if "alpha" in vectors else ())
+
+
+def refuse_gated_addends(reader: Reader, formula: Formula) -> None:
+    """With one row, a gate looks like a scale for each column. But a gate may be infinite."""
+    moved = {x for term in formula.addends for x in term.factors if x in formula.alpha.factors}
+    if any(reader.axes_of(factor) and _follows_a_product(factor) for factor in moved):
+        raise RefusalError("nonuniform_scale", "a gate is not moved across an addend")
+
+
+def _follows_a_product(node: Node) -> bool:
+    values = [load.value for load in loads_in(node)]
+    for value in itertools.islice(values, _FURTHEST_GATE):
+        if (op := defining_op(value)) is not None:
+            if is_matmul(op):
+                return True
+            values += filter(is_tensor, op.operands)
+    return False
 
 
 def nan_if_infinite(reader: Reader, term: Term) -> Term:

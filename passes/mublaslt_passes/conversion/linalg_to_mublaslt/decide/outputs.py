@@ -44,10 +44,10 @@ class OutputFinder:
         self.plan, self.chain, self.geometry, self.formula = plan, chain, geometry, formula
         self.decisions, self.may_differ = decisions, plan.policy.numerics.drops_roundings
 
-    def find(self, blockers: list[Blocker]) -> None:
+    def find(self, blockers: list[Blocker], reductions: list[Reduction]) -> None:
         plan = self.plan
         blockers = self._serve_pre_activation(blockers)
-        for reduction in self.chain.reductions:
+        for reduction in reductions:
             if self._take_reduction(reduction):
                 plan.reductions.append(reduction.op)
                 blockers = [item for item in blockers if not self._serves(item, reduction)]

@@ -26,7 +26,7 @@ from ..read.expression import Node, loads_in
 from ..recognise.formula import ONE, Formula
 from .addends import AddendPlacer
 from .exactness import check_exactness, must_stay
-from .factors import place_factors, product_of
+from .factors import place_factors, product_of, refuse_gated_addends
 from .geometry import Geometry, Storage
 from .operands import Operand, Operands
 from .outputs import OutputFinder, need_aux, second_user
@@ -45,7 +45,8 @@ class Planner:
     policy: Policy
     decisions: Decisions
 
-    def plan(self, end: Node, formula: Formula) -> Plan:
+    def plan(self, end: Node, formula: Formula, is_finished_later: bool = False) -> Plan:
+        """If D `is_finished_later`, it is not yet the value at `end`, which others reduce."""
         self._check_numerics(formula)
         blockers = self.chain.blockers(end)
         if blockers and not (formula.activation or self.chain.reductions):
@@ -63,7 +64,7 @@ class Planner:
                     plan = self._start(end, d_type, site)
                     self._fill(plan, site, formula, broadcasts)
                     finder = OutputFinder(plan, self.chain, site.geometry, formula, self.decisions)
-                    finder.find(blockers)
+                    finder.find(blockers, [] if is_finished_later else self.chain.reductions)
                     check_exactness(plan, formula, self.chain, self.decisions)
                     return plan
                 except RefusalError as refusal:
@@ -148,6 +149,8 @@ class Planner:
         reader, geometry = self.chain.reader, site.geometry
         if formula.addends and formula.adds_integers != elements.is_integer(plan.signature.d):
             raise RefusalError("addend_type", "integers and floats are not added alike")
+        if not geometry.m and not self.policy.numerics.assumes_finite:
+            refuse_gated_addends(reader, formula)
         place_factors(plan, reader, geometry, site.a.term, site.b.term, formula.alpha)
         result = self.chain.place_of(plan.end).value
         stays = functools.partial(must_stay, result=result, decisions=self.decisions)

@@ -209,3 +209,23 @@ def test_a_second_product_with_a_k_of_one_is_no_epilogue_of_the_first(p):
     function = ml.compile(source, p.target)
     assert function(floats([[1], [2]]), floats([[1, 2, 3]])).tolist() == [[2, 4, 6], [4, 8, 12]]
     assert [record.lowered for record in function.report] == [True, True]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_memref_argument_may_go_to_an_op_that_gives_another_memref():
+    m = "memref<4xf32>"
+    source = f"""func.func @f(%a: {m}) -> {m} {{
+      %copy = bufferization.clone %a : {m} to {m}
+      return %copy : {m}
+    }}"""
+    a = np.arange(4, dtype=np.float32)
+    np.testing.assert_array_equal(ml.compile(source)(a), a)
+
+
+def test_a_slice_whose_reach_overflows_is_refused():
+    source = f"""func.func @f(%a: tensor<10xf32>, %i: index) -> tensor<5xf32> {{
+      %part = tensor.extract_slice %a[%i] [5] [{2**62}] : tensor<10xf32> to tensor<5xf32>
+      return %part : tensor<5xf32>
+    }}"""
+    with pytest.raises(ml.CompileError, match=r":2:\d+: a size or an offset, \d+, does not fit"):
+        ml.compile(source)

@@ -65,7 +65,9 @@ def base_of(memref: ir.Value, views: Container[str] | None = None) -> ir.Value:
 
 def _views_of(op: ir.Operation, number: int) -> list[ir.Value] | None:
     views = [result for result in op.results if is_memref(result)]
-    return views if views and _viewed(op) == op.operands[number] else None
+    # The bindings refuse to compare a value with None.
+    source = _viewed(op) if views else None
+    return views if source is not None and source == op.operands[number] else None
 
 
 def accesses(
@@ -86,7 +88,8 @@ def may_be_written(memref: ir.Value, functions: Mapping[str, ir.Operation]) -> b
             return [entry_block(callee).arguments[number], *filter(is_memref, op.results)]
         if op.name in _CARRIERS or op.name in _YIELDS:
             return list(filter(is_memref, _carried(op, number)))
-        return list(op.results) if op.name == "arith.select" else _views_of(op, number)
+        may_alias = op.name in ("arith.select", "bufferization.clone")
+        return list(op.results) if may_alias else _views_of(op, number)
 
     return any(Effect.WRITE in effects_on(*use) for use in final_uses(memref, handed_on))
 

@@ -98,6 +98,9 @@ def constant(number: complex, of_type: ir.Type | None = None) -> ir.Value:
 
 def _number(number: complex, of_type: ir.Type) -> ir.Attribute:
     if isinstance(of_type, ir.IndexType | ir.IntegerType):
+        if not -(2**63) <= int(number.real) < 2**63:
+            where = describe_location(ir.Location.current)
+            raise CompileError(f"{where}: a size or an offset, {number}, does not fit in 64 bits")
         return ir.IntegerAttr.get(of_type, int(number.real))
     if isinstance(of_type, ir.FloatType):
         return ir.FloatAttr.get(of_type, float(number.real))

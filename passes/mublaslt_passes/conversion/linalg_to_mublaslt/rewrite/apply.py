@@ -118,7 +118,9 @@ class Rewriter:
     def _c_is(self, value: ir.Value) -> bool:
         """Whether C is `value`, in D's own layout."""
         c = self.plan.inputs.get("c")
-        return c is not None and c.node.value == value and c.layout == self.plan.d_layout
+        if c is None or c.node.value is None:
+            return False
+        return bool(c.node.value == value) and c.layout == self.plan.d_layout
 
     def _on_tensors(self) -> ir.Operation:
         plan = self.plan

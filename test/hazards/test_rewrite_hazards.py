@@ -229,3 +229,14 @@ def test_a_slice_whose_reach_overflows_is_refused():
     }}"""
     with pytest.raises(ml.CompileError, match=r":2:\d+: a size or an offset, \d+, does not fit"):
         ml.compile(source)
+
+
+def test_a_contraction_on_memrefs_that_has_a_result_is_refused():
+    source = """func.func @f(%a: T, %d: T) -> T {
+      %r = linalg.contract indexing_maps = [affine_map<(i, j, k) -> (i, k)>,
+          affine_map<(i, j, k) -> (k, j)>, affine_map<(i, j, k) -> (i, j)>]
+          ins(%a, %a : T, T) outs(%d : T) -> T
+      return %r : T
+    }"""
+    with pytest.raises(ml.CompileError, match="on memrefs must have no result"):
+        ml.compile(source.replace("T", "memref<4x4xf32>"))

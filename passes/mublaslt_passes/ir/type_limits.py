@@ -20,6 +20,15 @@ def check_sizes(module: ir.Operation) -> None:
             )
 
 
+def check_linalg_results(module: ir.Operation) -> None:
+    """MLIR's verifier lets a `linalg.contract` return the memref that it writes to."""
+    for op in walk(module, {"linalg.contract"}):
+        if any(isinstance(each, ir.MemRefType) for each in op.results.types):
+            raise CompileError(
+                f"{describe_location(op.location)}: {op.name} on memrefs must have no result"
+            )
+
+
 def check_elements(module: ir.Operation) -> None:
     """Refuses a buffer whose elements MLIR, LLVM and the runtime would not space alike."""
     for of_type, op in _types_in(module).items():

@@ -11,7 +11,7 @@ from mublaslt_dialect.attributes import Emulation
 from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir.discardable import ORIGIN, REPORT, TARGET
 from mublaslt_passes.ir.traversal import walk
-from mublaslt_passes.ir.type_limits import check_sizes
+from mublaslt_passes.ir.type_limits import check_linalg_results, check_sizes
 from mublaslt_passes.module_pass import ConvertingPass, option
 from mublaslt_passes.report.amendments import forget_records, note_types
 from mublaslt_passes.report.draft import load_draft, publish, store_draft
@@ -44,6 +44,7 @@ class ConvertLinalgToMublaslt(ConvertingPass):
         if module.name != "builtin.module":
             self._check_nesting(module)
         check_sizes(module)
+        check_linalg_results(module)
         numerics = Numerics.named(self.numerics)
         policy = Policy(capabilities, numerics, self._emulation(), self.split_int8)
         requirements = Requirement.parse_all(self.require)

@@ -13,6 +13,7 @@ from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.effects import may_be_written
 from mublaslt_passes.ir.functions import program_functions
+from mublaslt_passes.ir.snapshots import snapshot, snapshot_overwritten_tensors
 from mublaslt_passes.ir.traversal import (
     describe_location,
     is_resource,
@@ -21,7 +22,6 @@ from mublaslt_passes.ir.traversal import (
     walk,
 )
 from mublaslt_passes.module_pass import ModulePass
-from mublaslt_passes.transforms.memory.snapshots import snapshot, snapshot_overwritten_tensors
 
 _STORE = "ml_program.global_store"
 _ACCESSES = {_STORE, "ml_program.global_load", "ml_program.global_load_const"}

@@ -1,4 +1,4 @@
-"""A convolution of images with their channels last, for which torch-mlir has no op."""
+"""2-D convolutions. torch-mlir has no op for one whose images have their channels last."""
 
 from __future__ import annotations
 
@@ -6,6 +6,11 @@ from mublaslt_mlir.frontends.pytorch.emit.builder import Value
 from mublaslt_mlir.frontends.pytorch.emit.generic import from_builtin, to_builtin
 from mublaslt_mlir.frontends.pytorch.emit.layout import full, padded, to_channels_last
 from mublaslt_mlir.frontends.pytorch.emit.specs import Shape, Spec, wide
+
+
+def windows_overlap(window: Shape, stride: list[int]) -> bool:
+    """Of a 2-D convolution. One stride stands for both axes."""
+    return any(window[axis] > stride[axis] for axis in (0, -1))
 
 
 def convolve_channels_last(

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.fx import Graph, Node
 from torch.utils._pytree import tree_map_only
 
+from mublaslt_mlir.frontends.pytorch.emit.convolution import windows_overlap
 from mublaslt_mlir.frontends.pytorch.emit.layout import CHANNELS_LAST
 from mublaslt_mlir.frontends.pytorch.emit.specs import is_dense, memory_order
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
@@ -138,5 +139,4 @@ def _prefers_channels_last(image: Tensor, target: str | None) -> bool:
 
 def _runs_in_pytorch(convolution: Node) -> bool:
     _, weight, _, stride, _, _, transposed, _, groups = schema_arguments(convolution)
-    window = traced_value(weight).shape[2:]
-    return transposed or groups != 1 or any(window[axis] > stride[axis] for axis in (0, -1))
+    return transposed or groups != 1 or windows_overlap(traced_value(weight).shape[2:], stride)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from mublaslt_mlir.frontends.pytorch.emit.builder import Operand, Value
-from mublaslt_mlir.frontends.pytorch.emit.convolution import convolve_channels_last
+from mublaslt_mlir.frontends.pytorch.emit.convolution import convolve_channels_last, windows_overlap
 from mublaslt_mlir.frontends.pytorch.emit.layout import permute, reshape, resized
 from mublaslt_mlir.frontends.pytorch.emit.specs import FP8, Shape, UnsupportedError, product, wide
 
@@ -144,8 +144,11 @@ def _convolution(
         raise UnsupportedError("only its batch may be dynamic")
     # One number stands for every axis.
     steps = [values * (spatial // len(values)) for values in (stride, padding, dilation)]
-    overlaps = any(size > step for size, step in zip(weight.shape[2:], steps[0], strict=True))
-    if spatial == 2 and overlaps and not call.builder.is_whole_model:
+    if (
+        spatial == 2
+        and windows_overlap(weight.shape[2:], stride)
+        and not call.builder.is_whole_model
+    ):
         # As a GEMM it copies each pixel once for every window that holds it.
         raise UnsupportedError("its windows overlap, and a direct convolution is faster")
     if call.channels_last:

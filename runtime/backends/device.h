@@ -99,6 +99,8 @@ public:
   // `free` waits for work in flight.
   virtual void *allocate(int64_t bytes) = 0;
   virtual void free(void *data) noexcept = 0;
+  // Frees memory that will not be asked for again soon.
+  virtual void freeToSystem(void *data, int64_t) noexcept { free(data); }
 
   // These wait for the stream.
   virtual void upload(void *to, const void *from, int64_t bytes,

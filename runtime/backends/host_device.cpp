@@ -14,6 +14,12 @@ namespace {
 
 constexpr int64_t hugePageBytes = 2 << 20;
 
+bool isLarge(int64_t bytes) { return bytes >= 2 * hugePageBytes; }
+
+int64_t wholeHugePages(int64_t bytes) {
+  return bytes / hugePageBytes * hugePageBytes;
+}
+
 std::string processorName() {
   std::ifstream cpuinfo("/proc/cpuinfo");
   for (std::string line; std::getline(cpuinfo, line);)
@@ -40,19 +46,25 @@ public:
   }
 
   void *allocate(int64_t bytes) override {
-    const bool isLarge = bytes >= 2 * hugePageBytes;
     void *data = nullptr;
-    if (posix_memalign(&data, isLarge ? hugePageBytes : fullAlignment,
+    if (posix_memalign(&data, isLarge(bytes) ? hugePageBytes : fullAlignment,
                        std::max<int64_t>(bytes, 1)) != 0)
       fail(MUBLASLTRT_OUT_OF_MEMORY, "cannot allocate ", bytes,
            " bytes of host memory");
     // A tile's rows lie on as many small pages. A refusal costs only speed.
-    if (isLarge)
-      madvise(data, bytes / hugePageBytes * hugePageBytes, MADV_HUGEPAGE);
+    if (isLarge(bytes))
+      madvise(data, wholeHugePages(bytes), MADV_HUGEPAGE);
     return data;
   }
 
   void free(void *data) noexcept override { std::free(data); }
+
+  // malloc would keep the pages of a block that it cut from its heap.
+  void freeToSystem(void *data, int64_t bytes) noexcept override {
+    if (isLarge(bytes))
+      madvise(data, wholeHugePages(bytes), MADV_DONTNEED);
+    std::free(data);
+  }
 
   void upload(void *to, const void *from, int64_t bytes, void *) override {
     std::memcpy(to, from, bytes);

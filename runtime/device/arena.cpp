@@ -89,10 +89,10 @@ void Arena::reserve(int64_t bytes) {
 
 void Arena::freeAll() noexcept {
   for (const Spill &spill : spills)
-    device.free(spill.data);
+    device.freeToSystem(spill.data, spill.bytes);
   spills.clear();
   if (base)
-    device.free(base);
+    device.freeToSystem(base, capacity);
   base = nullptr;
   capacity = 0;
 }

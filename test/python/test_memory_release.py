@@ -1,5 +1,6 @@
 """Scratch memory is given back."""
 
+import contextlib
 import threading
 from pathlib import Path
 
@@ -59,3 +60,25 @@ def test_small_calls_after_a_burst_of_threads_give_its_memory_back():
         run(function, 1)
     assert resident_bytes() - before < rows * ROW_BYTES
     assert ml.release_memory() < rows * ROW_BYTES / 8
+
+
+@contextlib.contextmanager
+def hole_in_the_heap(size):
+    """As in a process that has run for long: malloc fills it, and does not unmap it after."""
+    pieces = [bytearray(65536) for _ in range(size // 65536)]
+    highest = max(pieces, key=lambda piece: np.frombuffer(piece, np.uint8).ctypes.data)
+    pieces.clear()
+    yield highest
+
+
+def test_scratch_that_came_from_the_heap_goes_back_to_the_system():
+    function, rows = ml.compile(SOURCE), 8192
+    run(function, 1)
+    with hole_in_the_heap(3 * rows * ROW_BYTES):
+        ml.release_memory()
+        before = resident_bytes()
+        for _ in range(2):
+            run(function, rows)
+        for _ in range(4200):
+            run(function, 1)
+        assert resident_bytes() - before < rows * ROW_BYTES / 2

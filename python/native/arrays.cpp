@@ -157,7 +157,8 @@ Framework::Framework(PyObject *object)
       isConjugated(attribute(object, "is_conjugated")),
       stream(attribute(object, "stream")),
       allocator(attribute(object, "allocator")),
-      finish(attribute(object, "finish")) {
+      finish(attribute(object, "finish")),
+      lendsScratch(isTrue(attribute(object, "lends_scratch"))) {
   Ref capsule = attribute(object, "exchange");
   if (!capsule || !PyCapsule_IsValid(capsule.get(), "dlpack_exchange_api"))
     return;

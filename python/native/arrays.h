@@ -21,6 +21,7 @@ struct Framework {
   explicit Framework(PyObject *object);
 
   Ref object, exportArray, isNegated, isConjugated, stream, allocator, finish;
+  bool lendsScratch;
   const dlpack::Exchange *exchange = nullptr;
 };
 

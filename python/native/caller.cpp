@@ -167,20 +167,22 @@ Ref Caller::run(PyObject *const *arguments, Call &call) {
   try {
     made.emplace(results, call.maker, call.device, call.firstResult);
   } catch (const PythonError &) {
-    fail(MUBLASLTRT_OUT_OF_MEMORY, "cannot allocate a result");
+    fail(MUBLASLTRT_OUT_OF_MEMORY, "cannot allocate a result", call);
   }
   options.allocate_result = Results::provide;
   options.user = &*made;
+  const bool borrows = call.maker && call.maker->framework.lendsScratch;
 
   mublasltrt_array *views = call.views.get();
   PyThreadState *thread = PyEval_SaveThread();
   mublasltrt_status status =
       invoke(instance->handle, entry, views, parameters.size(),
-             views + parameters.size(), results.size(), &options);
+             views + parameters.size(), results.size(), &options,
+             borrows ? Results::lendScratch : nullptr);
   stopIfAbandoned();
   PyEval_RestoreThread(thread);
   if (status != MUBLASLTRT_OK)
-    fail(status, lastError());
+    fail(status, lastError(), call);
   return made->collect();
 }
 
@@ -274,15 +276,18 @@ Caller::instanceFor(PyObject *const *arguments, const Call &call) {
 }
 
 /// Raises the status's error, caused by the Python exception if one is set.
-void Caller::fail(mublasltrt_status status, const char *message) {
+void Caller::fail(mublasltrt_status status, const char *message,
+                  const Call &call) {
   PyObject *type, *cause, *traceback;
   PyErr_Fetch(&type, &cause, &traceback);
   PyErr_NormalizeException(&type, &cause, &traceback);
   Py_XDECREF(type);
   Py_XDECREF(traceback);
   Ref reason = cause ? Ref::take(cause) : Ref::share(Py_None);
-  Ref::take(
-      PyObject_CallMethod(self, "_fail", "iyO", status, message, reason.get()));
+  PyObject *framework =
+      call.maker ? call.maker->framework.object.get() : Py_None;
+  Ref::take(PyObject_CallMethod(self, "_fail", "iyOO", status, message,
+                                reason.get(), framework));
   raiseError(PyExc_SystemError, "%s", message);
 }
 

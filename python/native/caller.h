@@ -59,10 +59,11 @@ private:
   std::shared_ptr<Instance> open(PyObject *const *arguments, const Call &call);
   std::shared_ptr<Instance> instanceFor(PyObject *const *arguments,
                                         const Call &call);
-  [[noreturn]] void fail(mublasltrt_status status, const char *message);
+  [[noreturn]] void fail(mublasltrt_status status, const char *message,
+                         const Call &call);
 
   PyObject *self; // Owns this.
-  decltype(&mublasltrt_invoke) invoke;
+  decltype(&mublasltrt_invoke_with_allocator) invoke;
   decltype(&mublasltrt_last_error) lastError;
   mublasltrt_entry entry;
   uint64_t deviceTypes = 0; // A bit per DLPack device type of the target.

@@ -47,6 +47,22 @@ bool isStatic(const mublasltrt_array &result) {
                       [](int64_t size) { return size < 0; });
 }
 
+/// Null, with a Python exception set, if this or an earlier allocation failed.
+template <typename Allocate> void *allocateWithGil(Allocate allocate) {
+  void *data = nullptr;
+  stopIfAbandoned();
+  PyGILState_STATE state = PyGILState_Ensure();
+  try {
+    if (!PyErr_Occurred())
+      data = allocate();
+  } catch (const PythonError &) {
+  } catch (const std::bad_alloc &) {
+    PyErr_NoMemory();
+  }
+  PyGILState_Release(state);
+  return data;
+}
+
 } // namespace
 
 Ref ResultMaker::make(size_t index, const mublasltrt_array &wanted,
@@ -102,18 +118,21 @@ void *Results::provide(void *self, int32_t index,
 
   mublasltrt_array sized = *wanted;
   sized.type = declared.type; // The runtime need not know an integer's sign.
-  void *data = nullptr;
-  stopIfAbandoned();
-  PyGILState_STATE state = PyGILState_Ensure();
-  try {
-    if (!PyErr_Occurred()) {
-      results.allocate(index, sized);
-      data = results.slots[index].data;
-    }
-  } catch (const PythonError &) {
-  }
-  PyGILState_Release(state);
-  return data;
+  return allocateWithGil([&] {
+    results.allocate(index, sized);
+    return results.slots[index].data;
+  });
+}
+
+void *Results::lendScratch(void *self, int64_t bytes) {
+  auto &results = *static_cast<Results *>(self);
+  const mublasltrt_array wanted{nullptr, MUBLASLTRT_U8, 1, {bytes}, {1}};
+  return allocateWithGil([&] {
+    ResultMaker &maker = *results.maker;
+    const Ref &block = results.scratch.emplace_back(
+        maker.make(results.slots.size(), wanted, results.device));
+    return addressOf(maker.framework, block.get());
+  });
 }
 
 Ref Results::collect() {

@@ -1,4 +1,5 @@
-// Allocates a call's results from the framework of its arguments.
+// Allocates a call's results and scratch memory from the framework of its
+// arguments.
 #pragma once
 
 #include "arrays.h"
@@ -11,8 +12,9 @@ namespace mublaslt {
 class ResultMaker {
 public:
   ResultMaker(PyObject *framework, size_t resultCount)
-      : framework(framework), recipes(resultCount) {}
+      : framework(framework), recipes(resultCount + 1) {}
 
+  /// The index after the last result's is for scratch memory.
   Ref make(size_t index, const mublasltrt_array &wanted, int32_t device);
 
   const Framework framework;
@@ -35,10 +37,11 @@ public:
   Results(const std::vector<mublasltrt_array> &declared, ResultMaker *maker,
           int32_t device, void *firstData);
 
-  /// The runtime's callback, which runs without the GIL. If it fails, a Python
+  /// The runtime's callbacks, which run without the GIL. If one fails, a Python
   /// exception is set.
   static void *provide(void *self, int32_t index,
                        const mublasltrt_array *wanted);
+  static void *lendScratch(void *self, int64_t bytes);
 
   /// What the Python call returns: None, the only result, or a tuple.
   Ref collect();
@@ -55,6 +58,7 @@ private:
   int32_t device;
   void *firstData;
   std::vector<Slot> slots;
+  std::vector<Ref> scratch;
 };
 
 } // namespace mublaslt

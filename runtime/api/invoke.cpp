@@ -71,16 +71,17 @@ private:
   std::unique_ptr<mublasltrt_call> owned;
 };
 
-bool mayReplay(const mublasltrt_call &call) {
+// Without graphs, the replayer still knows how much a call should borrow.
+bool usesReplayer(const mublasltrt_call &call) {
   return call.gpu && call.mode == CallMode::Normal && !call.profiling &&
          !call.observer.hear &&
          (call.instance.flags & MUBLASLTRT_MODULE_REPLAYABLE) &&
-         call.instance.graphs;
+         (call.instance.graphs || call.arena->lender.allocate);
 }
 
 void run(mublasltrt_call &call, mublasltrt_entry entry, const Array *arguments,
          int32_t count) {
-  if (!mayReplay(call))
+  if (!usesReplayer(call))
     return call.runEntry(entry, arguments, count);
   if (!call.replayer)
     call.replayer = std::make_unique<Replayer>(call);
@@ -133,6 +134,17 @@ mublasltrt_invoke(mublasltrt_instance *instance, mublasltrt_entry entry,
                   const mublasltrt_array *arguments, int32_t argument_count,
                   mublasltrt_array *results, int32_t result_count,
                   const mublasltrt_call_options *options) {
+  return mublasltrt_invoke_with_allocator(instance, entry, arguments,
+                                          argument_count, results, result_count,
+                                          options, nullptr);
+}
+
+mublasltrt_status mublasltrt_invoke_with_allocator(
+    mublasltrt_instance *instance, mublasltrt_entry entry,
+    const mublasltrt_array *arguments, int32_t argument_count,
+    mublasltrt_array *results, int32_t result_count,
+    const mublasltrt_call_options *options,
+    mublasltrt_scratch_allocator allocator) {
   mublasltrt_status status = MUBLASLTRT_OK;
   const mublasltrt_status setUpStatus = guarded([&] {
     require(instance && entry, "the instance or the entry is null");
@@ -143,6 +155,9 @@ mublasltrt_invoke(mublasltrt_instance *instance, mublasltrt_entry entry,
     ActiveDevice active(instance->target.device);
     Lease lease(*instance, options ? options->stream : nullptr);
     mublasltrt_call &call = *lease.call;
+    // A caller's graph outlasts the call, and so must its scratch memory.
+    if (call.mode == CallMode::Normal)
+      call.arena->lender = {allocator, options ? options->user : nullptr};
     call.results.begin(results, result_count, options);
     call.failure.attempt([&] { run(call, entry, arguments, argument_count); });
     finishCall(call);

@@ -4,6 +4,7 @@
 #include "support/error.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace mublasltrt {
 namespace {
@@ -11,6 +12,8 @@ namespace {
 // The buffer shrinks after this many calls in a row that leave most of it idle.
 constexpr int64_t callsBeforeShrinking = 4096;
 constexpr int64_t bytesWorthShrinking = 16 << 20;
+// A call that needs less is short, and borrowing would add much to its time.
+constexpr int64_t mostBytesBesideALender = 4 << 20;
 
 } // namespace
 
@@ -44,12 +47,36 @@ void *Arena::spill(int64_t bytes) {
       best = &spill;
   if (!best) {
     spills.reserve(spills.size() + 1);
-    spills.push_back({device.allocate(bytes), bytes, false});
-    ++allocations;
+    const bool borrowed = lender.allocate;
+    void *data = borrowed ? borrow(bytes) : device.allocate(bytes);
+    spills.push_back({data, bytes, false, borrowed});
+    allocations += !borrowed;
     best = &spills.back();
   }
   best->live = true;
   return best->data;
+}
+
+void *Arena::borrow(int64_t bytes) {
+  void *data = lender.allocate(lender.user, bytes);
+  if (!data)
+    fail(MUBLASLTRT_OUT_OF_MEMORY, "cannot allocate ", bytes,
+         " bytes of scratch memory");
+  require(addressOf(data) % fullAlignment == 0,
+          "the allocator's scratch memory is not aligned to ", fullAlignment,
+          " bytes");
+  return data;
+}
+
+bool Arena::mustBorrow(int64_t bytes) const {
+  return lender.allocate && bytes > std::max(capacity, mostBytesBesideALender);
+}
+
+void Arena::borrowBuffer(int64_t bytes) {
+  char *borrowed = static_cast<char *>(borrow(bytes));
+  own = own.value_or(std::pair(base, capacity));
+  base = borrowed;
+  capacity = bytes;
 }
 
 void Arena::release(void *data) noexcept {
@@ -87,10 +114,15 @@ void Arena::reserve(int64_t bytes) {
   peak = std::max(peak, bytes);
 }
 
-void Arena::freeAll() noexcept {
+void Arena::freeSpills() noexcept {
   for (const Spill &spill : spills)
-    device.freeToSystem(spill.data, spill.bytes);
+    if (!spill.borrowed)
+      device.freeToSystem(spill.data, spill.bytes);
   spills.clear();
+}
+
+void Arena::freeAll() noexcept {
+  freeSpills();
   if (base)
     device.freeToSystem(base, capacity);
   base = nullptr;
@@ -112,8 +144,13 @@ void Arena::resize(int64_t bytes) {
 }
 
 void Arena::endCall() noexcept {
-  const int64_t used = peak;
+  if (own)
+    std::tie(base, capacity) = *own;
+  own.reset();
+  const int64_t used = mustBorrow(peak) ? 0 : peak;
   releaseAll();
+  freeSpills();
+  lender = {};
   peak = 0;
   const bool small = capacity > bytesWorthShrinking && used < capacity / 4;
   smallCalls = small ? smallCalls + 1 : 0;

@@ -3,11 +3,20 @@
 
 #include "backends/device.h"
 
+#include <optional>
+
 namespace mublasltrt {
+
+// A framework's allocator. What it gives lasts until the call has returned.
+struct Lender {
+  mublasltrt_scratch_allocator allocate = nullptr;
+  void *user = nullptr;
+};
 
 // Blocks get first-fit offsets in one buffer. A block that lies past its end is
 // allocated apart, and the buffer grows when the call ends, so that the same
-// call then allocates nothing.
+// call then allocates nothing. With a lender such blocks are borrowed, and the
+// buffer grows only for a call that needs little.
 class Arena {
 public:
   Arena(Device &device, uint64_t streamId)
@@ -21,8 +30,14 @@ public:
   void release(void *data) noexcept;
 
   // Makes the buffer hold `bytes`, and counts them as needed by this call.
-  // No block may be live.
+  // No block may be live, and `mustBorrow` must not hold.
   void reserve(int64_t bytes);
+
+  // Whether a buffer of that size has to come from the lender.
+  bool mustBorrow(int64_t bytes) const;
+  // Replaces the buffer until the call ends. No block may be live.
+  void borrowBuffer(int64_t bytes);
+  const void *borrowedBuffer() const { return own ? base : nullptr; }
 
   // Releases every block, and fits the buffer to what calls need.
   void endCall() noexcept;
@@ -41,6 +56,7 @@ public:
 
   uint64_t streamId;
   void *stream = nullptr; // Of the call that it is lent to.
+  Lender lender;          // Of that call.
   Handle finished;        // An event after its last call's work, or null.
   int64_t allocations = 0;
 
@@ -52,16 +68,20 @@ private:
   struct Spill {
     void *data;
     int64_t bytes;
-    bool live;
+    bool live, borrowed;
   };
 
   void *spill(int64_t bytes);
+  void *borrow(int64_t bytes);
+  void freeSpills() noexcept;
   void freeAll() noexcept;
   void resize(int64_t bytes);
 
   Device &device;
   char *base = nullptr;
   int64_t capacity = 0;
+  // The arena's own base and capacity, while it uses a borrowed buffer.
+  std::optional<std::pair<char *, int64_t>> own;
   std::vector<Block> blocks; // By offset.
   std::vector<Spill> spills;
   int64_t liveBytes = 0, peak = 0;

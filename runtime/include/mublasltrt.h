@@ -180,6 +180,21 @@ mublasltrt_invoke(mublasltrt_instance *instance, mublasltrt_entry entry,
                   mublasltrt_array *results, int32_t result_count,
                   const mublasltrt_call_options *options);
 
+/* Returns `bytes` of the target's memory, aligned to 256, or NULL. The caller
+ * owns it, and once the call has returned may reuse it in the stream's order.
+ */
+typedef void *(*mublasltrt_scratch_allocator)(void *user, int64_t bytes);
+
+/* Like mublasltrt_invoke, but borrows scratch memory that the runtime does not
+ * hold already, and then keeps about 4 MiB of its own at most. `allocator` gets
+ * the options' `user`. It is not called while the stream is being captured. */
+MUBLASLTRT_API mublasltrt_status mublasltrt_invoke_with_allocator(
+    mublasltrt_instance *instance, mublasltrt_entry entry,
+    const mublasltrt_array *arguments, int32_t argument_count,
+    mublasltrt_array *results, int32_t result_count,
+    const mublasltrt_call_options *options,
+    mublasltrt_scratch_allocator allocator);
+
 /* ---- Options, algorithms and measurements ----
  *
  * JSON is valid until the thread's next call of a function that returns JSON.

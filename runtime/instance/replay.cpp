@@ -13,12 +13,17 @@ namespace {
 constexpr size_t mostPrograms = 64;
 constexpr size_t mostGraphsPerProgram = 6;
 constexpr size_t missesRemembered = 8, missesBeforeStaging = 3;
+constexpr size_t loansRemembered = 16;
 constexpr int64_t fewestLaunches = 2, fewestLaunchesToStage = 8;
 constexpr int64_t replaysThatPayForACapture = 16;
 // A device copies about this much in the time that the host takes to launch.
 constexpr int64_t stagedBytesPerLaunch = 1 << 20;
 // Staging adds launches; the graph must stand for several times as many.
 constexpr int64_t launchesPerStagedArray = 2;
+
+int64_t countOf(const std::deque<const void *> &addresses, const void *one) {
+  return std::count(addresses.begin(), addresses.end(), one);
+}
 
 int64_t arenaBytesOf(const Array &array) {
   return roundUp(std::max<int64_t>(packedBytes(array), 1), fullAlignment);
@@ -39,6 +44,9 @@ void Replayer::run(mublasltrt_entry newEntry, const Array *newArguments,
   Program *program = findProgram();
   if (!program)
     return learnProgram();
+  if (const int64_t bytes = program->arenaBytes + program->stagedBytes;
+      call.arena->mustBorrow(bytes))
+    call.arena->borrowBuffer(bytes);
   if (program->capturable &&
       (++program->runs >= runsBeforeCapture || !program->graphs.empty())) {
     for (size_t index = 0; index < program->results.size(); ++index)
@@ -102,7 +110,8 @@ void Replayer::learnProgram() {
   program.launches = call.launches;
   program.checkingLaunches = call.checkingLaunches;
   program.arenaBytes = call.arena->needed();
-  program.capturable = !call.waited && call.launches >= fewestLaunches;
+  program.capturable =
+      call.graphs && !call.waited && call.launches >= fewestLaunches;
   for (const Array &result : program.results)
     addresses.push_back(result.data);
   program.missed.push_front(addresses);
@@ -137,9 +146,28 @@ int64_t Replayer::bytesOf(const std::vector<size_t> &arrays) const {
   return bytes;
 }
 
+// A borrowed arena may come back, unless it has stayed away for long.
+void Replayer::forgetGraphsOfOtherArenas(Program &program) {
+  std::deque<const void *> &borrowed = program.borrowed;
+  borrowed.push_back(call.arena->borrowedBuffer());
+  if (borrowed.size() > loansRemembered)
+    borrowed.pop_front();
+  const auto isGone = [&](const Graph &graph) {
+    return !call.arena->holds(graph.arenaBuffer, graph.arenaBytes) &&
+           !countOf(borrowed, graph.arenaBuffer);
+  };
+  std::vector<Graph> &graphs = program.graphs;
+  const auto gone = std::remove_if(graphs.begin(), graphs.end(), isGone);
+  if (gone != graphs.end() && borrowed.back())
+    program.loansBeforeCapture =
+        std::min<int64_t>(program.loansBeforeCapture * 2, loansRemembered);
+  graphs.erase(gone, graphs.end());
+}
+
 const Replayer::Graph *Replayer::findGraph(Program &program, bool staged) {
   for (Graph &graph : program.graphs) {
-    if (graph.staged.empty() == staged)
+    if (graph.staged.empty() == staged ||
+        !call.arena->holds(graph.arenaBuffer, graph.arenaBytes))
       continue;
     for (const size_t index : graph.staged)
       graph.addresses[index] = addresses[index];
@@ -150,13 +178,8 @@ const Replayer::Graph *Replayer::findGraph(Program &program, bool staged) {
 }
 
 const Replayer::Graph *Replayer::chooseGraph(Program &program) {
-  std::vector<Graph> &graphs = program.graphs;
-  graphs.erase(std::remove_if(graphs.begin(), graphs.end(),
-                              [&](const Graph &graph) {
-                                return !call.arena->holds(graph.arenaBuffer,
-                                                          graph.arenaBytes);
-                              }),
-               graphs.end());
+  forgetGraphsOfOtherArenas(program);
+  const std::vector<Graph> &graphs = program.graphs;
   if (const Graph *graph = findGraph(program, /*staged=*/false))
     return graph;
   std::list<Addresses> &missed = program.missed;
@@ -203,9 +226,17 @@ std::vector<size_t> Replayer::arraysToStage(const Program &program) const {
 
 const Replayer::Graph *Replayer::capture(Program &program,
                                          std::vector<size_t> staged) {
+  const int64_t stagedBytes = bytesOf(staged);
+  if (call.arena->mustBorrow(program.arenaBytes + stagedBytes)) {
+    program.stagedBytes = stagedBytes; // The next call will borrow enough.
+    return nullptr;
+  }
+  if (const void *borrowed = call.arena->borrowedBuffer();
+      borrowed &&
+      countOf(program.borrowed, borrowed) < program.loansBeforeCapture)
+    return nullptr;
   if (!captureStream)
     captureStream = call.gpu->createStream();
-  const int64_t stagedBytes = bytesOf(staged);
   call.arena->reserve(program.arenaBytes + stagedBytes);
   Graph graph = record(program, std::move(staged));
   // Other alignments can lead to other plans, which may need more memory.
@@ -238,7 +269,10 @@ Replayer::Graph Replayer::record(const Program &program,
   call.mode = CallMode::OwnCapture;
   call.lastCheckingLaunch = program.checkingLaunches;
   call.graphRecordsChecks = false;
+  // A framework's allocator may do what a capture forbids.
+  const Lender lender = std::exchange(call.arena->lender, {});
   call.runEntry(entry, arrays.data(), argumentCount);
+  call.arena->lender = lender;
   call.mode = CallMode::Normal;
   inUse.swap(call.inUse);
   graph.counters = std::exchange(call.counters, counters);

@@ -3,13 +3,15 @@
 
 #include "instance/call.h"
 
+#include <deque>
 #include <list>
 
 namespace mublasltrt {
 
 // A graph holds addresses. Frameworks' allocators hand out the same few again
 // and again, so a set of addresses that comes back gets a graph of its own. If
-// they keep changing, one graph works on copies of the arrays that move.
+// they keep changing, one graph works on copies of the arrays that move. A
+// borrowed arena cannot be copied, so a graph serves only the one that it saw.
 class Replayer {
 public:
   explicit Replayer(mublasltrt_call &call) : call(call) {}
@@ -41,7 +43,11 @@ private:
     int64_t launches = 0, checkingLaunches = 0, arenaBytes = 0;
     int64_t runs = 0, replays = 0;
     bool capturable = false;
-    std::list<Addresses> missed; // The newest first.
+    // What a borrowed arena needs beyond `arenaBytes`, for a graph that stages.
+    int64_t stagedBytes = 0;
+    std::deque<const void *> borrowed; // The last arenas, or null for our own.
+    int64_t loansBeforeCapture = 2;    // Of the same arena, among those.
+    std::list<Addresses> missed;       // The newest first.
     std::vector<Graph> graphs;
   };
 
@@ -52,6 +58,7 @@ private:
   const Array &arrayAt(size_t index) const;
   int64_t bytesOf(const std::vector<size_t> &arrays) const;
 
+  void forgetGraphsOfOtherArenas(Program &program);
   const Graph *findGraph(Program &program, bool staged);
   const Graph *chooseGraph(Program &program);
   std::vector<size_t> arraysToStage(const Program &program) const;

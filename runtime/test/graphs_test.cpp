@@ -3,6 +3,7 @@
 #include "support/matmul.h"
 
 #include <filesystem>
+#include <map>
 
 using namespace mublasltrt;
 
@@ -39,6 +40,8 @@ struct Chain {
 
   void entry(mublasltrt_call *call, const Array *arguments) const {
     Array operands[] = {arguments[0], arguments[1], arguments[0]};
+    if (moreScratch)
+      mublasltrt_scratch(call, moreScratch);
     for (int step = 0; step < steps; ++step) {
       void *out = mublasltrt_scratch(call, side * side * 4);
       const int64_t words[] = {int64_t(addressOf(operands[0].data)),
@@ -69,11 +72,96 @@ struct Chain {
 
   int steps;
   bool reads = false;
+  int64_t moreScratch = 0;
   Tensor identity = square(), x = square(), result = square();
   Module module;
 };
 
+// A chain that needs too much scratch memory to keep it.
+struct BorrowingChain : Chain {
+  explicit BorrowingChain(int steps) : Chain(steps) {
+    moreScratch = 5 << 20;
+    module.lend = [this](int64_t bytes) {
+      Handle &block = blocks[{place, ++loans, bytes}];
+      if (!block)
+        block = Handle(
+            mublasltrt_memory_allocate(nullptr, 0, bytes),
+            [](void *data) { mublasltrt_memory_free(nullptr, 0, data); });
+      lastSum = static_cast<char *>(block.get()) + bytes - sizeof(float);
+      return block.get();
+    };
+  }
+
+  // Lends the memory that `at` stands for, and sees that the call used it.
+  void checkAt(int at) {
+    place = at;
+    loans = 0;
+    check(x, result, ++calls);
+    float sum = 0;
+    succeed(mublasltrt_memory_download(nullptr, 0, &sum, lastSum, 4, nullptr));
+    CHECK_EQUAL(sum, calls + steps);
+  }
+
+  int place = 0, loans = 0, calls = 0;
+  const void *lastSum = nullptr;
+  std::map<std::tuple<int, int, int64_t>, Handle> blocks;
+};
+
 } // namespace
+
+TEST(graphs, eachBorrowedArenaThatComesBackGetsAGraph) {
+  BorrowingChain chain(2);
+  for (int round = 0; round < 12; ++round) {
+    chain.checkAt(round % 2);
+    CHECK(round == 0 || chain.loans == 1);
+  }
+  CHECK_EQUAL(chain.module.counter("graph_captures"), 2);
+  CHECK_EQUAL(chain.module.counter("graph_replays"), 9);
+  CHECK_EQUAL(chain.module.counter("scratch_allocations"), 0);
+}
+
+TEST(graphs, aCallBorrowsOnceWithoutGraphsToo) {
+  BorrowingChain chain(2);
+  succeed(mublasltrt_instance_set_option(chain.module.get(),
+                                         MUBLASLTRT_OPTION_GRAPHS, 0));
+  for (int round = 0; round < 4; ++round)
+    chain.checkAt(0);
+  CHECK_EQUAL(chain.loans, 1);
+  CHECK_EQUAL(chain.module.counter("graph_captures"), 0);
+}
+
+TEST(graphs, aBorrowedArenaThatKeepsMovingIsSeldomCaptured) {
+  BorrowingChain chain(1);
+  for (int round = 0; round < 60; ++round)
+    chain.checkAt(round / 3);
+  const int64_t captures = chain.module.counter("graph_captures");
+  CHECK(captures <= 7);
+  for (int round = 0; round < 20; ++round)
+    chain.checkAt(100);
+  CHECK_EQUAL(chain.module.counter("graph_captures"), captures + 1);
+}
+
+TEST(graphs, movingAddressesAreStagedInABorrowedArena) {
+  BorrowingChain chain(10);
+  std::vector<Tensor> kept;
+  for (int round = 0; round < 12; ++round) {
+    kept.insert(kept.end(), {Chain::square(), Chain::square()});
+    chain.loans = 0;
+    chain.check(kept[2 * round], kept[2 * round + 1], round);
+  }
+  CHECK_EQUAL(chain.loans, 1);
+  CHECK_EQUAL(chain.module.counter("graph_captures"), 1);
+  CHECK_EQUAL(chain.module.counter("graph_replays"), 8);
+}
+
+TEST(graphs, theCallersGraphBorrowsNothing) {
+  BorrowingChain chain(2);
+  const Handle stream = newStream();
+  CHECK(gpu().beginCapture(stream.get()));
+  chain.run(chain.x, chain.result, 1, stream.get(), /*wait=*/false);
+  CHECK(gpu().endCapture(stream.get()));
+  CHECK_EQUAL(chain.loans, 0);
+}
 
 TEST(graphs, repeatedAddressesAreReplayed) {
   Chain chain(2);

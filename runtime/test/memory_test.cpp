@@ -85,6 +85,39 @@ TEST(memory, anArenaIsFreedAfter4096CallsWithoutIt) {
   }
 }
 
+TEST(memory, aCallThatNeedsOver4MiBBorrowsAllOfIt) {
+  const Tensor block(f32, {2 * megabyte});
+  for (const int64_t bytes : {4 * megabyte, 4 * megabyte + 1}) {
+    Module module;
+    int loans = 0;
+    module.lend = [&](int64_t) { return ++loans, block.array.data; };
+    released();
+    for (int run = 0; run < 3; ++run)
+      module.run([&](auto *call, auto *) { mublasltrt_scratch(call, bytes); });
+    const bool isKept = bytes == 4 * megabyte;
+    CHECK_EQUAL(loans, isKept ? 1 : 3);
+    CHECK_EQUAL(released(), isKept ? bytes : 0);
+  }
+}
+
+TEST(memory, anAllocatorsFailureIsTheCalls) {
+  Module module;
+  released();
+  module.lend = [](int64_t) { return nullptr; };
+  CHECK(contains(
+      failureOf(MUBLASLTRT_OUT_OF_MEMORY, [&] { module.run(takeMegabyte); }),
+      "1048576 bytes of scratch memory"));
+  const Tensor block(f32, {megabyte});
+  module.lend = [&](int64_t) {
+    return static_cast<char *>(block.array.data) + 128;
+  };
+  CHECK(contains(
+      failureOf(MUBLASLTRT_INVALID_ARGUMENT, [&] { module.run(takeMegabyte); }),
+      "not aligned to 256"));
+  module.lend = nullptr;
+  module.run(takeMegabyte);
+}
+
 TEST(memory, aThreadThatEndsLeavesOneArenaOnTheCpu) {
   Module module;
   std::thread([&] { useTwoArenas(module); }).join();

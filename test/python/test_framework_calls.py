@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import pickle
 import weakref
 
 import numpy as np
@@ -200,3 +201,10 @@ def test_a_jax_array_in_a_donated_ones_memory_is_not_taken_for_it():
             for _ in range(2):
                 np.testing.assert_array_equal(function(x, w, b), x @ w + b)
             assert function.counters()["calls"] == 2
+
+
+def test_running_out_of_memory_is_the_error_of_pytorch_too(torch):
+    function = ml.compile(copy_of("tensor<?x?xf32>"))
+    with pytest.raises(torch.OutOfMemoryError, match="cannot allocate") as raised:
+        function(torch.ones(()).expand(2**25, 2**25))
+    assert isinstance(pickle.loads(pickle.dumps(raised.value)), ml.ExecutionError)

@@ -6,6 +6,7 @@ import weakref
 
 import numpy as np
 import pytest
+import test_memory_release
 from small_programs import copy_of, linear, linear_inputs
 from test_load import run_script
 
@@ -291,3 +292,22 @@ thread.start()
 thread.join()
 print(torch._C._cuda_hasPrimaryContext(0))"""
     assert run_script(script) == "512.0\nFalse\n"
+
+
+def test_scratch_memory_obeys_the_allocator_of_pytorch(torch):
+    function = ml.compile(test_memory_release.SOURCE, "cuda")
+    weights = on_gpu(torch, test_memory_release.WEIGHTS)
+    x = torch.ones(2**16, 4, device="cuda")
+    scratch = len(x) * test_memory_release.ROW_BYTES
+    ml.release_memory()
+    for _ in range(5):
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        assert (function(x, *weights) == 1 + 4 * 2048).all()
+        assert torch.cuda.max_memory_allocated() - before >= scratch
+        assert torch.cuda.memory_allocated() == before
+    assert function.counters()["graph_replays"] > 0
+    assert ml.release_memory() < scratch / 8
+    with pytest.raises(torch.OutOfMemoryError) as raised:
+        function(torch.ones(2**25, 4, device="cuda"), *weights)
+    assert isinstance(raised.value, ml.ExecutionError)

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mublaslt_dialect.errors import ArgumentError
+from mublaslt_dialect.errors import ArgumentError, ExecutionError
 from mublaslt_mlir.execution import native_call, runtime
 from mublaslt_mlir.execution.device_array import DeviceArray, is_device
 from mublaslt_mlir.value_types import ELEMENT_TYPES
@@ -43,6 +43,10 @@ class Framework:
     """Whether the current stream of a device is being captured in a graph."""
     allocator: Callable[[Shape, int, int], Callable[[], Any]] | None = None
     """From a shape, a type's code and a device, a maker of results. Without it NumPy makes them."""
+    lends_scratch: bool = False
+    """Whether `allocator` also gives scratch memory. It must reuse memory in the stream's order."""
+    memory_error: Callable[[Exception | None], type[ExecutionError]] = lambda _cause: ExecutionError
+    """The class to raise for a failed allocation, given the framework's own error if it had one."""
     finish: Callable[[Arrays, int], Arrays] | None = None
     """The last step on a call's results, given with their device."""
     watch_memory: Callable[[Any], Callable[[], bool]] | None = None
@@ -85,6 +89,8 @@ def _download(results: Arrays, _device: int) -> Arrays:
 
 @functools.cache
 def _torch(target: str) -> Framework:
+    from mublaslt_mlir.execution.torch_errors import OutOfMemoryError
+
     torch = sys.modules["torch"]
     kind = target if is_device(target) else "cpu"
 
@@ -115,6 +121,11 @@ def _torch(target: str) -> Framework:
         with getattr(torch, kind).device(device):
             return bool(ask())
 
+    def memory_error(cause: Exception | None) -> type[ExecutionError]:
+        # A device's allocator also fails after a fault, which a smaller batch would not cure.
+        is_fault = kind != "cpu" and not isinstance(cause, torch.OutOfMemoryError | None)
+        return ExecutionError if is_fault else OutOfMemoryError
+
     def watch_memory(tensor: Any) -> Callable[[], bool]:
         storage = weakref.ref(tensor.untyped_storage())
         address = tensor.untyped_storage().data_ptr()
@@ -137,6 +148,8 @@ def _torch(target: str) -> Framework:
         using_stream=using_stream,
         is_capturing=is_capturing,
         allocator=allocator,
+        lends_scratch=kind != "cpu",
+        memory_error=memory_error,
         watch_memory=watch_memory,
         why_not_writable=why_not_writable,
         note_write=torch.autograd.graph.increment_version,

@@ -60,7 +60,7 @@ class Function(native_call.Callable):
         self._frozen_copies = FrozenCopies(self.target)
         self._bind(
             _Binding(
-                runtime.address("invoke"),
+                runtime.address("invoke_with_allocator"),
                 runtime.address("last_error"),
                 self._code.address(abi.ENTRY_PREFIX + self.signature.name),
                 device_types(self.target),
@@ -119,12 +119,16 @@ class Function(native_call.Callable):
         self._instances[device] = instance
         return instance
 
-    def _fail(self, status: int, message: bytes, cause: BaseException | None) -> NoReturn:
-        if cause is None:
-            raise runtime.error(status, message)
-        if isinstance(cause, Error) or not isinstance(cause, Exception):
+    def _fail(
+        self, status: int, message: bytes, cause: BaseException | None, framework: Framework | None
+    ) -> NoReturn:
+        if isinstance(cause, Error) or not isinstance(cause, Exception | None):
             raise cause
-        raise ExecutionError(f"cannot allocate a result: {cause}") from cause
+        if status != runtime.OUT_OF_MEMORY:
+            raise runtime.error(status, message) from cause
+        memory_error = framework.memory_error(cause) if framework else ExecutionError
+        text = message.decode(errors="replace")
+        raise memory_error(text + (f": {cause}" if cause else "")) from cause
 
     def _adapt(self, /, *values: Any, **keywords: Any) -> Any:
         runtime.require_target(self.target)

@@ -12,7 +12,7 @@ class Callable:
     - `_watch_memory(array)` gives what the array's `Framework.watch_memory` does, or None;
     - `_open(device, owners)` gives a new object whose `handle` is a `mublasltrt_instance`, and
       which keeps the owners of the frozen arguments' memory;
-    - `_fail(status, message, cause)` raises the error of a failed call.
+    - `_fail(status, message, cause, framework)` raises the error of a failed call.
     """
 
     def __call__(self, *arguments: Any) -> Any: ...

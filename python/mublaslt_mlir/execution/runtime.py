@@ -17,6 +17,7 @@ from mublaslt_passes.target import header
 from mublaslt_passes.target.header import NUMBERS
 
 LIBRARY = Path(__file__).parents[1] / "_native" / "libmublasltrt.so"
+OUT_OF_MEMORY = NUMBERS["OUT_OF_MEMORY"]
 
 _ERRORS = {NUMBERS["INVALID_ARGUMENT"]: ArgumentError, NUMBERS["UNAVAILABLE"]: TargetError}
 _C_TYPES: dict[str | None, Any] = {

@@ -25,8 +25,17 @@ mublasltrt_status runCurrent(mublasltrt_call *call, const Array *arguments,
   return mublasltrt_call_status(call);
 }
 
+struct Caller {
+  const std::vector<Tensor> &results;
+  const Module &module;
+};
+
 void *givenResult(void *user, int32_t index, const Array *) {
-  return (*static_cast<std::vector<Tensor> *>(user))[index].array.data;
+  return static_cast<Caller *>(user)->results[index].array.data;
+}
+
+void *lentScratch(void *user, int64_t bytes) {
+  return static_cast<Caller *>(user)->module.lend(bytes);
 }
 
 } // namespace
@@ -44,11 +53,11 @@ void Module::run(const Body &body, const std::vector<Array> &arguments,
                  const std::vector<Tensor> &results, void *stream, bool wait) {
   currentBody = &body;
   std::vector<Array> made(results.size());
-  const mublasltrt_call_options options{
-      stream, givenResult, const_cast<std::vector<Tensor> *>(&results)};
-  succeed(mublasltrt_invoke(get(), runCurrent, arguments.data(),
-                            arguments.size(), made.data(), made.size(),
-                            &options));
+  Caller caller{results, *this};
+  const mublasltrt_call_options options{stream, givenResult, &caller};
+  succeed(mublasltrt_invoke_with_allocator(
+      get(), runCurrent, arguments.data(), arguments.size(), made.data(),
+      made.size(), &options, lend ? lentScratch : nullptr));
   if (wait)
     succeed(mublasltrt_synchronize(nullptr, 0, stream));
 }

@@ -21,6 +21,8 @@ public:
   mublasltrt_instance *get() const { return instance.get(); }
 
   const std::shared_ptr<mublasltrt_module> module;
+  // If it is set, calls borrow their scratch memory from it.
+  std::function<void *(int64_t bytes)> lend;
 
 private:
   std::shared_ptr<mublasltrt_instance> instance;

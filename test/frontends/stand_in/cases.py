@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 from torch_checks import Compiled, assert_same, results_and_gradients
-from torch_musa._MUSAC import calls
+from torch_musa._MUSAC import calls, memory
 
 import mublaslt_mlir as ml
 from mublaslt_mlir.execution.arguments import read_array
@@ -97,3 +97,39 @@ def test_without_flash_the_attention_of_a_module_is_compiled():
     compiled = compare_training(SelfAttention(), torch.randn(2, 9, 32), 1e-4)
     compiled.assert_matmuls_lowered()
     assert not calls["math"] and not compiled.pytorch_attentions
+
+
+@pytest.fixture
+def bottleneck():
+    """A model whose intermediate array has 4 KiB for each row, and the model on the CPU."""
+    model = nn.Sequential(nn.Linear(4, 1024), nn.ReLU(), nn.Linear(1024, 4)).requires_grad_(False)
+    return Compiled(copy.deepcopy(model).to("musa"), dynamic=True), model
+
+
+def test_scratch_memory_comes_from_the_allocator_of_pytorch(bottleneck):
+    compiled, model = bottleneck
+    ml.release_memory()
+    for _ in range(5):
+        x = torch.randn(2048, 4)
+        moved = x.to("musa")
+        before = memory.peak = memory.allocated
+        result = compiled(moved)
+        assert memory.peak - before >= 2048 * 4096
+        assert memory.allocated - before == result.nbytes
+        assert_same(result.cpu(), model(x), 1e-4)
+        del result
+    assert ml.release_memory() == 0
+
+
+@pytest.mark.parametrize(("room", "what"), [(2**20, "scratch memory"), (64, "")])
+def test_running_out_of_memory_is_the_error_of_pytorch_too(bottleneck, monkeypatch, room, what):
+    compiled, model = bottleneck
+    small, large = torch.randn(3, 4), torch.randn(2048, 4).to("musa")
+    compiled(small.to("musa"))
+    ml.release_memory()
+    with monkeypatch.context() as patch:
+        patch.setattr(memory, "limit", memory.allocated + room)
+        with pytest.raises(torch.OutOfMemoryError, match=f"{what}: MUSA out of memory") as raised:
+            compiled(large)
+    assert isinstance(raised.value, ml.ExecutionError)
+    assert_same(compiled(large).cpu(), model(large.cpu()), 1e-4)

@@ -2,6 +2,8 @@
 
 import collections
 import ctypes
+import math
+import types
 import weakref
 
 import torch
@@ -13,6 +15,7 @@ _library = ctypes.CDLL("libmusart.so")
 current_stream = 0
 calls = collections.Counter()
 _idle = collections.defaultdict(list)
+memory = types.SimpleNamespace(allocated=0, peak=0, limit=math.inf)
 
 
 def _call(name, *arguments):
@@ -45,6 +48,10 @@ def order_streams(earlier, later):
 
 def allocate(size):
     """As in a caching allocator, memory is used again on its stream without a wait."""
+    if memory.allocated + size > memory.limit:
+        raise torch.OutOfMemoryError(f"MUSA out of memory. Tried to allocate {size} bytes")
+    memory.allocated += size
+    memory.peak = max(memory.peak, memory.allocated)
     idle, address = _idle[current_stream, size], ctypes.c_void_p()
     if idle:
         address.value = idle.pop()
@@ -53,8 +60,13 @@ def allocate(size):
     storage = torch._C._construct_storage_from_data_pointer(
         address.value, torch.device("musa", 0), size
     )
-    weakref.finalize(storage, idle.append, address.value)
+    weakref.finalize(storage, _free, idle, address.value, size)
     return storage
+
+
+def _free(idle, address, size):
+    idle.append(address)
+    memory.allocated -= size
 
 
 def upload(storage, host_storage):

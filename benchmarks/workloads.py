@@ -26,6 +26,7 @@ from workload_models import WORKLOADS, Workload
 Row = dict[str, Any]
 ELEMENTS = {"host": ("f32", torch.float32, 1e-4), "cuda": ("bf16", torch.bfloat16, 2e-2)}
 """For each target, the type and the error that is always allowed."""
+REPLAYED = "mublaslt_graphs"
 
 
 def peer_backends(workload: Workload, target: str) -> dict[str, dict[str, Any]]:
@@ -53,6 +54,10 @@ def step_of(model: Any, inputs: list[torch.Tensor], trains: bool) -> Callable[[]
     return step
 
 
+def error_of(result: torch.Tensor, expected: torch.Tensor) -> float:
+    return float((result.float() - expected).norm() / expected.norm())
+
+
 def measure(name: str, target: str, rounds: int) -> Row:
     warnings.simplefilter("ignore", UserWarning)
     torch.manual_seed(0)
@@ -62,6 +67,8 @@ def measure(name: str, target: str, rounds: int) -> Row:
     inputs = [x.to(device, dtype if x.is_floating_point() else None) for x in workload.inputs]
     reports: list[Any] = []
     backends = {OURS: {"backend": "mublaslt", "options": {"on_report": reports.append}}}
+    if target == "cuda":
+        backends[REPLAYED] = {"backend": "mublaslt", "mode": "reduce-overhead"}
     backends |= peer_backends(workload, target)
 
     steps = {"eager": step_of(model, inputs, workload.trains)}
@@ -69,16 +76,24 @@ def measure(name: str, target: str, rounds: int) -> Row:
     for who, settings in backends.items():
         compiled = torch.compile(copy.deepcopy(model), dynamic=False, **settings)
         steps[who], start = step_of(compiled, inputs, workload.trains), time.perf_counter()
-        errors[who] = float((steps[who]().float() - expected).norm() / expected.norm())
+        errors[who] = error_of(steps[who](), expected)
         first_calls[who] = time.perf_counter() - start
     # Rounding errors add up over a model, so Inductor's own show how much is to be expected.
-    if not errors[OURS] <= max(tolerance, 3 * errors["inductor"]):
+    ours, limit = {OURS, REPLAYED} & steps.keys(), max(tolerance, 3 * errors["inductor"])
+    if not all(errors[who] <= limit for who in ours):
         raise ArithmeticError(f"its result is wrong: the errors are {errors}")
 
     contender = timing.on_gpu if target == "cuda" else timing.Contender
+    wall_us = timing.compare({who: contender(step) for who, step in steps.items()}, rounds)
+    # By now graphs are replayed, which the first call never is.
+    if not all(error_of(steps[who](), expected) <= limit for who in ours):
+        raise ArithmeticError("its result is wrong after the first call")
+    # Like the peers, we count with our faster mode.
+    modes_us = {who: wall_us.pop(who) for who in sorted(ours)}
     return {
         "name": name,
-        "wall_us": timing.compare({who: contender(step) for who, step in steps.items()}, rounds),
+        "wall_us": {OURS: min(modes_us.values())} | wall_us,
+        "modes_us": modes_us,
         "first_call_s": first_calls,
         "errors": errors,
         "regions": sum(report.regions for report in reports),
@@ -105,6 +120,8 @@ def table(rows: list[Row]) -> str:
 
 def print_row(row: Row) -> None:
     timing.print_row(f"{row['name']}, us", row["wall_us"])
+    if REPLAYED in row["modes_us"]:
+        timing.print_row("  our modes, us", row["modes_us"])
     timing.print_row("  first call, s", row["first_call_s"])
     left = ", ".join(row["uncompiled"]) or "nothing"
     print(f"  {speedup([row]):.2f}x; regions: {row['regions']}; in PyTorch: {left}", flush=True)

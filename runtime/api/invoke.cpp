@@ -43,6 +43,8 @@ public:
     call->counters.scratchAllocations = std::exchange(arena.allocations, 0);
     if (owned)
       instance.target.arenas.give(std::move(call->arena));
+    else
+      instance.userCaptures.takeArenaOf(*call);
     std::unique_ptr<mublasltrt_call> surplusCall;
     const auto lock = lockState();
     instance.counters.add(call->counters);

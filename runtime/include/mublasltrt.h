@@ -195,6 +195,21 @@ MUBLASLTRT_API mublasltrt_status mublasltrt_invoke_with_allocator(
     const mublasltrt_call_options *options,
     mublasltrt_scratch_allocator allocator);
 
+/* A captured call cannot report a failed check, but the graph's owner can ask.
+ * Just before a capture ends, this gives a number that stands for the checks
+ * of the calls captured on `stream`, or 0 if they have none. */
+MUBLASLTRT_API mublasltrt_status mublasltrt_captured_checks(const char *target,
+                                                            int32_t device,
+                                                            void *stream,
+                                                            int64_t *checks);
+
+/* Waits for `stream`, on which the graph has been launched. Fails if one of
+ * those checks has failed since this was last asked. With 0 it does nothing. */
+MUBLASLTRT_API mublasltrt_status mublasltrt_collect_checks(const char *target,
+                                                           int32_t device,
+                                                           void *stream,
+                                                           int64_t checks);
+
 /* ---- Options, algorithms and measurements ----
  *
  * JSON is valid until the thread's next call of a function that returns JSON.

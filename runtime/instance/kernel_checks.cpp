@@ -1,8 +1,17 @@
 #include "instance/kernel_checks.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace mublasltrt {
+namespace {
+
+void addOnce(std::vector<int32_t> &kernels, int32_t kernel) {
+  if (std::find(kernels.begin(), kernels.end(), kernel) == kernels.end())
+    kernels.push_back(kernel);
+}
+
+} // namespace
 
 void failCheck(const Kernel &kernel, int32_t verdict) {
   if (verdict > 0 && size_t(verdict) <= kernel.checks.size())
@@ -18,25 +27,32 @@ void KernelChecks::prepare(Gpu &gpu, size_t kernelCount) {
   std::fill_n(static_cast<int32_t *>(verdicts.get()), kernelCount, 0);
 }
 
-void KernelChecks::launched(int32_t kernel) {
-  if (std::find(pending.begin(), pending.end(), kernel) == pending.end())
-    pending.push_back(kernel);
-}
+void KernelChecks::launched(int32_t kernel) { addOnce(pending, kernel); }
+
+void KernelChecks::captured(int32_t kernel) { addOnce(inGraph, kernel); }
 
 void KernelChecks::collect(Gpu &gpu, const std::vector<Kernel> &kernels) {
   if (pending.empty())
     return;
   gpu.wait(done.get());
+  takeVerdicts(std::exchange(pending, {}), kernels);
+}
+
+void KernelChecks::collectCaptured(const std::vector<Kernel> &kernels) {
+  takeVerdicts(inGraph, kernels);
+}
+
+void KernelChecks::takeVerdicts(const std::vector<int32_t> &launched,
+                                const std::vector<Kernel> &kernels) {
   volatile int32_t *slots = static_cast<int32_t *>(verdicts.get());
   int32_t failed = 0, verdict = 0;
-  for (const int32_t kernel : pending) {
+  for (const int32_t kernel : launched) {
     if (verdict == 0) {
       failed = kernel;
       verdict = slots[kernel];
     }
     slots[kernel] = 0;
   }
-  pending.clear();
   if (verdict)
     failCheck(kernels[failed], verdict);
 }

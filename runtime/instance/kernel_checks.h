@@ -26,10 +26,19 @@ public:
   // Waits for the event, if there are such kernels, and fails if a check did.
   void collect(Gpu &gpu, const std::vector<Kernel> &kernels);
 
+  // The same for a user's graph, which has run to its end and may run again.
+  void captured(int32_t kernel);
+  bool anyCaptured() const { return !inGraph.empty(); }
+  void collectCaptured(const std::vector<Kernel> &kernels);
+
   // In the order of their first launch in this call.
   std::vector<int32_t> pending;
 
 private:
+  void takeVerdicts(const std::vector<int32_t> &launched,
+                    const std::vector<Kernel> &kernels);
+
+  std::vector<int32_t> inGraph;
   Handle verdicts, done;
   void *onDevice = nullptr;
 };

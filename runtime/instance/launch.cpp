@@ -31,7 +31,7 @@ void launchOnHost(mublasltrt_call &call, const Kernel &kernel,
 void watchChecks(mublasltrt_call &call, int32_t kernel) {
   // The caller's graph runs when no call is there to take an error.
   if (call.mode == CallMode::UserCapture)
-    return;
+    return call.checks.captured(kernel);
   ++call.checkingLaunches;
   if (call.mode != CallMode::OwnCapture) {
     call.gpu->record(call.checks.event(), call.stream);

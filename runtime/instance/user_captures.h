@@ -17,6 +17,13 @@ public:
   // Calls captured in a row on one stream share an arena, and nothing else may.
   mublasltrt_call &callFor(mublasltrt_instance &instance, uint64_t captureId,
                            void *stream);
+  // Comes when that call has ended.
+  void takeArenaOf(mublasltrt_call &call) noexcept;
+
+  // The number of those calls' row, or 0 if none of their kernels has a check.
+  int64_t rowWithChecks(uint64_t captureId, void *stream) const;
+  // Fails as the first of the row's failed checks does, and forgets them all.
+  void collectChecks(int64_t row) const;
 
   // Whether a graph that still exists has a call of the instance.
   bool needs(const mublasltrt_instance &instance) const noexcept;
@@ -28,12 +35,16 @@ private:
   struct Capture {
     uint64_t id;
     void *stream;
+    int64_t row; // Equal for those with one id and one stream.
     std::weak_ptr<void> graph;
     std::shared_ptr<mublasltrt_instance> instance;
     std::shared_ptr<mublasltrt_call> call;
+    std::unique_ptr<Arena> idleArena;
   };
 
-  std::list<Capture> captures; // Under the state lock.
+  // Under the state lock.
+  std::list<Capture> captures;
+  int64_t rows = 0;
   // The driver's thread that destroys a graph may not free anything itself.
   std::atomic<bool> anyDestroyed{false};
 };

@@ -255,6 +255,56 @@ TEST(graphs, theCallerCanCaptureAFirstCall) {
   }
 }
 
+TEST(graphs, theCallerCanCollectTheChecksOfItsGraph) {
+  Chain first(2), second(2), unchecked(0);
+  const Handle stream = newStream();
+  int64_t checks = -1;
+  const auto ask = [&] {
+    succeed(mublasltrt_captured_checks(nullptr, 0, stream.get(), &checks));
+  };
+  CHECK(contains(failureOf(MUBLASLTRT_INVALID_ARGUMENT, ask), "not being"));
+  CHECK(gpu().beginCapture(stream.get()));
+  for (Chain *chain : {&unchecked, &first, &second}) {
+    chain->run(chain->x, chain->result, 1, stream.get(), /*wait=*/false);
+    ask();
+    CHECK((checks == 0) == (chain == &unchecked));
+  }
+  const Handle graph = gpu().endCapture(stream.get());
+  const auto replay = [&](int firstX, int secondX) {
+    first.x.fill(firstX);
+    second.x.fill(secondX);
+    gpu().launchGraph(graph.get(), stream.get());
+    succeed(mublasltrt_collect_checks(nullptr, 0, stream.get(), checks));
+  };
+  for (const int firstX : {-1, 1}) {
+    CHECK(failureOf(MUBLASLTRT_CHECK_FAILED, [&] { replay(firstX, -1); }) ==
+          "x is negative");
+    replay(3, 5);
+    checkClose(first.result.get(), Values(side * side, 5));
+    checkClose(second.result.get(), Values(side * side, 7));
+  }
+}
+
+TEST(graphs, theCallsInOneGraphOfTheCallersShareScratchMemory) {
+  Module first, second, later;
+  const Handle stream = newStream();
+  const auto scratchOf = [&](Module &module) {
+    void *data = nullptr;
+    module.run([&](auto *call, auto *) { data = mublasltrt_scratch(call, 64); },
+               {}, {}, stream.get(), /*wait=*/false);
+    return data;
+  };
+  CHECK(gpu().beginCapture(stream.get()));
+  const bool hasIds = gpu().captureId(stream.get()) != Gpu::anyCapture;
+  const void *shared = scratchOf(first);
+  CHECK((scratchOf(second) == shared) == hasIds);
+  CHECK(scratchOf(first) == shared);
+  const Handle graph = gpu().endCapture(stream.get());
+  CHECK(gpu().beginCapture(stream.get()));
+  CHECK(scratchOf(later) != shared);
+  gpu().endCapture(stream.get());
+}
+
 TEST(graphs, theCallersGraphOutlastsTheInstanceAndItsPlans) {
   std::optional<Chain> chain(3);
   const Tensor result = chain->result, identity = chain->identity;

@@ -108,6 +108,8 @@ musaError_t musaStreamCreateWithFlags(musaStream_t *stream, unsigned flags);
 musaError_t musaStreamDestroy(musaStream_t stream);
 musaError_t musaStreamGetId(musaStream_t stream, unsigned long long *id);
 musaError_t musaStreamSynchronize(musaStream_t stream);
+musaError_t musaLaunchHostFunc(musaStream_t stream, void (*function)(void *),
+                               void *user);
 
 musaError_t musaEventCreate(musaEvent_t *event);
 musaError_t musaEventCreateWithFlags(musaEvent_t *event, unsigned flags);

@@ -248,6 +248,15 @@ musaError_t musaStreamDestroy(musaStream_t stream) {
   return unless(destroyStream(stream), musaErrorInvalidResourceHandle);
 }
 
+musaError_t musaLaunchHostFunc(musaStream_t handle, void (*function)(void *),
+                               void *user) {
+  Stream *stream = findStream(handle);
+  if (!stream)
+    return fail(musaErrorInvalidResourceHandle);
+  submit(*stream, [function, user] { return function(user), 0; });
+  return musaSuccess;
+}
+
 musaError_t musaStreamSynchronize(musaStream_t handle) {
   Stream *stream = findStream(handle);
   if (!stream)

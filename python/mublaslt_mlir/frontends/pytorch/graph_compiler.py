@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Collection
 from typing import Any
 
+import torch
 from torch.fx import GraphModule, Node
 
 import mublaslt_mlir
@@ -33,10 +34,13 @@ from mublaslt_mlir.frontends.pytorch.graph.support import TARGETS, refusals, ref
 from mublaslt_mlir.frontends.pytorch.graph.translate import Program, translate, translate_alone
 from mublaslt_mlir.frontends.pytorch.graph.writes import allowing_overlap
 from mublaslt_mlir.frontends.pytorch.weights.frozen import FrozenWeights
+from mublaslt_passes.target import profiles
 
 from ..checks import check_options, warn_of_fallback
 from .options import Options
 from .profiling import with_events
+from .replay.obstacles import obstacle
+from .replay.replayer import Replayer, warn_of_direct_run
 from .reporting import check_requirements, describe_graph
 from .rules import Kind
 
@@ -69,14 +73,46 @@ class GraphCompiler:
                 self._options.on_report(explanation)
             check_requirements(self._options.requirements, explanation)
         forward: Callable[..., Any] = assemble(self._module, plan, compiled, states).forward
-        return forward
+        return self._replayed(forward, plan, changed) if self._options.replays else forward
+
+    def _replayed(
+        self, forward: Callable[..., Any], plan: Plan, changed: Collection[Node]
+    ) -> Callable[..., Any]:
+        graph = self._module.graph
+        steps = len(plan.regions) + sum(
+            isinstance(step, Node) and bool(tensors_of(step)) and not is_getitem(step)
+            for step in plan.steps
+        )
+        devices = (tensor.device for node in graph.nodes for tensor in tensors_of(node))
+        device = next((each for each in devices if each.type in ("cuda", "musa")), None)
+        # The runtime replays a single region by itself.
+        if device is None or steps < 2:
+            return forward
+        reason = "it has frozen weights" if self._frozen else obstacle(graph, device)
+        if reason := reason or self._why_no_graphs(device):
+            warn_of_direct_run(reason)
+            return forward
+        return Replayer(forward, graph, changed, steps, device)
+
+    def _why_no_graphs(self, device: torch.device) -> str | None:
+        """The rule of the runtime's own replay. On some SDKs a capture ends the process."""
+        if setting := os.environ.get("MUBLASLT_GRAPHS"):
+            return None if setting == "1" else f"MUBLASLT_GRAPHS is {setting}"
+        profile = os.fspath(self._profile(device))
+        is_known = profiles.resolve(self._target(device), profile).graphs
+        return None if is_known else "the probe has not seen graphs work on this device"
 
     def _compile_regions(self, plan: Plan) -> dict[Node, str]:
         """Compiles what is new in the plan. Returns the ops to leave out, if that fails."""
         for region in plan.regions:
             if region in self._compiled:
                 continue
-            check_options(self._target(region), self._numerics(region), None, self._profile(region))
+            check_options(
+                self._target(region.device),
+                self._numerics(region),
+                None,
+                self._profile(region.device),
+            )
             try:
                 program = translate(region.members, region.results, plan.free, region.overwrites)
                 if not any(isinstance(n, Node) and tensors_of(n) for n in program.arguments):
@@ -88,16 +124,16 @@ class GraphCompiler:
                 return self._blame(region, error)
         return {}
 
-    def _target(self, region: Region) -> str:
-        return self._options.target or TARGETS[region.device.type]
+    def _target(self, device: torch.device) -> str:
+        return self._options.target or TARGETS[device.type]
 
     def _numerics(self, region: Region) -> str:
         return self._options.numerics or self._options.precision.numerics_of(region.members)
 
-    def _profile(self, region: Region) -> str | os.PathLike[str]:
+    def _profile(self, device: torch.device) -> str | os.PathLike[str]:
         if self._options.profile is not None:
             return self._options.profile
-        return probe.device_profile(self._target(region), region.device.index or 0)
+        return probe.device_profile(self._target(device), device.index or 0)
 
     def _compile(self, program: Program, region: Region) -> CompiledRegion:
         source = to_linalg(program.text, [locations.as_mlir(site) for site in program.sites])
@@ -109,10 +145,10 @@ class GraphCompiler:
         ]
         function = mublaslt_mlir.compile(
             source,
-            target=self._target(region),
+            target=self._target(region.device),
             numerics=self._numerics(region),
             emulation=options.emulation,
-            profile=self._profile(region),
+            profile=self._profile(region.device),
             tune=options.tune,
             frozen=frozen,
         )

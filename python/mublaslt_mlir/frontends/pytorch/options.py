@@ -35,6 +35,8 @@ class Options:
     frozen: bool = False
     require: str | Sequence[str] = ()
     on_report: Callable[[Explanation], object] | None = None
+    replays: bool = False
+    """No option: `mode` asks for each graph to be replayed as a whole."""
     precision: Precision = dataclasses.field(default_factory=Precision.current)
     """No option: the settings that Dynamo guards the graph by, also for its backward pass."""
 
@@ -65,11 +67,12 @@ class Options:
 
     @staticmethod
     def read(options: Mapping[str, Any] | None, mode: str | None) -> Options:
-        names = [field.name for field in dataclasses.fields(Options) if field.name != "precision"]
+        fields = (field.name for field in dataclasses.fields(Options))
+        names = [name for name in fields if name not in ("replays", "precision")]
         for name in options or ():
             if name not in names:
                 raise CompileError(f"unknown option {name!r}; there are {', '.join(names)}")
         if mode is not None and mode not in _TUNES_BY_MODE:
             raise CompileError(f"unknown mode {mode!r}; there are {', '.join(_TUNES_BY_MODE)}")
         settings: dict[str, Any] = {"tune": _TUNES_BY_MODE[mode or "default"], **(options or {})}
-        return Options(**settings)
+        return Options(**settings, replays=mode == "reduce-overhead")

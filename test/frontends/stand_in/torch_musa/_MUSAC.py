@@ -13,12 +13,14 @@ _library = ctypes.CDLL("libmusart.so")
 
 # One for the process: a back end in Python cannot hand a stream to autograd's thread.
 current_stream = 0
+# While a graph is being captured, the `MUSAGraph`. Its memory serves nothing else.
+capture = None
 calls = collections.Counter()
 _idle = collections.defaultdict(list)
 memory = types.SimpleNamespace(allocated=0, peak=0, limit=math.inf)
 
 
-def _call(name, *arguments):
+def call(name, *arguments):
     sized = (ctypes.c_uint64(each) if isinstance(each, int) else each for each in arguments)
     if error := getattr(_library, name)(*sized):
         raise RuntimeError(f"{name} returned {error}")
@@ -26,24 +28,24 @@ def _call(name, *arguments):
 
 def create_stream():
     handle = ctypes.c_void_p()
-    _call("musaStreamCreateWithFlags", ctypes.byref(handle), _NON_BLOCKING)
+    call("musaStreamCreateWithFlags", ctypes.byref(handle), _NON_BLOCKING)
     return handle.value
 
 
 def synchronize(stream):
-    _call("musaStreamSynchronize", stream)
+    call("musaStreamSynchronize", stream)
 
 
 def synchronize_device():
-    _call("musaDeviceSynchronize")
+    call("musaDeviceSynchronize")
 
 
 def order_streams(earlier, later):
     event = ctypes.c_void_p()
-    _call("musaEventCreate", ctypes.byref(event))
-    _call("musaEventRecord", event, earlier)
-    _call("musaStreamWaitEvent", later, event, 0)
-    _call("musaEventDestroy", event)
+    call("musaEventCreate", ctypes.byref(event))
+    call("musaEventRecord", event, earlier)
+    call("musaStreamWaitEvent", later, event, 0)
+    call("musaEventDestroy", event)
 
 
 def allocate(size):
@@ -52,11 +54,11 @@ def allocate(size):
         raise torch.OutOfMemoryError(f"MUSA out of memory. Tried to allocate {size} bytes")
     memory.allocated += size
     memory.peak = max(memory.peak, memory.allocated)
-    idle, address = _idle[current_stream, size], ctypes.c_void_p()
+    idle, address = _idle[capture.pool if capture else current_stream, size], ctypes.c_void_p()
     if idle:
         address.value = idle.pop()
     else:
-        _call("musaMalloc", ctypes.byref(address), max(size, 1))
+        call("musaMalloc", ctypes.byref(address), max(size, 1))
     storage = torch._C._construct_storage_from_data_pointer(
         address.value, torch.device("musa", 0), size
     )
@@ -72,7 +74,7 @@ def _free(idle, address, size):
 def upload(storage, host_storage):
     """Queues the copy. It has not run until something waits for the current stream."""
     addresses = storage.data_ptr(), host_storage.data_ptr()
-    _call("musaMemcpyAsync", *addresses, storage.nbytes(), _HOST_TO_DEVICE, current_stream)
+    call("musaMemcpyAsync", *addresses, storage.nbytes(), _HOST_TO_DEVICE, current_stream)
 
 
 def download(storage):

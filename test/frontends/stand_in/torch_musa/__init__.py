@@ -11,6 +11,7 @@ import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from torch_musa import _MUSAC
+from torch_musa.graphs import MUSAGraph, graph_pool_handle, is_current_stream_capturing  # noqa: F401
 
 
 class Stream(torch.Stream):

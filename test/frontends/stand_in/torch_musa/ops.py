@@ -1,9 +1,11 @@
 """Every eager op computes on the CPU, and queues its results on the current stream."""
 
+import functools
+
 import torch
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from torch_musa import _MUSAC
+from torch_musa import _MUSAC, graphs
 
 aten = torch.ops.aten
 _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
@@ -13,6 +15,9 @@ _fallback = torch.library.Library("_", "IMPL")
 
 def _over(storage, like):
     """A tensor on the storage's device, laid out as `like` is."""
+    if storage.device.type == "meta":
+        layout = like.storage_offset(), like.shape, like.stride()
+        return torch.empty(0, dtype=like.dtype, device="meta").set_(storage, *layout)
     if storage.device.type == "cpu":
         tensor = torch.empty(0, dtype=like.dtype, device="cpu")
     else:
@@ -33,7 +38,51 @@ def _empty(op):
     return kernel
 
 
+def _in_place(tensor):
+    """A maker of a CPU tensor over the same memory. Like a kernel, it holds only the address."""
+    storage = tensor.untyped_storage()
+    place = storage.data_ptr(), torch.device("cpu"), storage.nbytes()
+    like = _over(torch.UntypedStorage(storage.nbytes(), device="meta"), tensor)
+    return functools.partial(_at, place, like)
+
+
+def _at(place, like):
+    return _over(torch._C._construct_storage_from_data_pointer(*place), like)
+
+
+def _captured(op, *args, **kwargs):
+    def moved(values, move, device):
+        values = tree_map_only(torch.device, lambda _: torch.device(device), values)
+        return tree_map_only(torch.Tensor, move, values)
+
+    tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+    needs_host = op is aten._local_scalar_dense.default or any(x.is_cpu for x in tensors)
+    if needs_host:
+        _MUSAC.synchronize(_MUSAC.current_stream)  # It fails, and spoils the capture.
+    meta_args, meta_kwargs = moved((args, kwargs), lambda x: _in_place(x).args[1], "meta")
+    like = op(*meta_args, **meta_kwargs)
+    if op._schema.is_mutable:
+        written = [kwargs[each.name] for each in op._schema.arguments if each.is_out] or args[:1]
+        results, fresh = tuple(written) if written[1:] else written[0], []
+        results = None if like is None else results
+    else:
+        results = tree_map_only(torch.Tensor, _allocate_like, like)
+        fresh = tree_leaves(results)
+    operands, destinations = moved(((args, kwargs), fresh), _in_place, "cpu")
+
+    def kernel():
+        host_args, host_kwargs = tree_map_only(functools.partial, lambda make: make(), operands)
+        computed = tree_leaves(op(*host_args, **host_kwargs))
+        for destination, value in zip(destinations, computed, strict=False):
+            destination().copy_(value)
+
+    graphs.launch(kernel)
+    return results
+
+
 def _on_the_cpu(op, *args, **kwargs):
+    if _MUSAC.capture:
+        return _captured(op, *args, **kwargs)
     copies = {}
 
     def lower(value):

@@ -37,6 +37,7 @@ from mublaslt_passes.transforms.memory.buffers import PrepareBuffers
 from mublaslt_passes.transforms.memory.frozen import FreezeWeights
 from mublaslt_passes.transforms.memory.global_state import BufferizeGlobals
 from mublaslt_passes.transforms.memory.layouts import RelaxLayouts
+from mublaslt_passes.transforms.memory.overwritten import SnapshotMemrefs
 from mublaslt_passes.transforms.memory.pack_operands import PackOperands
 from mublaslt_passes.transforms.memory.plan.offsets import PlanMemory
 from mublaslt_passes.transforms.memory.write_back import WriteBack
@@ -69,6 +70,7 @@ class Pipeline(ConvertingPass):
             DeclareEntries(self.entry, self.frozen, self.in_place),
             StartReport(),
             Inline(),
+            SnapshotMemrefs(),
             BufferizeGlobals(),
             ExpandRearrangements(),
             GuardScatters(),

@@ -63,7 +63,8 @@ def base_of(memref: ir.Value, views: Container[str] | None = None) -> ir.Value:
     return memref
 
 
-def _views_of(op: ir.Operation, number: int) -> list[ir.Value] | None:
+def views_of(op: ir.Operation, number: int) -> list[ir.Value] | None:
+    """The results that are views of operand `number`, or None if `op` makes no view of it."""
     views = [result for result in op.results if is_memref(result)]
     # The bindings refuse to compare a value with None.
     source = _viewed(op) if views else None
@@ -75,7 +76,7 @@ def accesses(
 ) -> Iterator[tuple[ir.Operation, Effect]]:
     """The ops that use `memref` or a view of it. With `views`, it looks through only those."""
     uses = final_uses(
-        memref, lambda op, number: _views_of(op, number) if not views or op.name in views else None
+        memref, lambda op, number: views_of(op, number) if not views or op.name in views else None
     )
     return ((op, effects_on(op, number)) for op, number in uses)
 
@@ -89,7 +90,7 @@ def may_be_written(memref: ir.Value, functions: Mapping[str, ir.Operation]) -> b
         if op.name in _CARRIERS or op.name in _YIELDS:
             return list(filter(is_memref, _carried(op, number)))
         may_alias = op.name in ("arith.select", "bufferization.clone")
-        return list(op.results) if may_alias else _views_of(op, number)
+        return list(op.results) if may_alias else views_of(op, number)
 
     return any(Effect.WRITE in effects_on(*use) for use in final_uses(memref, handed_on))
 

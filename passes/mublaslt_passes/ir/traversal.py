@@ -86,11 +86,19 @@ def final_uses(
             seen.update(fresh)
 
 
-def ancestor_in(block: ir.Block, op: ir.Operation) -> ir.Operation:
-    """The op of `block` that is `op`, or that holds it."""
+def find_ancestor_in(block: ir.Block, op: ir.Operation) -> ir.Operation | None:
+    """The op of `block` that is `op`, or that holds it, if there is one."""
     while op.block != block:
         op = op.parent
+        if op.parent is None:
+            return None
     return op
+
+
+def ancestor_in(block: ir.Block, op: ir.Operation) -> ir.Operation:
+    found = find_ancestor_in(block, op)
+    assert found is not None
+    return found
 
 
 def constant_parts(op: ir.Operation) -> list[float]:

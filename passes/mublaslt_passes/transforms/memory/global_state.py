@@ -13,7 +13,7 @@ from mublaslt_dialect.errors import CompileError
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.effects import may_be_written
 from mublaslt_passes.ir.functions import program_functions
-from mublaslt_passes.ir.snapshots import snapshot, snapshot_overwritten_tensors
+from mublaslt_passes.ir.snapshots import snapshot
 from mublaslt_passes.ir.traversal import (
     describe_location,
     is_resource,
@@ -29,16 +29,11 @@ _DATA = (ir.DenseElementsAttr, ir.FloatAttr, ir.IntegerAttr, ir.BoolAttr)
 
 
 class BufferizeGlobals(ModulePass):
-    """Puts each `ml_program.global` in a buffer, which keeps its contents from call to call.
-
-    An op that reads a `bufferization.to_tensor` gets a copy of the memref, if that is written while
-    the op's result is still needed.
-    """
+    """Puts each `ml_program.global` in a buffer, which keeps its contents from call to call."""
 
     name = "mublaslt-bufferize-globals"
 
     def run(self, module: ir.Operation) -> None:
-        snapshot_overwritten_tensors(module)
         symbols = symbols_of(module)
         if any(op.name == "memref.global" for op in symbols.values()):
             _unprotect_written_constants(module, symbols)

@@ -213,6 +213,46 @@ def test_a_result_keeps_its_value_when_its_memref_is_written(before, write, afte
     np.testing.assert_array_equal(state, 2 * ONES)
 
 
+def branch(name):
+    return f"cf.cond_br %yes, ^{name}, ^not_{name}\n^not_{name}: return %x : {T}\n^{name}:"
+
+
+VIEW = f"%old = bufferization.to_tensor %m restrict : {M} to {T}"
+READ = f"%r = linalg.add ins(%old, %x : {T}, {T}) outs(%x : {T}) -> {T}"
+USE = f"%y = linalg.mul ins(%r, %r : {T}, {T}) outs(%x : {T}) -> {T}"
+FILL, FILL_ALIAS = (f"linalg.fill ins(%two : f32) outs({name} : {M})" for name in ("%m", "%alias"))
+OTHER, SELECT = f"%other = memref.alloc() : {M}", f"%alias = arith.select %yes, %m, %other : {M}"
+CHOICE = f"%alias = scf.if %yes -> {M} {{ scf.yield %m : {M} }} else {{ scf.yield %other : {M} }}"
+INDIRECT_WRITES = {
+    "all in a later block": [VIEW, branch("a"), READ, FILL, USE],
+    "each in its own block": [VIEW, branch("a"), READ, branch("b"), FILL, branch("c"), USE],
+    "in blocks that merge": [VIEW, READ, "cf.br ^a\n^a:", FILL, "cf.br ^b\n^b:", USE],
+    "through a select": [VIEW, OTHER, SELECT, READ, FILL_ALIAS, USE],
+    "through a conditional": [VIEW, OTHER, CHOICE, READ, FILL_ALIAS, USE],
+    "viewed through a select": [OTHER, SELECT, VIEW.replace("%m", "%alias"), READ, FILL, USE],
+    "all in a conditional": [
+        *(VIEW, f"%y = scf.if %yes -> {T} {{", READ, FILL, USE.replace("%y", "%z")),
+        f"scf.yield %z : {T} }} else {{ scf.yield %x : {T} }}",
+    ],
+    "read in a region that is inlined": [
+        *(VIEW, f"%r = scf.execute_region -> {T} {{", READ.replace("%r", "%z")),
+        *(f"scf.yield %z : {T} }}", FILL, USE),
+    ],
+}
+
+
+@pytest.mark.parametrize("steps", INDIRECT_WRITES)
+def test_a_result_keeps_its_value_across_control_flow_and_aliases(steps):
+    body = "\n".join(INDIRECT_WRITES[steps])
+    source = f"""func.func @main(%x: {T}, %yes: i1, %two: f32) -> {T} {{
+      %m = memref.alloc() : {M}
+      bufferization.materialize_in_destination %x in writable %m : ({T}, {M}) -> ()
+      {body}
+      return %y : {T}
+    }}"""
+    np.testing.assert_array_equal(ml.compile(source)(ONES, True, 2.0), 4 * ONES)
+
+
 def test_a_memref_that_is_written_last_is_not_copied():
     source = f"""func.func @main(%m: {M}, %row: tensor<2xf32>) {{
       %old = bufferization.to_tensor %m restrict writable : {M} to {T}

@@ -178,7 +178,7 @@ Ref Caller::run(PyObject *const *arguments, Call &call) {
   mublasltrt_status status =
       invoke(instance->handle, entry, views, parameters.size(),
              views + parameters.size(), results.size(), &options,
-             borrows ? Results::lendScratch : nullptr);
+             borrows ? Results::lendScratch : nullptr, lendsToGraphs);
   stopIfAbandoned();
   PyEval_RestoreThread(thread);
   if (status != MUBLASLTRT_OK)

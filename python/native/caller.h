@@ -8,6 +8,9 @@
 
 namespace mublaslt {
 
+/// Set while this thread captures a graph whose memory the framework keeps.
+inline thread_local bool lendsToGraphs = false;
+
 /// The state behind a Python `Callable`. Whatever is rare is left to that
 /// object's methods, which native_call.pyi lists. Used with the GIL held.
 class Caller {

@@ -160,6 +160,11 @@ PyObject *isWritable(PyObject *, PyObject *capsule) {
       !(versioned->flags & (dlpack::kReadOnly | dlpack::kIsCopied)));
 }
 
+PyObject *lendToGraphs(PyObject *, PyObject *lends) {
+  lendsToGraphs = lends == Py_True;
+  Py_RETURN_NONE;
+}
+
 PyObject *setTypes(PyObject *, PyObject *types) {
   return guarded([&] {
     setElementTypes(types);
@@ -178,6 +183,7 @@ PyMethodDef functions[] = {
      METH_FASTCALL, nullptr},
     {"describe", describe, METH_VARARGS, nullptr},
     {"is_writable", isWritable, METH_O, nullptr},
+    {"lend_to_graphs", lendToGraphs, METH_O, nullptr},
     {"set_element_types", setTypes, METH_O, nullptr},
     {}};
 

@@ -13,7 +13,7 @@ mublasltrt_status mublasltrt_captured_checks(const char *name, int32_t device,
     Gpu *gpu = target.device.gpu;
     const uint64_t captureId = gpu ? gpu->captureId(stream) : 0;
     require(captureId, "the stream is not being captured");
-    *checks = UserCaptures::of(target).rowWithChecks(captureId, stream);
+    *checks = UserCaptures::of(target).numberIfChecked(captureId, stream);
   });
 }
 

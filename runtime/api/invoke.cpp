@@ -39,12 +39,10 @@ public:
     if (owned)
       arena.endCall();
     else
-      arena.releaseAll();
+      arena.endCapturedCall();
     call->counters.scratchAllocations = std::exchange(arena.allocations, 0);
     if (owned)
       instance.target.arenas.give(std::move(call->arena));
-    else
-      instance.userCaptures.takeArenaOf(*call);
     std::unique_ptr<mublasltrt_call> surplusCall;
     const auto lock = lockState();
     instance.counters.add(call->counters);
@@ -138,7 +136,7 @@ mublasltrt_invoke(mublasltrt_instance *instance, mublasltrt_entry entry,
                   const mublasltrt_call_options *options) {
   return mublasltrt_invoke_with_allocator(instance, entry, arguments,
                                           argument_count, results, result_count,
-                                          options, nullptr);
+                                          options, nullptr, 0);
 }
 
 mublasltrt_status mublasltrt_invoke_with_allocator(
@@ -146,7 +144,7 @@ mublasltrt_status mublasltrt_invoke_with_allocator(
     const mublasltrt_array *arguments, int32_t argument_count,
     mublasltrt_array *results, int32_t result_count,
     const mublasltrt_call_options *options,
-    mublasltrt_scratch_allocator allocator) {
+    mublasltrt_scratch_allocator allocator, int32_t lends_to_graphs) {
   mublasltrt_status status = MUBLASLTRT_OK;
   const mublasltrt_status setUpStatus = guarded([&] {
     require(instance && entry, "the instance or the entry is null");
@@ -157,8 +155,7 @@ mublasltrt_status mublasltrt_invoke_with_allocator(
     ActiveDevice active(instance->target.device);
     Lease lease(*instance, options ? options->stream : nullptr);
     mublasltrt_call &call = *lease.call;
-    // A caller's graph outlasts the call, and so must its scratch memory.
-    if (call.mode == CallMode::Normal)
+    if (call.mode == CallMode::Normal || lends_to_graphs)
       call.arena->lender = {allocator, options ? options->user : nullptr};
     call.results.begin(results, result_count, options);
     call.failure.attempt([&] { run(call, entry, arguments, argument_count); });

@@ -70,9 +70,7 @@ public:
   virtual Handle createStream() = 0;
   // Equal only for streams whose work runs in order.
   virtual uint64_t streamId(void *stream) = 0;
-  // Tells captures apart; 0 if the stream is not being captured. An SDK that
-  // has no ids gives every capture the same one.
-  static constexpr uint64_t anyCapture = 1;
+  // Tells captures apart; 0 if the stream is not being captured.
   virtual uint64_t captureId(void *stream) = 0;
   // The graph being captured keeps the handle, and drops it on any thread. If
   // the SDK cannot tell when a graph is destroyed, it is never dropped.

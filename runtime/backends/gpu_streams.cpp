@@ -106,7 +106,7 @@ uint64_t GpuDevice::captureId([[maybe_unused]] void *stream) {
                                              nullptr, nullptr, nullptr)));
   if (!answered && AVAILABLE(musaStreamIsCapturing))
     CALL_RUNTIME(musaStreamIsCapturing, asStream(stream), &status);
-  return status == musaStreamCaptureStatusNone ? 0 : id + anyCapture;
+  return status == musaStreamCaptureStatusNone ? 0 : id + 1;
 #endif
 }
 

@@ -165,6 +165,15 @@ void Arena::endCall() noexcept {
   }
 }
 
+void Arena::endCapturedCall() noexcept {
+  releaseAll();
+  spills.erase(
+      std::remove_if(spills.begin(), spills.end(),
+                     [](const Spill &spill) { return spill.borrowed; }),
+      spills.end());
+  lender = {};
+}
+
 void Arena::releaseAll() noexcept {
   blocks.clear();
   for (Spill &spill : spills)

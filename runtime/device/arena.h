@@ -41,6 +41,8 @@ public:
 
   // Releases every block, and fits the buffer to what calls need.
   void endCall() noexcept;
+  // The same for a call in a user's graph, which needs all that it was given.
+  void endCapturedCall() noexcept;
   // Releases every block, but frees nothing.
   void releaseAll() noexcept;
 

@@ -187,13 +187,15 @@ typedef void *(*mublasltrt_scratch_allocator)(void *user, int64_t bytes);
 
 /* Like mublasltrt_invoke, but borrows scratch memory that the runtime does not
  * hold already, and then keeps about 4 MiB of its own at most. `allocator` gets
- * the options' `user`. It is not called while the stream is being captured. */
+ * the options' `user`. While the stream is being captured it is called only if
+ * `lends_to_graphs` is 1, and its memory must then last as long as the graph.
+ */
 MUBLASLTRT_API mublasltrt_status mublasltrt_invoke_with_allocator(
     mublasltrt_instance *instance, mublasltrt_entry entry,
     const mublasltrt_array *arguments, int32_t argument_count,
     mublasltrt_array *results, int32_t result_count,
     const mublasltrt_call_options *options,
-    mublasltrt_scratch_allocator allocator);
+    mublasltrt_scratch_allocator allocator, int32_t lends_to_graphs);
 
 /* A captured call cannot report a failed check, but the graph's owner can ask.
  * Just before a capture ends, this gives a number that stands for the checks

@@ -15,55 +15,40 @@ UserCaptures &UserCaptures::of(const Target &target) {
 
 mublasltrt_call &UserCaptures::callFor(mublasltrt_instance &instance,
                                        uint64_t captureId, void *stream) {
-  std::shared_ptr<mublasltrt_call> call;
-  int64_t row = 0;
   auto lock = lockState();
-  for (const Capture &capture : captures)
-    if (capture.id == captureId && capture.stream == stream) {
-      row = capture.row;
-      call = capture.instance.get() == &instance ? capture.call : call;
-    }
-  if (!call) {
-    row = row ? row : ++rows;
-    lock.unlock();
-    call = std::make_shared<mublasltrt_call>(instance, addressOf(stream));
-    const Handle graph(&anyDestroyed, [](auto *flag) { *flag = true; });
-    call->gpu->keepWithCapture(graph, stream);
-    lock.lock();
-    captures.push_back(
-        {captureId, stream, row, graph, instance.self, call, {}});
+  int64_t number = ++lastNumber;
+  for (const Capture &capture : captures) {
+    if (capture.id != captureId || capture.stream != stream)
+      continue;
+    if (capture.instance.get() == &instance)
+      return *capture.call;
+    number = capture.number;
   }
-  // Without ids, another instance's call may be in a graph that runs beside it.
-  for (Capture &capture : captures)
-    if (!call->arena && capture.row == row &&
-        (capture.call == call || captureId != Gpu::anyCapture))
-      call->arena = std::move(capture.idleArena);
-  if (!call->arena)
-    call->arena = std::make_unique<Arena>(call->device, call->streamId);
+  lock.unlock();
+  const auto call =
+      std::make_shared<mublasltrt_call>(instance, addressOf(stream));
+  call->arena = std::make_unique<Arena>(call->device, call->streamId);
+  const Handle graph(&anyDestroyed, [](auto *flag) { *flag = true; });
+  call->gpu->keepWithCapture(graph, stream);
+  lock.lock();
+  captures.push_back({captureId, stream, number, graph, instance.self, call});
   return *call;
 }
 
-void UserCaptures::takeArenaOf(mublasltrt_call &call) noexcept {
-  const auto lock = lockState();
-  for (Capture &capture : captures)
-    if (capture.call.get() == &call && !capture.idleArena)
-      capture.idleArena = std::move(call.arena);
-}
-
-int64_t UserCaptures::rowWithChecks(uint64_t captureId, void *stream) const {
+int64_t UserCaptures::numberIfChecked(uint64_t captureId, void *stream) const {
   const auto lock = lockState();
   for (const Capture &capture : captures)
     if (capture.id == captureId && capture.stream == stream &&
         capture.call->checks.anyCaptured())
-      return capture.row;
+      return capture.number;
   return 0;
 }
 
-void UserCaptures::collectChecks(int64_t row) const {
+void UserCaptures::collectChecks(int64_t number) const {
   Failure first;
   const auto lock = lockState();
   for (const Capture &capture : captures)
-    if (capture.row == row)
+    if (capture.number == number)
       first.attemptAnyway([&] {
         capture.call->checks.collectCaptured(capture.instance->kernels);
       });

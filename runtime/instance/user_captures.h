@@ -17,13 +17,11 @@ public:
   // Calls captured in a row on one stream share an arena, and nothing else may.
   mublasltrt_call &callFor(mublasltrt_instance &instance, uint64_t captureId,
                            void *stream);
-  // Comes when that call has ended.
-  void takeArenaOf(mublasltrt_call &call) noexcept;
 
-  // The number of those calls' row, or 0 if none of their kernels has a check.
-  int64_t rowWithChecks(uint64_t captureId, void *stream) const;
-  // Fails as the first of the row's failed checks does, and forgets them all.
-  void collectChecks(int64_t row) const;
+  // The number of that capture, or 0 if none of its kernels has a check.
+  int64_t numberIfChecked(uint64_t captureId, void *stream) const;
+  // Fails as the first of its failed checks does, and forgets them all.
+  void collectChecks(int64_t number) const;
 
   // Whether a graph that still exists has a call of the instance.
   bool needs(const mublasltrt_instance &instance) const noexcept;
@@ -35,16 +33,15 @@ private:
   struct Capture {
     uint64_t id;
     void *stream;
-    int64_t row; // Equal for those with one id and one stream.
+    int64_t number; // Equal for those with one id and one stream.
     std::weak_ptr<void> graph;
     std::shared_ptr<mublasltrt_instance> instance;
     std::shared_ptr<mublasltrt_call> call;
-    std::unique_ptr<Arena> idleArena;
   };
 
   // Under the state lock.
   std::list<Capture> captures;
-  int64_t rows = 0;
+  int64_t lastNumber = 0;
   // The driver's thread that destroys a graph may not free anything itself.
   std::atomic<bool> anyDestroyed{false};
 };

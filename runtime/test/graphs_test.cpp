@@ -154,13 +154,23 @@ TEST(graphs, movingAddressesAreStagedInABorrowedArena) {
   CHECK_EQUAL(chain.module.counter("graph_replays"), 8);
 }
 
-TEST(graphs, theCallersGraphBorrowsNothing) {
-  BorrowingChain chain(2);
-  const Handle stream = newStream();
-  CHECK(gpu().beginCapture(stream.get()));
-  chain.run(chain.x, chain.result, 1, stream.get(), /*wait=*/false);
-  CHECK(gpu().endCapture(stream.get()));
-  CHECK_EQUAL(chain.loans, 0);
+TEST(graphs, theCallersGraphBorrowsOnlyIfAskedTo) {
+  for (const bool lendsToGraphs : {false, true}) {
+    BorrowingChain chain(2);
+    chain.module.lendsToGraphs = lendsToGraphs;
+    const Handle stream = newStream();
+    CHECK(gpu().beginCapture(stream.get()));
+    for (int run = 0; run < 2; ++run) {
+      chain.loans = 0;
+      chain.run(chain.x, chain.result, 1, stream.get(), /*wait=*/false);
+      CHECK((chain.loans > 0) == lendsToGraphs);
+    }
+    const Handle graph = gpu().endCapture(stream.get());
+    chain.x.fill(5);
+    gpu().launchGraph(graph.get(), stream.get());
+    succeed(mublasltrt_synchronize(nullptr, 0, stream.get()));
+    checkClose(chain.result.get(), Values(side * side, 7));
+  }
 }
 
 TEST(graphs, repeatedAddressesAreReplayed) {
@@ -283,26 +293,6 @@ TEST(graphs, theCallerCanCollectTheChecksOfItsGraph) {
     checkClose(first.result.get(), Values(side * side, 5));
     checkClose(second.result.get(), Values(side * side, 7));
   }
-}
-
-TEST(graphs, theCallsInOneGraphOfTheCallersShareScratchMemory) {
-  Module first, second, later;
-  const Handle stream = newStream();
-  const auto scratchOf = [&](Module &module) {
-    void *data = nullptr;
-    module.run([&](auto *call, auto *) { data = mublasltrt_scratch(call, 64); },
-               {}, {}, stream.get(), /*wait=*/false);
-    return data;
-  };
-  CHECK(gpu().beginCapture(stream.get()));
-  const bool hasIds = gpu().captureId(stream.get()) != Gpu::anyCapture;
-  const void *shared = scratchOf(first);
-  CHECK((scratchOf(second) == shared) == hasIds);
-  CHECK(scratchOf(first) == shared);
-  const Handle graph = gpu().endCapture(stream.get());
-  CHECK(gpu().beginCapture(stream.get()));
-  CHECK(scratchOf(later) != shared);
-  gpu().endCapture(stream.get());
 }
 
 TEST(graphs, theCallersGraphOutlastsTheInstanceAndItsPlans) {

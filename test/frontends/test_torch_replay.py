@@ -7,10 +7,12 @@ import threading
 import pytest
 import torch
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_map_only
 from torch_checks import assert_same, results_and_gradients
 
 import mublaslt_mlir as ml
+from mublaslt_mlir.frontends.pytorch.replay.obstacles import obstacle
 from mublaslt_mlir.frontends.pytorch.replay.recording import Recording
 
 DEVICE = "musa" if "torch_musa" in sys.modules else "cuda"
@@ -97,15 +99,15 @@ def test_an_index_out_of_range_still_raises(recordings):
 def test_weights_may_be_written_and_replaced(recordings):
     model, tokens = Experts(), torch.arange(6)
     moved = copy.deepcopy(model).to(DEVICE)
-    step, kept = compiled(moved), []
+    step, moved_tokens, kept = compiled(moved), tokens.to(DEVICE), []
     for call in range(16):
         model.experts.normal_()
         if call in (4, 9):
             kept.append(moved.experts)
             moved.experts = nn.Parameter(model.experts.to(DEVICE))
         moved.experts.copy_(model.experts)
-        compare(step, model, tokens)
-    assert recordings[-1].replays > 0
+        assert_same(step(moved_tokens).cpu(), model(tokens), 1e-4)
+    assert replays(recordings) == [2, 10]
 
 
 def test_training_steps_agree_with_eager(recordings):
@@ -116,7 +118,7 @@ def test_training_steps_agree_with_eager(recordings):
     model = Model(8, 8)
     moved = copy.deepcopy(model).to(DEVICE)
     step = compiled(moved)
-    for _ in range(8):
+    for _ in range(24):
         x = torch.randn(5, 8)
         expected = results_and_gradients(model, [x], model.parameters())
         found = results_and_gradients(step, [x.to(DEVICE)], moved.parameters())
@@ -331,6 +333,52 @@ def test_the_users_capture_and_the_profiler_see_a_direct_run(recordings):
     graph.replay()
     assert_same(result.cpu(), sorted_between(x, w), 1e-4)
     assert replays(recordings) == [1]
+
+
+def test_graphs_share_memory_from_the_allocator_of_pytorch(recordings, monkeypatch):
+    functions, compile_ = [], ml.compile
+
+    def note(*arguments, **keywords):
+        functions.append(compile_(*arguments, **keywords))
+        return functions[-1]
+
+    monkeypatch.setattr(ml, "compile", note)
+
+    def function(x, up, down):
+        return ((x.sort().values @ up).relu() @ down).sort().values
+
+    step, weights = compiled(function, dynamic=True), (torch.randn(4, 512), torch.randn(512, 4))
+    inputs = [torch.randn(rows, 4) for rows in (4096, 4097)]
+    moved, moved_weights = to(DEVICE, (inputs, weights))
+    for index in (0, 1, 0):
+        step(moved[index], *moved_weights)
+    for index in (1, 0, 1, 0):
+        found = step(moved[index], *moved_weights)
+        assert_same(found.cpu(), function(inputs[index], *weights), 1e-3)
+    assert replays(recordings) == [2, 1] and recordings[0]._pool is recordings[1]._pool
+    assert [each.counters()["scratch_allocations"] for each in functions] == [0]
+
+
+def test_draws_that_a_replay_might_repeat_are_obstacles():
+    def reason(function):
+        graph = make_fx(function, tracing_mode="fake")(torch.ones(1, 1, 4, 8)).graph
+        return obstacle(graph, torch.device("cpu"))
+
+    attend = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
+    assert reason(lambda x: attend(x, x, x)[0]) is None
+    assert "has dropout" in reason(lambda x: attend(x, x, x, 0.5)[0])
+    assert "may draw the same numbers" in reason(lambda x: torch.rand_like(x))
+
+
+def test_a_capture_in_inference_mode_does_not_stop_later_ones(recordings):
+    step, inputs = compiled(sorted_between), (torch.randn(5, 8), torch.randn(8, 8))
+    moved = to(DEVICE, inputs)
+    for is_inference in (True, False):
+        with torch.inference_mode(is_inference):
+            for _ in range(3):
+                assert step(*moved).is_inference() == is_inference
+            assert_same(step(*moved).cpu(), sorted_between(*inputs), 1e-4)
+    assert replays(recordings) == [2, 2]
 
 
 def test_graphs_can_be_switched_off(recordings, monkeypatch):

@@ -10,6 +10,7 @@ try:
         call_before_exit,
         describe,
         is_writable,
+        lend_to_graphs,
         set_element_types,
     )
 except ImportError as error:
@@ -17,4 +18,11 @@ except ImportError as error:
 
 set_element_types(ELEMENT_TYPES)
 
-__all__ = ["Callable", "borrow_tensor", "call_before_exit", "describe", "is_writable"]
+__all__ = [
+    "Callable",
+    "borrow_tensor",
+    "call_before_exit",
+    "describe",
+    "is_writable",
+    "lend_to_graphs",
+]

@@ -40,6 +40,9 @@ def describe(
 def is_writable(capsule: object) -> bool:
     """False if a DLPack capsule says that its memory is read-only, or is a copy."""
 
+def lend_to_graphs(lends: bool) -> None:
+    """Whether this thread's captured calls borrow, which is safe in the framework's own capture."""
+
 def call_before_exit(function: Any, /, *arguments: object) -> Any:
     """Calls the function. The interpreter's exit waits for it, as for a compiled function."""
 

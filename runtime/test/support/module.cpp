@@ -57,7 +57,7 @@ void Module::run(const Body &body, const std::vector<Array> &arguments,
   const mublasltrt_call_options options{stream, givenResult, &caller};
   succeed(mublasltrt_invoke_with_allocator(
       get(), runCurrent, arguments.data(), arguments.size(), made.data(),
-      made.size(), &options, lend ? lentScratch : nullptr));
+      made.size(), &options, lend ? lentScratch : nullptr, lendsToGraphs));
   if (wait)
     succeed(mublasltrt_synchronize(nullptr, 0, stream));
 }

@@ -23,6 +23,7 @@ public:
   const std::shared_ptr<mublasltrt_module> module;
   // If it is set, calls borrow their scratch memory from it.
   std::function<void *(int64_t bytes)> lend;
+  bool lendsToGraphs = false;
 
 private:
   std::shared_ptr<mublasltrt_instance> instance;

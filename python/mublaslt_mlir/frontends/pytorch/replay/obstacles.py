@@ -6,7 +6,12 @@ import torch
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
-from mublaslt_mlir.frontends.pytorch.graph.nodes import display_name, mutates, traced_value
+from mublaslt_mlir.frontends.pytorch.graph.nodes import (
+    display_name,
+    mutates,
+    schema_arguments,
+    traced_value,
+)
 
 _UNSAFE_TAGS = {torch.Tag.data_dependent_output, torch.Tag.cudagraph_unsafe}
 
@@ -14,7 +19,7 @@ _UNSAFE_TAGS = {torch.Tag.data_dependent_output, torch.Tag.cudagraph_unsafe}
 def obstacle(graph: Graph, device: torch.device) -> str | None:
     """A capture would not even notice some of these, and its replays would be wrong."""
     for node in graph.nodes:
-        if reason := _of_op(node) or _of_value(node, device):
+        if reason := _of_op(node) or _of_draws(node, device) or _of_value(node, device):
             is_op = node.op == "call_function"
             return f"{display_name(node) if is_op else 'an input or a constant'} {reason}"
     return None
@@ -31,6 +36,20 @@ def _of_op(node: Node) -> str | None:
     if "c10d" in op.namespace:
         return "talks to other processes"
     return "changes a tensor that is not tracked" if mutates(node) else None
+
+
+def _of_draws(node: Node, device: torch.device) -> str | None:
+    op = node.target
+    if not isinstance(op, torch._ops.OpOverload):
+        return None
+    names = [each.name for each in op._schema.arguments]
+    if "dropout_p" in names:
+        # Attention keeps its seeds on the host or the device, by whether it is being captured.
+        return "has dropout" if schema_arguments(node)[names.index("dropout_p")] else None
+    is_random = torch.Tag.nondeterministic_seeded in op.tags
+    return (
+        "may draw the same numbers in each replay" if is_random and device.type != "cuda" else None
+    )
 
 
 def _of_value(node: Node, device: torch.device) -> str | None:

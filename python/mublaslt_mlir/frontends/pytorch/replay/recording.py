@@ -1,22 +1,17 @@
-"""One call of a graph, captured with PyTorch's graph API so that its allocator takes part."""
+"""One captured call of a graph."""
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
-import functools
-import threading
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from mublaslt_mlir.execution import runtime
 
+from .capture import Pool
 from .results import CapturedResults
-
-_one_capture_at_a_time = threading.RLock()
 
 
 class Recording:
@@ -39,68 +34,21 @@ class Recording:
                 inputs[index].shape, inputs[index].stride()
             )
         self._buffers = [inputs[index] for index in copied]
-        side, checks = _side_stream(device, stream), ctypes.c_int64()
-        with _one_capture_at_a_time, _running_on(side, device), _capture(device) as self._graph:
+        self._pool, checks = Pool.of(device, stream), ctypes.c_int64()
+        with self._pool.capture() as self._graph:
             results = forward(*inputs)
-            handle = getattr(side, f"{device.type}_stream")
-            runtime.run("captured_checks", *self._place[:2], handle, ctypes.byref(checks))
+            captured = *self._place[:2], self._pool.capturing_stream
+            runtime.run("captured_checks", *captured, ctypes.byref(checks))
         self._checks = checks.value
         self._results = CapturedResults(results, inputs)
 
     def replay(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
         if self._copied:
             torch._foreach_copy_(self._buffers, [arguments[index] for index in self._copied])
-        self._graph.replay()
+        with self._pool.in_use:
+            self._graph.replay()
+            results = self._results.take(arguments)
         self.replays += 1
-        results = self._results.take(arguments)
         if self._checks:
             runtime.run("collect_checks", *self._place, self._checks)
         return results
-
-
-@functools.cache
-def _side_stream(device: torch.device, _replayed_on: int) -> Any:
-    """PyTorch gives each stream one workspace, so graphs that may overlap need different ones."""
-    return getattr(torch, device.type).Stream(device.index)
-
-
-@contextlib.contextmanager
-def _running_on(side: Any, device: torch.device) -> Iterator[None]:
-    """Beginning a capture writes the generator's state, which earlier replays may still read."""
-    backend = getattr(torch, device.type)
-    current = backend.current_stream(device.index)
-    side.wait_stream(current)
-    with backend.device(device.index), backend.stream(side):
-        yield
-    current.wait_stream(side)
-
-
-@contextlib.contextmanager
-def _capture(device: torch.device) -> Iterator[Any]:
-    """Unlike `torch.cuda.graph`, it does not wait for the device, and it survives a failure."""
-    backend = getattr(torch, device.type)
-    new_graph = getattr(backend, f"{device.type.upper()}Graph")
-    graph, pool = new_graph(), backend.graph_pool_handle()
-    graph.capture_begin(pool=pool, capture_error_mode="thread_local")
-    try:
-        try:
-            yield graph
-        except BaseException:
-            # The first error names the cause, and this one would hide it.
-            with contextlib.suppress(RuntimeError):
-                graph.capture_end()
-            raise
-        graph.capture_end()
-    except BaseException:
-        _forget_failed_capture(new_graph(), device, pool)
-        raise
-
-
-def _forget_failed_capture(empty: Any, device: torch.device, pool: Any) -> None:
-    """Some releases of PyTorch leave the allocator and the generator waiting for its end."""
-    with contextlib.suppress(AttributeError, RuntimeError):
-        getattr(torch._C, f"_{device.type}_endAllocateToPool")(device.index, pool)
-    with contextlib.suppress(RuntimeError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        empty.capture_begin(capture_error_mode="thread_local")
-        empty.capture_end()

@@ -21,6 +21,7 @@ UNSERVED = {"eager_kernel": SDPBackend.MATH}
 F32 = {"dtype": torch.float32, "eager_kernel": SDPBackend.EFFICIENT_ATTENTION}
 CPU = {"device": "cpu", **FLASH}
 MINILM = {"queries": 128, "keys": 128, "depth": 32, "width": 32}
+MUSA_STEP = {"device": "musa", **FLASH, "queries": 1, "has_mask": True}
 
 # How each differs from BERT.
 ROUTES = {
@@ -30,6 +31,10 @@ ROUTES = {
         "f32": {**F32, "heads": 16, "has_mask": True},
         "wide heads": {"queries": 1024, "keys": 1024, "width": 136, "has_mask": True},
         "musa": {"device": "musa", **FLASH, **MINILM, "has_mask": True, "strict": True},
+        "two queries on musa": {**MUSA_STEP, "queries": 2},
+        "a wide step on musa": {**MUSA_STEP, "depth": 257},
+        "a strict step on musa": {**MUSA_STEP, "strict": True},
+        "a step that trains on musa": {**MUSA_STEP, "trains": True},
         "f64 on the CPU": {**CPU, "dtype": torch.float64},
         "training": {"trains": True, "has_mask": True, "queries": 257, "keys": 257},
         "training on the CPU": {**CPU, "trains": True},
@@ -47,6 +52,7 @@ ROUTES = {
         "little work in f32": {**F32, "heads": 15},
         "heads that fit": {"queries": 1024, "keys": 1024, "width": 128, "has_mask": True},
         "musa without flash": {"device": "musa", **UNSERVED},
+        "a step on musa": {**MUSA_STEP, "depth": 256},
         "the CPU": CPU,
         "short training": {"trains": True, "queries": 256, "keys": 256},
         "one block": {**UNSERVED, "trains": True, "heads": 64},

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from decoding_step import launches_of_a_layer
 from torch.nn.functional import gelu, linear, rms_norm, silu
 from torch_checks import check
 
@@ -17,6 +18,13 @@ def test_a_gated_block_keeps_its_records(target):
     assert [record.lowered for record in report] == [True] * 3
     assert all("generated kernel" in record.workarounds[-1] for record in report)
     assert "c" in report[2].absorbed
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+def test_a_llama_layer_is_six_launches_on_the_simulator(monkeypatch, batch):
+    """Its kernels are the host's, which never split the keys."""
+    found = launches_of_a_layer(monkeypatch, "cpu", batch, torch.float32, 1e-5, target="musa-sim")
+    assert found == 6
 
 
 def test_four_bit_weights_with_a_bias_and_an_activation():

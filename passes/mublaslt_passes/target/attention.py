@@ -10,8 +10,9 @@ from mublaslt_passes.ir.builder import shape_of
 from mublaslt_passes.target.limits import Limits
 from mublaslt_passes.target.targets import Capabilities
 
-_WIDEST_KERNEL, _WIDEST_ON_MATRIX_UNITS = 256, 128
+WIDEST_KERNEL, _WIDEST_ON_MATRIX_UNITS = 256, 128
 _FEW_QUERIES_ON_THE_HOST, _FEW_KEYS_ON_THE_HOST = 4, 15
+_FEW_QUERIES_ON_A_DEVICE, _FEWEST_KEYS_TO_SHARE = 16, 32
 _MOST_ENTRIES_ON_A_DEVICE, _WIDEST_ON_A_DEVICE = 128, 64
 # Each score takes up to 8 bytes of scratch, with its weight.
 _BLOCK_SCORES_ON_A_DEVICE, _BLOCK_SCORES_ON_THE_HOST = 1 << 25, 1 << 21
@@ -37,7 +38,7 @@ def _sizes(op: AttentionOp) -> _Sizes:
     return _Sizes(math.prod(batch), queries, keys, max(size or 0 for size in _widths(op)))
 
 
-def widths_fit_a_kernel(op: AttentionOp, widest: int = _WIDEST_KERNEL) -> bool:
+def widths_fit_a_kernel(op: AttentionOp, widest: int = WIDEST_KERNEL) -> bool:
     return all(size is not None and 0 < size <= widest for size in _widths(op))
 
 
@@ -49,15 +50,16 @@ def product_step(op: AttentionOp, capabilities: Capabilities, vector_bits: int) 
     if "matrix_units" in routes and capabilities.target == "cuda" and _fits_matrix_units(op):
         return "matrix"
     # musa-sim runs the host's kernels, but where a device would run its own.
+    shares_keys = _shares_keys(sizes, capabilities)
     is_faster = (
         _is_faster_on_the_host(sizes)
         if capabilities.target == "host"
-        else _is_faster_on_a_device(sizes, capabilities.limits)
+        else shares_keys or _is_faster_on_a_device(sizes, capabilities.limits)
     )
     if "kernel" not in routes or ("blocks" in routes and not is_faster):
         return None
     if capabilities.device_memory:
-        return "scalar"
+        return "few_queries" if shares_keys else "scalar"
     return "wide" if vector_bits >= 512 else "narrow"
 
 
@@ -69,6 +71,14 @@ def _fits_matrix_units(op: AttentionOp) -> bool:
 def _is_faster_on_the_host(sizes: _Sizes) -> bool:
     """The kernel's vectors run along the queries, so few of them leave most lanes idle."""
     return sizes.queries > _FEW_QUERIES_ON_THE_HOST or sizes.keys <= _FEW_KEYS_ON_THE_HOST
+
+
+def _shares_keys(sizes: _Sizes, capabilities: Capabilities) -> bool:
+    """Few queries are bound by memory and by launches, so a device's library gains them nothing."""
+    # That kernel has not been run on cuda, and the library has.
+    keeps_library = capabilities.target == "cuda" and "blocks" in capabilities.attention
+    fits = sizes.queries <= _FEW_QUERIES_ON_A_DEVICE and sizes.keys >= _FEWEST_KEYS_TO_SHARE
+    return fits and not keeps_library
 
 
 def _is_faster_on_a_device(sizes: _Sizes, limits: Limits) -> bool:

@@ -189,13 +189,13 @@ def _cautious_musa() -> dict[Signature, Support]:
     return {_SAME["f32"]: fused, _F16_TO_F32: fused, _SAME["bf16"]: Support(_PLAIN)}
 
 
+_PORTABLE_ROUTES = frozenset({"kernel", "blocks"})
+
 TARGETS = {
-    "host": Capabilities(
-        "host", False, _host(), unrestricted=True, attention=frozenset({"kernel", "blocks"})
-    ),
-    "musa-sim": Capabilities("musa-sim", False, _cautious_musa()),
+    "host": Capabilities("host", False, _host(), unrestricted=True, attention=_PORTABLE_ROUTES),
+    "musa-sim": Capabilities("musa-sim", False, _cautious_musa(), attention=_PORTABLE_ROUTES),
     "cuda": Capabilities("cuda", True, _cuda(), attention=frozenset(ATTENTION_ROUTES)),
-    "musa": Capabilities("musa", True, _cautious_musa(), graphs=False),
+    "musa": Capabilities("musa", True, _cautious_musa(), attention=_PORTABLE_ROUTES, graphs=False),
 }
 
 

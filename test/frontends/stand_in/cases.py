@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+from decoding_step import launches_of_a_layer
 from torch import nn
 from torch.nn import functional
 from torch_checks import Compiled, assert_same, results_and_gradients
@@ -79,6 +80,14 @@ def test_flash_attention_is_kept_in_both_passes():
     compiled = compare_training(SelfAttention().half(), torch.randn(2, 9, 32).half(), 2e-2)
     assert compiled.pytorch_attentions == ["aten._scaled_dot_product_attention_flash_musa"]
     assert calls["flash"] and calls["flash backward"] and not calls["math backward"]
+
+
+@pytest.mark.parametrize(
+    ("batch", "dtype", "tolerance"), [(1, torch.float32, 1e-5), (4, torch.float16, 2e-2)]
+)
+def test_a_llama_layer_is_seven_launches(monkeypatch, batch, dtype, tolerance):
+    assert launches_of_a_layer(monkeypatch, "musa", batch, dtype, tolerance) == 7
+    assert not calls["flash"]
 
 
 def test_attention_without_flash_is_compiled_at_any_size():

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import ctypes.util
+import dataclasses
 import math
 import re
 import sys
@@ -22,6 +23,8 @@ from differential.choices import Choices
 from differential.programs import generate
 from mublaslt_passes.ir.traversal import walk
 from mublaslt_passes.pipeline import Pipeline
+from mublaslt_passes.target import profiles
+from mublaslt_passes.target.targets import TARGETS
 
 PROGRAMS = [
     "bert_layer_eager_dynamic_keeplinear",
@@ -108,6 +111,24 @@ def test_products_of_few_rows_compile(nvrtc, along_depth, tmp_path):
     profile = profile_with(tmp_path, "cuda", few_rows=4, few_rows_narrow=16)
     assert "matmul" not in program.launches(results, target="cuda", profile=profile)
     assert complaints(nvrtc, embedded_source(program.source(results), profile=profile)) == ""
+
+
+@pytest.mark.parametrize("element", ["f32", "bf16"])
+def test_attention_of_few_queries_compiles(nvrtc, element, tmp_path):
+    path = tmp_path / "profile.json"
+    only_kernels = dataclasses.replace(TARGETS["cuda"], attention=frozenset({"kernel"}))
+    path.write_text(profiles.to_json(only_kernels))
+    q, k = (f"tensor<8x{length}x64x{element}>" for length in (4, 2048))
+    program = f"""
+    func.func @main(%q: {q}, %k: {k}) -> {q} {{
+      %o = mublaslt.attention ins(%q, %k, %k : {q}, {k}, {k}) outs(%q : {q}) {{
+      ^bb0(%score: f32, %head: index, %row: index, %column: index):
+        mublaslt.yield %score : f32
+      }} -> {q}
+      return %o : {q}
+    }}"""
+    source = embedded_source(program, profile=str(path))
+    assert b"attend_few_queries(attention" in source and complaints(nvrtc, source) == ""
 
 
 def test_a_fault_would_be_seen(nvrtc):

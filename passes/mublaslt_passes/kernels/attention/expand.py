@@ -23,6 +23,7 @@ _NOTES = {
     "narrow": "attention runs as one kernel",
     "wide": "attention runs as one kernel",
     "scalar": "attention runs as one kernel, without matrix units",
+    "few_queries": "attention runs as one kernel, whose threads share the keys",
     "matrix": "attention runs as one kernel, on matrix units",
 }
 

@@ -21,13 +21,19 @@ class _Step(NamedTuple):
     function: str
     files: tuple[str, ...]
     queries: int
-    threads_of_a_query: int
+    threads_of_a_query: int = 0
+    threads_of_a_key: int = 0
 
 
 _STEPS = {
     "scalar": _Step("attend_scalar", ("attention.cuh",), 32, 4),
     "matrix": _Step("attend_matrix", ("attention.cuh", "attention_matrix_units.cuh"), 128, 2),
+    "few_queries": _Step(
+        "attend_few_queries", ("attention.cuh", "attention_few_queries.cuh"), 4, threads_of_a_key=1
+    ),
 }
+# Where threads share the keys, each has sums for all of its block's queries.
+_SHARED_KEYS, _MOST_SHARED_SUMS = 128, 512
 _MATRIX_KEYS, _WARP_GROUP_QUERIES = 64, 64
 # The scalar step's tiles must fit the 28 KiB of the smallest device.
 _SCALAR_TILE_ELEMENTS = 5120
@@ -44,7 +50,13 @@ def plan_device(attention: Attention, step: str | None) -> Plan:
     step = step if step in _STEPS else "scalar"
     queries, keys = _STEPS[step].queries, _MATRIX_KEYS
     entries, rows = indices.estimate(attention.entries), indices.estimate(attention.queries)
-    if step == "scalar":
+    if step == "few_queries":
+        most = queries if queries * attention.width <= _MOST_SHARED_SUMS else queries // 2
+        tiles = max(-(-rows // most), 1)
+        queries, keys = max(-(-rows // tiles), 1), _SHARED_KEYS
+        # Each tile fills the device as an entry does.
+        entries, rows = entries * tiles, queries
+    elif step == "scalar":
         fitting = _SCALAR_TILE_ELEMENTS // (attention.depth + attention.width + 20)
         keys = min(_MOST_SCALAR_KEYS, 1 << fitting.bit_length() - 1)
     elif rows <= _WARP_GROUP_QUERIES or entries * -(-rows // queries) < _ENOUGH_BLOCKS // 2:
@@ -88,7 +100,8 @@ class _Emitter(ValueWriter):
         together = _entries_together(attention)
         runs = indices.quotient(attention.entries, together)
         shape = [runs, indices.index(plan.splits), tiles, indices.index(together)]
-        blocks, threads = indices.product(shape), plan.queries * step.threads_of_a_query
+        blocks = indices.product(shape)
+        threads = plan.queries * step.threads_of_a_query + plan.keys * step.threads_of_a_key
         self._shape(f"{name}_shape")
         parameters = ", ".join([*map(self.parameter, attention.words), "int *"])
         # Narrow heads leave registers for several blocks, whose products and softmaxes overlap.

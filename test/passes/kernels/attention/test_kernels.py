@@ -108,9 +108,9 @@ def test_the_thresholds_of_matrix_units(queries, keys, count, tmp_path):
     ],
 )
 def test_widths(kernels, depth, width, element):
-    sizes = 5, 70, depth, width
+    sizes = 17, 70, depth, width
     function = masked(kernels, sizes, element)
-    check(function, exact_arrays(sizes, element), causal(5, 70), element)
+    check(function, exact_arrays(sizes, element), causal(17, 70), element)
     assert function.counters()["gemm_calls"] == 0
 
 
@@ -124,8 +124,8 @@ def test_masks_are_summarised_beyond_some_tiles(kernels):
     # A tile has 48 or 64 keys on the host, by the CPU.
     sides = (48, 65) if kernels["target"] == "host" else (128, 129)
     for keys, count in zip(sides, (1, 2), strict=True):
-        function = masked(kernels, (5, keys, 2, 2))
-        check(function, exact_arrays((5, keys, 2, 2)), causal(5, keys))
+        function = masked(kernels, (17, keys, 2, 2))
+        check(function, exact_arrays((17, keys, 2, 2)), causal(17, keys))
         assert launches(function) == count
 
 
@@ -140,7 +140,7 @@ def test_few_queries_split_many_keys_on_a_device(kernels, queries, keys, is_spli
 
 
 # Without a summary; with one; and with one and split keys, of which there may be none.
-LENGTHS = {"short": (8, 40), "summarised": (130, 300), "split": (8, "?")}
+LENGTHS = {"short": (18, 40), "summarised": (130, 300), "split": (18, "?")}
 
 
 def hiding_masks(m, n, lowest):
@@ -200,12 +200,12 @@ def test_only_strict_numerics_read_hidden_values(target, tmp_path, routes):
         "target": target,
         "profile": profile_with(tmp_path, target, routes, block_scores=999),
     }
-    q, k, v, out = arrays(5, 400, 2, 2)
-    mask = np.zeros((1, 5, 400), np.float32)
+    q, k, v, out = arrays(17, 400, 2, 2)
+    mask = np.zeros((1, 17, 400), np.float32)
     mask[..., 50:] = -np.inf
     expected = attended(q, k, v, mask)
     v[0, -1] = np.nan
-    skipping, strict = (masked(options, (5, 400, 2, 2), numerics=x) for x in ("default", "strict"))
+    skipping, strict = (masked(options, (17, 400, 2, 2), numerics=x) for x in ("default", "strict"))
     np.testing.assert_allclose(skipping(q, k, v, out, mask), expected, atol=1e-5)
     assert np.isnan(strict(q, k, v, out, mask)).all()
 
@@ -220,13 +220,14 @@ def scattered(array, order, steps):
 
 
 @pytest.mark.parametrize("element", ["f32", "f16"])
-def test_memrefs_of_any_strides(kernels, element):
+@pytest.mark.parametrize("m", [9, 17])
+def test_memrefs_of_any_strides(kernels, element, m):
     """Each is a slice that the function takes, since a device gets its arguments packed."""
-    sizes = {"q": (2, 9, 8), "k": (1, 300, 8), "v": (1, 300, 8), "out": (2, 9, 8)}
+    sizes = {"q": (2, m, 8), "k": (1, 300, 8), "v": (1, 300, 8), "out": (2, m, 8)}
     steps = {"q": (1, 2, 3), "k": (1, 1, 1), "v": (1, 1, 2), "out": (1, 1, 2)}
     strided = f"memref<?x?x?x{element}, strided<[?, ?, ?], offset: ?>>"
     wholes, lines, types, parameters = {}, [], {}, []
-    for name, operand in zip(sizes, exact_arrays((9, 300, 8, 8), element), strict=True):
+    for name, operand in zip(sizes, exact_arrays((m, 300, 8, 8), element), strict=True):
         shape = [size * step + 1 for size, step in zip(sizes[name], steps[name], strict=True)]
         wholes[name] = np.full(shape, np.nan, operand.dtype)
         wholes[name][tuple(slice(1, None, step) for step in steps[name])] = operand
@@ -248,7 +249,7 @@ def test_memrefs_of_any_strides(kernels, element):
     }}"""
     found = ml.compile(source, **kernels)(*wholes.values()).astype(np.float64)
     expected = np.full(found.shape, np.nan)
-    expected[1:, 1:, 1::2] = attended(*exact_arrays((9, 300, 8, 8), element)[:3])
+    expected[1:, 1:, 1::2] = attended(*exact_arrays((m, 300, 8, 8), element)[:3])
     np.testing.assert_allclose(found, expected, rtol=0, atol=ERRORS[element])
 
 

@@ -63,8 +63,17 @@ def route(*problem, **keywords):
         (("cuda", "?", "?"), "blocks"),
         (("cuda", "?", "?", 128, "bf16"), "matrix"),
         (("cuda", 512, 512, 129, "f16"), "blocks"),
-        (("musa", 16, 16), "blocks"),
-        (("musa-sim", 16, 16), "blocks"),
+        (("cuda", 1, 2048), "blocks"),
+        (("cuda", 1, 16), "scalar"),
+        (("musa", 16, 16), "scalar"),
+        (("musa", 16, "?", 256, "f16", 4096), "few_queries"),
+        (("musa", 1, 32), "few_queries"),
+        (("musa", 1, 31), "blocks"),
+        (("musa", 17, 2048), "blocks"),
+        (("musa", "?", 2048), "blocks"),
+        (("musa", 1, 2048, 257), "blocks"),
+        (("musa-sim", 16, 2048), "narrow"),
+        (("musa-sim", 17, 2048), "blocks"),
     ],
     ids=str,
 )
@@ -86,6 +95,14 @@ def test_the_simulator_takes_the_routes_of_the_device(target, kernel, tmp_path):
 def test_only_the_routes_of_the_profile_are_taken(routes, expected, tmp_path):
     profile = profile_with(tmp_path, "cuda", *routes)
     assert route("cuda", 512, 512, element="bf16", profile=profile) == expected
+
+
+@pytest.mark.parametrize(
+    ("target", "only", "expected"),
+    [("cuda", "kernel", "few_queries"), ("musa", "blocks", "blocks")],
+)
+def test_a_profile_moves_few_queries_to_its_only_route(target, only, expected, tmp_path):
+    assert route(target, 1, 2048, profile=profile_with(tmp_path, target, only)) == expected
 
 
 def test_a_profile_that_says_nothing_of_attention_has_only_blocks(tmp_path):

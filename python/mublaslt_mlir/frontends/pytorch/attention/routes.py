@@ -14,6 +14,7 @@ from torch.nn.attention import SDPBackend
 
 from mublaslt_mlir.frontends.pytorch.emit.specs import traced
 from mublaslt_mlir.frontends.pytorch.graph.eager_semantics import plain_eager
+from mublaslt_passes.target.attention import WIDEST_KERNEL
 
 # PyTorch's op cuts a region in two, which costs the host about as much as a GPU needs for
 # this many FLOPs. cuDNN is a quarter to a half faster than our kernel on matrix units.
@@ -66,8 +67,10 @@ def is_short(queries: int, keys: int, depth: int, width: int) -> bool:
 def route_of(problem: Problem) -> Route:
     is_served = problem.eager_kernel != SDPBackend.MATH
     # A fused kernel draws dropout's masks in a way of its own.
-    if is_served and (problem.device == "musa" or problem.has_dropout):
+    if is_served and problem.has_dropout:
         return Route.PYTORCH
+    if is_served and problem.device == "musa":
+        return Route.REGION if _is_decoding(problem) else Route.PYTORCH
     if is_short(problem.queries, problem.keys, problem.depth, problem.width):
         return Route.REGION
     if is_served:
@@ -77,6 +80,15 @@ def route_of(problem: Problem) -> Route:
     return (
         Route.BLOCKS if is_divisible and problem.scores > MOST_SCORES_OF_A_BLOCK else Route.REGION
     )
+
+
+def _is_decoding(problem: Problem) -> bool:
+    """Matrix units gain one query nothing, and PyTorch's op would cut every layer in two.
+
+    A size that is traced as 1 is static, so no prompt runs through the same graph.
+    """
+    fits = max(problem.depth, problem.width) <= WIDEST_KERNEL
+    return problem.queries == 1 and fits and not (problem.trains or problem.strict)
 
 
 def _pytorch_is_faster(problem: Problem) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from mublaslt_passes.ir.elements import FORMATS, Format
-from mublaslt_passes.kernels.algebra.nodes import Node, const
+from mublaslt_passes.kernels.algebra.nodes import Node, const, float_value, ordered
 from mublaslt_passes.kernels.algebra.scalars import binary, call, cast, compare, either, select
 
 
@@ -28,6 +28,31 @@ def expand(conversion: Node) -> Node:
     if conversion.op == "encode":
         return cast("trunci", _encode(format, operand), conversion.type)
     return _decode(format, cast("extui", operand, "i32"))
+
+
+def expand_for_a_sum(conversion: Node) -> Node | None:
+    """A shorter `encode` for a value whose NaNs need only stay NaNs, if there is one.
+
+    Arithmetic makes its NaNs from those of its operands. If these are bf16, the low half of a NaN
+    is zero, and rounding leaves it alone.
+    """
+    (operand,) = conversion.args
+
+    def operands(value: Node) -> tuple[Node, ...]:
+        return value.args if value.op in ("addf", "subf", "mulf", "negf") else ()
+
+    sources = (n for n in ordered([operand], children=operands) if not operands(n))
+    if conversion.attr != "bf16" or not all(map(_has_only_bf16_nans, sources)):
+        return None
+    return cast("trunci", _shift_to_nearest_even(_bits(operand), 16), conversion.type)
+
+
+def _has_only_bf16_nans(value: Node) -> bool:
+    if value.op == "const":
+        return not math.isnan(float_value(value))
+    if value.op == "bitcast":
+        return value.args[0].op == "shli" and value.args[0].args[1] is const("i32", 16)
+    return value.op in ("sitofp", "uitofp")
 
 
 def _encode(format: Format, value: Node) -> Node:

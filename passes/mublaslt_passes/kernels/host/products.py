@@ -7,11 +7,12 @@ sums stay in registers while the weights stream past, and the epilogue runs alon
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from mublaslt_passes.kernels.algebra import indices, scalars
+from mublaslt_passes.kernels.algebra import indices, narrow_floats, scalars
 from mublaslt_passes.kernels.algebra.indices import index, less, minus, plus, times
 from mublaslt_passes.kernels.algebra.nodes import (
     LANE,
@@ -23,7 +24,9 @@ from mublaslt_passes.kernels.algebra.nodes import (
     node,
     ordered,
 )
+from mublaslt_passes.kernels.host import byte_vectors
 from mublaslt_passes.kernels.host.accumulation import Accumulation
+from mublaslt_passes.kernels.host.lookups import Column, Lookups
 from mublaslt_passes.kernels.host.values import ValueWriter
 from mublaslt_passes.kernels.products.problem import Products, Segment, placed
 from mublaslt_passes.kernels.sweeps import lane_of
@@ -33,6 +36,9 @@ from mublaslt_passes.kernels.writer import Code, is_long_sum
 _STEPS = {"narrow": (8, 8), "wide": (16, 16)}
 _STAGED, _TOTALS = 1 << 14, 1 << 12  # Floats on the stack.
 _TILE_ROWS, _TILE_COLUMNS = 4, 4
+# Each column's tables take registers, and are made again for each step.
+_LOOKUP_COLUMNS, _LOOKUP_STEP = 2, 128
+_STRIPS_AHEAD = 8
 _LINE_BITS = 512
 _MOST_UNROLLED = 64  # Multiplications of vectors.
 _RUN = 16  # The rows of weights that are read side by side, where each lies along the columns.
@@ -68,6 +74,10 @@ def _divided_up(size: int, divisor: int) -> int:
     return -(-size // divisor)
 
 
+def _transposed(rows: int, columns: int) -> list[int]:
+    return [row * columns + column for column in range(columns) for row in range(rows)]
+
+
 class _Emitter(ValueWriter):
     def __init__(self, products: Products, width: int, sums: int) -> None:
         super().__init__(width)
@@ -76,7 +86,12 @@ class _Emitter(ValueWriter):
         rows, (along_depth, phases) = products.rows, products.layout
         # The neighbouring weights that one vector of stored elements holds.
         self.unit = width * phases
-        if along_depth:
+        self.lookups = Lookups.of(self, products)
+        if self.lookups:
+            self.tile_rows = _divided_up(rows, _divided_up(rows, _TILE_ROWS))
+            unit, self.tile_columns = self.lookups.unit, _LOOKUP_COLUMNS
+            self.step = unit * self._dividing(unit, _LOOKUP_STEP // unit)
+        elif along_depth:
             self.tile_rows = _divided_up(rows, _divided_up(rows, _TILE_ROWS))
             self.tile_columns = _TILE_COLUMNS if self.tile_rows * _TILE_COLUMNS <= sums else 2
             line = max(1, _LINE_BITS // products.weight_bits // self.unit)
@@ -87,13 +102,17 @@ class _Emitter(ValueWriter):
             units = max(1, sums // (self.tile_rows * phases))
             self.tile_columns = self.unit << units.bit_length() - 1
             self.step = self._dividing(1, _MOST_UNROLLED // sums)
-        self.span = max(self.tile_columns, 16)
+        self.span = max(self.tile_columns, self.lookups.strip if self.lookups else 16)
         most_products = max(len(segment.weights) for segment in products.segments)
         self.panel = max(1, _TOTALS // (rows * self.span)) * self.span
         self.totals = most_products * rows * self.panel
         block = max(self.step, self.unit, _RUN)
         slabs = _divided_up(products.depth, _STAGED // rows // block * block)
         self.slab = _divided_up(products.depth, slabs * block) * block
+
+    def expand(self, value: Node) -> Node:
+        shorter = narrow_floats.expand_for_a_sum(value) if value.op == "encode" else None
+        return shorter or super().expand(value)
 
     def _dividing(self, unit: int, most: int) -> int:
         """The largest power of two, up to `most`, of which that many units divide the depth."""
@@ -107,6 +126,8 @@ class _Emitter(ValueWriter):
         self.begin()
         sizes = {"stage": products.rows * self.slab, "totals": self.totals}
         sizes["statistics"] = max(1, len(products.statistics) * products.rows)
+        if self.lookups and not products.layout.along_depth:
+            sizes["codes"] = self.lookups.strip * self.step // 4
         for name, size in sizes.items():
             self.names[_scratch(name)] = self.emit(self.alloca(size, "f32"))
         self.evaluate(products.words)
@@ -197,18 +218,23 @@ class _Emitter(ValueWriter):
         """Where weights are packed along the depth, each phase's elements go into one vector."""
         products = self.products
         phases = products.layout.phases if products.layout.along_depth else 1
-        length = phases * self.width
+        unit = phases * self.width
+        length = self.lookups.unit if self.lookups else unit
+        plain = [
+            n + start for start in range(0, length, unit) for n in _transposed(self.width, phases)
+        ]
         with self._counting(products.rows) as row:
             for first in self._pieces(products.depth, length, self._within(slab, length)):
                 place = plus(times(minus(row, slab), self.slab), first)
                 for start in range(0, length, self.width):
                     value = self._along_row(products.left, row, plus(first, start), const("f32", 0))
                     self.store(self._at("stage", plus(place, start)), self.ready(value), True)
-                self._transpose(self._at("stage", place), self.width, phases)
+                is_whole = indices.static(first) is None
+                order = self.lookups.order if self.lookups and is_whole else plain
+                self._permute(self._at("stage", place), order)
 
-    def _transpose(self, address: str, rows: int, columns: int) -> None:
-        if min(rows, columns) > 1:
-            order = [row * columns + column for column in range(columns) for row in range(rows)]
+    def _permute(self, address: str, order: list[int]) -> None:
+        if order != sorted(order):
             type, aligned = f"vector<{len(order)}xf32>", "{alignment = 4}"
             old = self.emit(f"llvm.load {address} {aligned} : !llvm.ptr -> {type}")
             new = self.emit(f"vector.shuffle {old}, {old} {order} : {type}, {type}")
@@ -225,8 +251,12 @@ class _Emitter(ValueWriter):
                 if self.slab < products.depth:
                     self._stage(slab)
                 for product in range(len(segment.weights)):
-                    multiply = self._along_depth if products.layout.along_depth else self._across
-                    multiply(panel, product, slab)
+                    if products.layout.along_depth:
+                        self._along_depth(panel, product, slab)
+                    elif self.lookups:
+                        self._by_strips(self.lookups, panel, product, slab)
+                    else:
+                        self._across(panel, product, slab)
             self._epilogue(panel)
 
     def _clear(self, panel: _Panel) -> None:
@@ -274,10 +304,10 @@ class _Emitter(ValueWriter):
         places = {segment.column: column, self.products.position: position}
         return scalars.select(live, placed([segment.weights[product]], places, live)[0], 0.0)
 
-    def _prefetch(self, weights: Node, later: Node) -> None:
+    def _prefetch(self, weights: Sequence[Node], later: Sequence[Node]) -> None:
         """Asks for each vector that `later` loads in place of one of `weights`."""
-        now = set(ordered([weights]))
-        for load in (n for n in ordered([later]) if n.op == "packed" and n not in now):
+        now = set(ordered(weights))
+        for load in (n for n in ordered(later) if n.op == "packed" and n not in now):
             buffer, start = load.args[:2]
             self.prefetch(self.address(self.names[buffer], self.name(start), load.type))
 
@@ -298,10 +328,10 @@ class _Emitter(ValueWriter):
 
     def _dot(self, tile: _Tile, steps: int, bounds: _Range, tail: Node | None) -> None:
         """Adds to the totals of a tile, with vectors that run along the depth."""
-        panel, product, slab, rows, columns = tile
+        panel, product, slab, rows, columns, _ = tile
         phases, cells = self.products.layout.phases, list(itertools.product(rows, columns))
         # A small tile has several sums for each total, so that no addition waits for the last.
-        copies = max(1, min(8 // len(cells), self.step // self.width))
+        copies = max(1, min((4 if self.lookups else 8) // len(cells), self.step // self.width))
         line = max(self.unit, _LINE_BITS // self.products.weight_bits)
 
         def terms(step: Node) -> Iterator[_Term]:
@@ -316,13 +346,14 @@ class _Emitter(ValueWriter):
                     places = {panel.segment.column: plus(column, self.tile_columns)}
                     places[self.products.position] = position
                     self._prefetch(
-                        weights[column], placed([panel.segment.weights[product]], places)[0]
+                        [weights[column]], placed([panel.segment.weights[product]], places)
                     )
                 for cell, (row, column) in enumerate(cells):
                     left = self._staged(row, slab, plus(plus(first, start), self.lane))
                     yield cell * copies + vector % copies, left, weights[column]
 
-        sums = self._sums(len(cells) * copies, steps, bounds, terms)
+        looked_up = self.lookups and functools.partial(self._looked_up, self.lookups, tile, copies)
+        sums = self._sums(len(cells) * copies, steps, bounds, terms if tail else looked_up or terms)
         for cell, (row, column) in enumerate(cells):
             total, *others = sums[cell * copies : (cell + 1) * copies]
             for other in others:
@@ -330,6 +361,69 @@ class _Emitter(ValueWriter):
             self._add(
                 panel.total(product, row, column), self.across_lanes("addf", total, "f32"), False
             )
+
+    def _looked_up(self, lookups: Lookups, tile: _Tile, copies: int, step: Node) -> Iterator[_Term]:
+        """The terms of one step of `_dot`."""
+        first = times(step, self.step)
+        for number, column in enumerate(tile.columns):
+            for vector, name in enumerate(self._look_up(lookups, tile, column, first)):
+                weights = node("variable", "f32", (self.lane,), (LANE, next(self._numbers)))
+                self.names[weights] = name
+                position = plus(plus(first, vector * self.width), self.lane)
+                for line, row in enumerate(tile.rows):
+                    cell = line * len(tile.columns) + number
+                    left = self._staged(row, tile.slab, position)
+                    yield cell * copies + vector % copies, left, weights
+
+    def _look_up(self, lookups: Lookups, tile: _Tile, number: Node, first: Node) -> Iterator[str]:
+        """Writes a step of one column's weights, a vector at a time."""
+        column = Column(tile.panel.segment, tile.product, number)
+        if tile.strip is None:
+            lanes = times(self.lane, self.products.layout.phases)
+            self._prefetch_at(column, plus(number, _TILE_COLUMNS), plus(first, lanes))
+        for start in range(0, self.step, lookups.unit):
+            if tile.strip is None:
+                codes = lookups.stored_codes(column, plus(first, start))
+            else:
+                own = minus(number, tile.strip)
+                places = (self._codes_at(own, start, n) for n in range(lookups.phases))
+                codes = [byte_vectors.load(self, place, 4 * self.width) for place in places]
+            yield from lookups.weights(column, plus(first, start), codes)
+
+    def _prefetch_at(self, of: Column, column: Node, *positions: Node) -> None:
+        places = ({of.segment.column: column, self.products.position: n} for n in positions)
+        self._prefetch([], [placed([of.weights], each)[0] for each in places])
+
+    def _codes_at(self, column: Node, start: Node | int, number: int) -> str:
+        """The address of that vector of the transposed codes from `start` on."""
+        offset = plus(plus(times(column, self.step), start), number * 4 * self.width)
+        return self.address(self.names[_scratch("codes")], self.name(offset), "i8")
+
+    def _by_strips(self, lookups: Lookups, panel: _Panel, product: int, slab: Node) -> None:
+        """Where codes lie along the columns, one step of a strip is transposed at a time."""
+        steps, (begin, end) = self.products.depth // self.step, self._within(slab, self.step)
+        with (
+            self._counting(steps, (begin, _smaller(end, steps))) as step,
+            self._counting(panel.columns // lookups.strip, panel.pieces(lookups.strip)) as number,
+        ):
+            strip = Column(panel.segment, product, times(number, lookups.strip))
+            self._transpose_codes(lookups, strip, times(step, self.step))
+            with self._counting(lookups.strip // self.tile_columns) as pair:
+                first = plus(strip.number, times(pair, self.tile_columns))
+                columns = [plus(first, n) for n in range(self.tile_columns)]
+                for rows in self._rows():
+                    tile = _Tile(panel, product, slab, rows, columns, strip.number)
+                    self._dot(tile, steps, (step, plus(step, 1)), None)
+
+    def _transpose_codes(self, lookups: Lookups, strip: Column, first: Node) -> None:
+        ahead = plus(times(self.lane, self.products.layout.phases), _STRIPS_AHEAD * lookups.strip)
+        with self._counting(self.step // lookups.unit) as unit:
+            start = plus(first, times(unit, lookups.unit))
+            positions = [plus(start, n) for n in range(lookups.unit)]
+            self._prefetch_at(strip, plus(strip.number, ahead), *positions)
+            for column, number, codes in lookups.transposed_codes(strip, start):
+                place = self._codes_at(index(column), times(unit, lookups.unit), number)
+                byte_vectors.store(self, place, codes)
 
     def _across(self, panel: _Panel, product: int, slab: Node) -> None:
         depth, length = self.products.depth, self.tile_columns
@@ -345,7 +439,7 @@ class _Emitter(ValueWriter):
 
     def _outer(self, tile: _Tile, steps: int, bounds: _Range) -> None:
         """Adds to the totals of a tile, with vectors that run along the columns."""
-        panel, product, slab, rows, starts = tile
+        panel, product, slab, rows, starts, _ = tile
         phases = self.products.layout.phases
         cells = list(itertools.product(starts, range(phases), rows))
         line = max(self.unit, _LINE_BITS // self.products.weight_bits) // self.unit
@@ -359,7 +453,7 @@ class _Emitter(ValueWriter):
                     if vector % (line * phases) == 0:
                         places = {panel.segment.column: column}
                         places[self.products.position] = plus(position, _RUN)
-                        self._prefetch(weights, placed([panel.segment.weights[product]], places)[0])
+                        self._prefetch([weights], placed([panel.segment.weights[product]], places))
                     for row, left in enumerate(lefts):
                         yield vector * len(rows) + row, left, weights
 
@@ -369,14 +463,14 @@ class _Emitter(ValueWriter):
 
     def _epilogue(self, panel: _Panel) -> None:
         products, segment = self.products, panel.segment
-        if not products.layout.along_depth and products.layout.phases > 1:
+        if not products.layout.along_depth and products.layout.phases > 1 and not self.lookups:
             rows = len(segment.weights) * products.rows
             with (
                 self._counting(rows) as row,
                 self._counting(panel.columns, panel.pieces(self.unit)) as n,
             ):
                 place = self._at("totals", panel.total(0, row, times(n, self.unit)))
-                self._transpose(place, products.layout.phases, self.width)
+                self._permute(place, _transposed(products.layout.phases, self.width))
 
         def total(value: Node) -> Node:
             if value.op == "statistic":
@@ -433,3 +527,4 @@ class _Tile(NamedTuple):
     slab: Node
     rows: list[Node]
     columns: list[Node]
+    strip: Node | None = None  # The first of the columns whose codes are on the stack.

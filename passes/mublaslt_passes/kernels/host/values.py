@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 
 from mublaslt_passes.kernels.algebra import functions, narrow_floats
 from mublaslt_passes.kernels.algebra.nodes import (
@@ -48,14 +48,22 @@ class ValueWriter(Writer):
     def typed(self, type: str, wide: bool) -> str:
         return f"vector<{self.width}x{type}>" if wide else type
 
+    @contextmanager
+    def lanes(self, width: int) -> Iterator[None]:
+        """Within this, vectors have another width. They take no masks, and at most 64 bytes."""
+        usual, self.width = self.width, width
+        yield
+        self.width = usual
+
     def operand(self, value: Node, wide: bool) -> str:
         """The name of a written value, broadcast if need be."""
         if not wide or value.depends & LANE:
             return self.names[value]
-        if (value, LANE) not in self.names:
+        key = value, LANE, self.width
+        if key not in self.names:
             types = f"{value.type} to {self.typed(value.type, True)}"
-            self.names[value, LANE] = self.emit(f"vector.broadcast {self.names[value]} : {types}")
-        return self.names[value, LANE]
+            self.names[key] = self.emit(f"vector.broadcast {self.names[value]} : {types}")
+        return self.names[key]
 
     def constant(self, type: str, number: float, wide: bool = False) -> str:
         return self.operand(self.ready(const(type, number)), wide)

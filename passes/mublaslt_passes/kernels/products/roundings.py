@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 
 from mublaslt_passes.ir import elements
+from mublaslt_passes.kernels.algebra.narrow_floats import to_f32_for_rounding
 from mublaslt_passes.kernels.algebra.nodes import BITS, Node, float_value, is_float, ordered
+from mublaslt_passes.kernels.algebra.scalars import cast
 
 
 def without_exact_rounding(value: Node) -> Node:
@@ -14,9 +16,19 @@ def without_exact_rounding(value: Node) -> Node:
     (source,) = value.args[0].args
     if value.attr not in ("f16", "bf16"):
         return value
+    source = _without_f64(source)
     if source.op == "decode":
         return source if elements.holds(value.attr, source.attr) else value
     return source if largest_whole(source) <= 1 << elements.precision(value.attr) else value
+
+
+def _without_f64(source: Node) -> Node:
+    """A wide integer is rounded by way of f64, which one that has few bits does not need."""
+    for wide in ordered([source], children=lambda n: () if n.type == "f64" else n.args):
+        is_whole = wide.op in ("sitofp", "uitofp") and wide.type == "f64"
+        if is_whole and to_f32_for_rounding(wide) is source and largest_whole(wide) <= 1 << 24:
+            return cast(wide.op, wide.args[0], "f32")
+    return source
 
 
 def largest_whole(value: Node) -> float:

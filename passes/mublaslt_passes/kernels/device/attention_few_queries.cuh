@@ -10,7 +10,10 @@ template <class Element, int SIZE, int TEAM> struct RowShare {
   static constexpr int longest = 16 / sizeof(Stored), factor = SIZE & -SIZE;
   static constexpr int length = factor < longest ? factor : longest;
   static constexpr int trips = (SIZE + TEAM * length - 1) / (TEAM * length);
-  Pack<Stored, length> runs[TEAM];
+  // Narrow elements travel in words, or each would take a register of its own.
+  static constexpr int inWord = 4 / sizeof(Stored);
+  static constexpr int words = (length + inWord - 1) / inWord;
+  Pack<u32, words> runs[TEAM];
 
   HELPER u32 column(int trip) {
     return (trip * TEAM + threadIdx.x % TEAM) * length;
@@ -22,21 +25,28 @@ template <class Element, int SIZE, int TEAM> struct RowShare {
     UNROLL for (int n = 0; n < TEAM; ++n) runs[n] = {};
     if (left >= SIZE)
       return;
-    if (matrix.hasRunsOf(length)) {
+    if (length >= inWord && matrix.hasRunsOf(length)) {
       UNROLL for (int n = 0; n < TEAM; ++n) {
         if (first + n < rows)
-          runs[n] = *(const Pack<Stored, length> *)&matrix.at(first + n, left);
+          runs[n] = *(const Pack<u32, words> *)&matrix.at(first + n, left);
       }
       return;
     }
     UNROLL for (int n = 0; n < TEAM; ++n) {
-      if (first + n < rows)
-        EACH(length) runs[n].at[j] = matrix.at(first + n, left + j);
+      if (first + n >= rows)
+        continue;
+      EACH(length) {
+        const u32 word = wordOf(matrix.at(first + n, left + j));
+        runs[n].at[j / inWord] |= word << j % inWord * 16;
+      }
     }
   }
   __device__ f32 at(int n, int j) const {
-    return Element::decode(runs[n].at[j]);
+    const u32 word = runs[n].at[j / inWord] >> j % inWord * 16;
+    return Element::decode(bits<Stored>(word));
   }
+  HELPER u32 wordOf(u16 code) { return code; }
+  HELPER u32 wordOf(f32 value) { return bits<u32>(value); }
 };
 
 // A tile has a key for each thread, and a team works on its members' keys. Each

@@ -72,6 +72,8 @@ NARROW = {
         ("nibbles", "f32", 7, 9, 50, 10),
         ("nibbles in runs", "f32", 1, 16, 96, 32),
         ("words", "f32", 1, 16, 72, 24),
+        ("nibbles in halves", "bf16", 1, 8, 192, 32),
+        ("nibbles in halves", "f32", 2, 8, 96, 48),
     ],
     False: [
         ("f8E5M2", "f32", 3, 24, 6, None),

@@ -113,6 +113,19 @@ def test_products_of_few_rows_compile(nvrtc, along_depth, tmp_path):
     assert complaints(nvrtc, embedded_source(program.source(results), profile=profile)) == ""
 
 
+@pytest.mark.parametrize("form", ["nibbles", "nibbles in halves", "nibbles in runs", "words"])
+def test_packed_codes_are_loaded_sixteen_bytes_at_a_time(nvrtc, form, tmp_path):
+    program = Layers()
+    weights = program.quantized(form, "bf16", 64, 4096, 128)
+    source = program.source([program.linear(program.whole("bf16", 1, 4096), weights)])
+    profile = profile_with(tmp_path, "cuda", few_rows_narrow=1)
+    _, _, ptx = compiled(nvrtc, embedded_source(source, profile=profile))
+    # The loop for operands that are not aligned has a load for each of 4 columns, 2 trips and the
+    # concatenated parts.
+    assert len(re.findall(r"ld\.global\.nc\.u(8|32)", ptx)) <= 4 * 2 * (8 if form == "words" else 2)
+    assert "ld.global.nc.v4.u32" in ptx and ".local" not in ptx and ".f64" not in ptx
+
+
 @pytest.mark.parametrize("element", ["f32", "bf16"])
 def test_attention_of_few_queries_compiles(nvrtc, element, tmp_path):
     path = tmp_path / "profile.json"

@@ -91,6 +91,15 @@ def _shared(name: str, offset: Node) -> Node:
     return node("load", "f32", (node("scratch", "ptr", (), name), offset, TRUE))
 
 
+def _for_the_run(value: Node) -> Node:
+    """Positions on one side of a boundary get the same test, so that their loads can be one."""
+    if value.op != "negative":
+        return value
+    (distance,) = value.args
+    step = math.gcd(*(factor for atoms, factor in indices.terms(distance).items() if atoms))
+    return indices.negative(indices.quotient(distance, step))
+
+
 class _Emitter(ValueWriter):
     def __init__(self, products: Products, strict: bool) -> None:
         super().__init__(Kernel(ONE, ONE, products.stores, in_place=False), strict)
@@ -98,7 +107,11 @@ class _Emitter(ValueWriter):
         self._numbers = itertools.count(4)
 
     def expand(self, value: Node) -> Node:
-        """A device converts integers at a fraction of the rate at which it adds."""
+        if value.op == "decode" and value.args[0].op == "encode":
+            (encoded,) = value.args
+            if value.attr == encoded.attr == "bf16":
+                return node("rounded", "f32", encoded.args)
+        # A device converts integers at a fraction of the rate at which it adds.
         is_conversion = value.op in ("sitofp", "uitofp") and value.type == "f32"
         if not is_conversion or BITS[value.args[0].type] > 32 or largest_whole(value) >= 1 << 22:
             return super().expand(value)
@@ -107,6 +120,8 @@ class _Emitter(ValueWriter):
         return scalars.binary("subf", shifted, const("f32", _ANCHOR))
 
     def write(self, value: Node) -> str:
+        if value.op == "rounded":
+            return self.declare("f32", f"rounded_to_bf16({self.names[value.args[0]]})", False)
         return value.attr if value.op == "scratch" else super().write(value)
 
     def run(self, name: str) -> Code:
@@ -222,7 +237,12 @@ class _Emitter(ValueWriter):
     ) -> None:
         chunks = self.products.depth // run
         chunk = node("variable", "i64", (index(chunks),), (COLUMN, next(self._numbers)))
-        steps = [each for n in range(run) for each in updates(plus(times(chunk, run), n))]
+        known: dict[Node, Node] = {}
+        steps = [
+            (statement, scalars.rewrite(values, known, _for_the_run))
+            for n in range(run)
+            for statement, values in updates(plus(times(chunk, run), n))
+        ]
         roots = [value for _, values in steps for value in values]
         self.hoist(roots, COLUMN)
         self.line(f'_Pragma("unroll {2 if 2 * len(steps) <= _MOST_UNROLLED else 1}")')

@@ -64,7 +64,8 @@ PRODUCT_STEP = _declare(
     "product_step",
     "`mublaslt.attention`, or the `linalg.generic` of a product of few rows",
     "How its kernel multiplies: `narrow` or `wide` vectors on the CPU, and `scalar` or `matrix` "
-    "instructions on a device. With `few_queries`, a device's threads share the keys.",
+    "instructions on a device. With `few_queries`, a device's threads share the keys. A product "
+    "of few rows names its type too, as `matrix_f16` or `matrix_bf16`.",
 )
 K_INNERMOST = _declare(
     "k_innermost", "`mublaslt.matmul`", "The library needs K innermost, so the runtime checks."

@@ -13,12 +13,17 @@ from mublaslt_passes.kernels.device.attention import emit_device_attention, plan
 from mublaslt_passes.kernels.device.emitter import emit_device
 from mublaslt_passes.kernels.device.prelude import PRELUDE
 from mublaslt_passes.kernels.device.products import PRODUCTS_SOURCE, emit_device_products
+from mublaslt_passes.kernels.device.products_matrix_units import (
+    MATRIX_UNITS_SOURCE,
+    emit_matrix_products,
+)
 from mublaslt_passes.kernels.host.attention import emit_host_attention, plan_host
 from mublaslt_passes.kernels.host.emitter import emit_host
 from mublaslt_passes.kernels.host.products import emit_host_products
 from mublaslt_passes.kernels.kernel import Kernel
 from mublaslt_passes.kernels.products.problem import Products
 from mublaslt_passes.kernels.writer import Code
+from mublaslt_passes.target.few_rows import MATRIX_STEPS
 
 _HOST_SIGNATURE = "(%words: !llvm.ptr, %begin: i64, %end: i64) -> i32"
 
@@ -56,11 +61,15 @@ class Library:
     def products_for(self, products: Products, step: str) -> tuple[str, Code]:
         if (products, step) not in self._functions:
             name = unused_symbol("kernel_product", len(self._functions), self._taken)
-            if self.on_device:
+            sources = [PRODUCTS_SOURCE]
+            if step in MATRIX_STEPS:
+                code = emit_matrix_products(products, MATRIX_STEPS[step], name, self._strict)
+                sources.append(MATRIX_UNITS_SOURCE)
+            elif self.on_device:
                 code = emit_device_products(products, name, self._strict)
             else:
                 code = emit_host_products(products, step)
-            self._add(name, code, [PRODUCTS_SOURCE])
+            self._add(name, code, sources)
             self._functions[products, step] = name, code
         return self._functions[products, step]
 

@@ -42,12 +42,16 @@ def widths_fit_a_kernel(op: AttentionOp, widest: int = WIDEST_KERNEL) -> bool:
     return all(size is not None and 0 < size <= widest for size in _widths(op))
 
 
+def has_matrix_units(capabilities: Capabilities) -> bool:
+    return capabilities.target == "cuda" and "matrix_units" in capabilities.attention
+
+
 def product_step(op: AttentionOp, capabilities: Capabilities, vector_bits: int) -> str | None:
     """That of the kernel which is to compute `op`. None if blocks of library calls are."""
     sizes, routes = _sizes(op), capabilities.attention
     if 0 in sizes or not widths_fit_a_kernel(op):
         return None
-    if "matrix_units" in routes and capabilities.target == "cuda" and _fits_matrix_units(op):
+    if has_matrix_units(capabilities) and _fits_matrix_units(op):
         return "matrix"
     # musa-sim runs the host's kernels, but where a device would run its own.
     shares_keys = _shares_keys(sizes, capabilities)

@@ -4,11 +4,18 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from mublaslt_passes.target.attention import has_matrix_units
 from mublaslt_passes.target.targets import Capabilities
 
 # A smaller product gains too little to pay for compiling its kernel.
 _FEWEST_PLAIN_WEIGHTS = 1 << 14
 _SHORTEST_SIDE = 2
+# Up to here memory is the limit, whatever multiplies.
+_MOST_SCALAR_ROWS = 4
+_MATRIX_DEPTH = 16
+
+MATRIX_STEPS = {"matrix_f16": "f16", "matrix_bf16": "bf16"}
+"""The product steps on matrix units, with the type that each multiplies."""
 
 
 class Sizes(NamedTuple):
@@ -54,7 +61,14 @@ def is_generated(capabilities: Capabilities, sizes: Sizes, is_narrow: bool) -> b
     return sizes.rows <= most.few_rows and sizes.columns * sizes.depth >= _FEWEST_PLAIN_WEIGHTS
 
 
-def product_step(capabilities: Capabilities, vector_bits: int) -> str:
+def product_step(
+    capabilities: Capabilities, vector_bits: int, sizes: Sizes, elements: set[str]
+) -> str:
+    """`elements` has the types of the two operands."""
+    fits = sizes.rows > _MOST_SCALAR_ROWS and sizes.depth % _MATRIX_DEPTH == 0
+    for step, element in MATRIX_STEPS.items():
+        if fits and elements == {element} and has_matrix_units(capabilities):
+            return step
     if capabilities.device_memory:
         return "scalar"
     return "wide" if vector_bits >= 512 else "narrow"

@@ -16,6 +16,7 @@ from kernel_programs import Program, chain_of_reductions
 from mlir import ir
 from product_programs import Layers
 from test_few_rows import NARROW, decoder_layer, profile_with
+from test_matrix_units import with_narrow_weights
 
 import mublaslt_dialect
 from corpus_cases import CASES
@@ -111,6 +112,16 @@ def test_products_of_few_rows_compile(nvrtc, along_depth, tmp_path):
     profile = profile_with(tmp_path, "cuda", few_rows=4, few_rows_narrow=16)
     assert "matmul" not in program.launches(results, target="cuda", profile=profile)
     assert complaints(nvrtc, embedded_source(program.source(results), profile=profile)) == ""
+
+
+@pytest.mark.parametrize("along_depth", [True, False])
+def test_products_on_matrix_units_compile(nvrtc, along_depth, tmp_path):
+    program, results = with_narrow_weights(along_depth)
+    profile = profile_with(tmp_path, "cuda", few_rows_narrow=16)
+    status, log, ptx = compiled(nvrtc, embedded_source(program.source(results), profile=profile))
+    assert status == 0, log
+    assert "m16n8k16.row.col.f32.f16" in ptx and "m16n8k16.row.col.f32.bf16" in ptx
+    assert ".local" not in ptx
 
 
 @pytest.mark.parametrize("form", ["nibbles", "nibbles in halves", "nibbles in runs", "words"])

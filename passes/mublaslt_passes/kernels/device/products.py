@@ -38,7 +38,7 @@ PRODUCTS_SOURCE = resources.files(__package__).joinpath("products.cuh").read_tex
 
 _THREADS, _ROUND = 128, 32  # As in that source.
 _SMALLEST_TEAM = 32
-_VECTOR_BITS = 128
+VECTOR_BITS = 128
 _MOST_SUMS, _MOST_UNROLLED = 64, 512  # Of one thread.
 _COLUMNS_ALONG_DEPTH, _COLUMNS_ACROSS, _RUN_ACROSS = 4, 8, 8
 _ENOUGH_THREADS = 1 << 16
@@ -46,19 +46,19 @@ _ENOUGH_THREADS = 1 << 16
 _ANCHOR, _ANCHOR_BITS = 1.5 * 2**23, 0x4B400000
 
 # A statement that reads the named values.
-_Update = tuple[Callable[..., str], Sequence[Node]]
+Update = tuple[Callable[..., str], Sequence[Node]]
 
 
 def emit_device_products(products: Products, name: str, strict: bool) -> Code:
-    return _Emitter(products, strict).run(name)
+    return ProductsEmitter(products, strict).run(name)
 
 
-def _dividing(size: int, most: int) -> int:
+def dividing(size: int, most: int) -> int:
     """The largest power of two, up to `most`, that divides `size`."""
     return math.gcd(size, 1 << max(most, 1).bit_length() - 1)
 
 
-class _Geometry(NamedTuple):
+class Geometry(NamedTuple):
     columns: int  # Of a team.
     run: int  # The positions that a thread takes at a time.
     team: int
@@ -68,23 +68,6 @@ class _Geometry(NamedTuple):
     @property
     def teams(self) -> int:
         return _THREADS // self.team
-
-
-def _geometry(products: Products, segment: Segment) -> _Geometry:
-    per_column, team = products.rows * len(segment.weights), _SMALLEST_TEAM
-    room, vector = max(1, _MOST_SUMS // per_column), _VECTOR_BITS // products.weight_bits
-    if products.layout.along_depth:
-        columns, run = min(_COLUMNS_ALONG_DEPTH, room), vector
-    else:
-        columns, run = _dividing(segment.columns, min(_COLUMNS_ACROSS, room)), _RUN_ACROSS
-    run = _dividing(products.depth, min(run, _MOST_UNROLLED // (columns * per_column)))
-    tiles = -(-segment.columns // columns)
-    all_tiles = sum(each.columns for each in products.segments) // columns
-    while products.layout.along_depth and team < min(_THREADS, products.depth // run):
-        if all_tiles * team >= _ENOUGH_THREADS:
-            break
-        team *= 2
-    return _Geometry(columns, run, team, columns * per_column, -(-tiles * team // _THREADS))
 
 
 def _shared(name: str, offset: Node) -> Node:
@@ -100,7 +83,7 @@ def _for_the_run(value: Node) -> Node:
     return indices.negative(indices.quotient(distance, step))
 
 
-class _Emitter(ValueWriter):
+class ProductsEmitter(ValueWriter):
     def __init__(self, products: Products, strict: bool) -> None:
         super().__init__(Kernel(ONE, ONE, products.stores, in_place=False), strict)
         self.products = products
@@ -126,7 +109,7 @@ class _Emitter(ValueWriter):
 
     def run(self, name: str) -> Code:
         products = self.products
-        geometries = [_geometry(products, segment) for segment in products.segments]
+        geometries = list(map(self._geometry, products.segments))
         parameters = ", ".join([*map(self.parameter, products.words), "int *status"])
         blocks = 0
         with self.scope(
@@ -145,6 +128,23 @@ class _Emitter(ValueWriter):
                 blocks += geometry.blocks
         return Code(self.text, (), index(blocks), index(_THREADS))
 
+    def _geometry(self, segment: Segment) -> Geometry:
+        products = self.products
+        per_column, team = products.rows * len(segment.weights), _SMALLEST_TEAM
+        room, vector = max(1, _MOST_SUMS // per_column), VECTOR_BITS // products.weight_bits
+        if products.layout.along_depth:
+            columns, run = min(_COLUMNS_ALONG_DEPTH, room), vector
+        else:
+            columns, run = dividing(segment.columns, min(_COLUMNS_ACROSS, room)), _RUN_ACROSS
+        run = dividing(products.depth, min(run, _MOST_UNROLLED // (columns * per_column)))
+        tiles = -(-segment.columns // columns)
+        all_tiles = sum(each.columns for each in products.segments) // columns
+        while products.layout.along_depth and team < min(_THREADS, products.depth // run):
+            if all_tiles * team >= _ENOUGH_THREADS:
+                break
+            team *= 2
+        return Geometry(columns, run, team, columns * per_column, -(-tiles * team // _THREADS))
+
     def _named(self, text: str, extent: int, flag: int = ROW) -> Node:
         variable = node("variable", "i64", (index(extent),), (flag, next(self._numbers)))
         self.names[variable] = self.declare("i64", text, False)
@@ -153,8 +153,8 @@ class _Emitter(ValueWriter):
     def _statistic(self, value: Node) -> Node:
         return _shared("statistics", plus(value.args[0], value.attr * self.products.rows))
 
-    def _of_rows(self, value: Node, row: int, position: Node) -> Node:
-        places = {self.products.row: index(row), self.products.position: position}
+    def _of_rows(self, value: Node, row: Node, position: Node) -> Node:
+        places = {self.products.row: row, self.products.position: position}
         return placed([value], places, scratch=self._statistic)[0]
 
     def _statistics(self) -> None:
@@ -168,21 +168,21 @@ class _Emitter(ValueWriter):
     def _reduce(self, combiner: str, term: Node, totals: str) -> None:
         rows = self.products.rows
 
-        def updates(position: Node) -> Iterator[_Update]:
+        def updates(position: Node) -> Iterator[Update]:
             for row in range(rows):
                 statement = f"sums[{row}] = {combine(combiner, 'f32', f'sums[{row}]', '{0}')};"
-                yield statement.format, [self._of_rows(term, row, position)]
+                yield statement.format, [self._of_rows(term, index(row), position)]
 
         nothing = literal(scalars.identity(combiner, "f32"))
         self.line(f"f32 sums[{rows}]; EACH({rows}) sums[j] = {nothing};")
-        self._sweep("threadIdx.x", _THREADS, _dividing(self.products.depth, 8), updates)
+        self._sweep("threadIdx.x", _THREADS, dividing(self.products.depth, 8), updates)
         self._across_teams(rows, _THREADS, "threadIdx.x", totals, combiner)
 
     def _across_teams(self, count: int, team: int, slot: str, totals: str, combiner: str) -> None:
         step = f"[](f32 a, f32 b) -> f32 {{ return {combine(combiner, 'f32', 'a', 'b')}; }}"
         self.line(f"across_teams<{count}, {team}>(sums, {slot}, partial, {totals}, {step});")
 
-    def _multiply(self, segment: Segment, geometry: _Geometry, block: Node) -> None:
+    def _multiply(self, segment: Segment, geometry: Geometry, block: Node) -> None:
         products, size, teams = self.products, geometry.team, geometry.teams
         # Neighbouring threads read neighbouring weights.
         if products.layout.along_depth:
@@ -192,8 +192,10 @@ class _Emitter(ValueWriter):
         tile = plus(times(block, teams), self._named("team", teams))
         columns = self._columns(tile, geometry.columns, segment.columns)
 
-        def updates(position: Node) -> Iterator[_Update]:
-            lefts = [self._of_rows(products.left, row, position) for row in range(products.rows)]
+        def updates(position: Node) -> Iterator[Update]:
+            lefts = [
+                self._of_rows(products.left, index(row), position) for row in range(products.rows)
+            ]
             places = [{segment.column: each, products.position: position} for each in columns]
             weights = zip(*(placed(segment.weights, each) for each in places), strict=True)
             pairs = (pair for each in weights for pair in itertools.product(lefts, each))
@@ -204,44 +206,51 @@ class _Emitter(ValueWriter):
         self._sweep("member", size, geometry.run, updates)
         self._across_teams(geometry.sums, size, f"team * {size} + member", "totals", "addf")
 
+    def _clamped(self, value: Node, extent: int) -> Node:
+        return self._named(self.name(scalars.binary("minsi", value, extent - 1)), extent)
+
     def _columns(self, tile: Node, count: int, size: int) -> list[Node]:
         """Teams past the last column repeat it, since the whole block must reach each barrier."""
-
-        def clamped(value: Node, extent: int) -> Node:
-            return self._named(self.name(scalars.binary("minsi", value, extent - 1)), extent)
-
         if size % count:
-            return [clamped(plus(times(tile, count), n), size) for n in range(count)]
-        first = times(clamped(tile, size // count), count)
+            return [self._clamped(plus(times(tile, count), n), size) for n in range(count)]
+        first = times(self._clamped(tile, size // count), count)
         return [plus(first, n) for n in range(count)]
 
     def _sweep(
-        self, member: str, team: int, run: int, updates: Callable[[Node], Iterator[_Update]]
+        self,
+        member: str,
+        team: int,
+        run: int,
+        updates: Callable[[Node], Iterator[Update]],
+        stride: int = 1,
     ) -> None:
-        """The loop comes twice: for operands that turn out not to be aligned, it takes no runs."""
+        """The loop comes twice: for operands that turn out not to be aligned, it takes no runs.
+
+        The updates for a position cover `stride` positions.
+        """
         loads = [n for _, values in updates(self.products.position) for n in ordered(values)]
         buffers = dict.fromkeys(self.names[n] for n in loads if n.op == "word" and n.type == "ptr")
         addresses = " | ".join(f"(u64){name}" for name in buffers) or "0"
-        with self.scope(f"if (({addresses}) % {_VECTOR_BITS // 8} == 0)"):
-            self._loop(member, team, run, updates, is_aligned=True)
+        with self.scope(f"if (({addresses}) % {VECTOR_BITS // 8} == 0)"):
+            self._loop(member, team, range(0, run, stride), updates, is_aligned=True)
         with self.scope("else"):
-            self._loop(member, team, 1, updates, is_aligned=False)
+            self._loop(member, team, range(0, stride, stride), updates, is_aligned=False)
 
     def _loop(
         self,
         member: str,
         team: int,
-        run: int,
-        updates: Callable[[Node], Iterator[_Update]],
+        run: range,
+        updates: Callable[[Node], Iterator[Update]],
         is_aligned: bool,
     ) -> None:
-        chunks = self.products.depth // run
+        chunks = self.products.depth // run.stop
         chunk = node("variable", "i64", (index(chunks),), (COLUMN, next(self._numbers)))
         known: dict[Node, Node] = {}
         steps = [
             (statement, scalars.rewrite(values, known, _for_the_run))
-            for n in range(run)
-            for statement, values in updates(plus(times(chunk, run), n))
+            for n in run
+            for statement, values in updates(plus(times(chunk, run.stop), n))
         ]
         roots = [value for _, values in steps for value in values]
         self.hoist(roots, COLUMN)
@@ -264,7 +273,7 @@ class _Emitter(ValueWriter):
             runs[buffer, indices.minus(offset, shift), guard][shift] = load
         for (buffer, base, guard), left in runs.items():
             bits = BITS[next(iter(left.values())).type]
-            width = math.gcd(_VECTOR_BITS // bits, *indices.terms(base).values())
+            width = math.gcd(VECTOR_BITS // bits, *indices.terms(base).values())
             while width > 1:
                 for first in sorted(shift for shift in left if shift % width == 0):
                     if all(first + n in left for n in range(width)):
@@ -291,7 +300,7 @@ class _Emitter(ValueWriter):
                 part = f"(({c_type(type)})({part} >> {number % per_word * BITS[type]}))"
             self.names[self.lower(load)] = part
 
-    def _epilogue(self, segment: Segment, geometry: _Geometry, block: Node) -> None:
+    def _epilogue(self, segment: Segment, geometry: Geometry, block: Node) -> None:
         """A thread for each row and column of the block."""
         rows, width = self.products.rows, geometry.teams * geometry.columns
         with self.scope(f"for (u32 cell = threadIdx.x; cell < {rows * width}; cell += {_THREADS})"):

@@ -53,9 +53,7 @@ class ExpandProducts(TargetPass):
         strict = not Numerics.named(self.numerics).drops_roundings
         with module.context, module.location, expression_scope():
             library = Library(module, capabilities.device_memory, strict)
-            router = _Router(
-                capabilities, few_rows.product_step(capabilities, self.vector_bits), library
-            )
+            router = _Router(capabilities, self.vector_bits, library)
             for function in program_functions(module):
                 for ops in list(blocks_of(function)):
                     if products := [op.opview for op in ops if router.may_change(op)]:
@@ -64,8 +62,8 @@ class ExpandProducts(TargetPass):
 
 
 class _Router:
-    def __init__(self, capabilities: Capabilities, step: str, library: Library) -> None:
-        self._capabilities, self._step, self._library = capabilities, step, library
+    def __init__(self, capabilities: Capabilities, vector_bits: int, library: Library) -> None:
+        self._capabilities, self._vector_bits, self._library = capabilities, vector_bits, library
         self._most_bytes = few_rows.limits(capabilities).widened_bytes
         self.changes: dict[int, Callable[[Record], Record]] = {}
 
@@ -82,6 +80,10 @@ class _Router:
     def _is_generated(self, op: MatmulOp, is_narrow: bool) -> bool:
         return _is_static(op) and few_rows.is_generated(self._capabilities, _sizes(op), is_narrow)
 
+    def _step(self, op: MatmulOp) -> str:
+        elements = {str(each.type.element_type) for each in (op.a, op.b)}
+        return few_rows.product_step(self._capabilities, self._vector_bits, _sizes(op), elements)
+
     def route(self, block: Definitions, products: Sequence[MatmulOp]) -> None:
         """From the last to the first, so that each still reads the tensors that the block knows."""
         for op in reversed(products):
@@ -90,10 +92,12 @@ class _Router:
             length = block_length(op, self._most_bytes) if is_narrow and weights == op.b else None
             with ir.InsertionPoint(op), op.location:
                 if self._is_generated(op, is_narrow):
-                    _Generated(op, self._capabilities, self._step).run()
+                    step = self._step(op)
+                    _Generated(op, self._capabilities, step).run()
+                    element = few_rows.MATRIX_STEPS.get(step, "f32")
                     note = "a product of few rows runs as a generated kernel"
                     absorbed = {"dequantize_b"} if is_narrow else set()
-                    self._note(numbers, note, absorbed, types=("f32", "f32", "f32"))
+                    self._note(numbers, note, absorbed, types=(element, element, "f32"))
                 elif length:
                     Blocks(block, op, length, self._library).replace()
                     self._note(numbers, f"B is widened {length} columns at a time", set())

@@ -30,6 +30,11 @@ def is_generated_product(op: ir.Operation) -> bool:
     return op.name == "linalg.generic" and PRODUCT_STEP in op.attributes
 
 
+def _step_of(op: ir.Operation | None) -> str:
+    assert op is not None
+    return str(op.attributes[PRODUCT_STEP].value)
+
+
 def launch_products(block: Definitions, library: Library) -> None:
     readers: dict[Tensor, list[Tensor]] = defaultdict(list)
     for tensor in block.defined:
@@ -59,6 +64,8 @@ def _siblings(pending: Sequence[Product]) -> list[Product]:
     def is_sibling(other: Product) -> bool:
         if (other.rows, other.depth) != (first.rows, first.depth) or other.plain_left is not left:
             return False
+        if _step_of(other.tensor.op) != _step_of(first.tensor.op):
+            return False
         stored = [n.attr for n in ordered([other.weights]) if n.op == "buffer"]
         assert first.tensor.op is not None
         is_ready = all(exists_before(tensor.value, first.tensor.op) for tensor in stored)
@@ -86,7 +93,7 @@ def _launch(products: Products, anchor: ir.Operation, library: Library) -> None:
     operands = {word: operand for operand, word in known.items()}
     products = products.mapped(lambda value: scalars.rewrite([value], known)[0])
     products = dataclasses.replace(products, words=tuple(operands))
-    function = library.products_for(products, anchor.attributes[PRODUCT_STEP].value)
+    function = library.products_for(products, _step_of(anchor))
     with ir.InsertionPoint(anchor), anchor.location:
         # A cast may have taken the sizes, which are all static, out of a type.
         outs = [

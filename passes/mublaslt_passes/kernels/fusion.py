@@ -188,6 +188,10 @@ class _Fusion:
             return True
         is_cheap = cost.work <= _CHEAP_WORK
         if len(demands) > 1:
+            # A loss picks one element from each row, which is no reason to store them all.
+            *picks, most = sorted(demand.runs for demand in demands)
+            if is_cheap and sum(picks) * _WIDE_ROW <= size and most <= size:
+                return True
             is_light = len(set(groups)) == 1 or 4 * cost.bytes <= 5 * size_in_bytes(tensor)
             return is_cheap and is_light and not cost.needs_reduction
         (demand,) = demands

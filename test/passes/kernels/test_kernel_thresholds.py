@@ -1,5 +1,7 @@
 """Both sides of each threshold in docs/kernels.md, on small integers, so that a lost term shows."""
 
+import re
+
 import numpy as np
 import pytest
 from kernel_programs import Program
@@ -317,3 +319,18 @@ def test_more_threads_than_32_bits_count(length):
     found = np.asarray(ml.compile(source, target="cuda")())
     for start in (0, (1 << 29) - 500, length // 2 - 500, length - 1000):
         np.testing.assert_array_equal(found[start:][:1000], np.arange(start, start + 1000) % 127)
+
+
+@pytest.mark.parametrize(("columns", "is_stored"), [(15, True), (16, False)])
+def test_a_few_picks_do_not_make_a_tensor_stored(target, columns, is_stored, tmp_path, monkeypatch):
+    monkeypatch.setenv("MUBLASLT_DUMP", str(tmp_path))
+    program = Program()
+    x, places = program.argument(integers(8, columns)), program.argument(np.arange(8))
+    sums = total(program, x, 1)
+    shifted = program.apply("arith.subf", x.data - sums.data, x, sums)
+    again = total(program, shifted, 1)
+    body = f"""%i = arith.index_cast %a : i64 to index
+               %r = tensor.extract {shifted.name}[%i, %i] : {shifted.type}"""
+    program.check([again, program.map(body, shifted.data.diagonal(), places)], target)
+    (kernels,) = tmp_path.glob("*.kernels.mlir")
+    assert bool(re.search(rf"outs\(.*<8x{columns}xf32>", kernels.read_text())) == is_stored

@@ -17,6 +17,7 @@ Types are i1, i8, i16, i32, i64, f32 and f64. Most operations are named as in `a
     fold(step, *inits, *updates)      a sequential loop, whose updates read `carried` values;
                                       attr: `addf` if they are sums that may run in any order
     result(fold)                      one of a fold's values
+    named                             a variable of the emitted code, which its writer binds
     encode, decode                    between an f32 and the bits of a narrow float
     call                              a function of the `math` dialect
 """

@@ -6,7 +6,7 @@ aligned, with single elements.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.nodes import (
@@ -25,12 +25,14 @@ from mublaslt_passes.kernels.algebra.nodes import (
 )
 from mublaslt_passes.kernels.device import geometry
 from mublaslt_passes.kernels.device.expressions import c_type, combine
+from mublaslt_passes.kernels.device.running_sums import RunningSum, State, weight, with_running_sums
 from mublaslt_passes.kernels.device.values import ValueWriter
 from mublaslt_passes.kernels.kernel import Kernel
 from mublaslt_passes.kernels.sweeps import Sweep, lane_of, on_lanes, plan_sweeps
 from mublaslt_passes.kernels.writer import Code
 
 _SAVED_BITS = 64 * 32  # What a thread may keep in registers between sweeps.
+_PIECE = 8  # The elements that a thread loads together for a running sum.
 
 
 def emit_device(kernel: Kernel, name: str, strict: bool) -> Code:
@@ -168,8 +170,12 @@ class _Emitter(ValueWriter):
             trips = trips if trips <= geometry.MOST_TRIPS else 0
         self._bits_left = _SAVED_BITS // (trips * self.width) if trips else 0
         sweeps = plan_sweeps(kernel, self._may_save)
-        for sweep in self._loading_early(sweeps) if trips else sweeps:
-            self._sweep(self._on_lanes(sweep), teams, chunks, trips)
+        steps: Sequence[Sweep | RunningSum] = self._loading_early(sweeps) if trips else sweeps
+        for step in steps if trips or self._strict else with_running_sums(sweeps):
+            if isinstance(step, RunningSum):
+                self._running_sum(step, teams, chunks)
+            else:
+                self._sweep(self._on_lanes(step), teams, chunks, trips)
         stores = [[self.ready(n) for n in s[:3]] for s in kernel.stores if s.per_row]
         for buffer, offset, value in stores:
             place = self.element(buffer, offset, value.type)
@@ -224,11 +230,44 @@ class _Emitter(ValueWriter):
                 else:
                     self.line(f"{totals[reduce]} += {block};")
         for reduce, total in totals.items():
-            if teams.size is not ONE:
-                self._across_team(reduce, total)
-            self.names[reduce] = total
+            self._across_team(reduce, total, teams)
 
-    def _across_team(self, reduce: Node, total: str) -> None:
+    def _running_sum(self, running: RunningSum, teams: geometry.Teams, chunks: Node) -> None:
+        type, end, trips = running.score.type, self.name(chunks), max(2, _PIECE // self.width)
+        body = self._on_lanes(Sweep({running.peak: running.score}))
+        state = State(*map(running.named, State._fields))
+        for value, start in zip(state, running.start, strict=True):
+            self.names[value] = self.declare(type, self.name(start), False, constant=False)
+        self.hoist(body.roots, COLUMN | LANE | STEP)
+        peak, reference = self.names[state.peak], running.reference_for(state, state.peak)
+        each_trip = f"UNROLL for (u32 trip = 0; trip < {trips}; ++trip)"
+        with self.scope(f"for (u64 first = member; first < {end}; first += {trips} * team)"):
+            self.line(f"{c_type(type)} scores[{trips}][{self.width}];")
+            with self.scope(each_trip):
+                # With no branch around them, all the loads are under way at once.
+                self.line(f"const bool exists = first + trip * team < {end};")
+                self.line("const u64 chunk = exists ? first + trip * team : first;")
+                self.bind(self._chunk, "chunk")
+                self._vector(body, {running.peak: peak}, "")
+                score = f"exists ? {self.name(*body.roots)} : {self.name(running.start.peak)}"
+                self.each(f"scores[trip][j] = {score};", True)
+            self.ready(reference)
+            self.names[running.named("piece")] = piece = self.accumulator("addf", type)
+            with self.scope(f"{each_trip} EACH({self.width})"):
+                self.names[running.named("score")] = "scores[trip][j]"
+                self.line(f"{piece} += {self.name(weight(running.named('score'), reference))};")
+            new = running.after(state, state.peak, reference, running.named("piece"))
+            for old, name in zip(state[1:], [self.name(n) for n in new[1:]], strict=True):
+                self.line(f"{self.names[old]} = {name};")
+        self._across_team(running.peak, peak, teams)
+        part = self.name(running.result(state, self.kernel.columns))
+        self._across_team(running.total, self.declare(type, part, False, constant=False), teams)
+
+    def _across_team(self, reduce: Node, total: str, teams: geometry.Teams) -> None:
+        """Finishes a reduction, of which the variable `total` holds this thread's part."""
+        self.names[reduce] = total
+        if teams.size is ONE:
+            return
         type, combined = c_type(reduce.type), combine(reduce.attr, reduce.type, "a", "b")
         step = f"[]({type} a, {type} b) -> {type} {{ return {combined}; }}"
         shared = f"({type} *)shared[{self._exchanges % 2}]"

@@ -7,13 +7,12 @@ backward pass here: PyTorch's own marks for that change how it treats the whole 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import torch
 from torch._functorch.partitioners import default_partition
 from torch.fx import Graph, GraphModule, Node
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
 from mublaslt_mlir.frontends.pytorch.attention.routes import is_short
@@ -24,6 +23,15 @@ from mublaslt_mlir.frontends.pytorch.graph.dropout import (
     generator_state,
 )
 from mublaslt_mlir.frontends.pytorch.graph.eager_semantics import plain_eager
+from mublaslt_mlir.frontends.pytorch.graph.joint import (
+    backward_nodes,
+    copy_into_backward,
+    is_checkpointed,
+    mutated_inputs,
+    reachable,
+    storages,
+)
+from mublaslt_mlir.frontends.pytorch.graph.log_probabilities import recompute_log_probabilities
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     aten_name,
     erase_if_unused,
@@ -32,6 +40,7 @@ from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     tensors_of,
     traced_value,
 )
+from mublaslt_mlir.frontends.pytorch.graph.one_hot import select_in_place_of_scatters
 from mublaslt_mlir.frontends.pytorch.rules import Kind
 
 _EXPONENTIALS = "_softmax.default", "_safe_softmax.default", "exp.default"
@@ -39,54 +48,22 @@ _PRODUCTS = "bmm.default", "baddbmm.default", "mm.default"
 
 
 def partition_without_scores(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """The forward pass keeps neither attention's scores nor a loss's log-probabilities."""
     graph = joint.graph
-    backward = _backward_nodes(graph, kwargs["num_fwd_outputs"])
-    mutated = _storages(_mutated_inputs(graph))
+    backward = backward_nodes(graph, kwargs["num_fwd_outputs"])
+    select_in_place_of_scatters(graph, backward)
+    recompute_log_probabilities(graph, backward)
+    mutated = storages(mutated_inputs(graph))
     scores: set[Node] = set()
     for node in graph.nodes:
         if aten_name(node) in _EXPONENTIALS and node not in backward:
             found = _scores_around(node, backward)
             operands = (operand for each in found for operand in each.all_input_nodes)
-            scores |= found if mutated.keys().isdisjoint(_storages(operands)) else set()
+            scores |= found if mutated.keys().isdisjoint(storages(operands)) else set()
     if scores and not _are_small(scores, backward):
         _recompute(graph, scores, backward)
-        joint.recompile()
+    joint.recompile()
     return default_partition(joint, *args, **kwargs)
-
-
-def _reachable(starts: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]) -> set[Node]:
-    pending = list(starts)
-    found = set(pending)
-    while pending:
-        fresh = set(neighbours(pending.pop())) - found
-        found |= fresh
-        pending += fresh
-    return found
-
-
-def _backward_nodes(graph: Graph, forward_outputs: int) -> set[Node]:
-    """The gradients that come in, and all that was traced from their first use on."""
-    tangents = [n for n in graph.find_nodes(op="placeholder") if "tangents" in str(n.target)]
-    output = graph.output_node()
-    first = min((user for node in tangents for user in node.users), default=output)
-    results = [n for n in tree_leaves(output.args)[:forward_outputs] if isinstance(n, Node)]
-    forward = _reachable(results, lambda node: node.all_input_nodes)
-    return {*tangents, *(node for node in graph.nodes if first <= node < output)} - forward
-
-
-def _mutated_inputs(graph: Graph) -> list[Node]:
-    """These have other values by the time of the backward pass."""
-    roles = tree_leaves(graph.output_node().meta.get("desc", []))
-    mutated = [getattr(role, "mutated_input", None) for role in roles]
-    inputs = graph.find_nodes(op="placeholder")
-    return [node for node in inputs if "desc" in node.meta and node.meta["desc"] in mutated]
-
-
-def _storages(nodes: Iterable[Node]) -> dict[StorageWeakRef, int]:
-    """With their bytes. Views share one."""
-    tensors = (x for node in nodes for x in tensors_of(node) if x.layout == torch.strided)
-    storages = (x.untyped_storage() for x in tensors)
-    return {StorageWeakRef(each): traced(each.nbytes()) for each in storages}  # type: ignore[no-untyped-call]
 
 
 def _shape(node: Node) -> list[int]:
@@ -104,8 +81,7 @@ def _scores_around(exponential: Node, backward: Collection[Node]) -> set[Node]:
 
     def is_scores(node: Node, sizes: Collection[int] = (count,)) -> bool:
         is_plain = kind_of(node) and isinstance(traced_value(node), torch.Tensor)
-        # A checkpoint of the user's has decided for its own ops.
-        if node in backward or "recompute" in node.meta:
+        if node in backward or is_checkpointed(node):
             return False
         if not (is_plain and producer(node) is node) and not _is_dropout(producer(node)):
             return False
@@ -121,11 +97,11 @@ def _scores_around(exponential: Node, backward: Collection[Node]) -> set[Node]:
 
     if len(shape) < 2 or not is_scores(exponential):
         return set()
-    before, after = (_reachable([exponential], step) for step in (sources, readers))
+    before, after = (reachable([exponential], step) for step in (sources, readers))
     users = (user for node in after for user in node.users if user not in backward)
     if not all(any(aten_name(n) in _PRODUCTS for n in nodes) for nodes in (before, users)):
         return set()
-    return _reachable(before, readers)
+    return reachable(before, readers)
 
 
 def _are_small(scores: Collection[Node], backward: Collection[Node]) -> bool:
@@ -139,27 +115,13 @@ def _are_small(scores: Collection[Node], backward: Collection[Node]) -> bool:
         if not is_static or not is_short(queries, keys, depth, depth):
             return False
     kept = {each for node in backward for each in node.all_input_nodes if each not in backward}
-    of_scores = _storages(node for node in kept if node in scores)
-    return 2 * sum(of_scores.values()) <= sum(_storages(kept).values())
+    of_scores = storages(node for node in kept if node in scores)
+    return 2 * sum(of_scores.values()) <= sum(storages(kept).values())
 
 
 def _recompute(graph: Graph, scores: Collection[Node], backward: Collection[Node]) -> None:
     """Each copy stands just before its first reader, so one layer's scores live at a time."""
-    copies: dict[Node, Node] = {}
-
-    def copy_of(node: Node) -> Node:
-        if node in scores and node not in copies:
-            copies[node] = graph.node_copy(node, copy_of)
-            copies[node].meta["partitioner_tag"] = "is_backward"
-        return copies.get(node, node)
-
-    for reader in sorted(backward):
-        for operand in reader.all_input_nodes:
-            with graph.inserting_before(reader):
-                copy = copy_of(operand)
-            if copy is not operand:
-                reader.replace_input_with(operand, copy)
-    for node, copy in copies.items():
+    for node, copy in copy_into_backward(graph, scores, backward).items():
         if _is_dropout(node):
             draw_mask_apart(graph, copy, _state_before(node))
     for node in sorted(scores, reverse=True):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import torch
+
 from mublaslt_mlir.frontends.pytorch.emit.builder import Operand, Value
-from mublaslt_mlir.frontends.pytorch.emit.layout import positions, reshape
+from mublaslt_mlir.frontends.pytorch.emit.layout import expand, positions, reshape, resized
 from mublaslt_mlir.frontends.pytorch.emit.specs import UnsupportedError, product
 
 from .activations import log_logistic
 from .reductions import axes_of, mean, total
 from .table import Call, is_integral, rule, widen
 
-_NO_REDUCTION, _MEAN = 0, 1
+_NO_REDUCTION, _MEAN, _SUM = 0, 1, 2
 
 
 def _reduced(losses: Value, reduction: int) -> Value:
@@ -87,28 +89,42 @@ def _binary_cross_entropy(
     return _reduced(losses if weight is None else losses * weight, reduction)
 
 
-def _check_nll(x: Value, target: Value, weight: Value | None) -> None:
-    if weight is not None or len(x.shape) != 2 or not is_integral(target.dtype):
-        raise UnsupportedError("it has class weights, or no batch axis")
+def _classes(x: Value, target: Value, ignored: int) -> tuple[Value, Value]:
+    """The target with a unit axis for the classes, and whether each of its elements counts."""
+    if len(x.shape) < 2 or not is_integral(target.dtype):
+        raise UnsupportedError("it has no batch axis")
+    column = reshape(target.to(torch.int64), resized(x.shape, 1, 1))
+    return column, column.compare("ne", ignored)
 
 
-@rule("nll_loss_forward")
+def _picked(x: Value, column: Value, counted: Value) -> Value:
+    operands = [x, 1, column.where(counted, 0), False]
+    return widen(x.builder.op("gather", operands, column.shape, x.dtype))
+
+
+def _class_weights(weight: Value, x: Value, column: Value, counted: Value) -> Value:
+    by_class = reshape(weight, resized((1,) * len(x.shape), 1, x.shape[1]))
+    return _picked(expand(by_class, x.shape), column, counted)
+
+
+@rule("nll_loss_forward", "nll_loss2d_forward")
 def _nll_loss(
     call: Call, x: Value, target: Value, weight: Value | None, reduction: int, ignored: int
 ) -> tuple[Value, Value]:
-    _check_nll(x, target, weight)
-    column = reshape(target, (x.shape[0], 1))
-    counted = column.compare("ne", ignored)
-    operands = [x, 1, column.where(counted, 0), False]
-    losses = (-widen(call.builder.op("gather", operands, column.shape, x.dtype))).where(counted, 0)
+    column, counted = _classes(x, target, ignored)
+    losses = -_picked(x, column, counted)
+    shares = counted.to(losses.dtype)
+    if weight is not None:
+        shares = _class_weights(weight, x, column, counted).where(counted, 0)
+        losses = losses * shares
+    losses = losses.where(counted, 0)
     if reduction == _NO_REDUCTION:
         return reshape(losses, call.shape), call.builder.tensor(0, x.dtype)
-    rows = reshape(total(counted.to(losses.dtype), [0]), ())
-    loss = reshape(total(losses, [0]), ())
+    loss, rows = (_reduced(each, _SUM) for each in (losses, shares))
     return loss / rows if reduction == _MEAN else loss, rows
 
 
-@rule("nll_loss_backward")
+@rule("nll_loss_backward", "nll_loss2d_backward")
 def _nll_loss_backward(
     call: Call,
     grad: Value,
@@ -119,10 +135,11 @@ def _nll_loss_backward(
     ignored: int,
     rows: Value,
 ) -> Value:
-    _check_nll(x, target, weight)
-    column = reshape(target, (x.shape[0], 1))
+    column, counted = _classes(x, target, ignored)
     slope = -widen(reshape(grad, column.shape) if reduction == _NO_REDUCTION else grad)
     if reduction == _MEAN:
         slope = slope / rows
+    if weight is not None:
+        slope = slope * _class_weights(weight, x, column, counted)
     chosen = positions(call.builder, x.shape, 1).compare("eq", column)
-    return slope.where(column.compare("ne", ignored), 0).where(chosen, 0)
+    return slope.where(counted, 0).where(chosen, 0)

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from mublaslt_mlir.frontends.pytorch.emit.builder import Operand, Value
-from mublaslt_mlir.frontends.pytorch.emit.layout import reshape, resized
-from mublaslt_mlir.frontends.pytorch.emit.specs import Size, UnsupportedError
+from mublaslt_mlir.frontends.pytorch.emit.layout import permute, reshape, resized
+from mublaslt_mlir.frontends.pytorch.emit.specs import Size, UnsupportedError, traced
 
 from .reductions import axes_of, extreme, mean, moments, total
 from .table import Call, rule, widen
@@ -32,11 +32,21 @@ def _safe_softmax(call: Call, x: Value, dim: int, *_: Any) -> Value:
     return weights * (1 / weight.where(weight.compare("ne", 0), 1))
 
 
+def _lies_along(call: Call, dim: int) -> bool:
+    """Whether the first operand's elements along `dim` are neighbours in memory."""
+    node = call.builder.current
+    return node is not None and traced(node.all_input_nodes[0].meta["val"].stride(dim)) == 1
+
+
 @rule("_log_softmax")
 def _log_softmax(call: Call, x: Value, dim: int, *_: Any) -> Value:
-    axes, x = axes_of(x, dim), widen(x)
+    order = list(range(len(x.shape)))
+    # Logits that are transposed, to have their classes second, still lie in rows.
+    if order and _lies_along(call, dim):
+        order[dim], order[-1], dim = order[-1], order[dim], -1
+    axes, x = axes_of(x, dim), widen(permute(x, order))
     shifted = x - extreme("max", x, axes)
-    return shifted - total(shifted.apply("exp"), axes).apply("log")
+    return permute(shifted - total(shifted.apply("exp"), axes).apply("log"), order)
 
 
 @rule("_softmax_backward_data")

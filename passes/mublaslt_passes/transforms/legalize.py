@@ -14,6 +14,7 @@ from mublaslt_passes.module_pass import TargetPass, option
 from mublaslt_passes.report.amendments import Amendment, amend, records_of
 from mublaslt_passes.target.decomposition.flatten import can_flatten, flatten
 from mublaslt_passes.target.decomposition.formula import decompose
+from mublaslt_passes.target.decomposition.padding import pad_products
 from mublaslt_passes.target.needs import (
     drop_hints,
     foreign_factors,
@@ -28,7 +29,10 @@ from mublaslt_passes.target.targets import Capabilities
 
 @dataclasses.dataclass(frozen=True)
 class Legalize(TargetPass):
-    """Rewrites each `mublaslt.matmul` that the target lacks into ones that it has, and linalg."""
+    """Rewrites each `mublaslt.matmul` that the target lacks into ones that it has, and linalg.
+
+    On a device it also pads large products with misaligned rows, where that saves a copy.
+    """
 
     name = "mublaslt-legalize"
 
@@ -53,6 +57,8 @@ class Legalize(TargetPass):
             with module.context:
                 module.attributes[CAPABILITIES] = ir.ArrayAttr.get([*map(ir.StringAttr.get, names)])
             _mark_layout_limits(module, capabilities)
+        if capabilities.device_memory:
+            pad_products(matmuls_in(module), capabilities.limits.padded_size)
         amend(module, amendments)
 
 

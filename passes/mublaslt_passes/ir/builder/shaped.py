@@ -116,6 +116,23 @@ def insert_slice(
     )
 
 
+def pad_with_zeros(source: ir.Value, shape: Sequence[int]) -> ir.Value:
+    """A tensor of static shape, with zeros after the end of each axis."""
+    zero = builder.constant(0, source.type.element_type)
+    op = create(
+        "tensor.pad",
+        [retyped(source, shape)],
+        source,
+        regions=1,
+        static_low=[0] * len(shape),
+        static_high=[new - old for new, old in zip(shape, source.type.shape, strict=True)],
+        operandSegmentSizes=[1, 0, 0],
+    )
+    with ir.InsertionPoint(op.regions[0].blocks.append(*[ir.IndexType.get()] * len(shape))):
+        builder.do("tensor.yield", zero)
+    return op.result
+
+
 def _strided(like: ir.Value, sizes: Sequence[Size], strides: Sequence[Size | None]) -> ir.Type:
     layout = ir.StridedLayoutAttr.get(DYNAMIC, _static(strides))
     return ir.MemRefType.get(_static(sizes), like.type.element_type, layout, like.type.memory_space)

@@ -12,6 +12,7 @@ from mlir import ir
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.discardable import RECORDS
+from mublaslt_passes.ir.tensor_views import escapes, identity
 from mublaslt_passes.ir.traversal import matmuls_in
 from mublaslt_passes.ir.types import element_bytes, static_bytes
 from mublaslt_passes.module_pass import TargetPass
@@ -19,12 +20,7 @@ from mublaslt_passes.target import needs
 from mublaslt_passes.target.limits import Limits
 from mublaslt_passes.target.targets import Capabilities
 from mublaslt_passes.transforms.siblings.join.rewrite import KEPT, join, width_of
-from mublaslt_passes.transforms.siblings.join.sources import (
-    escapes,
-    identity,
-    never_changes,
-    ops_to_hoist,
-)
+from mublaslt_passes.transforms.siblings.join.sources import never_changes, ops_to_hoist
 
 _KNOWN = {*KEPT, "epilogue", "operandSegmentSizes", RECORDS}
 

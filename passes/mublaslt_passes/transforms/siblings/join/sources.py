@@ -1,4 +1,4 @@
-"""Where a product's operands come from, and where its result goes."""
+"""Where a product's weights come from."""
 
 from __future__ import annotations
 
@@ -7,30 +7,11 @@ from mlir import ir
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir.discardable import FROZEN
 from mublaslt_passes.ir.functions import argument_attributes
-from mublaslt_passes.ir.traversal import children, defining_op, users
+from mublaslt_passes.ir.tensor_views import VIEWS
+from mublaslt_passes.ir.traversal import children, defining_op
 
-_VIEWS = {"tensor.collapse_shape", "tensor.expand_shape", "tensor.cast", "tensor.extract_slice"}
-_MOVABLE = {*_VIEWS, "tensor.empty", "arith.constant", "linalg.transpose", "linalg.generic"}
+_MOVABLE = {*VIEWS, "tensor.empty", "arith.constant", "linalg.transpose", "linalg.generic"}
 _MOST_STEPS = 6  # From an argument to a weight.
-
-
-def identity(value: ir.Value) -> tuple[object, ...]:
-    """Equal for two spellings of one view."""
-    op = defining_op(value)
-    if op is None or op.name not in _VIEWS:
-        return "", value
-    attributes = tuple(op.attributes[name] for name in op.attributes)
-    return op.name, value.type, attributes, *map(identity, op.operands)
-
-
-def escapes(value: ir.Value) -> bool:
-    """Whether a part of a wider result would have to be copied to stand for `value`."""
-    return any(
-        escapes(op.result)
-        if op.name in _VIEWS
-        else not op.name.startswith(("linalg.", "tensor.", "mublaslt.", "arith.", "math."))
-        for op in users(value)
-    )
 
 
 def ops_to_hoist(op: MatmulOp, first: MatmulOp) -> list[ir.Operation] | None:

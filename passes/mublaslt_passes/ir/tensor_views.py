@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mlir import ir
 
-from mublaslt_passes.ir.traversal import defining_op, users
+from mublaslt_passes.ir.traversal import defining_op, final_uses, users
 
 VIEWS = {"tensor.collapse_shape", "tensor.expand_shape", "tensor.cast", "tensor.extract_slice"}
 
@@ -23,6 +23,11 @@ def origin(value: ir.Value) -> ir.Value:
     while (op := defining_op(value)) is not None and op.name in VIEWS:
         value = op.operands[0]
     return value
+
+
+def count_readers(value: ir.Value) -> int:
+    """Its uses and those of its views, other than to make a view."""
+    return sum(1 for _ in final_uses(value, lambda op, _: op.results if op.name in VIEWS else None))
 
 
 def escapes(value: ir.Value) -> bool:

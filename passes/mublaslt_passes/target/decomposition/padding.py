@@ -16,7 +16,7 @@ from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir import builder
 from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.discardable import PADDED_SIZE, RECORDS
-from mublaslt_passes.ir.tensor_views import escapes, identity, origin
+from mublaslt_passes.ir.tensor_views import count_readers, escapes, identity, origin
 from mublaslt_passes.ir.traversal import defining_op
 from mublaslt_passes.ir.types import element_bytes, static_bytes
 
@@ -104,7 +104,8 @@ def _saved_bytes(op: MatmulOp, shapes: Shapes, readers: Mapping[Hashable, int]) 
         if name == "d":
             share = float(not escapes(op.result))
         elif source is not None and source.name.startswith("linalg."):
-            share = 1 - escapes(origin(value)) / sharing
+            is_stored_anyway = count_readers(origin(value)) > sharing
+            share = 1 - is_stored_anyway / sharing
         elif source is None and sharing == 1:
             share = -1  # If the argument comes with strides, it is packed for the kernel first.
         else:

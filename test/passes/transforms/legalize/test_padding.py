@@ -58,6 +58,16 @@ def gradients(m, n, k, computed):
     }}"""
 
 
+def of_computed_rows(also_returned):
+    h, w, d = tensor(1280, 601), tensor(601, 512), tensor(1280, 512)
+    return f"""func.func @main(%y: {h}, %w: {w}) -> ({d}, {h}) {{
+      {negated("%h", "%y", h)}
+      %e = tensor.empty() : {d}
+      %d = mublaslt.matmul ins(%h, %w : {h}, {w}) outs(%e : {d}) -> {d}
+      return %d, {also_returned} : {d}, {h}
+    }}"""
+
+
 def padded_shapes(source, target="cuda", profile=""):
     module = ir.Module.parse(source, mublaslt_dialect.new_context())
     with module.context, module.operation.location:
@@ -94,6 +104,8 @@ def profile_of(target, folder, padded_size):
         (head(520, 601, 640), []),
         (gradients(1280, 601, 512, computed=False), ["1280x608", "608x512", "608x512"]),
         (gradients(512, 601, 640, computed=False), ["512x608", "608x640"]),
+        (of_computed_rows("%y"), ["1280x608", "608x512"]),
+        (of_computed_rows("%h"), []),
     ],
 )
 def test_what_is_padded(source, expected):

@@ -167,6 +167,7 @@ def reductions(x, target):
         "rms": F.rms_norm(x, x.shape[-1:], weight),
         "mse": [F.mse_loss(x, x * x, reduction=r) for r in ("none", "mean", "sum")],
         "nll": [F.nll_loss(rows, target, reduction=r, ignore_index=2) for r in ("none", "mean")],
+        "nll of images": F.nll_loss(x.mT, target.view(x.shape[:2]), weight.detach().abs()),
         "parts": [x[:, 1:3] * 2, x[:, -1] * 2, x[:, 1::2] * 2, x[..., ::3] * 2],
     }
 

@@ -23,6 +23,7 @@ REACHED_THROUGH = {
     "index": ["__getitem__"],
     "log_sigmoid": ["logsigmoid"],
     "max_pool2d_with_indices": ["max_pool2d"],
+    "nll_loss2d": ["nll_loss"],
     "safe_softmax": ["torch.ops.aten._safe_softmax.default"],
     "to_copy": ["bfloat16", "bool", "byte", "float", "long"],
 }

@@ -1,6 +1,8 @@
 """torch.compile on the stand-in device, against the CPU. test_torch_musa.py runs this file."""
 
 import copy
+import dataclasses
+import re
 
 import pytest
 import torch
@@ -10,7 +12,10 @@ from torch_checks import Compiled, assert_same, results_and_gradients
 from torch_musa._MUSAC import calls
 
 import mublaslt_mlir as ml
+from mublaslt_mlir import probe
 from mublaslt_mlir.execution.arguments import read_array
+from mublaslt_passes.target import profiles
+from mublaslt_passes.target.limits import Limits
 
 pytestmark = pytest.mark.filterwarnings("error:mublaslt leaves")
 
@@ -97,3 +102,26 @@ def test_without_flash_the_attention_of_a_module_is_compiled():
     compiled = compare_training(SelfAttention(), torch.randn(2, 9, 32), 1e-4)
     compiled.assert_matmuls_lowered()
     assert not calls["math"] and not compiled.pytorch_attentions
+
+
+class Head(nn.Module):
+    """Its rows of logits are odd, and too long for registers."""
+
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(512, 4099, bias=False)
+        self.register_buffer("labels", torch.randint(4099, (640,)))
+
+    def forward(self, x):
+        return functional.cross_entropy(self.linear(x).float(), self.labels, reduction="none")
+
+
+def test_a_loss_over_an_odd_vocabulary(tmp_path, monkeypatch):
+    # The probe finds that padding never pays on the test SDK.
+    probed, profile = profiles.resolve("musa", probe.device_profile("musa")), tmp_path / "p.json"
+    profile.write_text(profiles.to_json(dataclasses.replace(probed, limits=Limits())))
+    monkeypatch.setenv("MUBLASLT_DUMP", str(tmp_path))
+    x = torch.randn(640, 512).bfloat16()
+    assert not compare_training(Head().bfloat16(), x, 2e-2, profile=profile).uncompiled
+    kernels = "".join(path.read_text() for path in tmp_path.glob("*.kernels.mlir"))
+    assert len(re.findall(r"mublaslt.matmul ins\([^)]*640x4104xbf16", kernels)) == 2

@@ -92,6 +92,16 @@ def test_the_kernels_compile(nvrtc, name, numerics):
     assert complaints(nvrtc, embedded_source(CASES[name].path.read_text(), numerics)) == ""
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_running_sums_compile(nvrtc, dtype):
+    program = Program(dynamic=True)
+    x = program.argument(np.zeros((2, 3), dtype))
+    out = program.empty(program.sizes(x), x.data)
+    text = f"linalg.softmax dimension(1) ins({x.name} : TYPE) outs({out.name} : TYPE) -> TYPE"
+    source = embedded_source(program.source([program.op(out.data, text)]))
+    assert b"scores[trip]" in source and complaints(nvrtc, source) == ""
+
+
 def test_updates_in_place_compile(nvrtc):
     drawn = (generate(Choices.from_seed(number)) for number in range(100))
     scatters = (each for each in drawn if "tensor.scatter" in each.source)

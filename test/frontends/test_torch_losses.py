@@ -1,4 +1,4 @@
-"""Cross entropy stores nothing as large as its logits but their gradient, however it is spelled."""
+"""Cross entropy computes nothing as large as its logits but their gradient, in any spelling."""
 
 import math
 import re
@@ -121,6 +121,23 @@ def test_logits_that_the_graph_overwrites_are_not_kept():
     x, t = operands()
     functions = Compiled(loss), loss
     assert_same(*(torch.autograd.grad(function(x * 1, t), x) for function in functions))
+
+
+@pytest.mark.parametrize("spelling", ["plain", "shifted", "classes second", "logsumexp"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("whose", ["input", "result"])
+def test_the_caller_may_overwrite_the_logits_as_in_eager(spelling, dtype, whose):
+    def loss(x, t):
+        logits = x if whose == "input" else x * 2
+        return SPELLINGS[spelling](logits.to(torch.float32, copy=True), t), logits
+
+    def gradient(function):
+        result, logits = function(x * 1, t)
+        logits.detach().zero_()
+        return torch.autograd.grad(result, x)
+
+    x, t = operands(dtype)
+    assert_same(gradient(Compiled(loss)), gradient(loss), 2**-8 if x.itemsize == 2 else 1e-5)
 
 
 def test_a_checkpointed_loss():

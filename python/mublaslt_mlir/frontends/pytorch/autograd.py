@@ -9,10 +9,14 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.utils import make_boxed_func
+from torch._functorch.partitioners import default_partition
 from torch.fx import GraphModule, Node
 
-from mublaslt_mlir.frontends.pytorch.attention.recomputation import partition_without_scores
+from mublaslt_mlir.frontends.pytorch.attention.recomputation import recompute_scores
+from mublaslt_mlir.frontends.pytorch.graph.joint import backward_nodes
+from mublaslt_mlir.frontends.pytorch.graph.log_probabilities import recompute_log_probabilities
 from mublaslt_mlir.frontends.pytorch.graph.nodes import tensors_of
+from mublaslt_mlir.frontends.pytorch.graph.one_hot import select_in_place_of_scatters
 from mublaslt_mlir.frontends.pytorch.tracing.decompositions import decompositions
 from mublaslt_mlir.frontends.pytorch.tracing.fused_ops import expand_fused_ops
 
@@ -34,7 +38,7 @@ def compile_with_autograd(
         fw_compiler=functools.partial(compile_graph, options.for_training(backward=False)),
         bw_compiler=functools.partial(compile_graph, options.for_training(backward=True)),
         inference_compiler=functools.partial(compile_graph, options, inference=True),
-        partition_fn=partition_without_scores,
+        partition_fn=_partition,
         decompositions=decompositions(),
         # In training, the backward pass may need an old value. AOTAutograd then does the writing.
         keep_inference_input_mutations=not _may_need_gradients(module, example_inputs),
@@ -42,6 +46,16 @@ def compile_with_autograd(
     expand_fused_ops(module, strict=options.numerics == "strict")
     compiled: Callable[..., Any] = backend(module, example_inputs)
     return compiled
+
+
+def _partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """The forward pass keeps neither attention's scores nor a loss's log-probabilities."""
+    backward = backward_nodes(joint.graph, kwargs["num_fwd_outputs"])
+    select_in_place_of_scatters(joint.graph, backward)
+    recompute_log_probabilities(joint.graph, backward)
+    recompute_scores(joint.graph, backward)
+    joint.recompile()
+    return default_partition(joint, *args, **kwargs)
 
 
 def _may_need_gradients(module: GraphModule, inputs: Sequence[Any]) -> bool:

@@ -8,11 +8,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable
-from typing import Any
 
 import torch
-from torch._functorch.partitioners import default_partition
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import Graph, Node
 from torch.utils._pytree import tree_leaves
 
 from mublaslt_mlir.frontends.pytorch.attention.routes import is_short
@@ -24,14 +22,12 @@ from mublaslt_mlir.frontends.pytorch.graph.dropout import (
 )
 from mublaslt_mlir.frontends.pytorch.graph.eager_semantics import plain_eager
 from mublaslt_mlir.frontends.pytorch.graph.joint import (
-    backward_nodes,
     copy_into_backward,
     is_checkpointed,
     mutated_inputs,
     reachable,
     storages,
 )
-from mublaslt_mlir.frontends.pytorch.graph.log_probabilities import recompute_log_probabilities
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     aten_name,
     erase_if_unused,
@@ -40,19 +36,13 @@ from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     tensors_of,
     traced_value,
 )
-from mublaslt_mlir.frontends.pytorch.graph.one_hot import select_in_place_of_scatters
 from mublaslt_mlir.frontends.pytorch.rules import Kind
 
 _EXPONENTIALS = "_softmax.default", "_safe_softmax.default", "exp.default"
 _PRODUCTS = "bmm.default", "baddbmm.default", "mm.default"
 
 
-def partition_without_scores(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
-    """The forward pass keeps neither attention's scores nor a loss's log-probabilities."""
-    graph = joint.graph
-    backward = backward_nodes(graph, kwargs["num_fwd_outputs"])
-    select_in_place_of_scatters(graph, backward)
-    recompute_log_probabilities(graph, backward)
+def recompute_scores(graph: Graph, backward: Collection[Node]) -> None:
     mutated = storages(mutated_inputs(graph))
     scores: set[Node] = set()
     for node in graph.nodes:
@@ -62,8 +52,6 @@ def partition_without_scores(joint: GraphModule, *args: Any, **kwargs: Any) -> A
             scores |= found if mutated.keys().isdisjoint(storages(operands)) else set()
     if scores and not _are_small(scores, backward):
         _recompute(graph, scores, backward)
-    joint.recompile()
-    return default_partition(joint, *args, **kwargs)
 
 
 def _shape(node: Node) -> list[int]:

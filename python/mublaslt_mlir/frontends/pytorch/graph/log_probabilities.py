@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator
 
 import torch
 from torch.fx import Graph, Node
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from mublaslt_mlir.frontends.pytorch.emit.specs import traced, wide
 from mublaslt_mlir.frontends.pytorch.graph import joint
@@ -33,6 +34,7 @@ _MOST_GROWTH = 2
 def recompute_log_probabilities(graph: Graph, backward: set[Node]) -> None:
     """The new nodes of the backward pass join `backward`."""
     mutated = joint.storages(joint.mutated_inputs(graph)).keys()
+    writable = _writable_before_backward(graph, backward)
     for node in [each for each in graph.nodes if aten_name(each) in _NORMALISING]:
         if node in backward or joint.is_checkpointed(node):
             continue
@@ -46,10 +48,26 @@ def recompute_log_probabilities(graph: Graph, backward: set[Node]) -> None:
             *steps, result = _spell_out(node)
             copies = joint.reachable([result], lambda each: filter(_is_copy, each.users))
             repeated |= {*steps, *copies} - backward
-        backward.update(joint.copy_into_backward(graph, repeated, backward).values())
+        readers = joint.copy_into_backward(graph, repeated, backward).values()
+        backward.update(readers)
+        if not writable.isdisjoint(joint.storages(way[-1:])):
+            _keep_a_copy(way[-1], set(readers))
         for each in sorted(repeated, reverse=True):
             if not each._erased:
                 erase_if_unused(each)
+
+
+def _writable_before_backward(graph: Graph, backward: Collection[Node]) -> set[StorageWeakRef]:
+    """The storages that the caller has, and that eager's backward pass would not read."""
+    ends = [*graph.find_nodes(op="placeholder"), *graph.output_node().all_input_nodes]
+    kept = (each for node in backward for each in node.all_input_nodes if each not in backward)
+    return joint.storages(n for n in ends if n not in backward).keys() - joint.storages(kept).keys()
+
+
+def _keep_a_copy(logits: Node, readers: Collection[Node]) -> None:
+    first = min(user for user in logits.users if user not in readers)
+    copy = joint.call_before(first, aten.clone.default, logits)
+    logits.replace_all_uses_with(copy, lambda user: user in readers)
 
 
 def _count(node: Node) -> int:

@@ -140,6 +140,20 @@ def test_the_caller_may_overwrite_the_logits_as_in_eager(spelling, dtype, whose)
     assert_same(gradient(Compiled(loss)), gradient(loss), 2**-8 if x.itemsize == 2 else 1e-5)
 
 
+def test_returned_logits_whose_size_is_computed():
+    def loss(x, t):
+        logits = torch.cat([x, x * 2], -1)
+        return flat(logits, t), logits
+
+    def gradient(function):
+        result, logits = function(x, t)
+        logits.detach().zero_()
+        return torch.autograd.grad(result, x)
+
+    x, t = operands()
+    assert_same(gradient(Compiled(loss, dynamic=True)), gradient(loss))
+
+
 def test_a_checkpointed_loss():
     check_gradients(lambda x, t: checkpoint(flat, x * 2, t, use_reentrant=False), *operands())
 

@@ -7,7 +7,7 @@ as many as the logits, and often twice as wide.
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 import torch
 from torch.fx import Graph, Node
@@ -48,10 +48,10 @@ def recompute_log_probabilities(graph: Graph, backward: set[Node]) -> None:
             *steps, result = _spell_out(node)
             copies = joint.reachable([result], lambda each: filter(_is_copy, each.users))
             repeated |= {*steps, *copies} - backward
-        readers = joint.copy_into_backward(graph, repeated, backward).values()
-        backward.update(readers)
+        recomputed = joint.copy_into_backward(graph, repeated, backward)
+        backward.update(recomputed.values())
         if not writable.isdisjoint(joint.storages(way[-1:])):
-            _keep_a_copy(way[-1], set(readers))
+            _keep_a_copy(way[-1], recomputed)
         for each in sorted(repeated, reverse=True):
             if not each._erased:
                 erase_if_unused(each)
@@ -64,10 +64,12 @@ def _writable_before_backward(graph: Graph, backward: Collection[Node]) -> set[S
     return joint.storages(n for n in ends if n not in backward).keys() - joint.storages(kept).keys()
 
 
-def _keep_a_copy(logits: Node, readers: Collection[Node]) -> None:
-    first = min(user for user in logits.users if user not in readers)
-    copy = joint.call_before(first, aten.clone.default, logits)
-    logits.replace_all_uses_with(copy, lambda user: user in readers)
+def _keep_a_copy(logits: Node, recomputed: Mapping[Node, Node]) -> None:
+    """The copy stands before an op of the loss, since another reader may give only a size."""
+    if readers := [user for user in logits.users if user in recomputed]:
+        copy = joint.call_before(min(readers), aten.clone.default, logits)
+        for reader in readers:
+            recomputed[reader].replace_input_with(logits, copy)
 
 
 def _count(node: Node) -> int:

@@ -1,10 +1,12 @@
 """Keeps a tensor that is computed from a memref from seeing later writes to that memref.
 
-Fusion computes a tensor where it is used, which may be after such a write.
+Fusion computes a tensor where it is used, which may be after such a write. And passes take two
+reads of one tensor to be equal, so that a reader after the write would get an earlier one's work.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 
 from mlir import ir
@@ -14,7 +16,7 @@ from mublaslt_passes.ir.builder import shaped
 from mublaslt_passes.ir.effects import ALLOCATIONS, base_of, effects_on, is_memref, views_of
 from mublaslt_passes.ir.functions import entry_block, program_functions
 from mublaslt_passes.ir.snapshots import snapshot
-from mublaslt_passes.ir.traversal import defining_op, final_uses, find_ancestor_in, walk
+from mublaslt_passes.ir.traversal import defining_op, final_uses, find_ancestor_in, users, walk
 from mublaslt_passes.module_pass import ModulePass
 
 _TO_TENSOR = "bufferization.to_tensor"
@@ -24,7 +26,7 @@ class SnapshotMemrefs(ModulePass):
     """Copies the memref of a `bufferization.to_tensor` for a reader that a later write would reach.
 
     That is an op whose result is still needed when the memref, or one that may be the same, is
-    written.
+    written, or after which it is written and then read through the same tensor.
     """
 
     name = "mublaslt-snapshot-memrefs"
@@ -74,7 +76,12 @@ def _protect_readers(view: ir.Operation, writes: list[ir.Operation]) -> None:
         readers = [user]
         while readers[-1].parent != view.parent:
             readers.append(readers[-1].parent)
-        if not any(_outlives(reader, write) for reader in readers for write in writes):
+        pairs = itertools.product(readers, writes)
+        if not any(_outlives(*pair) or _is_read_again(view, *pair) for pair in pairs):
+            continue
+        if not any(shaped.is_tensor(result) for each in readers for result in each.results):
+            # Nothing puts off the reading of a number, so a view of its own keeps it apart.
+            user.operands[number] = view.clone(ir.InsertionPoint(user)).result
             continue
         # The copy stays out of loops, unless they write to the memref themselves.
         unwritten = [each for each in readers if not any(_holds(each, op) for op in writes)]
@@ -85,6 +92,18 @@ def _protect_readers(view: ir.Operation, writes: list[ir.Operation]) -> None:
 def _holds(outer: ir.Operation, op: ir.Operation) -> bool:
     ancestor = find_ancestor_in(outer.block, op)
     return ancestor is not None and ancestor == outer
+
+
+def _is_read_again(view: ir.Operation, reader: ir.Operation, write: ir.Operation) -> bool:
+    """Whether `write` may come between `reader` and another reader of `view`."""
+    others = [user for user in users(view.result) if user != write and not _holds(reader, user)]
+    limit = find_ancestor_in(reader.block, write)
+    if limit is None:
+        return bool(others) and len(reader.block.region.blocks) > 1
+    places = (find_ancestor_in(reader.block, user) for user in others)
+    return reader.is_before_in_block(limit) and any(
+        place is None or not place.is_before_in_block(limit) for place in places
+    )
 
 
 def _outlives(reader: ir.Operation, write: ir.Operation) -> bool:

@@ -153,3 +153,21 @@ def test_frozen_weights_are_padded_once_whatever_their_strides(device, tmp_path)
         np.testing.assert_array_equal(found, -(np.float32(x) @ np.float32(w).T + bias))
         launches.append(function.counters()["kernel_launches"] - sum(launches))
     assert launches == [3, 2]
+
+
+def test_products_on_each_side_of_a_write_share_no_copy(device, tmp_path):
+    t, m = tensor(515, 515), "memref<515x515xbf16>"
+    source = f"""func.func @main(%m: {m}, %v: {t}, %w: {t}) -> {t} {{
+      %view = bufferization.to_tensor %m restrict : {m} to {t}
+      %e = tensor.empty() : {t}
+      %first = mublaslt.matmul ins(%view, %v : {t}, {t}) outs(%e : {t}) -> {t}
+      {negated("%new", "%first", t)}
+      bufferization.materialize_in_destination %new in writable %m : ({t}, {m}) -> ()
+      %second = mublaslt.matmul ins(%view, %w : {t}, {t}) outs(%e : {t}) -> {t}
+      {negated("%y", "%second", t)}
+      return %y : {t}
+    }}"""
+    x, reversal = integers(515, 515), np.eye(515, dtype=ml_dtypes.bfloat16)[::-1].copy()
+    profile = profile_of(device, tmp_path, 1)
+    function = ml.compile(source, target=device, profile=profile, in_place=[0])
+    np.testing.assert_array_equal(np.float32(function(x.copy(), reversal, reversal)), np.float32(x))

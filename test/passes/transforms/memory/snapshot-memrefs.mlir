@@ -35,3 +35,17 @@ func.func @copied_once_for_a_loop(%m: memref<4xf32>, %x: tensor<4xf32>, %n: inde
   linalg.fill ins(%new : f32) outs(%m : memref<4xf32>)
   return %total : tensor<4xf32>
 }
+
+// CHECK-LABEL: @numbers_on_each_side_of_a_write
+// CHECK: bufferization.to_tensor
+// CHECK-NOT: memref.copy
+// CHECK: %[[OWN:.*]] = bufferization.to_tensor
+// CHECK-NEXT: tensor.extract %[[OWN]]
+// CHECK-NEXT: linalg.fill
+func.func @numbers_on_each_side_of_a_write(%m: memref<4xf32>, %i: index, %new: f32) -> (f32, f32) {
+  %view = bufferization.to_tensor %m restrict : memref<4xf32> to tensor<4xf32>
+  %before = tensor.extract %view[%i] : tensor<4xf32>
+  linalg.fill ins(%new : f32) outs(%m : memref<4xf32>)
+  %after = tensor.extract %view[%i] : tensor<4xf32>
+  return %before, %after : f32, f32
+}

@@ -253,6 +253,28 @@ def test_a_result_keeps_its_value_across_control_flow_and_aliases(steps):
     np.testing.assert_array_equal(ml.compile(source)(ONES, True, 2.0), 4 * ONES)
 
 
+@pytest.mark.parametrize("between", ["", branch("a")], ids=["one block", "two blocks"])
+@pytest.mark.parametrize("read", ["%view", "%twice"])
+def test_equal_reads_on_each_side_of_a_write_differ(read, between):
+    def first_element(name):
+        return f"""%twice{name} = arith.addf %view, %view : {T}
+          %{name} = tensor.extract {read.replace("twice", f"twice{name}")}[%c0, %c0] : {T}"""
+
+    source = f"""func.func @main(%m: {M}, %x: {T}, %yes: i1, %two: f32) -> {T} {{
+      %c0 = arith.constant 0 : index
+      %view = bufferization.to_tensor %m restrict : {M} to {T}
+      {first_element("old")}
+      {between}
+      {FILL}
+      {first_element("new")}
+      %growth = arith.divf %new, %old : f32
+      %y = linalg.fill ins(%growth : f32) outs(%x : {T}) -> {T}
+      return %y : {T}
+    }}"""
+    function = ml.compile(source, in_place=[0])
+    np.testing.assert_array_equal(function(ONES.copy(), ONES, True, 2.0), 2 * ONES)
+
+
 def test_a_memref_that_is_written_last_is_not_copied():
     source = f"""func.func @main(%m: {M}, %row: tensor<2xf32>) {{
       %old = bufferization.to_tensor %m restrict writable : {M} to {T}

@@ -8,7 +8,7 @@ from mublaslt_passes.target.runtime_sources import read_runtime_source
 
 _SCALARS = {"int32_t": "i32", "mublasltrt_status": "i32", "int64_t": "i64", "double": "f64"}
 _CODE = re.sub(r"/\*.*?\*/", "", read_runtime_source("include/mublasltrt.h"), flags=re.DOTALL)
-_CALLBACKS = set(re.findall(r"typedef \w+ \(\*(\w+)\)", _CODE))
+_CALLBACKS = set(re.findall(r"typedef \w+ \*?\(\*(\w+)\)", _CODE))
 _FUNCTIONS = {
     name: (result, parameters)
     for result, name, parameters in re.findall(

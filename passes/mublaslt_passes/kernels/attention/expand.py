@@ -12,6 +12,9 @@ from mublaslt_passes.ir.discardable import PRODUCT_STEP, RECORDS
 from mublaslt_passes.ir.traversal import walk
 from mublaslt_passes.kernels.algebra.nodes import expression_scope
 from mublaslt_passes.kernels.attention.blocks.decomposition import decompose
+from mublaslt_passes.kernels.attention.generating.problem import Reading
+from mublaslt_passes.kernels.reading.block import Block
+from mublaslt_passes.kernels.reading.values import Unsupported
 from mublaslt_passes.module_pass import TargetPass
 from mublaslt_passes.report.amendments import Amendment, amend, records_of
 from mublaslt_passes.target.attention import block_scores, product_step
@@ -46,6 +49,7 @@ class ExpandAttention(TargetPass):
         with module.context, expression_scope():
             for op in walk(module, {AttentionOp.OPERATION_NAME}):
                 step = product_step(op.opview, capabilities, self.vector_bits)
+                step = step if step and _is_readable(op.opview) else None
                 operand = element_of(op.opview.value) if step == "matrix" else "f32"
                 types = (operand, operand, "f32") if step else None
                 amendments.append(Amendment(records_of(op), _NOTES[step], types=types))
@@ -58,3 +62,12 @@ class ExpandAttention(TargetPass):
                 if RECORDS in op.attributes:
                     del op.attributes[RECORDS]
         amend(module, amendments)
+
+
+def _is_readable(op: AttentionOp) -> bool:
+    """One that is written by hand may have a type or a layout that kernels lack."""
+    try:
+        Reading(Block(strict=False, decisive=frozenset()), op, 0)
+    except Unsupported:
+        return False
+    return True

@@ -3,10 +3,12 @@
 import json
 import re
 
+import numpy as np
 import pytest
 from attention_programs import Case
 from mlir import ir
 from routes import profile_with
+from written_op import arrays, attended, written
 
 import mublaslt_dialect
 import mublaslt_mlir as ml
@@ -142,6 +144,18 @@ def test_fast_numerics_allow_tf32():
 def test_the_report_names_the_route(queries, words):
     for record in Case(queries, 16).check("host").report:
         assert record.lowered and words in record.workarounds[0]
+
+
+@pytest.mark.parametrize("queries", [2, 20])
+@pytest.mark.parametrize(("integer", "calls"), [("i64", 0), ("i128", 2)])
+def test_a_region_that_no_kernel_can_compute_runs_in_blocks(integer, calls, queries):
+    body = f"""%whole = arith.index_cast %j : index to {integer}
+        %bias = arith.sitofp %whole : {integer} to f32
+        %t = arith.addf %s, %bias : f32"""
+    function = ml.compile(written("tensor", (queries, 21, 8, 4), body))
+    q, k, v, out = arrays(queries, 21, 8, 4)
+    np.testing.assert_allclose(function(q, k, v, out), attended(q, k, v, np.arange(21)), atol=1e-5)
+    assert function.counters()["gemm_calls"] == calls
 
 
 def test_measured_limits_move_the_kernel_of_a_device(tmp_path):

@@ -20,11 +20,18 @@ def test_a_gated_block_keeps_its_records(target):
     assert "c" in report[2].absorbed
 
 
-@pytest.mark.parametrize("batch", [1, 4])
-def test_a_llama_layer_is_six_launches_on_the_simulator(monkeypatch, batch):
-    """Its kernels are the host's, which never split the keys."""
-    found = launches_of_a_layer(monkeypatch, "cpu", batch, torch.float32, 1e-5, target="musa-sim")
-    assert found == 6
+@pytest.mark.parametrize(
+    ("target", "batch", "dtype", "tolerance"),
+    [
+        ("host", 1, torch.float32, 1e-5),
+        ("host", 4, torch.float16, 2e-2),
+        ("musa-sim", 1, torch.float32, 1e-5),
+        ("musa-sim", 4, torch.float32, 1e-5),
+    ],
+)
+def test_a_llama_layer_is_seven_launches(monkeypatch, target, batch, dtype, tolerance):
+    """One of them joins the splits of attention's keys."""
+    assert launches_of_a_layer(monkeypatch, "cpu", batch, dtype, tolerance, target=target) == 7
 
 
 def test_four_bit_weights_with_a_bias_and_an_activation():

@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from mlir import ir
+
 from mublaslt_dialect.ops import AttentionOp
 from mublaslt_passes.ir.builder import shape_of
+from mublaslt_passes.ir.linalg_view import is_irregular
 from mublaslt_passes.target.limits import Limits
 from mublaslt_passes.target.targets import Capabilities
 
 WIDEST_KERNEL, _WIDEST_ON_MATRIX_UNITS = 256, 128
-_FEW_QUERIES_ON_THE_HOST, _FEW_KEYS_ON_THE_HOST = 4, 15
+FEW_QUERIES_ON_THE_HOST, _FEW_KEYS_ON_THE_HOST = 4, 15
 _FEW_QUERIES_ON_A_DEVICE, _FEWEST_KEYS_TO_SHARE = 16, 32
 _MOST_ENTRIES_ON_A_DEVICE, _WIDEST_ON_A_DEVICE = 128, 64
 # Each score takes up to 8 bytes of scratch, with its weight.
@@ -56,7 +59,7 @@ def product_step(op: AttentionOp, capabilities: Capabilities, vector_bits: int) 
     # musa-sim runs the host's kernels, but where a device would run its own.
     shares_keys = _shares_keys(sizes, capabilities)
     is_faster = (
-        _is_faster_on_the_host(sizes)
+        _is_faster_on_the_host(op, sizes)
         if capabilities.target == "host"
         else shares_keys or _is_faster_on_a_device(sizes, capabilities.limits)
     )
@@ -72,9 +75,21 @@ def _fits_matrix_units(op: AttentionOp) -> bool:
     return is_narrow and widths_fit_a_kernel(op, _WIDEST_ON_MATRIX_UNITS)
 
 
-def _is_faster_on_the_host(sizes: _Sizes) -> bool:
-    """The kernel's vectors run along the queries, so few of them leave most lanes idle."""
-    return sizes.queries > _FEW_QUERIES_ON_THE_HOST or sizes.keys <= _FEW_KEYS_ON_THE_HOST
+def _is_faster_on_the_host(op: AttentionOp, sizes: _Sizes) -> bool:
+    """With few queries the vectors run along the rows of K and V, which are slow to gather."""
+    if sizes.queries > FEW_QUERIES_ON_THE_HOST or sizes.keys <= _FEW_KEYS_ON_THE_HOST:
+        return True
+    return _has_packed_rows(op.key, op.permute_key) and _has_packed_rows(op.value, op.permute_value)
+
+
+def _has_packed_rows(operand: ir.Value, permutation: tuple[int, ...] | None) -> bool:
+    shape = shape_of(operand)
+    axis = permutation[-1] if permutation else len(shape) - 1
+    if shape[axis] == 1:
+        return True
+    if isinstance(operand.type, ir.MemRefType):
+        return not is_irregular(operand) and operand.type.get_strides_and_offset()[0][axis] == 1
+    return all(size == 1 for size in shape[axis + 1 :])
 
 
 def _shares_keys(sizes: _Sizes, capabilities: Capabilities) -> bool:

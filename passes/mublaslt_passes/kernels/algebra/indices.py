@@ -193,6 +193,10 @@ def remainder(value: Node, divisor: Node | int) -> Node:
     return minus(value, times(quotient(value, divisor), divisor))
 
 
+def divided_up(size: int, divisor: int) -> int:
+    return -(-size // divisor)
+
+
 def ceil_quotient(value: Node, divisor: int) -> Node:
     return quotient(plus(value, divisor - 1), divisor)
 

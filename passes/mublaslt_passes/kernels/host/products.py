@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from mublaslt_passes.kernels.algebra import indices, narrow_floats, scalars
-from mublaslt_passes.kernels.algebra.indices import index, less, minus, plus, times
+from mublaslt_passes.kernels.algebra.indices import divided_up, index, less, minus, plus, times
 from mublaslt_passes.kernels.algebra.nodes import (
     LANE,
     ROW,
@@ -70,10 +70,6 @@ def _larger(a: Node, b: Node | int) -> Node:
     return scalars.binary("maxsi", a, index(b))
 
 
-def _divided_up(size: int, divisor: int) -> int:
-    return -(-size // divisor)
-
-
 def _transposed(rows: int, columns: int) -> list[int]:
     return [row * columns + column for column in range(columns) for row in range(rows)]
 
@@ -88,11 +84,11 @@ class _Emitter(ValueWriter):
         self.unit = width * phases
         self.lookups = Lookups.of(self, products)
         if self.lookups:
-            self.tile_rows = _divided_up(rows, _divided_up(rows, _TILE_ROWS))
+            self.tile_rows = divided_up(rows, divided_up(rows, _TILE_ROWS))
             unit, self.tile_columns = self.lookups.unit, _LOOKUP_COLUMNS
             self.step = unit * self._dividing(unit, _LOOKUP_STEP // unit)
         elif along_depth:
-            self.tile_rows = _divided_up(rows, _divided_up(rows, _TILE_ROWS))
+            self.tile_rows = divided_up(rows, divided_up(rows, _TILE_ROWS))
             self.tile_columns = _TILE_COLUMNS if self.tile_rows * _TILE_COLUMNS <= sums else 2
             line = max(1, _LINE_BITS // products.weight_bits // self.unit)
             vectors = _MOST_UNROLLED // (phases * self.tile_rows * self.tile_columns)
@@ -107,8 +103,8 @@ class _Emitter(ValueWriter):
         self.panel = max(1, _TOTALS // (rows * self.span)) * self.span
         self.totals = most_products * rows * self.panel
         block = max(self.step, self.unit, _RUN)
-        slabs = _divided_up(products.depth, _STAGED // rows // block * block)
-        self.slab = _divided_up(products.depth, slabs * block) * block
+        slabs = divided_up(products.depth, _STAGED // rows // block * block)
+        self.slab = divided_up(products.depth, slabs * block) * block
 
     def expand(self, value: Node) -> Node:
         shorter = narrow_floats.expand_for_a_sum(value) if value.op == "encode" else None
@@ -131,7 +127,7 @@ class _Emitter(ValueWriter):
         for name, size in sizes.items():
             self.names[_scratch(name)] = self.emit(self.alloca(size, "f32"))
         self.evaluate(products.words)
-        counts = [_divided_up(segment.columns, self.span) for segment in products.segments]
+        counts = [divided_up(segment.columns, self.span) for segment in products.segments]
         begin, end = (self._named(name, sum(counts) + 1) for name in ("%begin", "%end"))
         self._statistics()
         if self.slab >= products.depth:
@@ -149,9 +145,9 @@ class _Emitter(ValueWriter):
         products = self.products
         # Weights that lie along the columns are read in runs as long as a thread's share.
         columns = _LEAST_COLUMNS if products.layout.along_depth else self.panel
-        wanted = min(_divided_up(columns, self.span), _divided_up(items, 2))
-        least = _divided_up(_LEAST_WEIGHTS, products.depth * self.span)
-        return _divided_up(items, max(1, items // max(wanted, least) // 2 * 2))
+        wanted = min(divided_up(columns, self.span), divided_up(items, 2))
+        least = divided_up(_LEAST_WEIGHTS, products.depth * self.span)
+        return divided_up(items, max(1, items // max(wanted, least) // 2 * 2))
 
     def _named(self, name: str, extent: int) -> Node:
         variable = node("variable", "i64", (index(extent),), (ROW, next(self._numbers)))
@@ -168,7 +164,7 @@ class _Emitter(ValueWriter):
     def _pieces(self, size: int, length: int, bounds: _Range | None = None) -> Iterator[Node]:
         """Loops over the starts of the numbered pieces. A short last one has code of its own."""
         whole = size // length
-        begin, end = bounds or (ZERO, index(_divided_up(size, length)))
+        begin, end = bounds or (ZERO, index(divided_up(size, length)))
         if whole:
             with self._counting(whole, (begin, _smaller(end, whole))) as piece:
                 yield times(piece, length)
@@ -197,7 +193,7 @@ class _Emitter(ValueWriter):
                 self.store_named(place, total, "f32", False)
 
     def _reduce(self, combiner: str, term: Node, row: Node) -> str:
-        vectors = _divided_up(self.products.depth, self.width)
+        vectors = divided_up(self.products.depth, self.width)
         nothing = self.ready(scalars.identity(combiner, "f32"))
 
         def step(counter: str, totals: Sequence[str]) -> list[str]:
@@ -247,7 +243,7 @@ class _Emitter(ValueWriter):
             top = self._named(self.name(plus(items[0], times(number, per_panel))), segment.columns)
             panel = _Panel(self, segment, (top, _smaller(plus(top, per_panel), items[1])))
             self._clear(panel)
-            with self._counting(_divided_up(products.depth, self.slab)) as slab:
+            with self._counting(divided_up(products.depth, self.slab)) as slab:
                 if self.slab < products.depth:
                     self._stage(slab)
                 for product in range(len(segment.weights)):
@@ -429,7 +425,7 @@ class _Emitter(ValueWriter):
         depth, length = self.products.depth, self.tile_columns
         steps, per_run = depth // self.step, _RUN // self.step
         begin, end = self._within(slab, _RUN)
-        runs = _divided_up(depth, _RUN)
+        runs = divided_up(depth, _RUN)
         with self._counting(runs, (begin, _smaller(end, runs))) as run:
             bounds = times(run, per_run), _smaller(times(plus(run, 1), per_run), steps)
             for first in self._pieces(panel.columns, length, panel.pieces(length)):

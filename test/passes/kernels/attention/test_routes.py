@@ -46,10 +46,9 @@ def route(*problem, **keywords):
 @pytest.mark.parametrize(
     ("problem", "expected"),
     [
-        (("host", 4, 16), "blocks"),
-        (("host", 5, 16), "narrow"),
-        (("host", 4, 15), "narrow"),
-        (("host", 1, "?"), "blocks"),
+        (("host", 4, 16), "narrow"),
+        (("host", 1, "?"), "narrow"),
+        (("host", 1, 2048, 257), "blocks"),
         (("host", "?", "?"), "narrow"),
         (("host", 64, 64, 256), "narrow"),
         (("host", 64, 64, 257), "blocks"),
@@ -140,10 +139,31 @@ def test_fast_numerics_allow_tf32():
     assert expanded("cuda", 64, 64, numerics="fast").count("f32_fast_tf32") == 2
 
 
-@pytest.mark.parametrize(("queries", "words"), [(4, "in blocks of queries"), (5, "as one kernel")])
-def test_the_report_names_the_route(queries, words):
-    for record in Case(queries, 16).check("host").report:
+@pytest.mark.parametrize("layouts", [("bgdj", "bgje"), ("bgjd", "bgej")], ids=["keys", "values"])
+@pytest.mark.parametrize(
+    ("queries", "keys", "words"),
+    [(4, 16, "in blocks of queries"), (5, 16, "as one kernel"), (4, 15, "as one kernel")],
+)
+def test_the_report_names_the_route_of_a_transposed_operand(queries, keys, words, layouts):
+    for record in Case(queries, keys, layouts=("bghid", *layouts, "bghie")).check("host").report:
         assert record.lowered and words in record.workarounds[0]
+
+
+@pytest.mark.parametrize(
+    ("layout", "calls"),
+    [
+        ("strided<[?, ?, 1], offset: ?>", 0),
+        ("strided<[?, ?, ?], offset: ?>", 2),
+        ("affine_map<(h, j, d) -> (h * 168 + j * 8 + d)>", 2),
+    ],
+    ids=["packed rows", "any strides", "a map"],
+)
+def test_few_queries_on_memrefs_take_a_kernel_if_the_rows_are_known_to_be_packed(layout, calls):
+    source = written("memref", (2, 21, 8, 4), "%t = arith.addf %s, %s : f32")
+    function = ml.compile(source.replace("<1x21x8xf32>", f"<1x21x8xf32, {layout}>"))
+    q, k, v, out = arrays(2, 21, 8, 4)
+    np.testing.assert_allclose(function(q, k, v, out), attended(2 * q, k, v), atol=1e-5)
+    assert function.counters()["gemm_calls"] == calls
 
 
 @pytest.mark.parametrize("queries", [2, 20])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 
 from mlir import ir
 
@@ -10,7 +10,7 @@ from mublaslt_dialect.errors import CompileError
 from mublaslt_dialect.interfaces import destinations
 from mublaslt_passes.ir.discardable import IN_PLACE
 from mublaslt_passes.ir.functions import entry_block, function_type, returns_of
-from mublaslt_passes.ir.traversal import defining_op, symbol_name, walk
+from mublaslt_passes.ir.traversal import defining_op, reachable, symbol_name, walk
 
 RESHAPES = frozenset(
     ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
@@ -39,7 +39,7 @@ def tie_results(function: ir.Operation, wanted: Mapping[int, int | None]) -> dic
         return tied
 
     returned = [{op.operands[r] for op in returns_of(function)} for r in range(len(results))]
-    computed_from = [_reached(values, _read_alike) for values in returned]
+    computed_from = [reachable(values, _read_alike) for values in returned]
 
     def is_old_value(argument: int, result: int) -> bool:
         """Whether the argument itself is returned beside what can only be its new value."""
@@ -51,7 +51,7 @@ def tie_results(function: ir.Operation, wanted: Mapping[int, int | None]) -> dic
         )
 
     for step in (earlier_states, _read_alike):
-        behind = [_reached(values, step) for values in returned]
+        behind = [reachable(values, step) for values in returned]
         count = -1
         while count < (count := len(tied)):
             for argument in (a for a in wanted if a not in tied):
@@ -88,18 +88,6 @@ def _may_be_equal(a: ir.Type, b: ir.Type) -> bool:
         return False
     is_alike = (a.element_type, a.rank) == (b.element_type, b.rank)
     return is_alike and all(x == y or min(x, y) < 0 for x, y in zip(a.shape, b.shape, strict=True))
-
-
-def _reached(
-    values: Iterable[ir.Value], step: Callable[[ir.Value], list[ir.Value]]
-) -> set[ir.Value]:
-    pending = list(values)
-    seen = set(pending)
-    while pending:
-        fresh = set(step(pending.pop())) - seen
-        seen |= fresh
-        pending += fresh
-    return seen
 
 
 def earlier_states(value: ir.Value) -> list[ir.Value]:

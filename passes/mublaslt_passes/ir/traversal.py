@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
+from typing import TypeVar
 
 from mlir import ir
 from mlir.passmanager import PassManager
@@ -13,6 +14,7 @@ from mublaslt_dialect.errors import CompileError
 from mublaslt_dialect.ops import MatmulOp
 from mublaslt_passes.ir.types import element_type
 
+_Item = TypeVar("_Item")
 _ESCAPE = re.compile(rb"\\(\\|[0-9A-F]{2})")
 _UNKNOWN = "an unknown location"
 
@@ -66,6 +68,19 @@ def defining_op(value: ir.Value) -> ir.Operation | None:
 
 def users(value: ir.Value) -> list[ir.Operation]:
     return [use.owner.operation for use in value.uses]
+
+
+def reachable(
+    starts: Iterable[_Item], neighbours: Callable[[_Item], Iterable[_Item]]
+) -> set[_Item]:
+    """The starts, and all that following `neighbours` leads to."""
+    pending = list(starts)
+    found = set(pending)
+    while pending:
+        fresh = set(neighbours(pending.pop())) - found
+        found |= fresh
+        pending += fresh
+    return found
 
 
 def final_uses(

@@ -25,7 +25,6 @@ from mublaslt_mlir.frontends.pytorch.graph.joint import (
     copy_into_backward,
     is_checkpointed,
     mutated_inputs,
-    reachable,
     storages,
 )
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
@@ -37,6 +36,7 @@ from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     traced_value,
 )
 from mublaslt_mlir.frontends.pytorch.rules import Kind
+from mublaslt_passes.ir.traversal import reachable
 
 _EXPONENTIALS = "_softmax.default", "_safe_softmax.default", "exp.default"
 _PRODUCTS = "bmm.default", "baddbmm.default", "mm.default"

@@ -14,16 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from mublaslt_mlir.frontends.pytorch.emit.specs import traced
 from mublaslt_mlir.frontends.pytorch.graph.nodes import tensors_of, traced_value
-
-
-def reachable(starts: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]) -> set[Node]:
-    pending = list(starts)
-    found = set(pending)
-    while pending:
-        fresh = set(neighbours(pending.pop())) - found
-        found |= fresh
-        pending += fresh
-    return found
+from mublaslt_passes.ir.traversal import reachable
 
 
 def backward_nodes(graph: Graph, forward_outputs: int) -> set[Node]:

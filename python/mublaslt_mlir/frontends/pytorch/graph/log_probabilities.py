@@ -23,6 +23,7 @@ from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     traced_value,
 )
 from mublaslt_mlir.frontends.pytorch.rules import Kind
+from mublaslt_passes.ir.traversal import reachable
 
 aten = torch.ops.aten
 
@@ -46,7 +47,7 @@ def recompute_log_probabilities(graph: Graph, backward: set[Node]) -> None:
             if not _is_only_reduced(node, backward):
                 continue
             *steps, result = _spell_out(node)
-            copies = joint.reachable([result], lambda each: filter(_is_copy, each.users))
+            copies = reachable([result], lambda each: filter(_is_copy, each.users))
             repeated |= {*steps, *copies} - backward
         recomputed = joint.copy_into_backward(graph, repeated, backward)
         backward.update(recomputed.values())
@@ -94,7 +95,7 @@ def _is_only_reduced(log_softmax: Node, backward: Collection[Node]) -> bool:
         is_whole = kind_of(node) is Kind.FREE or _count(node) >= _count(log_softmax)
         return (user for user in node.users if is_whole and user not in backward)
 
-    found = joint.reachable([log_softmax], readers)
+    found = reachable([log_softmax], readers)
     has_rows = traced_value(log_softmax).ndim > 1 and _count(log_softmax) > 0
     return has_rows and all(kind_of(node) in (Kind.FREE, Kind.COMPUTE) for node in found)
 

@@ -2,6 +2,8 @@
 #include "backends/gpu_device.h"
 #include "support/files.h"
 
+#include <cuda.h>
+
 namespace mublasltrt {
 namespace {
 
@@ -39,6 +41,35 @@ void keepWithCapture(Handle handle, void *stream) {
   CALL_RUNTIME(cudaGraphRetainUserObject, graph, object, 1, 0);
 }
 
+// Earlier drivers cannot capture such a launch.
+bool driverOverlapsKernels() {
+  int version = 0;
+  CALL_RUNTIME(cudaDriverGetVersion, &version);
+  return version >= 12030;
+}
+
+void launchOverlapping(const KernelLoader &loader, void *kernel, int64_t blocks,
+                       int64_t threads, void **parameters, void *stream) {
+  static const bool overlaps = driverOverlapsKernels();
+  if (!overlaps)
+    return loader.launch(kernel, blocks, threads, parameters, stream);
+  requireGrid(blocks, threads);
+  CUlaunchAttribute early = {};
+  early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  early.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig configuration = {unsigned(blocks),
+                                        1,
+                                        1,
+                                        unsigned(threads),
+                                        1,
+                                        1,
+                                        /*sharedMemBytes=*/0,
+                                        asStream(stream),
+                                        &early,
+                                        1};
+  loader.launchWith(&configuration, kernel, parameters);
+}
+
 } // namespace
 
 const Vendor vendor = {"cuBLASLt",
@@ -53,6 +84,7 @@ const Vendor vendor = {"cuBLASLt",
                        "cu",
                        /*bindsContexts=*/true,
                        findCompilers,
-                       keepWithCapture};
+                       keepWithCapture,
+                       launchOverlapping};
 
 } // namespace mublasltrt

@@ -50,6 +50,11 @@ public:
   virtual void *findKernel(void *module, const char *name) = 0;
   virtual void launch(void *kernel, int64_t blocks, int64_t threads,
                       void **parameters, void *stream) = 0;
+  // Whether the kernel itself waits for the earlier ones on its stream, and the
+  // device can start it before they end.
+  virtual bool canOverlap(void *module, const std::string &name) = 0;
+  virtual void launchOverlapping(void *kernel, int64_t blocks, int64_t threads,
+                                 void **parameters, void *stream) = 0;
 
   virtual void copyBytes(void *to, const void *from, int64_t bytes,
                          void *stream) = 0;

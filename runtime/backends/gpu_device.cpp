@@ -205,6 +205,18 @@ void GpuDevice::launch(void *kernel, int64_t blocks, int64_t threads,
   loader->launch(kernel, blocks, threads, parameters, stream);
 }
 
+bool GpuDevice::canOverlap(void *module, const std::string &name) {
+  const OutsideCapture outside;
+  // The compiler's prelude makes this mark, wherever it compiles the wait.
+  return vendor.launchOverlapping && loader->has(module, name + "_overlaps");
+}
+
+void GpuDevice::launchOverlapping(void *kernel, int64_t blocks, int64_t threads,
+                                  void **parameters, void *stream) {
+  vendor.launchOverlapping(*loader, kernel, blocks, threads, parameters,
+                           stream);
+}
+
 } // namespace mublasltrt
 
 mublasltrt::Device *mublasltrt_backend_open(const char *, int32_t index) {

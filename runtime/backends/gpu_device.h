@@ -67,6 +67,9 @@ public:
   void *findKernel(void *module, const char *name) override;
   void launch(void *kernel, int64_t blocks, int64_t threads, void **parameters,
               void *stream) override;
+  bool canOverlap(void *module, const std::string &name) override;
+  void launchOverlapping(void *kernel, int64_t blocks, int64_t threads,
+                         void **parameters, void *stream) override;
   void copyBytes(void *to, const void *from, int64_t bytes,
                  void *stream) override;
   Handle allocateShared(int64_t bytes, void *&onDevice) override;

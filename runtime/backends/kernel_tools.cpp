@@ -197,6 +197,11 @@ bool ThreadContexts::isBound() const noexcept {
 // It fails only once the driver has shut down, which unbinds every thread.
 void ThreadContexts::unbind() const noexcept { setCurrent(nullptr); }
 
+void requireGrid(int64_t blocks, int64_t threads) {
+  require(blocks <= INT32_MAX && threads > 0 && threads <= INT32_MAX,
+          "no device has a grid of that size");
+}
+
 KernelLoader::KernelLoader(const std::string &file, const char *prefix)
     : prefix(prefix) {
   const SharedLibrary library({file + ".1", file}, prefix);
@@ -204,6 +209,7 @@ KernelLoader::KernelLoader(const std::string &file, const char *prefix)
   library.optional(loadFatBinary, "ModuleLoadFatBinary");
   library.optional(unloadModule, "ModuleUnload");
   library.optional(getErrorString, "GetErrorString");
+  library.optional(launchKernelEx, "LaunchKernelEx");
   library.required(getFunction, "ModuleGetFunction");
   library.required(launchKernel, "LaunchKernel");
   if (!loadFatBinary)
@@ -242,12 +248,25 @@ void *KernelLoader::find(void *module, const char *name) const {
   return kernel;
 }
 
+bool KernelLoader::has(void *module, const std::string &name) const {
+  void *kernel = nullptr;
+  return getFunction(&kernel, module, name.c_str()) == 0;
+}
+
 void KernelLoader::launch(void *kernel, int64_t blocks, int64_t threads,
                           void **parameters, void *stream) const {
-  require(blocks <= INT32_MAX && threads > 0 && threads <= INT32_MAX,
-          "no device has a grid of that size");
+  requireGrid(blocks, threads);
   check("LaunchKernel", launchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0,
                                      stream, parameters, nullptr));
+}
+
+void KernelLoader::launchWith(const void *configuration, void *kernel,
+                              void **parameters) const {
+  if (!launchKernelEx)
+    fail(MUBLASLTRT_UNAVAILABLE, "no library exports ", prefix,
+         "LaunchKernelEx");
+  check("LaunchKernelEx",
+        launchKernelEx(configuration, kernel, parameters, nullptr));
 }
 
 } // namespace mublasltrt

@@ -44,6 +44,8 @@ private:
   int (*setCurrent)(void *);
 };
 
+void requireGrid(int64_t blocks, int64_t threads);
+
 // The module functions of the vendor's driver.
 class KernelLoader {
 public:
@@ -53,8 +55,12 @@ public:
   void *load(const std::string &binary) const;
   void unload(void *module) const noexcept;
   void *find(void *module, const char *name) const;
+  bool has(void *module, const std::string &name) const;
   void launch(void *kernel, int64_t blocks, int64_t threads, void **parameters,
               void *stream) const;
+  // `configuration` is the vendor's own structure.
+  void launchWith(const void *configuration, void *kernel,
+                  void **parameters) const;
 
 private:
   void check(const char *function, int result) const;
@@ -66,6 +72,7 @@ private:
   int (*getFunction)(void **, void *, const char *);
   int (*launchKernel)(void *, unsigned, unsigned, unsigned, unsigned, unsigned,
                       unsigned, unsigned, void *, void **, void **);
+  int (*launchKernelEx)(const void *, void *, void **, void **);
   int (*getErrorString)(int, const char **);
 };
 

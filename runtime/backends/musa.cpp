@@ -109,6 +109,7 @@ const Vendor vendor = {"muBLASLt",
                        "mu",
                        /*bindsContexts=*/false,
                        findCompilers,
-                       /*keepWithCapture=*/nullptr};
+                       /*keepWithCapture=*/nullptr,
+                       /*launchOverlapping=*/nullptr};
 
 } // namespace mublasltrt

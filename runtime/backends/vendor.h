@@ -17,6 +17,10 @@ struct Vendor {
   Compilers (*findCompilers)(int major, int minor);
   // As in Gpu. Null if the SDK is not known to have the means.
   void (*keepWithCapture)(Handle handle, void *stream);
+  // Likewise.
+  void (*launchOverlapping)(const KernelLoader &loader, void *kernel,
+                            int64_t blocks, int64_t threads, void **parameters,
+                            void *stream);
 };
 
 // Each GPU back end defines it.

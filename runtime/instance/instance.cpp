@@ -67,6 +67,7 @@ void mublasltrt_instance::describe() {
     if (!kernelModule)
       kernelModule = loadKernels(*gpu, kernelSource);
     kernel.function = gpu->findKernel(kernelModule.get(), kernel.name.c_str());
+    kernel.overlaps = gpu->canOverlap(kernelModule.get(), kernel.name);
   }
   kernelSource = std::string();
 }

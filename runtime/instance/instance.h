@@ -19,6 +19,7 @@ struct Kernel {
   mublasltrt_host_kernel body = nullptr;
   void *function = nullptr;
   std::vector<std::string> checks;
+  bool overlaps = false; // It may start before the kernel before it ends.
 };
 
 } // namespace mublasltrt

@@ -51,8 +51,9 @@ void launchOnGpu(mublasltrt_call &call, const Kernel &kernel,
   void *verdict = call.checks.slot(launch.kernel);
   parameters[launch.wordCount] = &verdict;
   try {
-    call.gpu->launch(kernel.function, launch.items, launch.group, parameters,
-                     call.stream);
+    const auto start = kernel.overlaps ? &Gpu::launchOverlapping : &Gpu::launch;
+    (call.gpu->*start)(kernel.function, launch.items, launch.group, parameters,
+                       call.stream);
   } catch (const Error &error) {
     fail(error.status, "kernel ", kernel.name, " with ", launch.items,
          " blocks of ", launch.group, " threads: ", error.what());

@@ -99,12 +99,12 @@ def test_a_slow_device_is_given_no_larger_problem():
     assert [size for size, _ in rising((1, 9, 11, 99), lambda x: [x / 1000, 1])] == [1, 9, 11]
 
 
-def test_rivals_that_disagree_are_not_timed():
+def test_rivals_that_disagree_are_not_timed(tmp_path):
     source = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {{
       %y = arith.{} %x, %x : tensor<4xf32>
       return %y : tensor<4xf32>
     }}"""
-    race = Race([ml.compile(source.format(op)) for op in ("addf", "mulf")], 0)
+    race = Race([ml.compile(source.format(op)) for op in ("addf", "mulf")], 0, tmp_path / "turns")
     assert len(race.seconds([np.full(4, 2, np.float32)])) == 2
     with pytest.raises(DisagreementError):
         race.seconds([np.full(4, 3, np.float32)])

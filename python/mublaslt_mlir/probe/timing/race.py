@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -36,7 +37,10 @@ def rival(source: str, capabilities: Capabilities, frozen: Iterable[int] = ()) -
 
 
 class Race:
-    def __init__(self, rivals: Iterable[Function], device: int) -> None:
+    """Races in several processes take turns at the device, by locking the file `turns`."""
+
+    def __init__(self, rivals: Iterable[Function], device: int, turns: Path) -> None:
+        self._turns = turns
         self._calls = [ResidentCall(function, device) for function in rivals]
 
     def seconds(self, arrays: Sequence[Array]) -> list[float]:
@@ -45,6 +49,11 @@ class Race:
             call.set_arguments(arrays)
             call.run()
         self._compare()
+        with self._turns.open("a") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            return self._best_seconds()
+
+    def _best_seconds(self) -> list[float]:
         best = [call.seconds(1) for call in self._calls]
         is_long = max(best) > _LONG_SECONDS
         for call in () if is_long else self._calls:

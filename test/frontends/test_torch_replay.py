@@ -288,7 +288,9 @@ def test_work_on_the_host_is_never_baked_in(recordings):
     assert not recordings
 
 
-@torch.library.custom_op("mublaslt_test::doubled", mutates_args=(), tags=torch.Tag.cudagraph_unsafe)
+@torch.library.custom_op(
+    "mublaslt_test::doubled", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe]
+)
 def doubled(x: torch.Tensor) -> torch.Tensor:
     return 2 * x
 

@@ -13,7 +13,7 @@ from torch_checks import check, check_gradients
 
 from mublaslt_mlir.frontends.pytorch.attention import masks, sdpa
 from mublaslt_mlir.frontends.pytorch.attention.routes import Problem, Route, route_of
-from mublaslt_mlir.frontends.pytorch.graph.shared_heads import share_heads
+from mublaslt_mlir.frontends.pytorch.graph.heads import share_heads
 
 BERT = Problem("cuda", torch.bfloat16, 32 * 12, 512, 512, 64, 64, SDPBackend.CUDNN_ATTENTION)
 FLASH = {"eager_kernel": SDPBackend.FLASH_ATTENTION}

@@ -18,6 +18,7 @@ from mublaslt_mlir.frontends.pytorch.emit.specs import is_dense
 from mublaslt_mlir.frontends.pytorch.emit.to_linalg import to_linalg
 from mublaslt_mlir.frontends.pytorch.graph import locations
 from mublaslt_mlir.frontends.pytorch.graph.assembly import CompiledRegion, assemble
+from mublaslt_mlir.frontends.pytorch.graph.boundaries import with_orders
 from mublaslt_mlir.frontends.pytorch.graph.channels_last import keep_channels_last
 from mublaslt_mlir.frontends.pytorch.graph.in_place import in_place_variant, with_updates_in_place
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
@@ -62,6 +63,7 @@ class GraphCompiler:
         refused |= refusals_of_devices(self._module.graph, self._options.target)
         while True:
             plan = with_updates_in_place(partition(self._module.graph, refused), states)
+            plan = with_orders(plan, self._frozen)
             more = _unfit(plan) or self._compile_regions(plan)
             if not more:
                 break
@@ -114,7 +116,14 @@ class GraphCompiler:
                 self._profile(region.device),
             )
             try:
-                program = translate(region.members, region.results, plan.free, region.overwrites)
+                program = translate(
+                    region.members,
+                    region.results,
+                    plan.free,
+                    region.overwrites,
+                    permuted=region.permuted,
+                    private=region.private,
+                )
                 if not any(isinstance(n, Node) and tensors_of(n) for n in program.arguments):
                     return dict.fromkeys(_ops(region), "its region would read no tensor")
                 self._compiled[region] = self._compile(program, region)

@@ -73,7 +73,7 @@ class _Assembly:
 
     def call(self, region: Region, compiled: CompiledRegion) -> None:
         arguments = tuple(
-            self._argument(each) if isinstance(each, Node) else self._sizes.node(each)
+            self._argument(each, region) if isinstance(each, Node) else self._sizes.node(each)
             for each in compiled.program.arguments
         )
         call = self.graph.call_function(compiled.function, arguments)
@@ -84,11 +84,16 @@ class _Assembly:
             result = call
             if len(returned) > 1:
                 result = self.graph.call_function(operator.getitem, (call, index))
-            self._values[node] = self._laid_out(result, traced_value(node))
+            if node not in region.private:
+                result = self._laid_out(result, traced_value(node))
+            self._values[node] = result
 
-    def _argument(self, node: Node) -> Node:
+    def _argument(self, node: Node, region: Region) -> Node:
         if has_channels_last(node):
             return self.graph.call_method("permute", (self.value(node), CHANNELS_LAST))
+        if node in region.permuted:
+            order = memory_order(traced_value(node))
+            return self.graph.call_method("permute", (self.value(node), order))
         return self.value(node)
 
     def update(self, node: Node) -> None:

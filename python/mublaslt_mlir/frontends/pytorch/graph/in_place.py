@@ -17,6 +17,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     aten_name,
     is_getitem,
+    readers_of,
     tensors_of,
     traced_value,
 )
@@ -110,7 +111,7 @@ class _Planner:
         return views
 
     def _readers(self, node: Node) -> set[Node]:
-        return {user for view in self._views(node) for user in view.users} - self._plan.free
+        return readers_of(node, self._plan.free.__contains__)
 
 
 def _series(state: Node, new: Node) -> list[Node]:

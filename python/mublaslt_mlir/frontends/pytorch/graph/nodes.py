@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
 from mublaslt_mlir.frontends.pytorch.rules import RULES, Kind, Rule
+from mublaslt_passes.ir.traversal import reachable
 
 
 def is_getitem(node: Node) -> bool:
@@ -66,6 +68,12 @@ def schema_arguments(node: Node) -> list[Any]:
     assert isinstance(node.target, torch._ops.OpOverload)
     rest = node.target._schema.arguments[len(node.args) :]
     return [*node.args, *(node.kwargs.get(each.name, each.default_value) for each in rest)]
+
+
+def readers_of(node: Node, is_view: Callable[[Node], bool]) -> set[Node]:
+    """The users of a node and of its views, other than those views."""
+    views = reachable([node], lambda each: filter(is_view, each.users))
+    return {user for view in views for user in view.users} - views
 
 
 def mutates(node: Node) -> bool:

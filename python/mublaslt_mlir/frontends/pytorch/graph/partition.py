@@ -32,6 +32,10 @@ class Region:
     device: torch.device
     overwrites: tuple[tuple[Node, Node], ...] = ()
     """Its share of the plan's."""
+    permuted: frozenset[Node] = frozenset()
+    """The operands that it takes with their axes in memory order."""
+    private: frozenset[Node] = frozenset()
+    """The results that only regions read. They are contiguous, whatever their traced strides."""
 
 
 @dataclasses.dataclass(frozen=True)

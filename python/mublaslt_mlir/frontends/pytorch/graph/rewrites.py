@@ -9,8 +9,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 from mublaslt_mlir.frontends.pytorch.emit.specs import simplified
 from mublaslt_mlir.frontends.pytorch.graph.constants import fold_constants
 from mublaslt_mlir.frontends.pytorch.graph.dropout import draw_mask_apart
+from mublaslt_mlir.frontends.pytorch.graph.heads import share_heads, skip_copies_of_heads
 from mublaslt_mlir.frontends.pytorch.graph.nodes import aten_name, kind_of, traced_value
-from mublaslt_mlir.frontends.pytorch.graph.shared_heads import share_heads
 from mublaslt_mlir.frontends.pytorch.graph.sizes import InputSizes
 from mublaslt_mlir.frontends.pytorch.rules import Kind
 
@@ -19,6 +19,7 @@ def prepare(module: GraphModule) -> None:
     graph = module.graph
     fold_constants(module)
     share_heads(graph)
+    skip_copies_of_heads(graph)
     for node in list(graph.nodes):
         tags = getattr(node.target, "tags", ())
         if aten_name(node) == "native_dropout.default":

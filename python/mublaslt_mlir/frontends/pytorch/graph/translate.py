@@ -23,6 +23,7 @@ from mublaslt_mlir.frontends.pytorch.emit.specs import (
     Size,
     Spec,
     UnsupportedError,
+    inverse,
     memory_order,
     size_of,
     spec_of,
@@ -51,9 +52,9 @@ _WITH_A_START: dict[str | None, int] = {
 
 @dataclasses.dataclass(frozen=True)
 class Program:
-    """A function, and how to call it. It returns each result with its axes in memory order.
+    """A function, and how to call it. A result that is not private has its axes in memory order.
 
-    It takes an argument that `has_channels_last` in that order too.
+    So has an argument that is permuted, or that `has_channels_last`.
     """
 
     text: str
@@ -67,18 +68,21 @@ def translate(
     results: Sequence[Node],
     free: Collection[Node],
     overwrites: Sequence[tuple[Node, Node]] = (),
+    permuted: Collection[Node] = (),
+    private: Collection[Node] = (),
 ) -> Program:
     """The function that computes `results` from `members` and the `free` nodes that they read.
 
     `overwrites` pairs results with the arguments whose memory they take. Those are not returned.
+    `permuted` and `private` are as in a `Region`.
     """
-    translation = Translation(free, Builder())
+    translation = Translation(free, Builder(), permuted)
     for node in members:
         translation.write(node)
     translation.builder.current = None
-    builder, held = translation.builder, dict(overwrites)
+    builder, as_is = translation.builder, {*dict(overwrites), *private}
     values = [
-        translation.values[n] if n in held else _in_memory_order(translation.values[n], n)
+        translation.values[n] if n in as_is else _in_memory_order(translation.values[n], n)
         for n in results
     ]
     for result, state in overwrites:
@@ -105,10 +109,12 @@ def translate_alone(node: Node) -> Program:
 
 
 class Translation:
-    def __init__(self, free: Collection[Node], builder: Builder) -> None:
+    def __init__(
+        self, free: Collection[Node], builder: Builder, permuted: Collection[Node] = ()
+    ) -> None:
         self.builder = builder
         self.values: dict[Node, Any] = {}
-        self._free = free
+        self._free, self._permuted = free, permuted
 
     def write(self, node: Node) -> None:
         self.values[node] = self._part(node) if is_getitem(node) else self._op(node)
@@ -147,7 +153,7 @@ class Translation:
             to_channels_last(x) if isinstance(x, Value) and is_image_operand(node, place) else x
             for place, x in enumerate(arguments)
         ]
-        spec = _channels_last_spec(node)
+        spec = _permuted_spec(node, CHANNELS_LAST)
         result = rule.write(Call(self.builder, (spec,), channels_last=True), *operands)
         if isinstance(result, Value):
             return from_channels_last(conform(result, spec))
@@ -177,8 +183,12 @@ class Translation:
         if node in self._free:
             self.write(node)
         elif has_channels_last(node):
-            argument = self.builder.argument(node, _channels_last_spec(node))
+            argument = self.builder.argument(node, _permuted_spec(node, CHANNELS_LAST))
             self.values[node] = from_channels_last(argument)
+        elif node in self._permuted:
+            order = memory_order(traced_value(node))
+            argument = self.builder.argument(node, _permuted_spec(node, order))
+            self.values[node] = permute(argument, inverse(order))
         else:
             self.values[node] = self.builder.argument(node, _filled_spec(traced_value(node)))
         return self.values[node]
@@ -191,9 +201,9 @@ def _with_known_sign(index: Size, operand: Any) -> Size:
     return sympy.Max(index, 0) if is_known else index
 
 
-def _channels_last_spec(node: Node) -> Spec:
+def _permuted_spec(node: Node, order: Sequence[int]) -> Spec:
     spec = _filled_spec(tensors_of(node)[0])
-    return Spec(tuple(spec.shape[axis] for axis in CHANNELS_LAST), spec.dtype)
+    return Spec(tuple(spec.shape[axis] for axis in order), spec.dtype)
 
 
 def _filled_spec(tensor: torch.Tensor) -> Spec:

@@ -169,3 +169,32 @@ def test_cudnn_reads_the_projections_where_they_lie(strided):
     x, w = (torch.randn(shape, device="cuda").bfloat16() for shape in ((4, 1500, 768), (768, 2304)))
     assert_same(Compiled(layer)(x, w / 28), layer(x, w / 28), 3e-2)
     assert not strided
+
+
+ENDS = {
+    "transposed": (lambda y: (y.transpose(-1, 1) + 1,), True),
+    "permuted": (lambda y: (y.permute(0, 2, 1), y.mT.cumsum(1)), True),
+    "also as it is": (lambda y: (y.transpose(1, 2) + 1, y), False),
+    "along other axes": (lambda y: (y.transpose(0, 1) + 1,), False),
+}
+
+
+@pytest.mark.parametrize("batch", [1, 3, "dynamic"])
+@pytest.mark.parametrize("end", ENDS)
+def test_convolutions_that_are_read_transposed_have_their_channels_last(monkeypatch, end, batch):
+    finish, expected = ENDS[end]
+
+    def function(x, first, second, third, bias, gain, by_place):
+        y = F.gelu(F.conv1d(x, first, bias, padding=1)) * gain + by_place
+        y = F.conv1d(y, second, stride=2, padding=3, dilation=2).double().tanh().float()
+        return finish(y + F.conv1d(y, third))
+
+    texts, to_linalg = [], graph_compiler.to_linalg
+    monkeypatch.setattr(graph_compiler, "to_linalg", lambda *x: texts.append(x[0]) or to_linalg(*x))
+    x = torch.randn(2 if batch == "dynamic" else batch, 5, 19)
+    if batch == "dynamic":
+        torch._dynamo.mark_dynamic(x, 0)
+    shapes = (7, 5, 3), (6, 7, 4), (6, 6, 1), (7,), (7, 1), (19,)
+    compiled = check_with_strides(function, x, *(torch.randn(shape) / 2 for shape in shapes))
+    assert [record.lowered for record in compiled.report.convolutions] == [True] * 3
+    assert ("nhwc" in texts[0]) == expected

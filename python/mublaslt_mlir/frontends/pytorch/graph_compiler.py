@@ -19,7 +19,7 @@ from mublaslt_mlir.frontends.pytorch.emit.to_linalg import to_linalg
 from mublaslt_mlir.frontends.pytorch.graph import locations
 from mublaslt_mlir.frontends.pytorch.graph.assembly import CompiledRegion, assemble
 from mublaslt_mlir.frontends.pytorch.graph.boundaries import with_orders
-from mublaslt_mlir.frontends.pytorch.graph.channels_last import keep_channels_last
+from mublaslt_mlir.frontends.pytorch.graph.channels_last import keep_channels_last, mark_sequences
 from mublaslt_mlir.frontends.pytorch.graph.in_place import in_place_variant, with_updates_in_place
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     is_getitem,
@@ -58,6 +58,7 @@ class GraphCompiler:
         prepare(self._module)
         if not changed:
             keep_channels_last(self._module.graph, self._options.target)
+            mark_sequences(self._module.graph)
         states = new_values(self._module.graph, changed)
         refused = refusals(self._module.graph)
         refused |= refusals_of_devices(self._module.graph, self._options.target)

@@ -1,10 +1,10 @@
-"""2-D convolutions. torch-mlir has no op for one whose images have their channels last."""
+"""Convolutions. torch-mlir has no op for one whose images have their channels last."""
 
 from __future__ import annotations
 
 from mublaslt_mlir.frontends.pytorch.emit.builder import Value
 from mublaslt_mlir.frontends.pytorch.emit.generic import from_builtin, to_builtin
-from mublaslt_mlir.frontends.pytorch.emit.layout import full, padded, to_channels_last
+from mublaslt_mlir.frontends.pytorch.emit.layout import full, padded, reshape, to_channels_last
 from mublaslt_mlir.frontends.pytorch.emit.specs import Shape, Spec, wide
 
 
@@ -17,6 +17,12 @@ def convolve_channels_last(
     x: Value, weight: Value, shape: Shape, stride: list[int], padding: list[int], gaps: list[int]
 ) -> Value:
     """`weight` has PyTorch's order of axes. The result is in the accumulator's type."""
+    if len(shape) == 3:
+        # A sequence is an image of one row.
+        x = reshape(x, (x.shape[0], 1, *x.shape[1:]))
+        weight = reshape(weight, (*weight.shape[:2], 1, weight.shape[2]))
+        row, steps_2d = (shape[0], 1, *shape[1:]), ([1, *stride], [0, *padding], [1, *gaps])
+        return reshape(convolve_channels_last(x, weight, row, *steps_2d), shape)
     builder, spec = x.builder, Spec(shape, wide(x.dtype))
     for axis, amount in enumerate(padding, 1):
         x = padded(x, axis, amount, amount, 0)

@@ -16,13 +16,14 @@ from mublaslt_mlir.frontends.pytorch.emit.specs import (
     Spec,
     UnsupportedError,
     broadcast_shape,
+    inverse,
     product,
     simplified,
 )
 
 Groups = list[list[int]]
-# These take the axes N, C, H, W to N, H, W, C, and back.
-CHANNELS_LAST, CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
+# This takes the axes N, C, H, W to N, H, W, C.
+CHANNELS_LAST = [0, 2, 3, 1]
 
 
 def reshape(value: Value, shape: Shape) -> Value:
@@ -84,21 +85,27 @@ def permute(value: Value, order: Sequence[int]) -> Value:
     return value.builder.op("permute", [value, axes], shape, value.dtype)
 
 
-def to_channels_last(value: Value) -> Value:
-    """An operand that broadcasts to an image, for that image as N, H, W, C."""
+def channels_last_order(rank: int) -> list[int]:
+    return [0, *range(2, rank), 1]
+
+
+def to_channels_last(value: Value, rank: int = 4) -> Value:
+    """An operand that broadcasts to an image, for that image as N, H, W, C, or as N, W, C."""
     if not value.shape:
         return value
-    if (known := value.builder.channels_last.get(value.name)) is not None:
+    known = value.builder.channels_last.get(value.name)
+    if known is not None and len(known.shape) == rank:
         return dataclasses.replace(known, dtype=value.dtype)
-    image = reshape(value, (1,) * (4 - len(value.shape)) + value.shape)
-    if image.shape[1] == 1 or image.shape[2:] == (1, 1):
-        return reshape(image, tuple(image.shape[axis] for axis in CHANNELS_LAST))
-    return permute(image, CHANNELS_LAST)
+    image = reshape(value, (1,) * (rank - len(value.shape)) + value.shape)
+    order = channels_last_order(rank)
+    if image.shape[1] == 1 or all(size == 1 for size in image.shape[2:]):
+        return reshape(image, tuple(image.shape[axis] for axis in order))
+    return permute(image, order)
 
 
 def from_channels_last(value: Value) -> Value:
     """`to_channels_last` takes the result back to `value` itself."""
-    image = permute(value, CHANNELS_FIRST)
+    image = permute(value, inverse(channels_last_order(len(value.shape))))
     value.builder.channels_last[image.name] = value
     return image
 

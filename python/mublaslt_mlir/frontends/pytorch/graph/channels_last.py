@@ -1,4 +1,4 @@
-"""Keeps images with their channels last in memory, from one convolution to the next."""
+"""Keeps images and sequences with their channels last, from one convolution to the next."""
 
 from __future__ import annotations
 
@@ -30,12 +30,17 @@ _ON_IMAGES = (
     "max_pool2d_with_indices.default",
 )
 _COPIES = ("clone.default", "_to_copy.default")
-_MARK = "mublaslt_channels_last"
+_MARK, _SEQUENCE_MARK = "mublaslt_channels_last", "mublaslt_sequence"
 
 
 def has_channels_last(node: Node) -> bool:
     """Whether a region holds its image as N, H, W, C."""
     return _MARK in node.meta
+
+
+def is_sequence(node: Node) -> bool:
+    """Whether a region computes it as N, W, C. It enters and leaves as any tensor does."""
+    return _SEQUENCE_MARK in node.meta
 
 
 def is_image_operand(node: Node, place: int) -> bool:
@@ -54,6 +59,29 @@ def keep_channels_last(graph: Graph, target: str | None) -> None:
     for node in chain:
         if _is_channels_last(_image(node)):
             node.meta[_MARK] = True
+
+
+def mark_sequences(graph: Graph) -> None:
+    """1-D convolutions whose result is only read transposed are computed in that order."""
+    transposed: set[Node] = set()
+    for node in reversed(graph.nodes):
+        value = traced_value(node)
+        if not isinstance(value, Tensor) or value.ndim != 3:
+            continue
+        fits = aten_name(node) == _CONVOLUTION or _takes_any_order(node)
+        if fits and all(user in transposed or _moves_channels_last(user) for user in node.users):
+            transposed.add(node)
+    for node in sorted(transposed):
+        if aten_name(node) == _CONVOLUTION or any(map(is_sequence, node.all_input_nodes)):
+            node.meta[_SEQUENCE_MARK] = True
+
+
+def _moves_channels_last(node: Node) -> bool:
+    """Of a reader of a sequence."""
+    if aten_name(node) == "transpose.int":
+        return {axis % 3 for axis in schema_arguments(node)[1:]} == {1, 2}
+    is_permutation = aten_name(node) == "permute.default"
+    return is_permutation and [axis % 3 for axis in schema_arguments(node)[1]] == [0, 2, 1]
 
 
 def _chain(graph: Graph) -> list[Node]:

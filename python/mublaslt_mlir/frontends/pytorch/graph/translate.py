@@ -14,6 +14,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from mublaslt_mlir.frontends.pytorch.emit.builder import Builder, RuntimeFloat, Value
 from mublaslt_mlir.frontends.pytorch.emit.layout import (
     CHANNELS_LAST,
+    channels_last_order,
     conform,
     from_channels_last,
     permute,
@@ -28,7 +29,11 @@ from mublaslt_mlir.frontends.pytorch.emit.specs import (
     size_of,
     spec_of,
 )
-from mublaslt_mlir.frontends.pytorch.graph.channels_last import has_channels_last, is_image_operand
+from mublaslt_mlir.frontends.pytorch.graph.channels_last import (
+    has_channels_last,
+    is_image_operand,
+    is_sequence,
+)
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     aten_name,
     is_fused_attention,
@@ -137,7 +142,7 @@ class Translation:
             place = _WITH_A_START[aten_name(node)]
             arguments[place] = _with_known_sign(arguments[place], schema_arguments(node)[place])
         self.builder.current = node
-        if has_channels_last(node):
+        if has_channels_last(node) or is_sequence(node):
             return self._on_channels_last(node, rule, arguments)
         if isinstance(traced, torch.Tensor):
             spec = _filled_spec(traced)
@@ -149,11 +154,14 @@ class Translation:
         return rule.write(Call(self.builder, specs), *arguments)
 
     def _on_channels_last(self, node: Node, rule: Rule, arguments: list[Any]) -> Any:
+        rank = tensors_of(node)[0].ndim
         operands = [
-            to_channels_last(x) if isinstance(x, Value) and is_image_operand(node, place) else x
+            to_channels_last(x, rank)
+            if isinstance(x, Value) and is_image_operand(node, place)
+            else x
             for place, x in enumerate(arguments)
         ]
-        spec = _permuted_spec(node, CHANNELS_LAST)
+        spec = _permuted_spec(node, channels_last_order(rank))
         result = rule.write(Call(self.builder, (spec,), channels_last=True), *operands)
         if isinstance(result, Value):
             return from_channels_last(conform(result, spec))

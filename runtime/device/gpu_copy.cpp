@@ -11,6 +11,9 @@ namespace {
 
 // Above this a write is a transfer, unless it is being captured.
 constexpr int64_t largestStore = 4 * sizeof(DevicePayload);
+// Long rows that allow only narrow units move in shifted vectors. In a shorter
+// row, the ends would take too much of the time.
+constexpr int64_t shortestShiftedRow = 4096, widestShiftedAlignment = 4;
 
 bool isOneRun(const CopyShape &shape) {
   return shape.rank == 1 && shape.run().valid == shape.run().size;
@@ -36,11 +39,20 @@ public:
                     unit};
     if (item.columns.size == 1 && item.columns.valid == 1 && outer > 0)
       item.columns = shape.axes[--outer];
+    int64_t units = item.columns.size;
+    if (unit <= widestShiftedAlignment &&
+        shape.run().size >= shortestShiftedRow) {
+      item.unitBytes = shiftedUnits;
+      item.columns = {shape.run().size, shape.run().valid, 1, 1};
+      // A row may start at the last byte of a vector.
+      units =
+          divideUp(item.columns.size + vectorAlignment - 1, vectorAlignment);
+    }
     while ((1 << item.laneBits) < copyKernelThreads &&
-           (copyKernelUnitsPerThread << item.laneBits) < item.columns.size)
+           (copyKernelUnitsPerThread << item.laneBits) < units)
       ++item.laneBits;
     item.chunks = item.chunksPerRow =
-        divideUp(item.columns.size, copyKernelUnitsPerThread << item.laneBits);
+        divideUp(units, copyKernelUnitsPerThread << item.laneBits);
     for (CopyAxis &axis : item.axes) {
       axis = outer > 0 ? shape.axes[--outer] : CopyAxis{1, 1, 0, 0};
       item.chunks *= axis.size;

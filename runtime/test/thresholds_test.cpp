@@ -294,6 +294,21 @@ TEST(thresholds, aDevicePadsOnlyALargeProduct) {
   }
 }
 
+// Both operands get zeros, after each row and in rows of their own.
+TEST(thresholds, longMisalignedRowsArePadded) {
+  if (!onDevice())
+    return;
+  const int64_t m = 63, n = 2051, k = 2049;
+  Matmul matmul(bf16, m, n, k);
+  matmul.attributes[MUBLASLTRT_ATTR_PADDED_SIZE] = 56;
+  matmul.output(role::d, f32, {m, n});
+  const Values d = fillWithStripes(matmul, m, n, k);
+  Module module = matmul.module();
+  module.run([&](auto *call, auto *) { matmul.execute(call); });
+  checkClose(matmul.operands[role::d].get(), d);
+  CHECK(tookRoute(module, "\"padded\""));
+}
+
 TEST(thresholds, aMeasuredSizeMovesWherePaddingStarts) {
   if (!onDevice())
     return;
@@ -349,6 +364,17 @@ TEST(thresholds, unitsOfACopiedRow) {
   for (const int64_t unit : {1, 2, 4, 8, 16})
     for (const int64_t units : {1, 4, 5, 1024, 1025})
       checkCopy(MUBLASLTRT_I8, {3, units * unit}, {{(units + 1) * unit, 1}});
+}
+
+// From 4096 bytes on, a device shifts rows that are aligned to 4 bytes or less.
+// Nine rows start at every offset into a word, and a block moves 16 KiB.
+TEST(thresholds, misalignedRowsOfACopy) {
+  for (const int64_t row : {4095, 4096, 4104, 16369, 16370, 16385})
+    for (const int64_t gap : {1, 2, 4, 8}) {
+      const Layout spread{{row + gap, 1}}, shifted{{row + 3, 1}, gap};
+      checkCopy(MUBLASLTRT_I8, {9, row}, spread);
+      checkCopy(MUBLASLTRT_I8, {17, row}, spread, shifted);
+    }
 }
 
 // A device's kernel walks six axes, and a launch takes four such copies.

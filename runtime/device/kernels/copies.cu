@@ -34,6 +34,48 @@ __device__ inline void move(i64 from, i64 to, i64 first, i64 lanes, i64 valid,
   }
 }
 
+// The word that starts `skew` bytes into `low`.
+__device__ inline u64 shifted(u64 low, u64 high, int skew) {
+  return low >> 8 * skew | high << 1 << (63 - 8 * skew);
+}
+
+// A distance in bytes, cut to more than a thread's reach.
+__device__ inline int withinReach(i64 bytes) {
+  constexpr int most = 1 << 30;
+  return bytes > most ? most : bytes < -most ? -most : bytes;
+}
+
+// Each aligned vector of the destination is cut from three aligned words of the
+// source. The ends of a row go byte by byte, so nothing outside it is touched.
+// Unrolling, or offsets of 64 bits, would take registers from every other copy.
+__device__ inline void moveShifted(i64 from, i64 to, i64 first, int lanes,
+                                   i64 valid, i64 size) {
+  constexpr int word = sizeof(u64), vector = sizeof(Wide);
+  // All offsets count from the thread's first vector.
+  const i64 origin = first * vector - (to & (vector - 1));
+  const int begin = withinReach(-origin), end = withinReach(size - origin);
+  const int dataEnd = withinReach(valid - origin);
+  from += origin;
+  to += origin;
+  const int skew = from & (word - 1);
+#pragma unroll 1
+  for (int step = 0; step < copyKernelUnitsPerThread; ++step) {
+    const int start = step * lanes * vector;
+    if (start - skew >= begin && start - skew + 3 * word <= dataEnd) {
+      const u64 *words = (const u64 *)(from + start - skew);
+      *(Wide *)(to + start) = {shifted(words[0], words[1], skew),
+                               shifted(words[1], words[2], skew)};
+    } else if (start >= dataEnd && start + vector <= end) {
+      *(Wide *)(to + start) = {};
+    } else {
+#pragma unroll 1
+      for (int at = start < begin ? begin : start;
+           at < start + vector && at < end; ++at)
+        *(char *)(to + at) = at < dataEnd ? *(const char *)(from + at) : 0;
+    }
+  }
+}
+
 extern "C" __global__ void mublasltrt_copy_kernel(const DeviceCopies copies) {
   static_assert(copiesPerLaunch == 4, "each but the first is compared");
   const i64 block = blockIdx.x;
@@ -61,6 +103,9 @@ extern "C" __global__ void mublasltrt_copy_kernel(const DeviceCopies copies) {
     to += position * axis.toStride;
   }
   switch (copy.unitBytes) {
+  case shiftedUnits:
+    moveShifted(from, to, first, lanes, valid, copy.columns.size);
+    break;
   case 1:
     move<char>(from, to, first, lanes, valid, copy.columns);
     break;

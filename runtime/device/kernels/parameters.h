@@ -21,6 +21,10 @@ struct CopyAxis {
   i64 size, valid, fromStride, toStride;
 };
 
+// As `unitBytes`: the columns are bytes, and the units are the destination's
+// aligned vectors, however the source is aligned.
+constexpr i64 shiftedUnits = 0;
+
 // Rows of units, each unit being one load and one store. 2^laneBits threads
 // share a chunk of a row.
 struct DeviceCopy {

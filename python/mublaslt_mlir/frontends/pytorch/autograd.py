@@ -13,6 +13,7 @@ from torch._functorch.partitioners import default_partition
 from torch.fx import GraphModule, Node
 
 from mublaslt_mlir.frontends.pytorch.attention.recomputation import recompute_scores
+from mublaslt_mlir.frontends.pytorch.graph.activations import recompute_activations
 from mublaslt_mlir.frontends.pytorch.graph.joint import backward_nodes
 from mublaslt_mlir.frontends.pytorch.graph.log_probabilities import recompute_log_probabilities
 from mublaslt_mlir.frontends.pytorch.graph.nodes import tensors_of
@@ -53,6 +54,7 @@ def _partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
     backward = backward_nodes(joint.graph, kwargs["num_fwd_outputs"])
     select_in_place_of_scatters(joint.graph, backward)
     recompute_log_probabilities(joint.graph, backward)
+    recompute_activations(joint.graph, backward)
     recompute_scores(joint.graph, backward)
     joint.recompile()
     return default_partition(joint, *args, **kwargs)

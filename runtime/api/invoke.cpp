@@ -104,6 +104,7 @@ mublasltrt::leaseCall(mublasltrt_instance &instance, void *stream) {
 }
 
 void mublasltrt::finishCall(mublasltrt_call &call) {
+  call.checks.endCapturedCall();
   // Even after a failure, since the work before it is queued.
   if (!call.inUse.empty() && call.mode != CallMode::UserCapture)
     call.failure.attemptAnyway([&] {

@@ -31,11 +31,9 @@ bool GpuDevice::recordInGraph([[maybe_unused]] void *event,
 #ifdef LACKS_musaEventRecordExternal
   return false;
 #else
-  if (!AVAILABLE(musaEventRecordWithFlags))
-    return false;
-  CALL_RUNTIME(musaEventRecordWithFlags, asEvent(event), asStream(stream),
-               musaEventRecordExternal);
-  return true;
+  return AVAILABLE(musaEventRecordWithFlags) &&
+         succeeded(musaEventRecordWithFlags(asEvent(event), asStream(stream),
+                                            musaEventRecordExternal));
 #endif
 }
 

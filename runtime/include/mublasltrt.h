@@ -197,6 +197,13 @@ MUBLASLTRT_API mublasltrt_status mublasltrt_invoke_with_allocator(
     const mublasltrt_call_options *options,
     mublasltrt_scratch_allocator allocator, int32_t lends_to_graphs);
 
+/* Has the capture that has just begun on `stream` record events after its
+ * checks, so that mublasltrt_collect_checks need not wait for the whole graph.
+ */
+MUBLASLTRT_API mublasltrt_status mublasltrt_watch_checks(const char *target,
+                                                         int32_t device,
+                                                         void *stream);
+
 /* A captured call cannot report a failed check, but the graph's owner can ask.
  * Just before a capture ends, this gives a number that stands for the checks
  * of the calls captured on `stream`, or 0 if they have none. */
@@ -205,8 +212,9 @@ MUBLASLTRT_API mublasltrt_status mublasltrt_captured_checks(const char *target,
                                                             void *stream,
                                                             int64_t *checks);
 
-/* Waits for `stream`, on which the graph has been launched. Fails if one of
- * those checks has failed since this was last asked. With 0 it does nothing. */
+/* Waits for those checks in the graph that has been launched on `stream`, or
+ * for the whole stream if the graph has no events for them. Fails if one has
+ * failed since this was last asked. With 0 it does nothing. */
 MUBLASLTRT_API mublasltrt_status mublasltrt_collect_checks(const char *target,
                                                            int32_t device,
                                                            void *stream,

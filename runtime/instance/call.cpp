@@ -29,6 +29,9 @@ void mublasltrt_call::runEntry(mublasltrt_entry entry, const Array *arguments,
   CallHeader *outer = std::exchange(currentCall(), this);
   const mublasltrt_status status = entry(this, arguments, count);
   currentCall() = outer;
+  if (mode == CallMode::Normal)
+    instance.checkingLaunches.store(checkingLaunches,
+                                    std::memory_order_relaxed);
   if (status != MUBLASLTRT_OK)
     failure.attempt([&] { fail(status, "the function failed"); });
 }

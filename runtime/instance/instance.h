@@ -53,6 +53,8 @@ struct mublasltrt_instance {
   std::atomic<bool> autotune, profiling{false}, graphs;
   // Rises with each change that makes recorded graphs out of date.
   std::atomic<int64_t> revision{0};
+  // Of the last call that ran its entry outside any capture.
+  std::atomic<int64_t> checkingLaunches{0};
 
   // Under the state lock.
   mublasltrt::StreamPool<mublasltrt_call> idleCalls;

@@ -29,7 +29,23 @@ void KernelChecks::prepare(Gpu &gpu, size_t kernelCount) {
 
 void KernelChecks::launched(int32_t kernel) { addOnce(pending, kernel); }
 
-void KernelChecks::captured(int32_t kernel) { addOnce(inGraph, kernel); }
+void KernelChecks::captured(int32_t kernel) {
+  addOnce(inGraph, kernel);
+  awaitsEvent = true;
+}
+
+void KernelChecks::recordInGraph(Gpu &gpu, void *stream) {
+  Handle event = gpu.createEvent(/*timed=*/false);
+  if (!gpu.recordInGraph(event.get(), stream))
+    return;
+  graphEvents.push_back(std::move(event));
+  awaitsEvent = false;
+}
+
+bool KernelChecks::addEventsTo(std::vector<Handle> &events) const {
+  events.insert(events.end(), graphEvents.begin(), graphEvents.end());
+  return !lacksEvent;
+}
 
 void KernelChecks::collect(Gpu &gpu, const std::vector<Kernel> &kernels) {
   if (pending.empty())

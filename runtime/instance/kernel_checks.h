@@ -26,8 +26,13 @@ public:
   // Waits for the event, if there are such kernels, and fails if a check did.
   void collect(Gpu &gpu, const std::vector<Kernel> &kernels);
 
-  // The same for a user's graph, which has run to its end and may run again.
+  // The same for a user's graph, which may run many times. Its owner waits.
   void captured(int32_t kernel);
+  // Has that graph record an event here, if the device can.
+  void recordInGraph(Gpu &gpu, void *stream);
+  void endCapturedCall() { lacksEvent |= awaitsEvent; }
+  // False if those events do not cover all the captured checks.
+  bool addEventsTo(std::vector<Handle> &events) const;
   bool anyCaptured() const { return !inGraph.empty(); }
   void collectCaptured(const std::vector<Kernel> &kernels);
 
@@ -39,6 +44,9 @@ private:
                     const std::vector<Kernel> &kernels);
 
   std::vector<int32_t> inGraph;
+  // Each is recorded at one place in one graph.
+  std::vector<Handle> graphEvents;
+  bool awaitsEvent = false, lacksEvent = false;
   Handle verdicts, done;
   void *onDevice = nullptr;
 };

@@ -28,12 +28,22 @@ void launchOnHost(mublasltrt_call &call, const Kernel &kernel,
     failCheck(kernel, context.verdict);
 }
 
+// The caller's graph runs when no call is there to take an error.
+void captureChecks(mublasltrt_call &call, int32_t kernel) {
+  call.checks.captured(kernel);
+  const mublasltrt_instance &instance = call.instance;
+  // If the guess at the last launch is wrong, the owner only waits longer.
+  if (call.checkingLaunches >= instance.checkingLaunches &&
+      instance.userCaptures.watchesChecks(call.gpu->captureId(call.stream),
+                                          call.stream))
+    call.checks.recordInGraph(*call.gpu, call.stream);
+}
+
 void watchChecks(mublasltrt_call &call, int32_t kernel) {
-  // The caller's graph runs when no call is there to take an error.
-  if (call.mode == CallMode::UserCapture)
-    return call.checks.captured(kernel);
   ++call.checkingLaunches;
-  if (call.mode != CallMode::OwnCapture) {
+  if (call.mode == CallMode::UserCapture) {
+    captureChecks(call, kernel);
+  } else if (call.mode != CallMode::OwnCapture) {
     call.gpu->record(call.checks.event(), call.stream);
     call.checks.launched(kernel);
   } else if (call.checkingLaunches == call.lastCheckingLaunch) {

@@ -35,6 +35,17 @@ mublasltrt_call &UserCaptures::callFor(mublasltrt_instance &instance,
   return *call;
 }
 
+void UserCaptures::watchChecks(uint64_t captureId, void *stream) {
+  const auto lock = lockState();
+  watched[stream] = captureId;
+}
+
+bool UserCaptures::watchesChecks(uint64_t captureId, void *stream) const {
+  const auto lock = lockState();
+  const auto found = watched.find(stream);
+  return found != watched.end() && found->second == captureId;
+}
+
 int64_t UserCaptures::numberIfChecked(uint64_t captureId, void *stream) const {
   const auto lock = lockState();
   for (const Capture &capture : captures)
@@ -42,6 +53,16 @@ int64_t UserCaptures::numberIfChecked(uint64_t captureId, void *stream) const {
         capture.call->checks.anyCaptured())
       return capture.number;
   return 0;
+}
+
+std::optional<std::vector<Handle>>
+UserCaptures::eventsAfterChecks(int64_t number) const {
+  std::vector<Handle> events;
+  const auto lock = lockState();
+  for (const Capture &capture : captures)
+    if (capture.number == number && !capture.call->checks.addEventsTo(events))
+      return std::nullopt;
+  return events;
 }
 
 void UserCaptures::collectChecks(int64_t number) const {

@@ -7,6 +7,8 @@
 
 #include <atomic>
 #include <list>
+#include <map>
+#include <optional>
 
 namespace mublasltrt {
 
@@ -18,8 +20,15 @@ public:
   mublasltrt_call &callFor(mublasltrt_instance &instance, uint64_t captureId,
                            void *stream);
 
+  // Its owner will collect its checks. No other graph gets events, which cost
+  // time and which some graphs may not hold.
+  void watchChecks(uint64_t captureId, void *stream);
+  bool watchesChecks(uint64_t captureId, void *stream) const;
+
   // The number of that capture, or 0 if none of its kernels has a check.
   int64_t numberIfChecked(uint64_t captureId, void *stream) const;
+  // None if some check has no event after it.
+  std::optional<std::vector<Handle>> eventsAfterChecks(int64_t number) const;
   // Fails as the first of its failed checks does, and forgets them all.
   void collectChecks(int64_t number) const;
 
@@ -42,6 +51,7 @@ private:
   // Under the state lock.
   std::list<Capture> captures;
   int64_t lastNumber = 0;
+  std::map<void *, uint64_t> watched; // The last such capture of each stream.
   // The driver's thread that destroys a graph may not free anything itself.
   std::atomic<bool> anyDestroyed{false};
 };

@@ -64,6 +64,7 @@ if(TARGET mublasltrt_host)
   # Copies then go through the host.
   variant_test(with_no_compiler "" layouts MUBLASLT_MUSA_COMPILER=mcc)
   variant_test(with_no_capture_ids "" graphs MUSA_TEST_SDK=no-capture-ids)
+  variant_test(with_no_graph_events "" graphs MUSA_TEST_SDK=no-graph-events)
   variant_test(sdk_4.3 4.3 "releases;release_4_3" MUSA_TEST_SDK=mp_22)
   variant_test(sdk_5.1 5.1 "releases;releases_from_5_1" MUSA_TEST_SDK=mp_22)
   variant_test(sdk_5.2 5.2 "releases;releases_from_5_1" MUSA_TEST_SDK=mp_31)

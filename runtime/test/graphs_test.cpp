@@ -295,6 +295,38 @@ TEST(graphs, theCallerCanCollectTheChecksOfItsGraph) {
   }
 }
 
+TEST(graphs, watchedChecksAreCollectedFromEachGraphOnAnyStream) {
+  Chain first(2), second(2);
+  first.check(first.x, first.result, 1);
+  const Handle streams[] = {newStream(), newStream()};
+  void *capturing = streams[0].get();
+  Handle graphs[2];
+  int64_t checks[2];
+  for (int index = 0; index < 2; ++index) {
+    CHECK(gpu().beginCapture(capturing));
+    succeed(mublasltrt_watch_checks(nullptr, 0, capturing));
+    for (Chain *chain : {&first, &second, &first})
+      chain->run(chain->x, chain->result, 1, capturing, /*wait=*/false);
+    succeed(mublasltrt_captured_checks(nullptr, 0, capturing, &checks[index]));
+    graphs[index] = gpu().endCapture(capturing);
+  }
+  for (int round = 0; round < 4; ++round) {
+    void *stream = streams[round / 2].get();
+    const auto replay = [&](int firstX, int secondX) {
+      succeed(mublasltrt_synchronize(nullptr, 0, stream));
+      first.x.fill(firstX);
+      second.x.fill(secondX);
+      gpu().launchGraph(graphs[round % 2].get(), stream);
+      succeed(mublasltrt_collect_checks(nullptr, 0, stream, checks[round % 2]));
+    };
+    failureOf(MUBLASLTRT_CHECK_FAILED, [&] { replay(-1, 1); });
+    failureOf(MUBLASLTRT_CHECK_FAILED, [&] { replay(1, -1); });
+    replay(round, 5);
+    succeed(mublasltrt_synchronize(nullptr, 0, stream));
+    checkClose(first.result.get(), Values(side * side, round + 2));
+  }
+}
+
 TEST(graphs, theCallersGraphOutlastsTheInstanceAndItsPlans) {
   std::optional<Chain> chain(3);
   const Tensor result = chain->result, identity = chain->identity;

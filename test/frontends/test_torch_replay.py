@@ -14,6 +14,7 @@ from torch_checks import assert_same, results_and_gradients
 import mublaslt_mlir as ml
 from mublaslt_mlir.frontends.pytorch.replay.obstacles import obstacle
 from mublaslt_mlir.frontends.pytorch.replay.recording import Recording
+from mublaslt_mlir.frontends.pytorch.replay.results import CapturedResults
 
 DEVICE = "musa" if "torch_musa" in sys.modules else "cuda"
 backend = getattr(torch, DEVICE)
@@ -93,6 +94,28 @@ def test_an_index_out_of_range_still_raises(recordings):
             step(moved.copy_(tokens + 45))
         assert_same(step(moved.copy_(tokens)).cpu(), model(tokens), 1e-4)
     assert replays(recordings) == [5]
+
+
+@pytest.mark.skipif(DEVICE == "cuda", reason="only the stand-in's work waits until it is needed")
+@torch.no_grad()
+def test_a_replay_waits_only_for_its_last_check(recordings, monkeypatch):
+    from torch_musa import graphs
+
+    def noted(graph):
+        graphs.launch(lambda: ran.append("the end"))
+        end(graph)
+
+    ran, end = [], graphs.MUSAGraph.capture_end
+    monkeypatch.setattr(graphs.MUSAGraph, "capture_end", noted)
+    step, tokens = compiled(Experts().to(DEVICE)), torch.arange(6).to(DEVICE)
+    for _ in range(2):
+        step(tokens)
+    # The stand-in's copies of the results would wait.
+    monkeypatch.setattr(CapturedResults, "take", lambda *_: ())
+    recordings[0].replay([])
+    assert not ran
+    backend.synchronize()
+    assert ran
 
 
 @torch.no_grad()

@@ -59,6 +59,7 @@ typedef enum musaStreamCaptureStatus {
 #define musaStreamPerThread ((musaStream_t)2)
 #define musaEventDefault 0
 #define musaEventDisableTiming 2
+#define musaEventRecordExternal 1
 #define musaHostAllocMapped 2
 
 typedef struct musaDeviceProp {
@@ -116,6 +117,8 @@ musaError_t musaEventCreateWithFlags(musaEvent_t *event, unsigned flags);
 musaError_t musaEventDestroy(musaEvent_t event);
 musaError_t musaEventRecord(musaEvent_t event,
                             musaStream_t stream MUSA_DEFAULT(0));
+musaError_t musaEventRecordWithFlags(musaEvent_t event, musaStream_t stream,
+                                     unsigned flags);
 musaError_t musaStreamWaitEvent(musaStream_t stream, musaEvent_t event,
                                 unsigned flags MUSA_DEFAULT(0));
 musaError_t musaEventSynchronize(musaEvent_t event);

@@ -318,6 +318,13 @@ musaError_t musaEventRecord(musaEvent_t event, musaStream_t handle) {
   return musaSuccess;
 }
 
+musaError_t musaEventRecordWithFlags(musaEvent_t event, musaStream_t handle,
+                                     unsigned) {
+  if (hasWord("no-graph-events"))
+    return fail(musaErrorNotSupported);
+  return musaEventRecord(event, handle);
+}
+
 musaError_t musaEventElapsedTime(float *milliseconds, musaEvent_t first,
                                  musaEvent_t second) {
   if (!hasFinished(first->record->position) ||

@@ -36,8 +36,9 @@ class Recording:
         self._buffers = [inputs[index] for index in copied]
         self._pool, checks = Pool.of(device, stream), ctypes.c_int64()
         with self._pool.capture() as self._graph:
-            results = forward(*inputs)
             captured = *self._place[:2], self._pool.capturing_stream
+            runtime.run("watch_checks", *captured)
+            results = forward(*inputs)
             runtime.run("captured_checks", *captured, ctypes.byref(checks))
         self._checks = checks.value
         self._results = CapturedResults(results, inputs)

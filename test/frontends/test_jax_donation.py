@@ -75,6 +75,8 @@ def test_an_array_is_not_written_while_something_needs_it():
     compiled = ml.jit(function, donate_argnums=(0, 1))
     assert_same(jax.jit(lambda: compiled(*inputs))(), expected)
     assert not any(each.is_deleted() for each in inputs)
+    # From JAX 0.11, an array on the CPU that a trace has closed over cannot be donated.
+    inputs = [each + 0 for each in inputs]
     assert_same(compiled(*inputs), expected)
     assert inputs[0].is_deleted() and not inputs[2].is_deleted()
 

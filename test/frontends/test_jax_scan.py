@@ -11,6 +11,7 @@ from test_jax_jit import _device, assert_same, check, random  # noqa: F401
 
 import mublaslt_mlir as ml
 from mublaslt_mlir.frontends.jaxprs import loops
+from mublaslt_mlir.frontends.jaxprs.placement import default_device
 from mublaslt_mlir.frontends.jaxprs.stablehlo import to_linalg
 
 
@@ -60,8 +61,10 @@ def test_a_gelu_and_its_gradient_are_epilogues(approximate):
 
     report = check(jax.value_and_grad(loss), stacked_weights(2), random(2, 5, 8))
     forward = {"bias", "gelu_tanh" if approximate else "gelu_erf", "aux"}
-    assert sum(forward <= each.absorbed for each in report) == 2, report
-    assert sum({"dgelu", "bias_grad"} <= each.absorbed for each in report) == 2, report
+    # cuBLASLt has only the tanh form.
+    count = 2 if approximate or default_device().platform == "cpu" else 0
+    assert sum(forward <= each.absorbed for each in report) == count, report
+    assert sum({"dgelu", "bias_grad"} <= each.absorbed for each in report) == count, report
 
 
 def recurrence(w, h, xs, reverse=False):
@@ -95,6 +98,15 @@ def test_nested_scans_maps_and_counted_loops():
             return jax.lax.fori_loop(0, 3, lambda i, h: jnp.tanh(h @ w + i), h), None
 
         return jax.lax.scan(block, x, ws)[0], jax.lax.map(lambda w: x @ w, ws[:1])
+
+    assert_one_region(check(run, random(4, 6, 6) / 3, random(5, 6)))
+
+
+def test_two_scans_of_the_same_arrays_and_equal_work_after_them():
+    def run(ws, x):
+        first = jax.lax.scan(lambda h, w: (jnp.tanh(h @ w) + jnp.exp(x), None), x, ws)[0]
+        second = jax.lax.scan(lambda h, w: (h @ w / 2, None), x, ws)[0]
+        return first, second + jnp.exp(x)
 
     assert_one_region(check(run, random(4, 6, 6) / 3, random(5, 6)))
 

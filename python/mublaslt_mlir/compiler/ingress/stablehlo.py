@@ -17,7 +17,7 @@ from mublaslt_passes.ir.discardable import ALLOW_TF32
 _DIALECTS = {"chlo", "mhlo", "sdy", "stablehlo", "vhlo"}
 _PIPELINE = (
     "builtin.module(func.func(chlo-legalize-to-stablehlo),"
-    "stablehlo-legalize-to-linalg,canonicalize,cse)"
+    "stablehlo-legalize-to-linalg,canonicalize)"
 )
 _NARROWER = {"f64": ("f32", "bf16", "f16"), "f32": ("bf16", "f16"), "bf16": ("f16",)}
 _ONE_NARROW_PRODUCT = re.compile(
@@ -38,6 +38,7 @@ def lower_stablehlo(source: Source) -> Source:
         else:
             module = parse_with(ir, source)
         legalize_to_linalg(module)
+        merge_equal_ops(module)
         return lowered_source(ir, module, source, _DIALECTS, "jaxlib")
 
 
@@ -46,6 +47,11 @@ def legalize_to_linalg(module: Any) -> None:
     with module.context:
         module.operation.walk(_make_lowerable)
         passmanager.PassManager.parse(_PIPELINE).run(module.operation)
+
+
+def merge_equal_ops(module: Any) -> None:
+    with module.context:
+        passmanager.PassManager.parse("builtin.module(cse)").run(module.operation)
 
 
 def _make_lowerable(op: Any) -> Any:

@@ -10,6 +10,7 @@ import jax
 from jax.extend import core
 
 _CALLS = {"jit", "pjit", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call"}
+_CALLS |= {"eval_jaxpr"}  # The name of closed_call from JAX 0.11.
 # XLA alone would recompute; within one compiled function the mark makes no difference.
 _CALLS |= {"checkpoint", "remat", "remat2"}
 

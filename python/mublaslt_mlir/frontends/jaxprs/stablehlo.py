@@ -8,7 +8,7 @@ from typing import Any
 import jax
 from jaxlib.mlir import ir
 
-from mublaslt_mlir.compiler.ingress.stablehlo import legalize_to_linalg
+from mublaslt_mlir.compiler.ingress.stablehlo import legalize_to_linalg, merge_equal_ops
 from mublaslt_passes.ir.discardable import IN_PLACE
 
 from .loops import close_loops
@@ -32,6 +32,8 @@ def to_linalg(
     legalize_to_linalg(module)
     with module.context:
         close_loops(module)
+        # Any earlier, an op of a loop's body could take the place of one after the loop.
+        merge_equal_ops(module)
         module.operation.walk(replace_scatter_call)
         if in_place:
             _mark_in_place(ir.SymbolTable(module.operation)["main"], len(avals), in_place)

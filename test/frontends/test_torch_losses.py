@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from torch.utils.checkpoint import checkpoint
 from torch_checks import Compiled, assert_same, check_gradients, kept_bytes, results_and_gradients
 
+import mublaslt_mlir as ml
+
 CLASSES = 211
 WEIGHTS = torch.linspace(0.5, 2, CLASSES)
 
@@ -47,6 +49,22 @@ def large_results(folder):
     outs = [each for text in texts for each in re.findall(r"launch .* outs\((.*?)\)", text)]
     assert outs
     return re.findall(rf"[<x]{CLASSES}x(?:\d+x)*(\w+)>", " ".join(outs))
+
+
+def test_labels_are_checked_first_and_only_there(tmp_path, monkeypatch):
+    def loss(x, w, t):
+        return F.cross_entropy(x.sin() @ w, F.pad(t, (0, 1), value=-100)[1:])
+
+    monkeypatch.setenv("MUBLASLT_DUMP", str(tmp_path))
+    compiled, inputs = Compiled(loss), (torch.randn(6, 8), torch.randn(8, 30))
+    labels = torch.tensor([99, 0, 29, -100, 4, 4])
+    assert_same(compiled(*inputs, labels), loss(*inputs, labels))
+    (text,) = (path.read_text() for path in tmp_path.glob("*.kernels.mlir"))
+    first, *others = re.findall(r"mublaslt\.launch .*", text)
+    assert "checked" in first and others and not any("checked" in each for each in others)
+    for wrong in (30, -1):
+        with pytest.raises(ml.ExecutionError, match=r"test_torch_losses\.py.* index"):
+            compiled(*inputs, labels.index_fill(0, torch.tensor(5), wrong))
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)

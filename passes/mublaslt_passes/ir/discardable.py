@@ -71,7 +71,10 @@ K_INNERMOST = _declare(
     "k_innermost", "`mublaslt.matmul`", "The library needs K innermost, so the runtime checks."
 )
 SKIPS_OUTSIDE = _declare(
-    "skips_outside", "`tensor.scatter`", "An index out of range writes nothing, and is no error."
+    "skips_outside",
+    "`tensor.scatter`, or `tensor.extract` in a `linalg.generic`",
+    "An index out of range touches no memory. A scatter then writes nothing, and is no error. A "
+    "read has an undefined value, and need not fail.",
 )
 EARLY = _declare("early", "`linalg.generic`", "It checks indices, and must not run any later.")
 PADDED_SIZE = _declare(

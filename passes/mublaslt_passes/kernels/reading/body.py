@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from mlir import ir
 
+from mublaslt_passes.ir.discardable import SKIPS_OUTSIDE
 from mublaslt_passes.ir.traversal import assertion_message
 from mublaslt_passes.kernels.algebra import scalars
 from mublaslt_passes.kernels.algebra.elements import ELEMENTS
@@ -20,13 +21,13 @@ def index_scalar(value: Node) -> Scalar:
 
 
 def checked_read(
-    block: Block, tensor: Tensor, where: Sequence[Node], guard: Node = TRUE
+    block: Block, tensor: Tensor, where: Sequence[Node], guard: Node = TRUE, fails: bool = True
 ) -> tuple[Node, ...]:
-    """Reads an element, or fails the call if there is none at `where`."""
+    """Reads an element. If there is none at `where`, it reads nothing, and `fails` the call."""
     inside = scalars.both(*map(scalars.within, where, block.shape(tensor)))
     outside = scalars.both(guard, scalars.invert(inside))
     parts = tensor.at(where, scalars.both(guard, inside))
-    if outside is FALSE:
+    if outside is FALSE or not fails:
         return parts
     failure = scalars.check(outside, block.message("an index is out of range"))
     return tuple(scalars.after([failure], part) for part in parts)
@@ -73,7 +74,8 @@ class Body:
         if name == "tensor.extract" or (name == "memref.load" and self._on_memrefs):
             tensor = self._captured(operands[0])
             where = [self._value(operand).node for operand in operands[1:]]
-            return [Scalar(tensor.element, checked_read(self._block, tensor, where, guard))]
+            fails = SKIPS_OUTSIDE not in op.attributes
+            return [Scalar(tensor.element, checked_read(self._block, tensor, where, guard, fails))]
         if name in ("tensor.dim", "memref.dim"):
             shape, axis = self._captured(operands[0]).shape, self._value(operands[1]).node
             if axis.op != "const" or not 0 <= axis.attr < len(shape):

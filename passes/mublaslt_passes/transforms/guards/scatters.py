@@ -23,7 +23,8 @@ _MOST_MOVED = 64
 class GuardScatters(ModulePass):
     """Checks the indices of each `tensor.scatter` in an op of its own, as early as it can.
 
-    Scatters that have the same indices and limits share one check.
+    Scatters that have the same indices and limits share one check. A check that is already
+    marked `mublaslt.early` moves in the same way.
     """
 
     name = "mublaslt-guard-scatters"
@@ -31,6 +32,15 @@ class GuardScatters(ModulePass):
     def run(self, module: ir.Operation) -> None:
         checked = set()
         marks: dict[ir.Block, ir.Operation] = {}
+
+        def move_early(check: ir.Operation) -> None:
+            if check.block not in marks:
+                with ir.InsertionPoint.at_block_begin(check.block), check.location:
+                    marks[check.block] = builder.constant(0).owner.operation
+            _move_before(marks[check.block], check)
+
+        for op in [each for each in walk(module, {"linalg.generic"}) if EARLY in each.attributes]:
+            move_early(op)
         for op in walk(module, {"tensor.scatter"}):
             if SKIPS_OUTSIDE in op.attributes:
                 continue
@@ -41,11 +51,8 @@ class GuardScatters(ModulePass):
             if key in checked:
                 continue
             checked.add(key)
-            if op.block not in marks:
-                with ir.InsertionPoint.at_block_begin(op.block), op.location:
-                    marks[op.block] = builder.constant(0).owner.operation
             with ir.InsertionPoint(op), op.location:
-                _move_before(marks[op.block], _check(op, whole, axes))
+                move_early(_check(op, whole, axes))
         for mark in marks.values():
             mark.erase()
 

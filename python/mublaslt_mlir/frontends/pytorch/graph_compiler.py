@@ -20,6 +20,7 @@ from mublaslt_mlir.frontends.pytorch.graph import locations
 from mublaslt_mlir.frontends.pytorch.graph.assembly import CompiledRegion, assemble
 from mublaslt_mlir.frontends.pytorch.graph.channels_last import keep_channels_last
 from mublaslt_mlir.frontends.pytorch.graph.in_place import in_place_variant, with_updates_in_place
+from mublaslt_mlir.frontends.pytorch.graph.index_bounds import mark_indices_in_range
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     is_getitem,
     kind_of,
@@ -55,6 +56,7 @@ class GraphCompiler:
     def run(self) -> Callable[..., Any]:
         changed = take_states(self._module.graph)
         prepare(self._module)
+        mark_indices_in_range(self._module.graph)
         if not changed:
             keep_channels_last(self._module.graph, self._options.target)
         states = new_values(self._module.graph, changed)

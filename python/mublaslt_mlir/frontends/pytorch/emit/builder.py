@@ -171,13 +171,16 @@ class Builder:
     def emit(self, text: str, results: int = 1) -> str:
         """Adds an op, unless the function has an equal one, and returns its first result."""
         if text not in self._known:
-            if self.current is not None and self.sites[-1:] != [self.current]:
-                self.sites.append(self.current)
             name = f"%{next(self._numbers)}"
-            location = f'loc("{SITE_PREFIX}{len(self.sites) - 1}")' if self.sites else ""
-            self._lines.append(f"{name}:{results} = {text} {location}")
+            self._lines.append(f"{name}:{results} = {text} {self.location()}")
             self._known[text] = f"{name}#0"
         return self._known[text]
+
+    def location(self) -> str:
+        """That of the node being written."""
+        if self.current is not None and self.sites[-1:] != [self.current]:
+            self.sites.append(self.current)
+        return f'loc("{SITE_PREFIX}{len(self.sites) - 1}")' if self.sites else ""
 
     def tensor(self, operand: Operand, dtype: torch.dtype) -> Value:
         """`operand` as a tensor of type `dtype`; a number has rank 0."""

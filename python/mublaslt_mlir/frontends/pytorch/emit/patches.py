@@ -23,6 +23,7 @@ from mublaslt_mlir.frontends.pytorch.emit.layout import (
     reshape,
 )
 from mublaslt_mlir.frontends.pytorch.emit.specs import Shape, Size, simplified
+from mublaslt_passes.ir.discardable import SKIPS_OUTSIDE
 
 
 class Span(NamedTuple):
@@ -60,13 +61,13 @@ class _Expanded(Value):
     original: Value
 
 
-def write(patch: Patch) -> Value:
-    """The base after the write. An index out of range fails the call."""
+def write(patch: Patch, in_range: bool = False) -> Value:
+    """The base after the write. Unless they are known to be `in_range`, indices are checked."""
     base = patch.base
     patch = patch._replace(source=patch.source.to(base.dtype))
     spans = [place for place in patch.places if isinstance(place, Span)]
     is_slice = len(spans) == len(patch.places)
-    name = base.builder.emit(_insert_slice(patch, spans) if is_slice else _scatter(patch))
+    name = base.builder.emit(_insert_slice(patch, spans) if is_slice else _scatter(patch, in_range))
     name = from_builtin(base.builder.emit, name, base)
     return _Patched(base.shape, base.dtype, name, base.builder, patch)
 
@@ -141,7 +142,7 @@ def _insert_slice(patch: Patch, spans: Sequence[Span]) -> str:
     )
 
 
-def _scatter(patch: Patch) -> str:
+def _scatter(patch: Patch, in_range: bool) -> str:
     """The axes that are written whole need no indices, so a kernel moves them in vectors."""
     base, source, places = patch
     whole = {
@@ -164,9 +165,10 @@ def _scatter(patch: Patch) -> str:
         shape = (*shape[:-1], len(columns))
         table = base.builder.op("cat", [columns, len(leading)], shape, table.dtype)
     rows = permute(source, [*leading, *whole.values()])
+    attributes = f" {{{SKIPS_OUTSIDE}}}" if in_range else ""
     return (
         f"tensor.scatter {_builtin(rows)} into {_builtin(base)}[{_builtin(table)}]"
-        f" scatter_dims({scattered}) unique"
+        f" scatter_dims({scattered}) unique{attributes}"
         f" : ({rows.builtin_type}, {base.builtin_type}, {table.builtin_type})"
         f" -> {base.builtin_type}"
     )

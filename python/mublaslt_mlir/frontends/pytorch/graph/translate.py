@@ -28,6 +28,7 @@ from mublaslt_mlir.frontends.pytorch.emit.specs import (
     spec_of,
 )
 from mublaslt_mlir.frontends.pytorch.graph.channels_last import has_channels_last, is_image_operand
+from mublaslt_mlir.frontends.pytorch.graph.index_bounds import has_indices_in_range
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     aten_name,
     is_fused_attention,
@@ -135,7 +136,9 @@ class Translation:
             return self._on_channels_last(node, rule, arguments)
         if isinstance(traced, torch.Tensor):
             spec = _filled_spec(traced)
-            call = Call(self.builder, (spec,), updates_state(node))
+            call = Call(
+                self.builder, (spec,), updates_state(node), in_range=has_indices_in_range(node)
+            )
             return conform(rule.write(call, *arguments), spec)
         if not isinstance(traced, list | tuple):
             raise UnsupportedError("its result is not a tensor")

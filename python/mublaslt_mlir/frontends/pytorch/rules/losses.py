@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 
 from mublaslt_mlir.frontends.pytorch.emit.builder import Operand, Value
+from mublaslt_mlir.frontends.pytorch.emit.gather import check_early, unchecked_gather
 from mublaslt_mlir.frontends.pytorch.emit.layout import expand, positions, reshape, resized
 from mublaslt_mlir.frontends.pytorch.emit.specs import UnsupportedError, product
 
@@ -98,8 +99,10 @@ def _classes(x: Value, target: Value, ignored: int) -> tuple[Value, Value]:
 
 
 def _picked(x: Value, column: Value, counted: Value) -> Value:
-    operands = [x, 1, column.where(counted, 0), False]
-    return widen(x.builder.op("gather", operands, column.shape, x.dtype))
+    labels = column.where(counted, 0)
+    # A loss comes last, so a check in its own kernel would make the call wait for everything.
+    check_early(labels, x.shape[1])
+    return widen(unchecked_gather(x, 1, labels))
 
 
 def _class_weights(weight: Value, x: Value, column: Value, counted: Value) -> Value:

@@ -33,17 +33,19 @@ def _index_put(
     }
     for axis, index in given.items():
         index = index.to(torch.int64)
-        wrapped = (index + x.shape[axis]).where(index.compare("lt", 0), index)
+        if not call.in_range:
+            index = (index + x.shape[axis]).where(index.compare("lt", 0), index)
         before = (1,) * (first + len(middle) - len(index.shape))
-        places[axis] = reshape(wrapped, before + index.shape + (1,) * (len(others) - first))
+        places[axis] = reshape(index, before + index.shape + (1,) * (len(others) - first))
     rest = tuple(x.shape[axis] for axis in others)
     source = expand(values, rest[:first] + middle + rest[first:])
-    return write(Patch(x, source, tuple(places[axis] for axis in range(len(x.shape)))))
+    ordered = tuple(places[axis] for axis in range(len(x.shape)))
+    return write(Patch(x, source, ordered), call.in_range)
 
 
-def _write_along(x: Value, axis: int, index: Value, source: Value) -> Value:
+def _write_along(call: Call, x: Value, axis: int, index: Value, source: Value) -> Value:
     places = (index.to(torch.int64) if n == axis else Span(n) for n in range(len(x.shape)))
-    return write(Patch(x, source, tuple(places)))
+    return write(Patch(x, source, tuple(places)), call.in_range)
 
 
 @rule("index_copy")
@@ -53,7 +55,8 @@ def _index_copy(call: Call, x: Value, dim: int, index: Value, source: Value) -> 
     axis, count = axis_of(x, dim), index.shape[0] if index.shape else 1
     if source.shape != resized(x.shape, axis, count):
         raise UnsupportedError("its source is not known to fit")
-    return _write_along(x, axis, reshape(index, resized((1,) * len(x.shape), axis, count)), source)
+    index = reshape(index, resized((1,) * len(x.shape), axis, count))
+    return _write_along(call, x, axis, index, source)
 
 
 @rule("scatter.src", "scatter.value")
@@ -63,4 +66,4 @@ def _scatter(call: Call, x: Value, dim: int, index: Value, source: Operand) -> V
     values = call.builder.tensor(source, x.dtype)
     for axis in range(len(values.shape)):
         values = narrow(values, axis, 0, index.shape[axis])
-    return _write_along(x, axis_of(x, dim), unexpanded(index), expand(values, index.shape))
+    return _write_along(call, x, axis_of(x, dim), unexpanded(index), expand(values, index.shape))

@@ -31,6 +31,8 @@ class Call:
     """Whether its result will take the memory of its first operand, if nothing needs that."""
     channels_last: bool = False
     """Whether its images, and its first result, have their axes in the order N, H, W, C."""
+    in_range: bool = False
+    """Whether its indices are known to be at least 0, and less than the sizes of their axes."""
 
     @property
     def result(self) -> Spec:

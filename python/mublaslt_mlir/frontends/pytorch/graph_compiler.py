@@ -21,6 +21,7 @@ from mublaslt_mlir.frontends.pytorch.graph.assembly import CompiledRegion, assem
 from mublaslt_mlir.frontends.pytorch.graph.boundaries import with_orders
 from mublaslt_mlir.frontends.pytorch.graph.channels_last import keep_channels_last, mark_sequences
 from mublaslt_mlir.frontends.pytorch.graph.in_place import in_place_variant, with_updates_in_place
+from mublaslt_mlir.frontends.pytorch.graph.index_bounds import mark_indices_in_range
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     is_getitem,
     kind_of,
@@ -56,6 +57,7 @@ class GraphCompiler:
     def run(self) -> Callable[..., Any]:
         changed = take_states(self._module.graph)
         prepare(self._module)
+        mark_indices_in_range(self._module.graph)
         if not changed:
             keep_channels_last(self._module.graph, self._options.target)
             mark_sequences(self._module.graph)

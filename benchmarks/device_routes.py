@@ -19,6 +19,7 @@ from torch.nn.functional import linear
 
 import mublaslt_mlir as ml
 
+PROFILED = "_profiled"
 TYPES = {"bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
 
 
@@ -109,13 +110,15 @@ def cases() -> Iterator[Case]:
         yield layer("padded", "bf16", m, n, k)
 
 
-def measure(case: Case, rounds: int) -> dict[str, Any]:
+def measure(case: Case, rounds: int, profile: Path | None) -> dict[str, Any]:
     arguments = [torch.randn(*s, dtype=TYPES[case.element], device="cuda") for s in case.shapes[1:]]
     expected = case.eager(*(argument.double() for argument in arguments))
-    functions: dict[str, Callable[..., Any]] = {OURS: ml.compile(case.source(), "cuda")}
+    options: dict[str, dict[str, Any]] = {OURS: {}}
     if case.has_weights:
-        frozen = range(1, len(arguments))
-        functions[f"{OURS}_frozen"] = ml.compile(case.source(), "cuda", frozen=frozen)
+        options[f"{OURS}_frozen"] = {"frozen": range(1, len(arguments))}
+    if profile:
+        options |= {name + PROFILED: each | {"profile": profile} for name, each in options.items()}
+    functions = {name: ml.compile(case.source(), "cuda", **each) for name, each in options.items()}
     contenders = {}
     for name, function in (functions | {"eager": case.eager}).items():
         call = functools.partial(function, *arguments)
@@ -133,8 +136,23 @@ def main() -> None:
     parser.add_argument("--only", default="", help="the cases whose names have these words")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--json", type=Path, help="where to write the results")
+    parser.add_argument("--profile", type=Path, help="also time each case under this profile")
     flags = parser.parse_args()
-    rows = [measure(case, flags.rounds) for case in cases() if flags.only in case.name]
+    chosen = (case for case in cases() if flags.only in case.name)
+    rows = [measure(case, flags.rounds, flags.profile) for case in chosen]
+    if flags.profile and rows:
+        ratios = sorted(
+            (times[name] / times[name.removesuffix(PROFILED)], row["name"])
+            for row in rows
+            for times in [row["device_us"]]
+            for name in times
+            if name.endswith(PROFILED)
+        )
+        print(
+            "Under the profile, the time is from {:.3f}x ({}) to {:.3f}x ({})".format(
+                *ratios[0], *ratios[-1]
+            )
+        )
     timing.save(flags.json, "Routes on a device", "cuda", rows=rows)
 
 

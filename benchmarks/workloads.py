@@ -7,13 +7,15 @@ chart.py draws the file that --json writes.
 from __future__ import annotations
 
 import argparse
+import contextlib
 import copy
 import fnmatch
+import functools
 import multiprocessing
 import time
 import warnings
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,8 @@ Row = dict[str, Any]
 ELEMENTS = {"host": ("f32", torch.float32, 1e-4), "cuda": ("bf16", torch.bfloat16, 2e-2)}
 """For each target, the type and the error that is always allowed."""
 REPLAYED = "mublaslt_graphs"
+TOGETHER = {"host": 1, "cuda": 7}
+"""How many workloads compile at once. Seven fit 80 GB."""
 
 
 def peer_backends(workload: Workload, target: str) -> dict[str, dict[str, Any]]:
@@ -58,7 +62,8 @@ def error_of(result: torch.Tensor, expected: torch.Tensor) -> float:
     return float((result.float() - expected).norm() / expected.norm())
 
 
-def measure(name: str, target: str, rounds: int) -> Row:
+def stages(name: str, target: str, rounds: int) -> Iterator[Row]:
+    """Pauses with an empty row once all is compiled, and then gives the times."""
     warnings.simplefilter("ignore", UserWarning)
     torch.manual_seed(0)
     workload, (_, dtype, tolerance) = WORKLOADS[name](target == "host"), ELEMENTS[target]
@@ -82,6 +87,7 @@ def measure(name: str, target: str, rounds: int) -> Row:
     ours, limit = {OURS, REPLAYED} & steps.keys(), max(tolerance, 3 * errors["inductor"])
     if not all(errors[who] <= limit for who in ours):
         raise ArithmeticError(f"its result is wrong: the errors are {errors}")
+    yield {}
 
     contender = timing.on_gpu if target == "cuda" else timing.Contender
     wall_us = timing.compare({who: contender(step) for who, step in steps.items()}, rounds)
@@ -90,7 +96,7 @@ def measure(name: str, target: str, rounds: int) -> Row:
         raise ArithmeticError("its result is wrong after the first call")
     # Like the peers, we count with our faster mode.
     modes_us = {who: wall_us.pop(who) for who in sorted(ours)}
-    return {
+    yield {
         "name": name,
         "wall_us": {OURS: min(modes_us.values())} | wall_us,
         "modes_us": modes_us,
@@ -99,6 +105,28 @@ def measure(name: str, target: str, rounds: int) -> Row:
         "regions": sum(report.regions for report in reports),
         "uncompiled": sorted({op.operation for report in reports for op in report.uncompiled}),
     }
+
+
+_stages = functools.cache(stages)
+
+
+def next_stage(name: str, target: str, rounds: int) -> Row:
+    return next(_stages(name, target, rounds))
+
+
+def measure(names: list[str], target: str, rounds: int) -> Iterator[tuple[str, Future[Row]]]:
+    """They compile side by side, and are then timed one by one."""
+    with contextlib.ExitStack() as stack:
+        spawn = multiprocessing.get_context("spawn")
+        processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
+
+        def advance(name: str) -> Future[Row]:
+            return processes[name].submit(next_stage, name, target, rounds)
+
+        compiled = {name: advance(name) for name in names}
+        wait(compiled.values())
+        for name in names:
+            yield name, compiled[name] if compiled[name].exception() else advance(name)
 
 
 def speedup(rows: list[Row]) -> float:
@@ -140,14 +168,15 @@ def main() -> None:
 
     rows, failed = [], []
     title = f"Whole workloads through torch.compile, {ELEMENTS[flags.target][0]}"
-    for name in (n for n in WORKLOADS if any(fnmatch.fnmatch(n, glob) for glob in flags.names)):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            try:
-                rows.append(process.submit(measure, name, flags.target, flags.rounds).result())
-            except Exception as error:
-                print(f"{name} failed: {error!r}", flush=True)
-                failed.append(name)
-                continue
+    names = [n for n in WORKLOADS if any(fnmatch.fnmatch(n, glob) for glob in flags.names)]
+    size = TOGETHER[flags.target]
+    groups = (names[start : start + size] for start in range(0, len(names), size))
+    for name, row in (each for x in groups for each in measure(x, flags.target, flags.rounds)):
+        if error := row.exception():
+            print(f"{name} failed: {error!r}", flush=True)
+            failed.append(name)
+            continue
+        rows.append(row.result())
         print_row(rows[-1])
         # After each, so that an interrupted run keeps what it has measured.
         timing.save(flags.json, title, flags.target, rows=rows)

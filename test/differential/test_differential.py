@@ -31,8 +31,7 @@ def test_numbered_programs_match_numpy_and_are_fused(target):
             absorbed |= {name for record in check(program, target) for name in record.absorbed}
         except Exception as error:
             raise AssertionError(f"program {number}: {program!r}") from error
-    assert {"transpose_a", "transpose_b", "alpha", "c", "bias"} <= absorbed
-    assert ("dequantize_b" in absorbed) == (target != "cuda")
+    assert {"transpose_a", "transpose_b", "alpha", "c", "bias", "dequantize_b"} <= absorbed
 
 
 def test_the_bounds_are_tight_enough_to_show_small_errors():

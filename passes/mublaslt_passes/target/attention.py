@@ -57,7 +57,7 @@ def product_step(op: AttentionOp, capabilities: Capabilities, vector_bits: int) 
     if has_matrix_units(capabilities) and _fits_matrix_units(op):
         return "matrix"
     # musa-sim runs the host's kernels, but where a device would run its own.
-    shares_keys = _shares_keys(sizes, capabilities)
+    shares_keys = _shares_keys(sizes)
     is_faster = (
         _is_faster_on_the_host(op, sizes)
         if capabilities.target == "host"
@@ -92,12 +92,9 @@ def _has_packed_rows(operand: ir.Value, permutation: tuple[int, ...] | None) -> 
     return all(size == 1 for size in shape[axis + 1 :])
 
 
-def _shares_keys(sizes: _Sizes, capabilities: Capabilities) -> bool:
+def _shares_keys(sizes: _Sizes) -> bool:
     """Few queries are bound by memory and by launches, so a device's library gains them nothing."""
-    # That kernel has not been run on cuda, and the library has.
-    keeps_library = capabilities.target == "cuda" and "blocks" in capabilities.attention
-    fits = sizes.queries <= _FEW_QUERIES_ON_A_DEVICE and sizes.keys >= _FEWEST_KEYS_TO_SHARE
-    return fits and not keeps_library
+    return sizes.queries <= _FEW_QUERIES_ON_A_DEVICE and sizes.keys >= _FEWEST_KEYS_TO_SHARE
 
 
 def _is_faster_on_a_device(sizes: _Sizes, limits: Limits) -> bool:

@@ -13,6 +13,11 @@ _SHORTEST_SIDE = 2
 # Up to here memory is the limit, whatever multiplies.
 _MOST_SCALAR_ROWS = 4
 _MATRIX_DEPTH = 16
+# On plain weights that are stored as [K, N]. A call costs little on these targets.
+_LIBRARY_IS_FASTER_ACROSS = {"host", "cuda"}
+
+FEW_BITS = 4
+"""Such weights take longer to decode one by one than to read, even for one row."""
 
 MATRIX_STEPS = {"matrix_f16": "f16", "matrix_bf16": "bf16"}
 """The product steps on matrix units, with the type that each multiplies."""
@@ -40,8 +45,7 @@ _USUAL = {
     "host": Limits(8, 16, 16 << 20),
     "musa-sim": _MUSA,
     "musa": _MUSA,
-    # The kernel has not been run there, and the library has.
-    "cuda": Limits(0, 0, 0),
+    "cuda": Limits(16, 16, 0),
 }
 
 
@@ -55,17 +59,17 @@ def is_generated(capabilities: Capabilities, sizes: Sizes, is_narrow: bool) -> b
         return False
     if is_narrow:
         return sizes.rows <= most.few_rows_narrow
-    # The host's library is the faster on such weights, and a call costs little there.
-    if capabilities.target == "host" and not sizes.along_depth:
+    if capabilities.target in _LIBRARY_IS_FASTER_ACROSS and not sizes.along_depth:
         return False
     return sizes.rows <= most.few_rows and sizes.columns * sizes.depth >= _FEWEST_PLAIN_WEIGHTS
 
 
 def product_step(
-    capabilities: Capabilities, vector_bits: int, sizes: Sizes, elements: set[str]
+    capabilities: Capabilities, vector_bits: int, sizes: Sizes, elements: set[str], weight_bits: int
 ) -> str:
-    """`elements` has the types of the two operands."""
-    fits = sizes.rows > _MOST_SCALAR_ROWS and sizes.depth % _MATRIX_DEPTH == 0
+    """`elements` has the types of the two operands. `weight_bits` are those of one in memory."""
+    gains = sizes.rows > _MOST_SCALAR_ROWS or weight_bits <= FEW_BITS
+    fits = gains and sizes.depth % _MATRIX_DEPTH == 0
     for step, element in MATRIX_STEPS.items():
         if fits and elements == {element} and has_matrix_units(capabilities):
             return step

@@ -51,20 +51,10 @@ class Findings:
 
 
 def probe(target: str, device: int, time_limit: float = TIME_LIMIT) -> Findings:
-    with progress_line(target) as progress:
-        findings = _check(target, device, time_limit, progress)
-        if not measures_limits(target):
-            return findings
-        measured, failures = measure_limits(findings.capabilities, device, time_limit, progress)
-        return Findings(measured, findings.failures | failures)
-
-
-def _check(
-    target: str, device: int, time_limit: float, progress: Callable[[str], None]
-) -> Findings:
     built_in = targets.capabilities(target)
     check = functools.partial(attention.check_route, device=device, time_limit=time_limit)
     with (
+        progress_line(target) as progress,
         contextlib.closing(Worker(child_command(target, device), time_limit)) as worker,
         ThreadPoolExecutor() as pool,
     ):
@@ -73,19 +63,24 @@ def _check(
             progress(f"checking {problem}")
             return worker(problem)
 
-        # Kernels take a while to compile, so they do that while the library is tried.
+        # Kernels take a while to compile, so they do that while other things are tried.
         kernels = {x: pool.submit(check, x, built_in) for x in attention.kernel_routes(target)}
         findings = explore(target, trial)
+        blocks = pool.submit(check, "blocks", findings.capabilities)
+        if built_in.device_memory:
+            findings = with_speeds(findings, worker.seconds)
         progress("checking attention")
-        outcomes = {"blocks": check("blocks", findings.capabilities)}
-        outcomes |= {route: outcome.result() for route, outcome in kernels.items()}
-        findings = with_attention(findings, outcomes)
+        outcomes = {route: outcome.result() for route, outcome in kernels.items()}
+        # Until their own check ends, blocks are taken to work. At worst they are timed in vain.
+        findings = with_attention(findings, {"blocks": ""} | outcomes)
         if not built_in.graphs:
             progress("checking graph replay")
-            findings = with_graphs(
-                findings, check_replay(findings.capabilities, device, time_limit)
-            )
-        return with_speeds(findings, worker.seconds) if built_in.device_memory else findings
+            failure = check_replay(findings.capabilities, device, time_limit)
+            findings = with_graphs(findings, failure)
+        if measures_limits(target):
+            measured, failures = measure_limits(findings.capabilities, device, time_limit, progress)
+            findings = Findings(measured, findings.failures | failures)
+        return with_attention(findings, {"blocks": blocks.result()} | outcomes)
 
 
 def with_attention(findings: Findings, outcomes: Mapping[str, str]) -> Findings:

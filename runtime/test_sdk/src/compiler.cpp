@@ -28,7 +28,7 @@ std::string exportsOf(const std::string &source) {
         return exports;
       size_t start = source.find_last_of(" \n)", at) + 1;
       name = source.substr(start, at - start);
-    } while (name == "__launch_bounds__");
+    } while (name == "__launch_bounds__" || name == "LAUNCH_BOUNDS");
     // A macro that pastes a name together is no declaration yet.
     if (name.find("##") == std::string::npos)
       exports += "TEST_SDK_EXPORT(" + name + ")\n";

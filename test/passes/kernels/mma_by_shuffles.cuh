@@ -24,4 +24,27 @@ HELPER void mma_m16n8k16(f32 (&c)[4], const u32 (&a)[4], const u32 (&b)[2]) {
         c[r] += element(rows[r / 2], n) * element(columns[r % 2], n);
   }
 }
+
+template <bool isHalf> HELPER u32 fma_pairs(u32 a, u32 b, u32 c) {
+  u32 result = 0;
+  for (int shift = 0; shift < 32; shift += 16) {
+    const auto half = [&](u32 pair) {
+      return isHalf ? decode_f16(pair >> shift) : decode_bf16(pair >> shift);
+    };
+    const f32 value = half(a) * half(b) + half(c);
+    result |= (u32)(isHalf ? encode_f16(value) : encode_bf16(value)) << shift;
+  }
+  return result;
+}
+
+HELPER u32 permuted(u32 low, u32 high, u32 selector) {
+  const u64 bytes = (u64)high << 32 | low;
+  u32 result = 0;
+  EACH(4) result |= (u32)(u8)(bytes >> 8 * (selector >> 4 * j & 7)) << 8 * j;
+  return result;
+}
+
+HELPER u32 and_xor(u32 word, u32 mask, u32 flipped) {
+  return (word & mask) ^ flipped;
+}
 #endif

@@ -26,11 +26,6 @@ def profile(target, tmp_path):
     return profile_with(tmp_path, target, few_rows_narrow=16)
 
 
-def with_any_layout(target):
-    """musa-sim runs the host's kernels, also where the host would call its library."""
-    return "musa-sim" if target == "host" else target
-
-
 def check_all_generated(program, results, target, **options):
     function = ml.compile(program.source(results), target=target, **options)
     assert all(
@@ -44,8 +39,7 @@ def check_all_generated(program, results, target, **options):
 
 
 @both_layouts
-def test_sizes_on_each_side_of_tiles_panels_and_slabs(target, along_depth, tmp_path):
-    target = with_any_layout(target)
+def test_sizes_on_each_side_of_tiles_panels_and_slabs(target, along_depth, tmp_path, any_layout):
     program, results = Layers(along_depth), []
     for element, rows, columns, depth in [
         ("f32", 1, 4099, 67),
@@ -119,8 +113,10 @@ def decoder_layer(program, rows, weights):
 @pytest.mark.parametrize(
     ("rows", "form", "along_depth"), [(1, None, True), (3, None, False), (4, "int8", True)]
 )
-def test_a_layer_is_one_launch_for_each_family(target, rows, form, along_depth, tmp_path):
-    program, target = Layers(along_depth), with_any_layout(target)
+def test_a_layer_is_one_launch_for_each_family(
+    target, rows, form, along_depth, tmp_path, any_layout
+):
+    program = Layers(along_depth)
 
     def weights(*sizes):
         return program.quantized(form, "f32", *sizes, 8) if form else program.plain("f32", *sizes)
@@ -130,6 +126,29 @@ def test_a_layer_is_one_launch_for_each_family(target, rows, form, along_depth, 
     assert program.launches(results, target=target, **options) == ["product"] * 4
     for got, wanted in zip(program.run(results, target, **options), results, strict=True):
         np.testing.assert_allclose(got, wanted.data, rtol=0, atol=1e-5 * abs(wanted.data).max())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("element", "rows"), [("f32", 1), ("bf16", 16)])
+def test_kernels_that_overlap_see_what_the_earlier_ones_wrote(element, rows):
+    """Each layer permutes its rows' elements, and later layers take over earlier ones' memory."""
+    torch = pytest.importorskip("torch")
+    program, width = Layers(), 2048
+    x = result = program.whole(element, rows, width, low=-100, high=100)
+    for _ in range(12):
+        order = program.random.permutation(width)
+        result = program.linear(result, program.argument(np.eye(width, dtype=x.data.dtype)[order]))
+        result = result if element == "f32" else program.convert("truncf", result, element)
+    assert program.launches([result], target="cuda") == ["product"] * 12
+    function = ml.compile(program.source([result]), "cuda")
+    dtype = torch.float32 if element == "f32" else torch.bfloat16
+    first, *weights, wanted = (
+        torch.tensor(each.data.astype("f"), dtype=dtype, device="cuda")
+        for each in (*program.arguments, result)
+    )
+    for _ in range(200):
+        assert torch.equal(function(first.neg_(), *weights), wanted.neg_())
+    assert function.counters()["graph_replays"] > 0
 
 
 def test_values_that_others_need_are_still_stored(target):
@@ -210,8 +229,10 @@ def test_operands_that_are_not_aligned(musa):
         ("musa-sim", False, 4, 128, True),
         ("musa-sim", False, 5, 128, False),
         ("musa", True, 16, 16, True),
-        ("cuda", False, 1, 128, False),
-        ("cuda", True, 1, 128, False),
+        ("cuda", False, 16, 128, True),
+        ("cuda", False, 17, 128, False),
+        ("cuda", True, 16, 128, True),
+        ("cuda", True, 17, 128, False),
     ],
 )
 def test_the_limits_of_each_target(target, narrow, rows, columns, is_generated):
@@ -227,10 +248,13 @@ def test_the_limits_of_each_target(target, narrow, rows, columns, is_generated):
     assert launches[-1] == ("product" if is_generated else "matmul")
 
 
-def test_the_host_leaves_plain_weights_that_lie_along_the_columns_to_its_library():
+@pytest.mark.parametrize(
+    ("target", "route"), [("host", "matmul"), ("cuda", "matmul"), ("musa", "product")]
+)
+def test_plain_weights_that_lie_along_the_columns(target, route):
     program = Layers(along_depth=False)
     results = [program.linear(program.whole("f32", 1, 128), program.plain("f32", 128, 128))]
-    assert program.launches(results) == ["matmul"]
+    assert program.launches(results, target=target) == [route]
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def test_updates_in_place_compile(nvrtc):
 
 
 @pytest.mark.parametrize("along_depth", [True, False])
-def test_products_of_few_rows_compile(nvrtc, along_depth, tmp_path):
+def test_products_of_few_rows_compile(nvrtc, along_depth, tmp_path, any_layout):
     program = Layers(along_depth)
     results = decoder_layer(program, 3, lambda *sizes: program.plain("f32", *sizes))
     for form, element, rows, columns, depth, group in NARROW[along_depth]:
@@ -141,10 +141,35 @@ def test_packed_codes_are_loaded_sixteen_bytes_at_a_time(nvrtc, form, tmp_path):
     source = program.source([program.linear(program.whole("bf16", 1, 4096), weights)])
     profile = profile_with(tmp_path, "cuda", few_rows_narrow=1)
     _, _, ptx = compiled(nvrtc, embedded_source(source, profile=profile))
-    # The loop for operands that are not aligned has a load for each of 4 columns, 2 trips and the
-    # concatenated parts.
-    assert len(re.findall(r"ld\.global\.nc\.u(8|32)", ptx)) <= 4 * 2 * (8 if form == "words" else 2)
-    assert "ld.global.nc.v4.u32" in ptx and ".local" not in ptx and ".f64" not in ptx
+    # The loop for operands that are not aligned has a load for each of 2 columns, 8 positions and
+    # the concatenated parts.
+    assert len(re.findall(r"ld\.global\.u(8|32)", ptx)) <= 2 * 8 * 2
+    assert re.search(r"ld\.global(\.cs)?\.v4", ptx) and ".local" not in ptx and ".f64" not in ptx
+
+
+@pytest.mark.parametrize("form", ["nibbles", "nibbles in runs", "words"])
+@pytest.mark.parametrize("numerics", ["default", "strict"])
+def test_codes_of_four_bits_are_decoded_in_pairs(nvrtc, form, numerics):
+    program = Layers()
+    weights = program.quantized(form, "bf16", 64, 4096, 128)
+    source = program.source([program.linear(program.whole("bf16", 1, 4096), weights)])
+    source = embedded_source(source, numerics)
+    aligned_loop = source.split(b"OVERLAPPING(kernel")[1].split(b"else {")[0]
+    # A thread takes 32 codes of each of two columns.
+    assert aligned_loop.count(b"and_xor") == 32 and b"<< 16" not in aligned_loop
+    assert aligned_loop.count(b"fma_pairs") == 3 * 32 and complaints(nvrtc, source) == ""
+
+
+@pytest.mark.parametrize(("rows", "overlaps"), [(512, True), (513, False)])
+def test_a_short_kernel_waits_for_the_earlier_ones_before_it_loads(nvrtc, rows, overlaps):
+    program = Program()
+    x = program.argument(np.ones((rows, 512), np.float32))
+    source = embedded_source(program.source([program.apply("math.absf", x.data, x)]))
+    _, _, ptx = compiled(nvrtc, source)
+    assert ("_overlaps" in ptx) == ("griddepcontrol.wait" in ptx) == overlaps
+    # Such a load may be moved anywhere.
+    assert ("ld.global.nc" in ptx) != overlaps
+    assert ptx.find("griddepcontrol.wait") < ptx.index("ld.global")
 
 
 @pytest.mark.parametrize("element", ["f32", "bf16"])
@@ -172,7 +197,7 @@ def test_a_fault_would_be_seen(nvrtc):
 def test_many_reductions_fit_the_shared_memory_of_the_smallest_device():
     program, result = chain_of_reductions(rows=3, count=17)
     source = embedded_source(program.source([result])).decode()
-    assert source.count("__global__") == 1
+    assert source.count("__global__ void __launch_bounds__") == 1
     arrays = re.findall(r"__shared__ [uf](\d+) \w+([^;]*);", source)
     sizes = [int(bits) * math.prod(map(int, re.findall(r"\d+", shape))) for bits, shape in arrays]
     assert 0 < sum(sizes) // 8 <= 28 << 10

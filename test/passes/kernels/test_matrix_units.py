@@ -1,10 +1,11 @@
-"""Products of few rows on NVIDIA's matrix units. The test SDK plays the one instruction."""
+"""Products of few rows on NVIDIA's matrix units. The test SDK plays their instructions."""
 
 import dataclasses
 from pathlib import Path
 
 import numpy as np
 import pytest
+from kernel_programs import DTYPES
 from product_programs import Layers
 from test_few_rows import both_layouts, check_all_generated
 
@@ -16,10 +17,9 @@ from mublaslt_passes.target.targets import TARGETS
 
 
 @pytest.fixture(params=["musa", pytest.param("cuda", marks=pytest.mark.gpu)])
-def options(request, tmp_path, monkeypatch):
+def options(request, tmp_path, monkeypatch, any_layout):
     if request.param == "musa":
         request.getfixturevalue("musa")
-        request.getfixturevalue("in_process")
         played = Path(__file__).with_name("mma_by_shuffles.cuh").read_text()
         monkeypatch.setattr(library, "MATRIX_UNITS_SOURCE", played + library.MATRIX_UNITS_SOURCE)
         monkeypatch.setattr(few_rows, "has_matrix_units", lambda _: True)
@@ -45,8 +45,8 @@ def test_sizes_on_each_side_of_tiles_and_runs(options, along_depth):
         ("f16", 8, 130, 128),
         ("bf16", 9, 17, 1056),
         ("f16", 16, 16, 1024),
-        ("bf16", 6, 8191, 16),
-        ("bf16", 6, 8192, 16),
+        ("bf16", 6, 2048, 512),
+        ("bf16", 6, 2049, 512),
     ]:
         x = program.whole(element, rows, depth)
         results.append(program.linear(x, program.plain(element, columns, depth)))
@@ -85,8 +85,39 @@ def test_narrow_weights_are_decoded_in_registers(options, along_depth):
     assert on_matrix_units(report) and all("dequantize_b" in each.absorbed for each in report)
 
 
+def test_codes_of_few_bits_on_each_side_of_the_wide_blocks(options):
+    program, results = Layers(), []
+    for rows, columns in [(9, 8191), (9, 8192), (8, 8192), (1, 8193)]:
+        weights = program.quantized("nibbles", "bf16", columns, 128, 128)
+        results.append(program.linear(program.whole("bf16", rows, 128), weights))
+    assert on_matrix_units(check_all_generated(program, results, **options))
+
+
+def signed_nibbles(program, columns, depth, element):
+    packed = program.split(program.whole("i8", columns, depth // 2, low=-128, high=128), 1, 1)
+    body = "%s = arith.constant {} : i8\n%four = arith.constant 4 : i8\n"
+    body += "%t = arith.shli %a, %s : i8\n%r = arith.shrsi %t, %four : i8"
+    parts = [program.map(body.format(n), packed.data << n >> 4, packed) for n in (4, 0)]
+    return program.convert("sitofp", program.merged(program.joined(parts, 2), 1), element)
+
+
+@pytest.mark.parametrize("element", ["f16", "bf16"])
+def test_weights_that_are_decoded_in_pairs_have_every_rounding_of_the_source(options, element):
+    """Rows of the identity give back the weights, whose scales and zero points are not whole."""
+    program, results, (columns, depth) = Layers(), [], (64, 32)
+    forms = "int8", "uint8", "nibbles", "nibbles in runs", "nibbles in halves", "words"
+    all_codes = [program.quantized(form, element, columns, depth) for form in forms]
+    for weights in (*all_codes, signed_nibbles(program, columns, depth, element)):
+        for op in ("subf", "mulf", "addf"):
+            data = program.random.normal(0, 3, (columns, 1)).astype(DTYPES[element])
+            weights = program.arithmetic(op, weights, program.argument(data))
+        rows = program.argument(np.eye(depth, dtype=DTYPES[element])[1::2])
+        results.append(program.linear(rows, weights))
+    assert on_matrix_units(check_all_generated(program, results, **options))
+
+
 @both_layouts
-def test_the_loop_for_operands_that_are_not_aligned(options, along_depth, in_process, monkeypatch):
+def test_the_loop_for_operands_that_are_not_aligned(options, along_depth, monkeypatch):
     def never_aligned(*arguments):
         code = emit_matrix_products(*arguments)
         assert "% 16 == 0" in code.text
@@ -132,17 +163,19 @@ def test_a_norm_before_them(options):
 
 
 @pytest.mark.parametrize(
-    ("element", "rows", "depth", "step"),
+    ("element", "rows", "depth", "bits", "step"),
     [
-        ("bf16", 4, 128, "scalar"),
-        ("bf16", 5, 128, "matrix_bf16"),
-        ("f16", 16, 144, "matrix_f16"),
-        ("f16", 16, 136, "scalar"),
-        ("f32", 16, 128, "scalar"),
+        ("bf16", 4, 128, 16, "scalar"),
+        ("bf16", 5, 128, 16, "matrix_bf16"),
+        ("bf16", 1, 128, 5, "scalar"),
+        ("bf16", 1, 128, 4, "matrix_bf16"),
+        ("f16", 16, 144, 16, "matrix_f16"),
+        ("f16", 16, 136, 16, "scalar"),
+        ("f32", 16, 128, 4, "scalar"),
     ],
 )
-def test_which_products_take_them(element, rows, depth, step):
+def test_which_products_take_them(element, rows, depth, bits, step):
     sizes = few_rows.Sizes(rows, 128, depth, along_depth=True)
-    assert few_rows.product_step(TARGETS["cuda"], 0, sizes, {element}) == step
-    assert few_rows.product_step(TARGETS["musa"], 0, sizes, {element}) == "scalar"
-    assert few_rows.product_step(TARGETS["cuda"], 0, sizes, {element, "f32"}) == "scalar"
+    assert few_rows.product_step(TARGETS["cuda"], 0, sizes, {element}, bits) == step
+    assert few_rows.product_step(TARGETS["musa"], 0, sizes, {element}, bits) == "scalar"
+    assert few_rows.product_step(TARGETS["cuda"], 0, sizes, {element, "f32"}, bits) == "scalar"

@@ -21,7 +21,13 @@ from mublaslt_passes.kernels.algebra.nodes import (
 )
 
 _INDEX_ARITHMETIC = {"addi": indices.plus, "subi": indices.minus, "muli": indices.times}
-_INTEGER_FOLDS = {"addi": operator.add, "subi": operator.sub, "muli": operator.mul}
+_INTEGER_FOLDS = {
+    "addi": operator.add,
+    "subi": operator.sub,
+    "muli": operator.mul,
+    "andi": operator.and_,
+    "xori": operator.xor,
+}
 _FLOAT_FOLDS = {"addf": operator.add, "subf": operator.sub, "mulf": operator.mul}
 _MOST_TERMS = 8
 _SMALL_COEFFICIENT = 1 << 26
@@ -49,8 +55,8 @@ def binary(op: str, a: Node, right: Node | float) -> Node:
     if a.op == b.op == "const":
         if op in _INTEGER_FOLDS:
             return const(a.type, _INTEGER_FOLDS[op](a.attr, b.attr))
-        if op == "xori":
-            return const(a.type, a.attr ^ b.attr)
+        if op == "minui":
+            return min(a, b, key=lambda each: each.attr % (1 << BITS[a.type]))
         if op in _FLOAT_FOLDS:
             return const(a.type, _FLOAT_FOLDS[op](float_value(a), float_value(b)))
     if op in _INDEX_ARITHMETIC and indices.is_bounded(a) and indices.is_bounded(b):

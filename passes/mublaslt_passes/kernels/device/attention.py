@@ -39,7 +39,7 @@ _MATRIX_KEYS, _WARP_GROUP_QUERIES = 64, 64
 _SCALAR_TILE_ELEMENTS = 5120
 _MOST_SCALAR_KEYS = 32
 # About what keeps a large device busy. With fewer, the keys are split.
-_ENOUGH_BLOCKS = 256
+_ENOUGH_BLOCKS, _ENOUGH_MATRIX_SPLITS = 256, 512
 _FEWEST_KEYS_OF_A_SPLIT = 128
 _FEWEST_KEYS_TO_SPLIT = 512
 _MOST_SPLITS = 32
@@ -63,7 +63,7 @@ def plan_device(attention: Attention, step: str | None) -> Plan:
         queries = _WARP_GROUP_QUERIES
     length, splits = indices.estimate(attention.keys), 1
     if rows <= queries and length >= _FEWEST_KEYS_TO_SPLIT:
-        wanted = _ENOUGH_BLOCKS // max(entries, 1)
+        wanted = (_ENOUGH_MATRIX_SPLITS if step == "matrix" else _ENOUGH_BLOCKS) // max(entries, 1)
         splits = max(1, min(wanted, length // _FEWEST_KEYS_OF_A_SPLIT, _MOST_SPLITS))
     return Plan(step, queries, keys, splits)
 
@@ -103,14 +103,11 @@ class _Emitter(ValueWriter):
         blocks = indices.product(shape)
         threads = plan.queries * step.threads_of_a_query + plan.keys * step.threads_of_a_key
         self._shape(f"{name}_shape")
-        parameters = ", ".join([*map(self.parameter, attention.words), "int *"])
         # Narrow heads leave registers for several blocks, whose products and softmaxes overlap.
         is_narrow = plan.step == "matrix" and max(attention.depth, attention.width) <= 64
-        bounds = f"{threads}, {512 // threads}" if is_narrow else f"{threads}"
-        with self.scope(
-            f'extern "C" __global__ void __launch_bounds__({bounds}) {name}({parameters})'
-        ):
-            self.evaluate(attention.words)
+        resident = 512 if is_narrow else 0
+        is_short = plan.step == "few_queries" or plan.splits > 1
+        with self.function(name, attention.words, threads, resident, overlaps=is_short):
             block = indices.variable(ROW, blocks, 3)
             self.bind(block, "(u64)blockIdx.x")
             run, split, turn, member = indices.delinearize(block, shape)

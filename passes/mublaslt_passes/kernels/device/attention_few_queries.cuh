@@ -49,6 +49,15 @@ template <class Element, int SIZE, int TEAM> struct RowShare {
   HELPER u32 wordOf(f32 value) { return bits<u32>(value); }
 };
 
+// Every member of a team works out all of its weights, so each must be cheap.
+HELPER f32 weight_of(f32 exponent) {
+#if NVIDIA_ARCH
+  return __expf(exponent);
+#else
+  return expf(exponent);
+#endif
+}
+
 // A tile has a key for each thread, and a team works on its members' keys. Each
 // team has its own running maxima and sums, which are joined at the end.
 template <class Shape, class Score, class Unmasked>
@@ -76,12 +85,16 @@ HELPER void attend_few_queries(const Attention<Shape> &a, Score score,
   __syncthreads();
 
   for (u32 turn = 0; turn < 2; ++turn) {
-    for (u32 tile = a.firstTile(); tile < a.endTile(); ++tile) {
+    // Splits take turns, since only the start of a cache may be in use.
+    for (u32 tile = a.split; tile < a.tiles(); tile += Shape::splits) {
       const u8 kind = a.kindOf(tile);
       if (!a.isDue(kind, turn))
         continue;
       const u64 key = (u64)tile * threads + threadIdx.x, first = key - member;
 
+      // The first values are under way while the scores are computed.
+      Values values;
+      values.load(a.value, first, a.keys, 0);
       f32 terms[queries][size] = {};
       for (int trip = 0; trip < Keys::trips; ++trip) {
         const u32 left = Keys::column(trip);
@@ -118,13 +131,13 @@ HELPER void attend_few_queries(const Attention<Shape> &a, Score score,
         EACH(size) peak[q] = fmaxf(peak[q], own[j]);
         const f32 shift = shiftFor(peak[q]);
         f32 added = 0;
-        EACH(size) added += weights[q][j] = expf(own[j] - shift);
+        EACH(size) added += weights[q][j] = weight_of(own[j] - shift);
         decay[q] = expf(earlier - shift);
         total[q] = total[q] * decay[q] + added;
       }
       UNROLL for (int trip = 0; trip < Values::trips; ++trip) {
-        Values values;
-        values.load(a.value, first, a.keys, trip);
+        if (trip)
+          values.load(a.value, first, a.keys, trip);
         EACH(Values::length) {
           UNROLL for (int q = 0; q < queries; ++q) {
             f32 sum = 0;

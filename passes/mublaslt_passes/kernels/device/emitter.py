@@ -33,6 +33,8 @@ from mublaslt_passes.kernels.writer import Code
 
 _SAVED_BITS = 64 * 32  # What a thread may keep in registers between sweeps.
 _PIECE = 8  # The elements that a thread loads together for a running sum.
+# A longer kernel gains too little from an early start.
+_MOST_OVERLAPPING_THREADS = 1 << 16
 
 
 def emit_device(kernel: Kernel, name: str, strict: bool) -> Code:
@@ -64,14 +66,16 @@ class _Emitter(ValueWriter):
         kernel, widest = self.kernel, geometry.vector_width(self.kernel)
         teams = geometry.teams(kernel, widest) if kernel.by_rows else None
         block = teams.block if teams else geometry.BLOCK
-        parameters = ", ".join([*map(self.parameter, kernel.words), "int *status"])
-        with self.scope(
-            f'extern "C" __global__ void __launch_bounds__({block}) {name}({parameters})'
-        ):
+        blocks = (
+            teams.blocks
+            if teams
+            else indices.ceil_quotient(geometry.grid(kernel, widest).threads, block)
+        )
+        is_short = indices.estimate(blocks) * block <= _MOST_OVERLAPPING_THREADS
+        with self.function(name, kernel.words, block, overlaps=is_short):
             self.line("int failed = 0;")
             if teams and teams.size is not ONE:
                 self._declare_shared(block)
-            self.evaluate(kernel.words)
             self.width = widest
             aligned = self._alignment() if widest > 1 else ""
             for opening, self.width in (
@@ -83,11 +87,6 @@ class _Emitter(ValueWriter):
                     else:
                         self._elements(block, is_usual=self.width == widest)
             self.line("if (failed) *status = failed;")
-        blocks = (
-            teams.blocks
-            if teams
-            else indices.ceil_quotient(geometry.grid(kernel, widest).threads, block)
-        )
         return Code(self.text, self.checks, blocks, indices.index(block))
 
     def _declare_shared(self, block: int) -> None:

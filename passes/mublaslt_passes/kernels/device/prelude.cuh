@@ -114,3 +114,32 @@ template <class T> HELPER void add_compensated(T &total, T &error, T term) {
   error = lost - lost == 0 ? lost : 0;
 }
 #endif
+
+#ifndef OVERLAPPING
+// The runtime starts a kernel that has this mark while the one before it still
+// runs. Until it has waited, such a kernel may only prefetch.
+#if NVIDIA_ARCH >= 900
+#define OVERLAPPING(name)                                                      \
+  extern "C" __global__ void name##_overlaps() {}
+HELPER void let_next_kernel_start() {
+  asm volatile("griddepcontrol.launch_dependents;");
+}
+HELPER void wait_for_earlier_kernels() {
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+#else
+#define OVERLAPPING(name)
+HELPER void let_next_kernel_start() {}
+HELPER void wait_for_earlier_kernels() {}
+#endif
+#endif
+
+#ifndef LAUNCH_BOUNDS
+// Told how few blocks must fit a multiprocessor, NVIDIA's compiler spends the
+// other registers on starting loads early.
+#if NVIDIA_ARCH
+#define LAUNCH_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
+#else
+#define LAUNCH_BOUNDS(threads, blocks) __launch_bounds__(threads)
+#endif
+#endif

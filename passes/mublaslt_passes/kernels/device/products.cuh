@@ -1,5 +1,5 @@
 // What the kernels of products with few rows share. It takes only shared memory
-// and barriers, so every device runs the same code.
+// and barriers, so every device runs the same code but for hints to the caches.
 #ifndef PRODUCT_THREADS
 #define PRODUCT_THREADS 128
 #define PRODUCT_ROUND 32
@@ -49,6 +49,35 @@ HELPER f32 rounded_to_bf16(f32 value) {
   return bits<f32>(word);
 #else
   return decode_bf16(encode_bf16(value));
+#endif
+}
+#endif
+
+#ifndef PRODUCT_STREAMS
+#define PRODUCT_STREAMS
+// Asks the second-level cache for the start of one block's share of a tensor.
+// That cache is coherent, so an earlier kernel may still be writing to it.
+template <u64 SHARE, u32 WANTED, u32 THREADS>
+HELPER void prefetch_share(const char *tensor, u32 block) {
+#if NVIDIA_ARCH
+  constexpr u32 line = 128;
+  for (u32 at = threadIdx.x * line; at < WANTED; at += THREADS * line)
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(
+        __cvta_generic_to_global(tensor + block * SHARE + at)));
+#endif
+}
+
+// The caches drop such a vector first, and so keep the rows.
+template <class Vector> HELPER Vector read_once(const Vector &place) {
+#if NVIDIA_ARCH
+  Pack<u32, 4> words;
+  asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.at[0]), "=r"(words.at[1]), "=r"(words.at[2]),
+                 "=r"(words.at[3])
+               : "l"(__cvta_generic_to_global(&place)));
+  return bits<Vector>(words);
+#else
+  return place;
 #endif
 }
 #endif

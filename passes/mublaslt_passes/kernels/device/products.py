@@ -1,52 +1,52 @@
 """Writes products of few rows for a device, with scalar multiply-adds.
 
-A team of threads shares the sums of a few columns. Each thread takes a run of positions at a time,
-spelled out one by one, and neighbouring loads among them become one. The rows come through the
-cache, and each block works out their statistics for itself.
+A team of threads shares the sums of a few columns. The rows come through the cache, and each block
+works out their statistics for itself.
 """
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from importlib import resources
 from typing import NamedTuple
 
-from mublaslt_passes.kernels.algebra import indices, scalars
+from mublaslt_passes.kernels.algebra import scalars
 from mublaslt_passes.kernels.algebra.indices import index, plus, times
 from mublaslt_passes.kernels.algebra.nodes import (
     BITS,
-    COLUMN,
-    ONE,
-    ROW,
     TRUE,
     Node,
     const,
     node,
-    ordered,
 )
-from mublaslt_passes.kernels.device.expressions import c_type, combine, literal
-from mublaslt_passes.kernels.device.values import ValueWriter
-from mublaslt_passes.kernels.kernel import Kernel
+from mublaslt_passes.kernels.device.expressions import combine, literal
+from mublaslt_passes.kernels.device.runs import (
+    MOST_UNROLLED,
+    VECTOR_BITS,
+    RunWriter,
+    Update,
+    Updates,
+)
 from mublaslt_passes.kernels.products.problem import Products, Segment, placed
 from mublaslt_passes.kernels.products.roundings import largest_whole
 from mublaslt_passes.kernels.writer import Code
+from mublaslt_passes.target.few_rows import FEW_BITS
 
 PRODUCTS_SOURCE = resources.files(__package__).joinpath("products.cuh").read_text(encoding="utf-8")
 
 _THREADS, _ROUND = 128, 32  # As in that source.
 _SMALLEST_TEAM = 32
-VECTOR_BITS = 128
-_MOST_SUMS, _MOST_UNROLLED = 64, 512  # Of one thread.
+_MOST_SUMS = 64  # Of one thread.
 _COLUMNS_ALONG_DEPTH, _COLUMNS_ACROSS, _RUN_ACROSS = 4, 8, 8
 _ENOUGH_THREADS = 1 << 16
+_UNROLLED_STATISTICS = 8
+# A thread that asks for more is held up until it has come.
+_MOST_PREFETCHED_BYTES, _LARGEST_PREFETCHED_PART = 12 << 20, 1 / 3
 # Adding a small whole number to the bits of this float adds it to the value.
 _ANCHOR, _ANCHOR_BITS = 1.5 * 2**23, 0x4B400000
-
-# A statement that reads the named values.
-Update = tuple[Callable[..., str], Sequence[Node]]
 
 
 def emit_device_products(products: Products, name: str, strict: bool) -> Code:
@@ -64,30 +64,33 @@ class Geometry(NamedTuple):
     team: int
     sums: int  # Of a thread.
     blocks: int
+    teams: int  # Of a block.
+    parts: int = 1  # In which each total is left.
 
-    @property
-    def teams(self) -> int:
-        return _THREADS // self.team
+
+class Occupancy(NamedTuple):
+    """Memory is kept busy either by many threads, or by many loads of each."""
+
+    resident: int  # Threads of a multiprocessor.
+    unrolled: int  # Trips whose loads start together.
+
+
+DEEP, WIDE = Occupancy(512, 4), Occupancy(1024, 2)
+
+
+def _combining(combiner: str) -> str:
+    return f"[](f32 a, f32 b) -> f32 {{ return {combine(combiner, 'f32', 'a', 'b')}; }}"
 
 
 def _shared(name: str, offset: Node) -> Node:
     return node("load", "f32", (node("scratch", "ptr", (), name), offset, TRUE))
 
 
-def _for_the_run(value: Node) -> Node:
-    """Positions on one side of a boundary get the same test, so that their loads can be one."""
-    if value.op != "negative":
-        return value
-    (distance,) = value.args
-    step = math.gcd(*(factor for atoms, factor in indices.terms(distance).items() if atoms))
-    return indices.negative(indices.quotient(distance, step))
-
-
-class ProductsEmitter(ValueWriter):
+class ProductsEmitter(RunWriter):
     def __init__(self, products: Products, strict: bool) -> None:
-        super().__init__(Kernel(ONE, ONE, products.stores, in_place=False), strict)
-        self.products = products
-        self._numbers = itertools.count(4)
+        super().__init__(products, strict)
+        self._geometries = list(map(self._geometry, products.segments))
+        self._threads = self._geometries[0].team * self._geometries[0].teams
 
     def expand(self, value: Node) -> Node:
         if value.op == "decode" and value.args[0].op == "encode":
@@ -108,25 +111,47 @@ class ProductsEmitter(ValueWriter):
         return value.attr if value.op == "scratch" else super().write(value)
 
     def run(self, name: str) -> Code:
-        products = self.products
-        geometries = list(map(self._geometry, products.segments))
-        parameters = ", ".join([*map(self.parameter, products.words), "int *status"])
-        blocks = 0
-        with self.scope(
-            f'extern "C" __global__ void __launch_bounds__({_THREADS}) {name}({parameters})'
-        ):
-            values = min(_ROUND, max(each.sums for each in geometries))
-            totals = max(each.teams * each.sums for each in geometries)
-            self.line(f"__shared__ f32 partial[{values}][{_THREADS + 1}], totals[{totals}];")
-            self.evaluate(products.words)
+        products, geometries = self.products, self._geometries
+        resident = self._occupancy.resident
+        with self.function(name, products.words, self._threads, resident, overlaps=True):
+            totals = max(each.parts * each.teams * each.sums for each in geometries)
+            self.line(f"__shared__ f32 totals[{totals}];")
+            self._declare_shared()
             self._statistics()
-            for segment, geometry in zip(products.segments, geometries, strict=True):
-                with self.scope(f"if (blockIdx.x - {blocks}u < {geometry.blocks}u)"):
-                    block = self._named(f"blockIdx.x - {blocks}u", geometry.blocks)
-                    self._multiply(segment, geometry, block)
-                    self._epilogue(segment, geometry, block)
-                blocks += geometry.blocks
-        return Code(self.text, (), index(blocks), index(_THREADS))
+            for segment, geometry, number in self._each_segment():
+                block = self._named(number, geometry.blocks)
+                self._multiply(segment, geometry, block)
+                self._epilogue(segment, geometry, block)
+        blocks = sum(each.blocks for each in geometries)
+        return Code(self.text, (), index(blocks), index(self._threads))
+
+    @property
+    def _occupancy(self) -> Occupancy:
+        return DEEP
+
+    def _each_segment(self) -> Iterator[tuple[Segment, Geometry, str]]:
+        """Opens the scope of each one's blocks, and gives a block's number among them."""
+        first = 0
+        for segment, geometry in zip(self.products.segments, self._geometries, strict=True):
+            with self.scope(f"if (blockIdx.x - {first}u < {geometry.blocks}u)"):
+                yield segment, geometry, f"blockIdx.x - {first}u"
+            first += geometry.blocks
+
+    def prefetch(self) -> None:
+        """Memory stays busy while the kernel waits, and while it works out the statistics."""
+        total = sum(each.bytes for segment in self.products.segments for each in segment.streams)
+        if not total or self.products.weight_bits <= FEW_BITS:
+            return
+        fraction = min(_LARGEST_PREFETCHED_PART, _MOST_PREFETCHED_BYTES / total)
+        for segment, geometry, block in self._each_segment():
+            for buffer, size in segment.streams:
+                share = size // geometry.blocks
+                sizes = f"{share}, {int(fraction * share)}, {self._threads}"
+                self.line(f"prefetch_share<{sizes}>({self.names[buffer]}, {block});")
+
+    def _declare_shared(self) -> None:
+        values = min(_ROUND, max(each.sums for each in self._geometries))
+        self.line(f"__shared__ f32 partial[{values}][{_THREADS + 1}];")
 
     def _geometry(self, segment: Segment) -> Geometry:
         products = self.products
@@ -136,19 +161,15 @@ class ProductsEmitter(ValueWriter):
             columns, run = min(_COLUMNS_ALONG_DEPTH, room), vector
         else:
             columns, run = dividing(segment.columns, min(_COLUMNS_ACROSS, room)), _RUN_ACROSS
-        run = dividing(products.depth, min(run, _MOST_UNROLLED // (columns * per_column)))
+        run = dividing(products.depth, min(run, MOST_UNROLLED // (columns * per_column)))
         tiles = -(-segment.columns // columns)
         all_tiles = sum(each.columns for each in products.segments) // columns
         while products.layout.along_depth and team < min(_THREADS, products.depth // run):
             if all_tiles * team >= _ENOUGH_THREADS:
                 break
             team *= 2
-        return Geometry(columns, run, team, columns * per_column, -(-tiles * team // _THREADS))
-
-    def _named(self, text: str, extent: int, flag: int = ROW) -> Node:
-        variable = node("variable", "i64", (index(extent),), (flag, next(self._numbers)))
-        self.names[variable] = self.declare("i64", text, False)
-        return variable
+        teams = _THREADS // team
+        return Geometry(columns, run, team, columns * per_column, -(-tiles // teams), teams)
 
     def _statistic(self, value: Node) -> Node:
         return _shared("statistics", plus(value.args[0], value.attr * self.products.rows))
@@ -160,27 +181,29 @@ class ProductsEmitter(ValueWriter):
     def _statistics(self) -> None:
         products = self.products
         if products.statistics:
-            self.line(f"__shared__ f32 statistics[{len(products.statistics) * products.rows}];")
+            count = len(products.statistics) * products.rows
+            self.line(f"__shared__ f32 statistics[{count}], exchanged[{self._threads}];")
         for number, (combiner, term) in enumerate(products.statistics):
             with self.scope(""):
-                self._reduce(combiner, term, f"statistics + {number * products.rows}")
+                self._reduce(combiner, term, number * products.rows)
 
-    def _reduce(self, combiner: str, term: Node, totals: str) -> None:
+    def _reduce(self, combiner: str, term: Node, first: int) -> None:
+        """Each row has a team of its own. Teams past the last row repeat it."""
         rows = self.products.rows
+        team = self._threads >> (rows - 1).bit_length()
+        row = self._clamped(self._named(f"threadIdx.x / {team}", self._threads // team), rows)
+        run = dividing(self.products.depth, 8)
 
         def updates(position: Node) -> Iterator[Update]:
-            for row in range(rows):
-                statement = f"sums[{row}] = {combine(combiner, 'f32', f'sums[{row}]', '{0}')};"
-                yield statement.format, [self._of_rows(term, index(row), position)]
+            statement = f"sum = {combine(combiner, 'f32', 'sum', '{0}')};"
+            yield statement.format, [self._of_rows(term, row, position)]
 
-        nothing = literal(scalars.identity(combiner, "f32"))
-        self.line(f"f32 sums[{rows}]; EACH({rows}) sums[j] = {nothing};")
-        self._sweep("threadIdx.x", _THREADS, dividing(self.products.depth, 8), updates)
-        self._across_teams(rows, _THREADS, "threadIdx.x", totals, combiner)
-
-    def _across_teams(self, count: int, team: int, slot: str, totals: str, combiner: str) -> None:
-        step = f"[](f32 a, f32 b) -> f32 {{ return {combine(combiner, 'f32', 'a', 'b')}; }}"
-        self.line(f"across_teams<{count}, {team}>(sums, {slot}, partial, {totals}, {step});")
+        self.line(f"f32 sum = {literal(scalars.identity(combiner, 'f32'))};")
+        self._sweep(f"threadIdx.x % {team}", team, run, updates, 1, _UNROLLED_STATISTICS)
+        self.line(f"sum = across(sum, {team}, exchanged, {_combining(combiner)});")
+        self.line(f"if (threadIdx.x % {team} == 0 && threadIdx.x < {rows * team})")
+        self.line(f"  statistics[{first} + threadIdx.x / {team}] = sum;")
+        self.line("__syncthreads();")
 
     def _multiply(self, segment: Segment, geometry: Geometry, block: Node) -> None:
         products, size, teams = self.products, geometry.team, geometry.teams
@@ -203,8 +226,15 @@ class ProductsEmitter(ValueWriter):
                 yield f"sums[{number}] += {{0}} * {{1}};".format, factors
 
         self.line(f"f32 sums[{geometry.sums}]; EACH({geometry.sums}) sums[j] = 0;")
-        self._sweep("member", size, geometry.run, updates)
-        self._across_teams(geometry.sums, size, f"team * {size} + member", "totals", "addf")
+        self._sum(geometry, updates)
+        operands = f"sums, team * {size} + member, partial, totals, {_combining('addf')}"
+        self.line(f"across_teams<{geometry.sums}, {size}>({operands});")
+
+    def _sum(self, geometry: Geometry, updates: Updates, stride: int = 1) -> None:
+        unrolled = self._occupancy.unrolled
+        self._sweep("member", geometry.team, geometry.run, updates, stride, unrolled)
+        # Any earlier, the next kernel's blocks would crowd onto the few idle multiprocessors.
+        self.line("let_next_kernel_start();")
 
     def _clamped(self, value: Node, extent: int) -> Node:
         return self._named(self.name(scalars.binary("minsi", value, extent - 1)), extent)
@@ -216,94 +246,11 @@ class ProductsEmitter(ValueWriter):
         first = times(self._clamped(tile, size // count), count)
         return [plus(first, n) for n in range(count)]
 
-    def _sweep(
-        self,
-        member: str,
-        team: int,
-        run: int,
-        updates: Callable[[Node], Iterator[Update]],
-        stride: int = 1,
-    ) -> None:
-        """The loop comes twice: for operands that turn out not to be aligned, it takes no runs.
-
-        The updates for a position cover `stride` positions.
-        """
-        loads = [n for _, values in updates(self.products.position) for n in ordered(values)]
-        buffers = dict.fromkeys(self.names[n] for n in loads if n.op == "word" and n.type == "ptr")
-        addresses = " | ".join(f"(u64){name}" for name in buffers) or "0"
-        with self.scope(f"if (({addresses}) % {VECTOR_BITS // 8} == 0)"):
-            self._loop(member, team, range(0, run, stride), updates, is_aligned=True)
-        with self.scope("else"):
-            self._loop(member, team, range(0, stride, stride), updates, is_aligned=False)
-
-    def _loop(
-        self,
-        member: str,
-        team: int,
-        run: range,
-        updates: Callable[[Node], Iterator[Update]],
-        is_aligned: bool,
-    ) -> None:
-        chunks = self.products.depth // run.stop
-        chunk = node("variable", "i64", (index(chunks),), (COLUMN, next(self._numbers)))
-        known: dict[Node, Node] = {}
-        steps = [
-            (statement, scalars.rewrite(values, known, _for_the_run))
-            for n in run
-            for statement, values in updates(plus(times(chunk, run.stop), n))
-        ]
-        roots = [value for _, values in steps for value in values]
-        self.hoist(roots, COLUMN)
-        self.line(f'_Pragma("unroll {2 if 2 * len(steps) <= _MOST_UNROLLED else 1}")')
-        with self.scope(f"for (u64 chunk = {member}; chunk < {chunks}; chunk += {team})"):
-            self.bind(chunk, "chunk")
-            if is_aligned:
-                self._load_together(
-                    [n for n in ordered(roots) if n.op == "load" and n.depends & COLUMN]
-                )
-            for statement, values in steps:
-                self.line(statement(*map(self.name, values)))
-
-    def _load_together(self, loads: Sequence[Node]) -> None:
-        """Loads each aligned run of neighbouring elements as one vector."""
-        runs: dict[tuple[Node, Node, Node], dict[int, Node]] = defaultdict(dict)
-        for load in loads:
-            buffer, offset, guard = load.args
-            shift = indices.terms(offset).get((), 0)
-            runs[buffer, indices.minus(offset, shift), guard][shift] = load
-        for (buffer, base, guard), left in runs.items():
-            bits = BITS[next(iter(left.values())).type]
-            width = math.gcd(VECTOR_BITS // bits, *indices.terms(base).values())
-            while width > 1:
-                for first in sorted(shift for shift in left if shift % width == 0):
-                    if all(first + n in left for n in range(width)):
-                        parts = [left.pop(first + n) for n in range(width)]
-                        self._load_vector(buffer, plus(base, first), guard, parts)
-                width //= 2
-
-    def _load_vector(self, buffer: Node, start: Node, guard: Node, parts: Sequence[Node]) -> None:
-        type = parts[0].type
-        # Narrow elements travel in words, or each would take a register of its own.
-        per_word = 32 // BITS[type] if BITS[type] < 32 <= BITS[type] * len(parts) else 1
-        pack = f"Pack<{'u32' if per_word > 1 else c_type(type)}, {len(parts) // per_word}>"
-        name, text = (
-            self.fresh("v"),
-            f"*(const {pack} *)&{self.element(buffer, self.ready(start), type)}",
-        )
-        if guard is TRUE:
-            self.line(f"const {pack} {name} = {text};")
-        else:
-            self.line(f"{pack} {name} = {{}}; if ({self.name(guard)}) {name} = {text};")
-        for number, load in enumerate(parts):
-            part = f"{name}.at[{number // per_word}]"
-            if per_word > 1:
-                part = f"(({c_type(type)})({part} >> {number % per_word * BITS[type]}))"
-            self.names[self.lower(load)] = part
-
     def _epilogue(self, segment: Segment, geometry: Geometry, block: Node) -> None:
         """A thread for each row and column of the block."""
         rows, width = self.products.rows, geometry.teams * geometry.columns
-        with self.scope(f"for (u32 cell = threadIdx.x; cell < {rows * width}; cell += {_THREADS})"):
+        cells = f"u32 cell = threadIdx.x; cell < {rows * width}; cell += {self._threads}"
+        with self.scope(f"for ({cells})"):
             row = self._named(f"cell / {width}", rows)
             team = self._named(f"cell % {width} / {geometry.columns}", geometry.teams)
             own = self._named(f"cell % {geometry.columns}", geometry.columns)
@@ -313,7 +260,10 @@ class ProductsEmitter(ValueWriter):
                 if value.op == "statistic":
                     return self._statistic(value)
                 within = plus(times(plus(row, value.attr * rows), geometry.columns), own)
-                return _shared("totals", plus(times(team, geometry.sums), within))
+                first, size = plus(times(team, geometry.sums), within), geometry.sums
+                offsets = (plus(first, n * geometry.teams * size) for n in range(geometry.parts))
+                parts = (_shared("totals", offset) for offset in offsets)
+                return functools.reduce(functools.partial(scalars.binary, "addf"), parts)
 
             with self.scope(f"if ({wanted} < {segment.columns})"):
                 places = {self.products.row: row}

@@ -21,6 +21,26 @@ HELPER void mma_m16n8k16(f32 (&c)[4], const u32 (&a)[4], const u32 (&b)[2]) {
   else
     MMA_M16N8K16("bf16");
 }
+
+// a * b + c on both halves of a word, rounded once.
+template <bool isHalf> HELPER u32 fma_pairs(u32 a, u32 b, u32 c) {
+  if (isHalf)
+    asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  else
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+}
+
+// Each digit of `selector` picks a byte of the two words.
+HELPER u32 permuted(u32 low, u32 high, u32 selector) {
+  return __byte_perm(low, high, selector);
+}
+
+// The compiler would take two instructions, since one holds only one constant.
+HELPER u32 and_xor(u32 word, u32 mask, u32 flipped) {
+  asm("lop3.b32 %0, %0, %1, %2, 0x6A;" : "+r"(word) : "r"(mask), "r"(flipped));
+  return word;
+}
 #endif
 
 #ifndef PRODUCT_MATRIX_UNITS
@@ -47,25 +67,21 @@ HELPER void multiply_fragments(f32 (&sums)[4], u32 firstEarly, u32 firstLate,
                        {rowEarly, rowLate});
 }
 
-// Adds up the warps' sums in turn, and leaves a team's totals by product, row
-// and column. The whole block calls it.
+// Leaves one warp's sums for a team by product, row and column. The whole block
+// calls it.
 template <int PRODUCTS, int COLUMNS, int ROWS, int N>
-HELPER void across_warps(const f32 (&sums)[N][4], f32 *totals) {
+HELPER void store_sums(const f32 (&sums)[N][4], f32 *totals) {
   constexpr int rowTiles = (ROWS + 7) / 8, columnTiles = COLUMNS / 2;
   static_assert(N == PRODUCTS * columnTiles * rowTiles, "");
-  for (u32 warp = 0; warp < PRODUCT_THREADS / 32; ++warp) {
-    UNROLL for (int n = 0; n < N; ++n) {
-      EACH(4) {
-        const u32 product = n / rowTiles / columnTiles;
-        const u32 column = n / rowTiles % columnTiles * 2 + j / 2;
-        const u32 row = n % rowTiles * 8 + threadIdx.x % 4 * 2 + j % 2;
-        if (warp == threadIdx.x / 32 && row < ROWS) {
-          f32 &total = totals[(product * ROWS + row) * COLUMNS + column];
-          total = warp ? total + sums[n][j] : sums[n][j];
-        }
-      }
+  UNROLL for (int n = 0; n < N; ++n) {
+    EACH(4) {
+      const u32 product = n / rowTiles / columnTiles;
+      const u32 column = n / rowTiles % columnTiles * 2 + j / 2;
+      const u32 row = n % rowTiles * 8 + threadIdx.x % 4 * 2 + j % 2;
+      if (row < ROWS)
+        totals[(product * ROWS + row) * COLUMNS + column] = sums[n][j];
     }
-    __syncthreads();
   }
+  __syncthreads();
 }
 #endif

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 
 from mublaslt_passes.kernels.algebra import functions, narrow_floats, scalars
 from mublaslt_passes.kernels.algebra.nodes import BITS, LANE, STEP, TRUE, Node, is_float, variants
@@ -102,10 +103,37 @@ class ValueWriter(Writer):
             self.line(f"{type} {name} = {{}}; if ({self.names[guard]}) {name} = {text};")
         return f"((u16)({name}.at[j / 2] >> j % 2 * 16))" if as_words else f"{name}.at[j]"
 
-    def parameter(self, word: Node) -> str:
-        if word.type != "ptr":
-            return f"u64 w{word.attr[0]}"
-        return f"char *{'' if self._in_place else '__restrict__ '}w{word.attr[0]}"
+    @contextlib.contextmanager
+    def function(
+        self,
+        name: str,
+        words: Sequence[Node],
+        threads: int,
+        resident: int = 0,
+        overlaps: bool = False,
+    ) -> Iterator[None]:
+        """The kernel's own scope. One that `overlaps` may start before the earlier ones end.
+
+        `resident` threads must fit a multiprocessor together, or with 0 as many as can.
+        """
+        # A compiler may move a load through a restricted pointer to before the wait.
+        pointer = "char *" if self._in_place or overlaps else "char *__restrict__ "
+        parameters = [f"{pointer if n.type == 'ptr' else 'u64 '}w{n.attr[0]}" for n in words]
+        bounds = f"__launch_bounds__({threads})"
+        if resident:
+            bounds = f"LAUNCH_BOUNDS({threads}, {resident // threads})"
+        if overlaps:
+            self.line(f"OVERLAPPING({name})")
+        head = f'extern "C" __global__ void {bounds} {name}'
+        with self.scope(f"{head}({', '.join([*parameters, 'int *status'])})"):
+            self.evaluate(words)
+            self.prefetch()
+            if overlaps:
+                self.line("wait_for_earlier_kernels();")
+            yield
+
+    def prefetch(self) -> None:
+        """Writes what a kernel does before it waits for the earlier ones."""
 
     def _word(self, value: Node) -> str:
         name = f"w{value.attr[0]}"

@@ -43,15 +43,71 @@ class Code(NamedTuple):
     lowest: int
 
 
+class Field(NamedTuple):
+    """The integer `((load >> shift & mask) ^ flipped) + lowest`."""
+
+    load: Node
+    shift: int
+    mask: int
+    flipped: int
+    lowest: int
+
+
 def codes_of(weights: Node, most_values: int) -> Iterator[Code]:
     """The integers on the way to `weights` that span at most that many values, the last first."""
-    known: dict[Node, _Cases] = {}
-    for each in ordered([weights], children=_operands):
-        if each.type.startswith("i") and (cases := _cases(each, known)):
-            known[each] = cases
-    for each, (_, values) in reversed(known.items()):
+    for each, (_, values) in reversed(_all_cases(weights).items()):
         if each.depends and each.type != "i1" and max(values) - min(values) < most_values:
             yield Code(each, min(values))
+
+
+def field_of(code: Node, has_sign: bool) -> Field | None:
+    """None unless `code` is made from some neighbouring bits of one load, and from nothing else."""
+    known = _all_cases(code)
+    source, values = known.get(code, (None, ()))
+    if source is None:
+        return None
+    inputs = known[source].values
+    bits = (len(inputs) - 1).bit_length()
+    origin = _origin(source, bits)
+    if origin is None or {each % (1 << bits) for each in inputs} != set(range(1 << bits)):
+        return None
+    values = values if has_sign else tuple(each % (1 << BITS[code.type]) for each in values)
+    lowest = min(values)
+    width = (max(values) - lowest).bit_length()
+    mask, flipped = (1 << width) - 1, values[inputs.index(0)] - lowest
+    for shift in range(bits - width + 1):
+        pairs = zip(inputs, values, strict=True)
+        if all((each >> shift & mask ^ flipped) + lowest == value for each, value in pairs):
+            return Field(origin[0], origin[1] + shift, mask, flipped, lowest)
+    return None
+
+
+def _origin(value: Node, bits: int) -> tuple[Node, int] | None:
+    """The load that its lowest bits are copied from, and where they start in it."""
+    shift = 0
+    while shift + bits <= BITS[value.type]:
+        if value.op == "load":
+            return value, shift
+        constants = [arg.attr for arg in value.args if arg.op == "const"]
+        if value.op in ("shrui", "shrsi") and value.args[1].op == "const" and constants[-1] >= 0:
+            shift += constants[-1]
+        elif value.op == "andi" and constants:
+            if ~constants[0] >> shift & (1 << bits) - 1:
+                return None
+        elif value.op not in ("trunci", "extui", "extsi"):
+            return None
+        if shift + bits > BITS[value.type]:
+            return None
+        value = next(arg for arg in value.args if arg.op != "const")
+    return None
+
+
+def _all_cases(root: Node) -> dict[Node, _Cases]:
+    known: dict[Node, _Cases] = {}
+    for each in ordered([root], children=_operands):
+        if each.type.startswith("i") and (cases := _cases(each, known)):
+            known[each] = cases
+    return known
 
 
 def _operands(value: Node) -> Sequence[Node]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
 from mlir import ir
@@ -17,12 +17,15 @@ from mublaslt_passes.ir.decisions import decisive_values
 from mublaslt_passes.ir.discardable import PRODUCT_STEP
 from mublaslt_passes.ir.functions import program_functions
 from mublaslt_passes.ir.traversal import defining_op
+from mublaslt_passes.kernels.algebra import indices
 from mublaslt_passes.kernels.algebra.nodes import expression_scope
 from mublaslt_passes.kernels.attention.finding.products import FLOATS
+from mublaslt_passes.kernels.costs import size_in_bytes
 from mublaslt_passes.kernels.library import Library
-from mublaslt_passes.kernels.products.inlining import Definitions
+from mublaslt_passes.kernels.products.inlining import Definitions, stored_behind
 from mublaslt_passes.kernels.products.widening import Blocks, block_length
 from mublaslt_passes.kernels.reading.reader import blocks_of
+from mublaslt_passes.kernels.tensors import Tensor
 from mublaslt_passes.module_pass import TargetPass
 from mublaslt_passes.report.amendments import records_of, revise
 from mublaslt_passes.report.records import Record
@@ -80,19 +83,24 @@ class _Router:
     def _is_generated(self, op: MatmulOp, is_narrow: bool) -> bool:
         return _is_static(op) and few_rows.is_generated(self._capabilities, _sizes(op), is_narrow)
 
-    def _step(self, op: MatmulOp) -> str:
+    def _step(self, op: MatmulOp, weights: Tensor, widening: Set[Tensor]) -> str:
         elements = {str(each.type.element_type) for each in (op.a, op.b)}
-        return few_rows.product_step(self._capabilities, self._vector_bits, _sizes(op), elements)
+        largest = max(map(size_in_bytes, stored_behind(widening) or [weights]))
+        bits = 8 * largest // indices.estimate(weights.size)
+        return few_rows.product_step(
+            self._capabilities, self._vector_bits, _sizes(op), elements, bits
+        )
 
     def route(self, block: Definitions, products: Sequence[MatmulOp]) -> None:
         """From the last to the first, so that each still reads the tensors that the block knows."""
         for op in reversed(products):
             weights = _weights(op) if _is_static(op) else op.b
-            is_narrow, numbers = bool(block.widening(block.tensor(weights))), records_of(op)
+            widening = block.widening(tensor := block.tensor(weights))
+            is_narrow, numbers = bool(widening), records_of(op)
             length = block_length(op, self._most_bytes) if is_narrow and weights == op.b else None
             with ir.InsertionPoint(op), op.location:
                 if self._is_generated(op, is_narrow):
-                    step = self._step(op)
+                    step = self._step(op, tensor, widening)
                     _Generated(op, self._capabilities, step).run()
                     element = few_rows.MATRIX_STEPS.get(step, "f32")
                     note = "a product of few rows runs as a generated kernel"

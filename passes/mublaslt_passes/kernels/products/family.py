@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from mlir import ir
 
+from mublaslt_passes.ir.discardable import PRODUCT_STEP
 from mublaslt_passes.ir.traversal import defining_op, users
 from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.nodes import AXIS, COLUMN, TRUE, Node, node, ordered, variants
@@ -23,6 +24,7 @@ from mublaslt_passes.kernels.products.problem import Products, Segment, Statisti
 from mublaslt_passes.kernels.reading.values import Unsupported
 from mublaslt_passes.kernels.reciprocals import without_division
 from mublaslt_passes.kernels.tensors import Tensor
+from mublaslt_passes.target.few_rows import MATRIX_STEPS
 
 _MOST_AFTER = 96  # Tensors.
 _MOST_STATISTICS = 4
@@ -61,13 +63,20 @@ class Product:
         self._block = block
 
     @property
+    def step(self) -> str:
+        assert self.tensor.op is not None
+        return str(self.tensor.op.attributes[PRODUCT_STEP].value)
+
+    @property
     def weight_steps(self) -> set[Tensor]:
         roots = [self.right.tensor]
         return self._block.widening(*roots) or self._block.behind(roots, only_moves)
 
     @property
     def weights(self) -> Node:
-        return Inliner(self.weight_steps).element(*self.right)
+        steps = self.weight_steps
+        # Before matrix units, a step that is rounded takes one instruction for two weights.
+        return Inliner(steps, steps if self.step in MATRIX_STEPS else set()).element(*self.right)
 
     @property
     def layout(self) -> problem.Layout:
@@ -108,6 +117,7 @@ class Family:
         self._block, self._products, self._readers = block, products, readers
         assert products[0].tensor.op is not None
         self.anchor: ir.Operation = products[0].tensor.op
+        self.step = products[0].step
         self._is_ready = functools.cache(self._can_be_read)
         # The tensors from the products on, each with the offset that a row and a column give.
         self._members = {product.tensor: product.offset for product in products}
@@ -230,7 +240,9 @@ class Family:
                 where = indices.delinearize(first.offset, tensor.shape)
                 value = tensor.element.to_stored(inliner(totals).element(tensor, where))
                 stores.append(Store(node("buffer", "ptr", (), tensor), first.offset, value, False))
-        return Segment(first.columns, tuple(p.weights for p in products), tuple(stores))
+        weights = tuple(product.weights for product in products)
+        streams = problem.streams_of(weights, first.columns * first.depth)
+        return Segment(first.columns, weights, tuple(stores), streams)
 
     def _check(self, described: Products) -> None:
         terms = [statistic.term for statistic in described.statistics]

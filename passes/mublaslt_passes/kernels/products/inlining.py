@@ -30,6 +30,11 @@ def only_moves(tensor: Tensor) -> bool:
     return tensor.reduces is None and (value.op == "const" or is_plain_read(value))
 
 
+def stored_behind(steps: Set[Tensor]) -> set[Tensor]:
+    """What they read, other than each other."""
+    return {source for tensor in steps for source in tensor.sources} - set(steps)
+
+
 class Definitions(Reader):
     """A block, and which of its tensors the kernel of a product may compute for itself."""
 
@@ -68,7 +73,7 @@ class Definitions(Reader):
     def widening(self, weights: Tensor) -> set[Tensor]:
         """The tensors that make `weights` from a narrower form. None do if it has no such form."""
         steps = self.behind([weights], lambda tensor: tensor.reduces is None)
-        stored = {source for tensor in steps for source in tensor.sources} - steps
+        stored = stored_behind(steps)
         has_codes = any(
             _MOST_PACKED * indices.estimate(each.size) >= indices.estimate(weights.size)
             and (each.element.computed != "f32" or BITS[each.element.stored] < 32)

@@ -30,11 +30,6 @@ def is_generated_product(op: ir.Operation) -> bool:
     return op.name == "linalg.generic" and PRODUCT_STEP in op.attributes
 
 
-def _step_of(op: ir.Operation | None) -> str:
-    assert op is not None
-    return str(op.attributes[PRODUCT_STEP].value)
-
-
 def launch_products(block: Definitions, library: Library) -> None:
     readers: dict[Tensor, list[Tensor]] = defaultdict(list)
     for tensor in block.defined:
@@ -64,7 +59,7 @@ def _siblings(pending: Sequence[Product]) -> list[Product]:
     def is_sibling(other: Product) -> bool:
         if (other.rows, other.depth) != (first.rows, first.depth) or other.plain_left is not left:
             return False
-        if _step_of(other.tensor.op) != _step_of(first.tensor.op):
+        if other.step != first.step:
             return False
         stored = [n.attr for n in ordered([other.weights]) if n.op == "buffer"]
         assert first.tensor.op is not None
@@ -78,14 +73,14 @@ def _replace(block: Definitions, family: Family, library: Library) -> None:
     """Changes nothing if it raises `Unsupported`."""
     products = family.describe()
     if family.outputs:
-        _launch(products, family.anchor, library)
+        _launch(products, family.step, family.anchor, library)
     block.stored.update(family.outputs)
     for tensor in family.replaced:
         assert tensor.op is not None
         tensor.op.erase()
 
 
-def _launch(products: Products, anchor: ir.Operation, library: Library) -> None:
+def _launch(products: Products, step: str, anchor: ir.Operation, library: Library) -> None:
     buffers = [store.buffer for store in products.stores]
     known = words_for(products.roots, buffers)
     if len(known) > MOST_WORDS:
@@ -93,7 +88,7 @@ def _launch(products: Products, anchor: ir.Operation, library: Library) -> None:
     operands = {word: operand for operand, word in known.items()}
     products = products.mapped(lambda value: scalars.rewrite([value], known)[0])
     products = dataclasses.replace(products, words=tuple(operands))
-    function = library.products_for(products, _step_of(anchor))
+    function = library.products_for(products, step)
     with ir.InsertionPoint(anchor), anchor.location:
         # A cast may have taken the sizes, which are all static, out of a type.
         outs = [

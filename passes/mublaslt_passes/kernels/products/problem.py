@@ -60,12 +60,20 @@ class Statistic(NamedTuple):
     term: Node
 
 
+class Stream(NamedTuple):
+    """A stored tensor that the weights come from, and of which a launch reads all."""
+
+    buffer: Node
+    bytes: int
+
+
 class Segment(NamedTuple):
     """The products that have the same columns, and what is stored from their totals."""
 
     columns: int
     weights: tuple[Node, ...]
     stores: tuple[Store, ...]
+    streams: tuple[Stream, ...]
 
     @property
     def column(self) -> Node:
@@ -107,14 +115,16 @@ class Products:
         def store(old: Store) -> Store:
             return Store(change(old.buffer), change(old.offset), change(old.value), old.per_row)
 
+        def segment(old: Segment) -> Segment:
+            weights, stores = tuple(map(change, old.weights)), tuple(map(store, old.stores))
+            streams = tuple(Stream(change(each.buffer), each.bytes) for each in old.streams)
+            return Segment(old.columns, weights, stores, streams)
+
         return dataclasses.replace(
             self,
             statistics=tuple(s._replace(term=change(s.term)) for s in self.statistics),
             left=change(self.left),
-            segments=tuple(
-                Segment(s.columns, tuple(map(change, s.weights)), tuple(map(store, s.stores)))
-                for s in self.segments
-            ),
+            segments=tuple(map(segment, self.segments)),
         )
 
 
@@ -164,3 +174,10 @@ def bits_of(weights: Node, count: int) -> int:
         return 32
     largest = max(loads, key=lambda load: size_in_bytes(load.args[0].attr))
     return max(1, min(BITS[largest.type], 8 * size_in_bytes(largest.args[0].attr) // count))
+
+
+def streams_of(weights: Sequence[Node], count: int) -> tuple[Stream, ...]:
+    """Each of `weights` has `count` elements. A larger tensor is read only in part."""
+    buffers = (n for n in ordered(weights) if n.op == "buffer")
+    whole = (n for n in buffers if indices.estimate(n.attr.size) <= count * len(weights))
+    return tuple(Stream(buffer, size_in_bytes(buffer.attr)) for buffer in whole)

@@ -46,21 +46,27 @@ def _function(
       }}"""
 
 
-def _product(n: int, weights: str) -> str:
+def _product(n: int, weights: str, rows: str = "%x") -> str:
     return f"""
         %zeros{n} = linalg.fill ins(%zero : f32) outs(%wide : !sums) -> !sums
         %p{n} = linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (m, k)>,
             affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>]
-            ins(%x{n}, {weights} : !x, !weights) outs(%zeros{n} : !sums) -> !sums"""
+            ins({rows}{n}, {weights} : !x, !weights) outs(%zeros{n} : !sums) -> !sums"""
 
 
 def layers_of_few_rows(rows: int, stored: str) -> str:
-    """Its arguments are the rows, and each layer's weights in f16 or i8."""
+    """Its arguments are the rows, and each layer's weights in f16 or i8.
+
+    As in a real layer, a step that no library call can absorb comes before each product.
+    """
     given, layers = f"tensor<{WIDTH}x{WIDTH}x{stored}>", []
     for n in range(LAYERS):
-        widen = f"%v{n} = arith.sitofp %w{n} : {given} to !weights"
-        product = widen + _product(n, f"%v{n}") if stored == "i8" else _product(n, f"%w{n}")
-        layers.append(f"{product}\n%x{n + 1} = arith.truncf %p{n} : !sums to !x\n")
+        widen = f"%v{n} = arith.sitofp %w{n} : {given} to !weights" if stored == "i8" else ""
+        layers.append(f"""{widen}
+            %sizes{n} = math.absf %x{n} : !x
+            {_product(n, f"%v{n}" if widen else f"%w{n}", "%sizes")}
+            %x{n + 1} = arith.truncf %p{n} : !sums to !x
+        """)
     return _function("f16", [f"%w{n}: {given}" for n in range(LAYERS)], layers, rows)
 
 

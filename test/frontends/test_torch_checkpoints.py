@@ -85,12 +85,14 @@ def test_distilgpt2_generates_with_its_cache():
     assert_compiled(compiled)
 
 
-def test_a_step_with_a_static_cache_is_one_region():
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_step_with_a_static_cache_is_one_region(device):
     sizes = {"hidden_size": 64, "intermediate_size": 96, "vocab_size": 200, "num_hidden_layers": 2}
     config = transformers.LlamaConfig(num_attention_heads=4, num_key_value_heads=2, **sizes)
-    model, prompt = transformers.LlamaForCausalLM(config).eval(), torch.tensor([[5, 9, 7]])
+    model = transformers.LlamaForCausalLM(config).eval().to(device)
+    prompt = torch.tensor([[5, 9, 7]], device=device)
     settings = {"max_new_tokens": 6, "do_sample": False, "cache_implementation": "static"}
-    settings |= {"output_logits": True, "return_dict_in_generate": True}
+    settings |= {"output_logits": True, "return_dict_in_generate": True, "disable_compile": True}
     expected = model.generate(prompt, **settings)
 
     compiled = Compiled(model.forward, dynamic=False)

@@ -27,11 +27,15 @@ def test_a_gated_block_keeps_its_records(target):
         ("host", 4, torch.float16, 2e-2),
         ("musa-sim", 1, torch.float32, 1e-5),
         ("musa-sim", 4, torch.float32, 1e-5),
+        pytest.param("cuda", 1, torch.float32, 1e-5, marks=pytest.mark.gpu),
+        pytest.param("cuda", 1, torch.float16, 2e-2, marks=pytest.mark.gpu),
+        pytest.param("cuda", 16, torch.float16, 2e-2, marks=pytest.mark.gpu),
     ],
 )
 def test_a_llama_layer_is_seven_launches(monkeypatch, target, batch, dtype, tolerance):
     """One of them joins the splits of attention's keys."""
-    assert launches_of_a_layer(monkeypatch, "cpu", batch, dtype, tolerance, target=target) == 7
+    device = "cuda" if target == "cuda" else "cpu"
+    assert launches_of_a_layer(monkeypatch, device, batch, dtype, tolerance, target=target) == 7
 
 
 def test_four_bit_weights_with_a_bias_and_an_activation():

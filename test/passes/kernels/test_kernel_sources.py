@@ -160,6 +160,21 @@ def test_codes_of_four_bits_are_decoded_in_pairs(nvrtc, form, numerics):
     assert aligned_loop.count(b"fma_pairs") == 3 * 32 and complaints(nvrtc, source) == ""
 
 
+@pytest.mark.parametrize(
+    ("form", "columns", "bytes"),
+    [("int8", 3 << 10, 4 << 20), ("int8", 16 << 10, 12 << 20), ("nibbles", 3 << 10, 0)],
+)
+def test_a_product_prefetches_a_part_of_its_weights(form, columns, bytes):
+    program = Layers()
+    weights = program.quantized(form, "bf16", columns, 4096)
+    source = embedded_source(
+        program.source([program.linear(program.whole("bf16", 1, 4096), weights)])
+    )
+    shares = re.findall(rb"prefetch_share<(\d+), (\d+),", source)
+    found = sum(columns * 4096 * int(wanted) / int(share) for share, wanted in shares)
+    assert found == pytest.approx(bytes, rel=1e-3)
+
+
 @pytest.mark.parametrize(("rows", "overlaps"), [(512, True), (513, False)])
 def test_a_short_kernel_waits_for_the_earlier_ones_before_it_loads(nvrtc, rows, overlaps):
     program = Program()

@@ -1,5 +1,7 @@
 """The values that attention's kernels give. docs/attention.md lists the thresholds."""
 
+from types import SimpleNamespace
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -8,7 +10,10 @@ from routes import profile_with
 from written_op import ADD_MASK, arrays, attended, written
 
 import mublaslt_mlir as ml
+from mublaslt_passes.kernels.algebra.indices import index
+from mublaslt_passes.kernels.algebra.nodes import expression_scope
 from mublaslt_passes.kernels.attention import expand
+from mublaslt_passes.kernels.device.attention import plan_device
 
 # A weight and the result are each rounded once, and the values are below 4.
 ERRORS = {"f32": 1e-5, "f16": 2e-3, "bf16": 1.6e-2}
@@ -304,3 +309,13 @@ def test_ten_times_the_tokens_take_at_most_twelve_times_the_memory(target, chang
             function.counters()["scratch_bytes"] + sum(x.nbytes for x in (result, *inputs))
         )
     assert taken[1] <= 12 * taken[0]
+
+
+@pytest.mark.parametrize(
+    ("step", "entries", "splits"),
+    [("scalar", 128, 2), ("scalar", 129, 1), ("matrix", 256, 2), ("matrix", 257, 1)],
+)
+def test_a_large_batch_fills_a_device_without_splits(step, entries, splits):
+    with expression_scope():
+        sizes = {"entries": index(entries), "queries": index(4), "keys": index(2048)}
+        assert plan_device(SimpleNamespace(depth=64, width=64, **sizes), step).splits == splits

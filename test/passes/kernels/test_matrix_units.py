@@ -1,6 +1,7 @@
 """Products of few rows on NVIDIA's matrix units. The test SDK plays their instructions."""
 
 import dataclasses
+import re
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +92,18 @@ def test_codes_of_few_bits_on_each_side_of_the_wide_blocks(options):
         weights = program.quantized("nibbles", "bf16", columns, 128, 128)
         results.append(program.linear(program.whole("bf16", rows, 128), weights))
     assert on_matrix_units(check_all_generated(program, results, **options))
+
+
+@pytest.mark.parametrize(("depth", "batch"), [(2048, 0), (4096, 2), (6144, 0), (16384, 4)])
+def test_codes_of_few_bits_are_loaded_for_several_trips_at_once(options, depth, batch):
+    program = Layers()
+    weights = program.quantized("nibbles", "bf16", 20, depth, 128)
+    results = [
+        program.linear(program.whole("bf16", n, depth, low=-1, high=2), weights) for n in (1, 9)
+    ]
+    sizes = re.findall(r"early\d+\[(\d+)\];", program.fused(results, **options))
+    assert set(map(int, sizes)) == {batch} - {0}
+    check_all_generated(program, results, **options)
 
 
 def signed_nibbles(program, columns, depth, element):

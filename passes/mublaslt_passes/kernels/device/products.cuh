@@ -67,6 +67,13 @@ HELPER void prefetch_share(const char *tensor, u32 block) {
 #endif
 }
 
+// No load is put off past this. The whole warp calls it.
+HELPER void keep_loads_above() {
+#if NVIDIA_ARCH
+  __syncwarp();
+#endif
+}
+
 // The caches drop such a vector first, and so keep the rows.
 template <class Vector> HELPER Vector read_once(const Vector &place) {
 #if NVIDIA_ARCH

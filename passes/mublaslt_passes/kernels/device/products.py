@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 from collections.abc import Iterator
 from importlib import resources
 from typing import NamedTuple
@@ -29,6 +28,7 @@ from mublaslt_passes.kernels.device.runs import (
     RunWriter,
     Update,
     Updates,
+    dividing,
 )
 from mublaslt_passes.kernels.products.problem import Products, Segment, placed
 from mublaslt_passes.kernels.products.roundings import largest_whole
@@ -51,11 +51,6 @@ _ANCHOR, _ANCHOR_BITS = 1.5 * 2**23, 0x4B400000
 
 def emit_device_products(products: Products, name: str, strict: bool) -> Code:
     return ProductsEmitter(products, strict).run(name)
-
-
-def dividing(size: int, most: int) -> int:
-    """The largest power of two, up to `most`, that divides `size`."""
-    return math.gcd(size, 1 << max(most, 1).bit_length() - 1)
 
 
 class Geometry(NamedTuple):

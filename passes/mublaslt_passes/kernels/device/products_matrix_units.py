@@ -20,9 +20,8 @@ from mublaslt_passes.kernels.device.products import (
     Geometry,
     Occupancy,
     ProductsEmitter,
-    dividing,
 )
-from mublaslt_passes.kernels.device.runs import VECTOR_BITS, Update
+from mublaslt_passes.kernels.device.runs import VECTOR_BITS, Update, dividing
 from mublaslt_passes.kernels.products.problem import Products, Segment, placed
 from mublaslt_passes.kernels.writer import Code
 from mublaslt_passes.target.few_rows import FEW_BITS

@@ -9,7 +9,8 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from mublaslt_passes.kernels.algebra import indices, scalars
 from mublaslt_passes.kernels.algebra.indices import index, plus, times
@@ -27,13 +28,20 @@ from mublaslt_passes.kernels.device.expressions import c_type
 from mublaslt_passes.kernels.device.values import ValueWriter
 from mublaslt_passes.kernels.kernel import Kernel
 from mublaslt_passes.kernels.products.problem import Products
+from mublaslt_passes.target.few_rows import FEW_BITS
 
 VECTOR_BITS = 128
 MOST_UNROLLED = 512  # Statements.
+_MOST_EARLY_WORDS = 48  # Registers of a thread.
 
 # A statement that reads the named values.
 Update = tuple[Callable[..., str], Sequence[Node]]
 Updates = Callable[[Node], Iterator[Update]]
+
+
+def dividing(size: int, most: int) -> int:
+    """The largest power of two, up to `most`, that divides `size`."""
+    return math.gcd(size, 1 << max(most, 1).bit_length() - 1)
 
 
 def _for_the_run(value: Node) -> Node:
@@ -43,6 +51,57 @@ def _for_the_run(value: Node) -> Node:
     (distance,) = value.args
     step = math.gcd(*(factor for atoms, factor in indices.terms(distance).items() if atoms))
     return indices.negative(indices.quotient(distance, step))
+
+
+class _Vector(NamedTuple):
+    """Loads of neighbouring elements, as one."""
+
+    buffer: Node
+    start: Node
+    guard: Node
+    parts: tuple[Node, ...]
+
+    @property
+    def type(self) -> str:
+        return self.parts[0].type
+
+    @property
+    def bits(self) -> int:
+        return BITS[self.type] * len(self.parts)
+
+    @property
+    def words(self) -> int:
+        return -(-self.bits // 32)
+
+    @property
+    def per_word(self) -> int:
+        """Narrow elements travel in words, or each would take a register of its own."""
+        return 32 // BITS[self.type] if BITS[self.type] < 32 <= self.bits else 1
+
+    @property
+    def pack(self) -> str:
+        element = "u32" if self.per_word > 1 else c_type(self.type)
+        return f"Pack<{element}, {len(self.parts) // self.per_word}>"
+
+
+def _vectors(loads: Sequence[Node]) -> Iterator[_Vector]:
+    """Each aligned run of neighbours is one. A load whose place needs another load is in none."""
+    runs: dict[tuple[Node, Node, Node], dict[int, Node]] = defaultdict(dict)
+    for load in loads:
+        buffer, offset, guard = load.args
+        shift = indices.terms(offset).get((), 0)
+        runs[buffer, indices.minus(offset, shift), guard][shift] = load
+    for (buffer, base, guard), left in runs.items():
+        if any(n.op == "load" and n.depends & COLUMN for n in ordered([base, guard])):
+            continue
+        bits = BITS[next(iter(left.values())).type]
+        width = math.gcd(VECTOR_BITS // bits, *indices.terms(base).values())
+        while width:
+            for first in sorted(shift for shift in left if shift % width == 0):
+                if all(first + n in left for n in range(width)):
+                    parts = tuple(left.pop(first + n) for n in range(width))
+                    yield _Vector(buffer, plus(base, first), guard, parts)
+            width //= 2
 
 
 class RunWriter(ValueWriter):
@@ -95,54 +154,73 @@ class RunWriter(ValueWriter):
         ]
         roots = [value for _, values in steps for value in values]
         self.hoist(roots, COLUMN)
-        self.line(f'_Pragma("unroll {max(1, min(unrolled, MOST_UNROLLED // len(steps)))}")')
-        with self.scope(f"for (u64 turn = {first}; turn < {count}; turn += {step})"):
-            self.bind(counter, "turn")
+        unrolled = max(1, min(unrolled, MOST_UNROLLED // len(steps)))
+        loads = [n for n in ordered(roots) if n.op == "load" and n.depends & COLUMN]
+        vectors = list(_vectors(loads)) if is_aligned else []
+
+        def trip(loaded: Mapping[_Vector, str]) -> None:
             self.places.clear()
-            if is_aligned:
-                self._load_together(
-                    [n for n in ordered(roots) if n.op == "load" and n.depends & COLUMN]
-                )
+            for vector in vectors:
+                self._name_parts(vector, loaded.get(vector) or self._load(vector))
             for statement, values in steps:
                 self.line(statement(*map(self.name, values)))
 
-    def _load_together(self, loads: Sequence[Node]) -> None:
-        """Loads each aligned run of neighbouring elements as one vector."""
-        runs: dict[tuple[Node, Node, Node], dict[int, Node]] = defaultdict(dict)
-        for load in loads:
-            buffer, offset, guard = load.args
-            shift = indices.terms(offset).get((), 0)
-            runs[buffer, indices.minus(offset, shift), guard][shift] = load
-        for (buffer, base, guard), left in runs.items():
-            bits = BITS[next(iter(left.values())).type]
-            width = math.gcd(VECTOR_BITS // bits, *indices.terms(base).values())
-            while width > 1:
-                for first in sorted(shift for shift in left if shift % width == 0):
-                    if all(first + n in left for n in range(width)):
-                        parts = [left.pop(first + n) for n in range(width)]
-                        self._load_vector(buffer, plus(base, first), guard, parts)
-                width //= 2
+        early = [each for each in vectors if self._loads_early(each)]
+        fitting = _MOST_EARLY_WORDS // sum(each.words for each in early) if early else 0
+        if not chunks % team and (batch := dividing(count, min(unrolled, fitting))) > 1:
+            self._in_batches(counter, batch, early, trip)
+            return
+        self.line(f'_Pragma("unroll {unrolled}")')
+        with self.scope(f"for (u64 turn = {first}; turn < {count}; turn += {step})"):
+            self.bind(counter, "turn")
+            trip({})
 
-    def _load_vector(self, buffer: Node, start: Node, guard: Node, parts: Sequence[Node]) -> None:
-        type = parts[0].type
-        # Narrow elements travel in words, or each would take a register of its own.
-        per_word = 32 // BITS[type] if BITS[type] < 32 <= BITS[type] * len(parts) else 1
-        pack = f"Pack<{'u32' if per_word > 1 else c_type(type)}, {len(parts) // per_word}>"
-        name, text = (
-            self.fresh("v"),
-            f"*(const {pack} *)&{self.element(buffer, self.ready(start), type)}",
-        )
-        is_whole = BITS[type] * len(parts) == VECTOR_BITS
-        streams = (each.buffer for segment in self.products.segments for each in segment.streams)
-        if guard is TRUE and is_whole and buffer in streams:
+    def _loads_early(self, vector: _Vector) -> bool:
+        """Beside long decoding, the compiler would put off a load until it is nearly needed."""
+        return self.products.weight_bits <= FEW_BITS and self._is_streamed(vector)
+
+    def _is_streamed(self, vector: _Vector) -> bool:
+        streams = (each for segment in self.products.segments for each in segment.streams)
+        return vector.guard is TRUE and any(vector.buffer is each.buffer for each in streams)
+
+    def _in_batches(
+        self,
+        counter: Node,
+        size: int,
+        early: Sequence[_Vector],
+        trip: Callable[[Mapping[_Vector, str]], None],
+    ) -> None:
+        """The `early` loads of a batch's trips all come before the first trip."""
+        arrays = {vector: self.fresh("early") for vector in early}
+        each_trip = f"UNROLL for (u32 trip = 0; trip < {size}; ++trip)"
+        self.line('_Pragma("unroll 1")')
+        with self.scope(f"for (u64 turn = 0; turn < {counter.args[0].attr}; turn += {size})"):
+            self.bind(counter, "(turn + trip)")
+            for vector, array in arrays.items():
+                self.line(f"{vector.pack} {array}[{size}];")
+            with self.scope(each_trip):
+                for vector, array in arrays.items():
+                    self.line(f"{array}[trip] = {self._load(vector)};")
+            self.line("keep_loads_above();")
+            with self.scope(each_trip):
+                trip({vector: f"{array}[trip]" for vector, array in arrays.items()})
+
+    def _load(self, vector: _Vector) -> str:
+        name, pack = self.fresh("v"), vector.pack
+        first = self.element(vector.buffer, self.ready(vector.start), vector.type)
+        text = f"*(const {pack} *)&{first}"
+        if vector.guard is not TRUE:
+            self.line(f"{pack} {name} = {{}}; if ({self.name(vector.guard)}) {name} = {text};")
+        elif vector.bits == VECTOR_BITS and self._is_streamed(vector):
             self.line(f"const {pack} {name} = read_once({text});")
-        elif guard is TRUE:
-            self.line(f"const {pack} {name} = {text};")
         else:
-            self.line(f"{pack} {name} = {{}}; if ({self.name(guard)}) {name} = {text};")
-        for number, load in enumerate(parts):
-            part = f"{name}.at[{number // per_word}]"
-            self.places[self.lower(load)] = part, number % per_word * BITS[type]
-            if per_word > 1:
-                part = f"(({c_type(type)})({part} >> {number % per_word * BITS[type]}))"
-            self.names[self.lower(load)] = part
+            self.line(f"const {pack} {name} = {text};")
+        return name
+
+    def _name_parts(self, vector: _Vector, name: str) -> None:
+        for number, load in enumerate(map(self.lower, vector.parts)):
+            word, within = divmod(number, vector.per_word)
+            part, shift = f"{name}.at[{word}]", within * BITS[load.type]
+            self.places[load] = part, shift
+            is_whole = vector.per_word == 1
+            self.names[load] = part if is_whole else f"(({c_type(load.type)})({part} >> {shift}))"

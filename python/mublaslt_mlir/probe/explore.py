@@ -66,11 +66,11 @@ def probe(target: str, device: int, time_limit: float = TIME_LIMIT) -> Findings:
         # Kernels take a while to compile, so they do that while other things are tried.
         kernels = {x: pool.submit(check, x, built_in) for x in attention.kernel_routes(target)}
         findings = explore(target, trial)
-        blocks = pool.submit(check, "blocks", findings.capabilities)
-        if built_in.device_memory:
-            findings = with_speeds(findings, worker.seconds)
         progress("checking attention")
         outcomes = {route: outcome.result() for route, outcome in kernels.items()}
+        if built_in.device_memory:
+            findings = with_speeds(findings, worker.seconds)
+        blocks = pool.submit(check, "blocks", findings.capabilities)
         # Until their own check ends, blocks are taken to work. At worst they are timed in vain.
         findings = with_attention(findings, {"blocks": ""} | outcomes)
         if not built_in.graphs:

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch_checks import Compiled, assert_same, check_gradients, kept_bytes
 
 from mublaslt_mlir.frontends.pytorch.graph.activations import MOST_REPEATED_OPS
@@ -46,3 +47,16 @@ def test_a_source_that_the_graph_overwrites():
 
     x = torch.randn(5, 7, requires_grad=True)
     assert_same(*(torch.autograd.grad(each(x * 1), x) for each in (Compiled(function), function)))
+
+
+EXTREMES = {
+    "norm": lambda y, groups: torch.linalg.vector_norm(y, torch.inf, dim=1),
+    "scatter": lambda y, groups: torch.zeros(4, 33).scatter_reduce(0, groups, y, "amax"),
+}
+
+
+@pytest.mark.parametrize("name", EXTREMES)
+def test_a_value_that_is_compared_with_its_extreme_is_kept(name):
+    """PyTorch runs the lone GELU of the forward pass, and a region's differs in the last bit."""
+    x, groups = torch.randn(64, 33, requires_grad=True), torch.randint(4, (64, 33))
+    check_gradients(lambda x, groups: EXTREMES[name](F.gelu(x), groups), x, groups)

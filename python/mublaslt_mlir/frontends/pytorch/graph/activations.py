@@ -18,21 +18,24 @@ from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     tensors_of,
 )
 from mublaslt_mlir.frontends.pytorch.rules import Kind
+from mublaslt_passes.ir.traversal import reachable
 
 # More would cost a kernel more than the load that they save.
 MOST_REPEATED_OPS = 8
+_COMPARISONS = {f"{name}.Tensor" for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 
 def recompute_activations(graph: Graph, backward: set[Node]) -> None:
     """The new nodes of the backward pass join `backward`."""
     mutated = joint.storages(joint.mutated_inputs(graph)).keys()
+    compared = _compared(backward)
     # For a function of one kept tensor: that tensor, and the steps from it.
     ways: dict[Node, tuple[Node, frozenset[Node]]] = {}
     repeated: set[Node] = set()
     for node in [each for each in graph.nodes if each not in backward]:
         readers = [x for x in readers_of(node, _is_detach) if x in backward and tensors_of(x)]
         way = _way_to(node, ways)
-        if way and all(map(_is_elementwise, readers)):
+        if way and node not in compared and all(map(_is_elementwise, readers)):
             ways[node] = way
             repeated |= way[1] if readers else set()
         elif readers and not is_checkpointed(node) and mutated.isdisjoint(joint.storages([node])):
@@ -41,6 +44,14 @@ def recompute_activations(graph: Graph, backward: set[Node]) -> None:
     for node in sorted(repeated, reverse=True):
         if not node._erased:
             erase_if_unused(node)
+
+
+def _compared(backward: set[Node]) -> set[Node]:
+    """The gradient of a maximum finds it by comparing, so a copy must not differ in any bit."""
+    comparisons = [node for node in backward if aten_name(node) in _COMPARISONS]
+    return reachable(
+        comparisons, lambda x: x.all_input_nodes if x in backward or _is_detach(x) else []
+    )
 
 
 def _way_to(

@@ -102,7 +102,8 @@ def test_dynamic_control_is_as_accurate_as_f64(emulating, span):
     assert _error(d, inputs) <= 2 * _error(inputs["a"] @ inputs["b"], inputs)
 
 
-def test_bf16x9_builds_each_product_from_slices():
+@pytest.mark.parametrize("emulating", ["host"])
+def test_bf16x9_builds_each_product_from_slices(emulating):
     """Each result is one product, which f32 rounds once and slices round several times.
 
     On Hopper, cuBLASLt accepts the request and multiplies in f32.
@@ -111,8 +112,8 @@ def test_bf16x9_builds_each_product_from_slices():
     inputs = problem.inputs()
     inputs["b"] = np.diag(inputs["b"][0])
     rounded_once = inputs["a"] * inputs["b"].diagonal()
-    native, _ = run(problem, inputs)
-    sliced, _ = run(problem.but(emulation="bf16x9, strategy = eager"), inputs)
+    native, _ = run(problem, inputs, target=emulating)
+    sliced, _ = run(problem.but(emulation="bf16x9, strategy = eager"), inputs, target=emulating)
     assert np.array_equal(native["d"], rounded_once)
     assert not np.array_equal(sliced["d"], rounded_once)
     np.testing.assert_array_max_ulp(sliced["d"], rounded_once, maxulp=4)

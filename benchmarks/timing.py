@@ -39,6 +39,8 @@ class Contender:
     """Returns when the device has finished the given result."""
     repeats: int = 1
     """How many times one call does the work."""
+    keeps: object = None
+    """What must outlive it. A graph holds only the addresses of its operands."""
 
 
 def compare(contenders: Mapping[str, Contender], rounds: int) -> dict[str, float]:
@@ -96,7 +98,7 @@ def replayed(call: Callable[[], Any]) -> Contender:
     with cuda.graph(graph, stream=stream):
         for _ in range(_CALLS_PER_GRAPH):
             call()
-    return Contender(graph.replay, lambda _result: cuda.synchronize(), _CALLS_PER_GRAPH)
+    return Contender(graph.replay, lambda _result: cuda.synchronize(), _CALLS_PER_GRAPH, call)
 
 
 def check(name: str, result: Any, expected: Any, tolerance: float) -> float:

@@ -35,14 +35,15 @@ def draw(axes: Any, record: dict[str, Any]) -> None:
         places = [index - 0.4 + width * (position + 0.5) for index in timed]
         label, colour = PEERS[name]
         bars = axes.bar(places, [r - 1 for r in ratios], width, 1, label=label, color=colour)
-        axes.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], fontsize=6, padding=1)
+        labels, is_crowded = [f"{ratio:.2f}" for ratio in ratios], len(peers) * len(times) > 40
+        axes.bar_label(bars, labels, fontsize=6, padding=1, rotation=90 * is_crowded)
     axes.axhline(1, color="black", linewidth=0.8)
     axes.set_yscale("log", base=2)
     axes.set_yticks([0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 10, 20])
     axes.yaxis.set_major_formatter("{x:g}x")
     axes.yaxis.set_minor_locator(NullLocator())
     shown = [1, *(row[name] / row[OURS] for row in times for name in peers if name in row)]
-    axes.set_ylim(min(shown) / 1.15, max(shown) * 1.2)
+    axes.set_ylim(min(shown) / 1.4, max(shown) * 1.5)
     names = [row["name"].replace("_", "\n") for row in record["rows"]]
     axes.set_xticks(range(len(times)), names, fontsize=8)
     axes.set_ylabel("peer's time / ours\n(under 1 is a loss)")

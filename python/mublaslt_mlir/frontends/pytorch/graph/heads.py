@@ -14,8 +14,8 @@ from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     is_getitem,
     kind_of,
     mutates,
+    named_arguments,
     readers_of,
-    schema_arguments,
     traced_value,
 )
 from mublaslt_mlir.frontends.pytorch.graph.state import first_operand
@@ -76,9 +76,7 @@ def _only_result(attention: Node) -> Node | None:
 
 def _has_dropout(attention: Node) -> bool:
     """A checkpoint draws the masks again, from the copies, and they must be the same."""
-    assert isinstance(attention.target, torch._ops.OpOverload)
-    names = [each.name for each in attention.target._schema.arguments]
-    return bool(schema_arguments(attention)[names.index("dropout_p")] != 0)
+    return bool(named_arguments(attention)["dropout_p"] != 0)
 
 
 def _is_view(node: Node) -> bool:

@@ -16,6 +16,7 @@ from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     aten_name,
     is_getitem,
     mutates,
+    named_arguments,
     producer,
     schema_arguments,
     traced_value,
@@ -77,12 +78,6 @@ def mark_indices_in_range(graph: Graph) -> None:
 def has_indices_in_range(node: Node) -> bool:
     """Whether each index is at least 0, and less than the size of its axis."""
     return _MARK in node.meta
-
-
-def _named_arguments(node: Node) -> dict[str, Any]:
-    assert isinstance(node.target, torch._ops.OpOverload)
-    names = (each.name for each in node.target._schema.arguments)
-    return dict(zip(names, schema_arguments(node), strict=True))
 
 
 def _size(node: Node, dim: int | None) -> Any:
@@ -163,7 +158,7 @@ class _Analysis:
             raise _UnknownError
         arguments = schema_arguments(op)
         if name in _PLACES or (name in _RANK and is_getitem(node) and node.args[1] == 1):
-            return _Bounds(0, _size(arguments[0], _named_arguments(op)["dim"]) - 1)
+            return _Bounds(0, _size(arguments[0], named_arguments(op)["dim"]) - 1)
         if name in _REARRANGE or name in _RANK:
             return self._of(arguments[0], dtype)
         if name in _WRITES:
@@ -175,14 +170,14 @@ class _Analysis:
         if name == "scalar_tensor.default":
             return self._of(arguments[0], dtype)
         if name == "randperm.default" or name.startswith("arange."):
-            named = _named_arguments(op)
+            named = named_arguments(op)
             start, end = named.get("start", 0), named.get("end", named.get("n"))
             _positive(self._of(named.get("step", 1), dtype))
             return _Bounds(self._of(start, dtype).low, self._of(end, dtype).high - 1)
         return self._of_arithmetic(op, name.partition(".")[0], dtype)
 
     def _of_write(self, node: Node, dtype: torch.dtype) -> _Bounds:
-        named = _named_arguments(node)
+        named = named_arguments(node)
         if named.get("accumulate"):
             raise _UnknownError
         source = next(named[each] for each in ("values", "source", "src") if each in named)
@@ -190,7 +185,7 @@ class _Analysis:
         return _union(self._of(each, dtype) for each in parts)
 
     def _of_arithmetic(self, node: Node, name: str, dtype: torch.dtype) -> _Bounds:
-        named = _named_arguments(node)
+        named = named_arguments(node)
         x = self._of(named.get("self"), dtype)
         if name in ("clamp", "clamp_min", "clamp_max"):
             for limit, choose in (("min", torch.sym_max), ("max", torch.sym_min)):

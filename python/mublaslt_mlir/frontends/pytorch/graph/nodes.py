@@ -70,6 +70,12 @@ def schema_arguments(node: Node) -> list[Any]:
     return [*node.args, *(node.kwargs.get(each.name, each.default_value) for each in rest)]
 
 
+def named_arguments(node: Node) -> dict[str, Any]:
+    assert isinstance(node.target, torch._ops.OpOverload)
+    names = (each.name for each in node.target._schema.arguments)
+    return dict(zip(names, schema_arguments(node), strict=True))
+
+
 def readers_of(node: Node, is_view: Callable[[Node], bool]) -> set[Node]:
     """The users of a node and of its views, other than those views."""
     views = reachable([node], lambda each: filter(is_view, each.users))

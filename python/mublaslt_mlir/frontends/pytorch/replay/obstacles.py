@@ -9,7 +9,7 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     display_name,
     mutates,
-    schema_arguments,
+    named_arguments,
     traced_value,
 )
 
@@ -42,10 +42,10 @@ def _of_draws(node: Node, device: torch.device) -> str | None:
     op = node.target
     if not isinstance(op, torch._ops.OpOverload):
         return None
-    names = [each.name for each in op._schema.arguments]
-    if "dropout_p" in names:
+    arguments = named_arguments(node)
+    if "dropout_p" in arguments:
         # Attention keeps its seeds on the host or the device, by whether it is being captured.
-        return "has dropout" if schema_arguments(node)[names.index("dropout_p")] else None
+        return "has dropout" if arguments["dropout_p"] else None
     is_random = torch.Tag.nondeterministic_seeded in op.tags
     return (
         "may draw the same numbers in each replay" if is_random and device.type != "cuda" else None

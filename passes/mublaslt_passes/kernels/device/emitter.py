@@ -24,7 +24,7 @@ from mublaslt_passes.kernels.algebra.nodes import (
     ordered,
 )
 from mublaslt_passes.kernels.device import geometry
-from mublaslt_passes.kernels.device.expressions import c_type, combine
+from mublaslt_passes.kernels.device.expressions import c_type, combine, combining
 from mublaslt_passes.kernels.device.running_sums import RunningSum, State, weight, with_running_sums
 from mublaslt_passes.kernels.device.values import ValueWriter
 from mublaslt_passes.kernels.kernel import Kernel
@@ -267,8 +267,7 @@ class _Emitter(ValueWriter):
         self.names[reduce] = total
         if teams.size is ONE:
             return
-        type, combined = c_type(reduce.type), combine(reduce.attr, reduce.type, "a", "b")
-        step = f"[]({type} a, {type} b) -> {type} {{ return {combined}; }}"
+        type, step = c_type(reduce.type), combining(reduce.attr, reduce.type)
         shared = f"({type} *)shared[{self._exchanges % 2}]"
         self._exchanges += 1
         self.line(f"{total} = across({total}, team, {shared}, {step});")

@@ -48,6 +48,12 @@ def literal(constant: Node) -> str:
     return f"({number!r}{'f' if type == 'f32' else ''})"
 
 
+def combining(op: str, type: str) -> str:
+    """The binary operation as a lambda."""
+    name = c_type(type)
+    return f"[]({name} a, {name} b) -> {name} {{ return {combine(op, type, 'a', 'b')}; }}"
+
+
 def combine(op: str, type: str, a: str, b: str) -> str:
     """A binary operation on operands of one type."""
     if op in ("maximumf", "minimumf"):

@@ -21,7 +21,7 @@ from mublaslt_passes.kernels.algebra.nodes import (
     const,
     node,
 )
-from mublaslt_passes.kernels.device.expressions import combine, literal
+from mublaslt_passes.kernels.device.expressions import combine, combining, literal
 from mublaslt_passes.kernels.device.runs import (
     MOST_UNROLLED,
     VECTOR_BITS,
@@ -71,10 +71,6 @@ class Occupancy(NamedTuple):
 
 
 DEEP, WIDE = Occupancy(512, 4), Occupancy(1024, 2)
-
-
-def _combining(combiner: str) -> str:
-    return f"[](f32 a, f32 b) -> f32 {{ return {combine(combiner, 'f32', 'a', 'b')}; }}"
 
 
 def _shared(name: str, offset: Node) -> Node:
@@ -195,7 +191,7 @@ class ProductsEmitter(RunWriter):
 
         self.line(f"f32 sum = {literal(scalars.identity(combiner, 'f32'))};")
         self._sweep(f"threadIdx.x % {team}", team, run, updates, 1, _UNROLLED_STATISTICS)
-        self.line(f"sum = across(sum, {team}, exchanged, {_combining(combiner)});")
+        self.line(f"sum = across(sum, {team}, exchanged, {combining(combiner, 'f32')});")
         self.line(f"if (threadIdx.x % {team} == 0 && threadIdx.x < {rows * team})")
         self.line(f"  statistics[{first} + threadIdx.x / {team}] = sum;")
         self.line("__syncthreads();")
@@ -222,7 +218,7 @@ class ProductsEmitter(RunWriter):
 
         self.line(f"f32 sums[{geometry.sums}]; EACH({geometry.sums}) sums[j] = 0;")
         self._sum(geometry, updates)
-        operands = f"sums, team * {size} + member, partial, totals, {_combining('addf')}"
+        operands = f"sums, team * {size} + member, partial, totals, {combining('addf', 'f32')}"
         self.line(f"across_teams<{geometry.sums}, {size}>({operands});")
 
     def _sum(self, geometry: Geometry, updates: Updates, stride: int = 1) -> None:

@@ -6,8 +6,6 @@ import torch.nn.functional as F
 from torch import nn
 from torch_checks import Compiled, assert_same, check, check_gradients
 
-import mublaslt_mlir as ml
-
 ATTENTION = {
     "plain": {},
     "causal": {"is_causal": True, "scale": 0.2},
@@ -31,19 +29,6 @@ def test_attention(case):
     assert compiled(*inputs).stride() == attend(*inputs).stride()
     assert [len(graph) for graph in compiled.graphs] == [2, 4]
     compiled.assert_matmuls_lowered()
-
-
-@pytest.fixture
-def regions(monkeypatch):
-    """The functions that the backend compiles."""
-    functions, compile_ = [], ml.compile
-
-    def noting(*args, **kwargs):
-        functions.append(compile_(*args, **kwargs))
-        return functions[-1]
-
-    monkeypatch.setattr(ml, "compile", noting)
-    return functions
 
 
 @pytest.mark.parametrize(("dynamic", "autocast"), [(False, False), (False, True), (True, False)])

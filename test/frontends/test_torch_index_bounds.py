@@ -101,16 +101,9 @@ def test_a_write_in_place_spoils_every_proof():
 
 
 @pytest.fixture
-def checks(monkeypatch):
+def checks(regions):
     """Says whether a kernel of the regions that the test has compiled has an index check."""
-    functions, compile_ = [], ml.compile
-
-    def note(*arguments, **options):
-        functions.append(compile_(*arguments, **options))
-        return functions[-1]
-
-    monkeypatch.setattr(ml, "compile", note)
-    return lambda: any(re.search(rb"index (is|must)", each._program.code) for each in functions)
+    return lambda: any(re.search(rb"index (is|must)", each._program.code) for each in regions)
 
 
 READS = {

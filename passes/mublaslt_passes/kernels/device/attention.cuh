@@ -1,5 +1,6 @@
 // Attention with a running maximum and sum. A block takes a tile of one
-// entry's queries through its keys, or through one split of them.
+// entry's queries through its keys, or through one split of them. Splits take
+// the tiles in turn, since only the start of a cache may be in use.
 //
 // The generated kernel describes its problem in a `Shape` and an `Attention`.
 #ifndef MUBLASLT_ATTENTION
@@ -56,14 +57,6 @@ template <class Shape> struct Attention {
 
   __device__ u32 tiles() const {
     return (keys + Shape::keys - 1) / Shape::keys;
-  }
-  __device__ u32 tilesOfASplit() const {
-    return (tiles() + Shape::splits - 1) / Shape::splits;
-  }
-  __device__ u32 firstTile() const { return split * tilesOfASplit(); }
-  __device__ u32 endTile() const {
-    const u32 end = firstTile() + tilesOfASplit();
-    return end < tiles() ? end : tiles();
   }
   __device__ u8 kindOf(u32 tile) const {
     return Shape::isSummarised ? summary[tile]
@@ -125,7 +118,7 @@ HELPER void attend_scalar(const Attention<Shape> &a, Score score,
     hasWeakRow = false;
 
   for (u32 turn = 0; turn < 2; ++turn) {
-    for (u32 tile = a.firstTile(); tile < a.endTile(); ++tile) {
+    for (u32 tile = a.split; tile < a.tiles(); tile += Shape::splits) {
       const u8 kind = a.kindOf(tile);
       if (!a.isDue(kind, turn))
         continue;

@@ -85,7 +85,6 @@ HELPER void attend_few_queries(const Attention<Shape> &a, Score score,
   __syncthreads();
 
   for (u32 turn = 0; turn < 2; ++turn) {
-    // Splits take turns, since only the start of a cache may be in use.
     for (u32 tile = a.split; tile < a.tiles(); tile += Shape::splits) {
       const u8 kind = a.kindOf(tile);
       if (!a.isDue(kind, turn))

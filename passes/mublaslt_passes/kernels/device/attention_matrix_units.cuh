@@ -174,22 +174,26 @@ template <class Shape> struct Tiles {
   u32 turn, end, first, due = 0, plain = 0;
 
   __device__ Tiles(const Attention<Shape> &a, u32 turn)
-      : a(a), turn(turn), end(a.endTile()), first(a.firstTile()) {}
+      : a(a), turn(turn), end(a.tiles()), first(a.split) {}
 
   __device__ Tile next() {
-    if (!Shape::isSummarised)
-      return {first < end ? first++ : Tile::none, !Shape::hasMasks};
-    for (; !due; first += 32) {
+    constexpr u32 step = Shape::splits;
+    if (!Shape::isSummarised) {
+      const u32 tile = first;
+      first += step;
+      return {tile < end ? tile : Tile::none, !Shape::hasMasks};
+    }
+    for (; !due; first += 32 * step) {
       if (first >= end)
         return {Tile::none, false};
-      const u32 tile = first + threadIdx.x % 32;
+      const u32 tile = first + threadIdx.x % 32 * step;
       const u8 kind = tile < end ? a.kindOf(tile) : (u8)ABSENT;
       due = __ballot_sync(~0u, a.isDue(kind, turn));
       plain = __ballot_sync(~0u, kind == PLAIN);
     }
     const u32 bit = __ffs(due) - 1;
     due &= due - 1;
-    return {first - 32 + bit, (plain >> bit & 1) != 0};
+    return {first - (32 - bit) * step, (plain >> bit & 1) != 0};
   }
 };
 

@@ -144,6 +144,16 @@ def test_few_queries_split_many_keys_on_a_device(kernels, queries, keys, is_spli
     assert launches(function) == 2 + (is_split and kernels["target"] != "host")
 
 
+def test_splits_take_the_tiles_of_a_long_cache_in_turn(kernels):
+    """Each of 32 splits has more tiles than a warp looks at together. A few keys are visible."""
+    sizes = 5, 32 * 33 * 64 + 7, 2, 2
+    function = masked(kernels, sizes, "f16")
+    for visible in (slice(900), slice(65_000, None), slice(63, None, 4099), slice(-1, None)):
+        mask = np.full((1, *sizes[:2]), -np.inf)
+        mask[..., visible] = 0
+        check(function, exact_arrays(sizes, "f16"), mask, "f16")
+
+
 # Without a summary; with one; and with one and split keys, of which there may be none.
 LENGTHS = {"short": (18, 40), "summarised": (130, 300), "split": (18, "?")}
 

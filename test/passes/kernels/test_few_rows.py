@@ -33,6 +33,7 @@ def check_all_generated(program, results, target, **options):
         for record in function.report
     )
     found = function(*(argument.data for argument in program.arguments))
+    found = found if len(results) > 1 else [found]
     for number, (got, wanted) in enumerate(zip(found, results, strict=True)):
         np.testing.assert_array_equal(got, wanted.data, err_msg=f"result {number}")
     return function.report

@@ -154,15 +154,20 @@ def test_codes_of_four_bits_are_decoded_in_pairs(nvrtc, form, numerics):
     weights = program.quantized(form, "bf16", 64, 4096, 128)
     source = program.source([program.linear(program.whole("bf16", 1, 4096), weights)])
     source = embedded_source(source, numerics)
-    aligned_loop = source.split(b"OVERLAPPING(kernel")[1].split(b"else {")[0]
+    trip = source.split(b"OVERLAPPING(kernel")[1].split(b"keep_loads_above")[0]
     # A thread takes 32 codes of each of two columns.
-    assert aligned_loop.count(b"and_xor") == 32 and b"<< 16" not in aligned_loop
-    assert aligned_loop.count(b"fma_pairs") == 3 * 32 and complaints(nvrtc, source) == ""
+    assert trip.count(b"and_xor") == 32 and b"<< 16" not in trip
+    assert trip.count(b"fma_pairs") == 3 * 32 and complaints(nvrtc, source) == ""
 
 
 @pytest.mark.parametrize(
     ("form", "columns", "bytes"),
-    [("int8", 3 << 10, 4 << 20), ("int8", 16 << 10, 12 << 20), ("nibbles", 3 << 10, 0)],
+    [
+        ("int8", 3 << 10, 3 << 20),
+        ("int8", 16 << 10, 12 << 20),
+        ("nibbles", 4 << 10, 2 << 20),
+        ("nibbles", 8 << 10, 3 << 20),
+    ],
 )
 def test_a_product_prefetches_a_part_of_its_weights(form, columns, bytes):
     program = Layers()
@@ -171,7 +176,8 @@ def test_a_product_prefetches_a_part_of_its_weights(form, columns, bytes):
         program.source([program.linear(program.whole("bf16", 1, 4096), weights)])
     )
     shares = re.findall(rb"prefetch_share<(\d+), (\d+),", source)
-    found = sum(columns * 4096 * int(wanted) / int(share) for share, wanted in shares)
+    stored = columns * (2048 if form == "nibbles" else 4096)
+    found = sum(stored * int(wanted) / int(share) for share, wanted in shares)
     assert found == pytest.approx(bytes, rel=1e-3)
 
 
@@ -182,6 +188,7 @@ def test_a_short_kernel_waits_for_the_earlier_ones_before_it_loads(nvrtc, rows, 
     source = embedded_source(program.source([program.apply("math.absf", x.data, x)]))
     _, _, ptx = compiled(nvrtc, source)
     assert ("_overlaps" in ptx) == ("griddepcontrol.wait" in ptx) == overlaps
+    assert (0 <= ptx.find("launch_dependents") < ptx.find("griddepcontrol.wait")) == overlaps
     # Such a load may be moved anywhere.
     assert ("ld.global.nc" in ptx) != overlaps
     assert ptx.find("griddepcontrol.wait") < ptx.index("ld.global")

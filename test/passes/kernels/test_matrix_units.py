@@ -94,15 +94,34 @@ def test_codes_of_few_bits_on_each_side_of_the_wide_blocks(options):
     assert on_matrix_units(check_all_generated(program, results, **options))
 
 
-@pytest.mark.parametrize(("depth", "batch"), [(2048, 0), (4096, 2), (6144, 0), (16384, 4)])
-def test_codes_of_few_bits_are_loaded_for_several_trips_at_once(options, depth, batch):
+@pytest.mark.parametrize(
+    ("rows", "depth", "siblings", "is_ahead"),
+    [
+        (1, 2048, 1, False),
+        (1, 4096, 1, True),
+        (1, 4224, 1, False),
+        (8, 6144, 1, True),
+        (9, 6144, 1, False),
+        (2, 4096, 2, True),
+        (2, 4096, 3, False),
+    ],
+)
+def test_codes_of_few_bits_are_loaded_one_trip_ahead(options, rows, depth, siblings, is_ahead):
+    """A trip takes 2048 positions."""
     program = Layers()
-    weights = program.quantized("nibbles", "bf16", 20, depth, 128)
-    results = [
-        program.linear(program.whole("bf16", n, depth, low=-1, high=2), weights) for n in (1, 9)
-    ]
-    sizes = re.findall(r"early\d+\[(\d+)\];", program.fused(results, **options))
-    assert set(map(int, sizes)) == {batch} - {0}
+    x = program.whole("bf16", rows, depth, low=-1, high=2)
+    weights = [program.quantized("nibbles", "bf16", 20, depth, 128) for _ in range(siblings)]
+    results = [program.linear(x, each) for each in weights]
+    assert bool(re.search(r"ahead\d+;", program.fused(results, **options))) == is_ahead
+    check_all_generated(program, results, **options)
+
+
+@pytest.mark.parametrize(("trips", "batch"), [(1, None), (3, 3), (5, None), (8, 4)])
+def test_the_next_kernel_starts_before_the_last_whole_batch_of_trips(options, trips, batch):
+    program, depth = Layers(), 512 * trips
+    results = [program.linear(program.whole("bf16", 9, depth), program.plain("bf16", 40, depth))]
+    found = re.findall(r"turn \+ (\d+) == (\d+)\) let_next", program.fused(results, **options))
+    assert found == ([(str(batch), str(trips))] if batch else [])
     check_all_generated(program, results, **options)
 
 

@@ -89,6 +89,10 @@ class _Emitter(ValueWriter):
             self.line("if (failed) *status = failed;")
         return Code(self.text, self.checks, blocks, indices.index(block))
 
+    def before_waiting(self) -> None:
+        """The kernel ends sooner than the next one could be launched."""
+        self.line("let_next_kernel_start();")
+
     def _declare_shared(self, block: int) -> None:
         """Any number of reductions take turns at two buffers, which are 8 KiB at most.
 

@@ -44,7 +44,8 @@ _COLUMNS_ALONG_DEPTH, _COLUMNS_ACROSS, _RUN_ACROSS = 4, 8, 8
 _ENOUGH_THREADS = 1 << 16
 _UNROLLED_STATISTICS = 8
 # A thread that asks for more is held up until it has come.
-_MOST_PREFETCHED_BYTES, _LARGEST_PREFETCHED_PART = 12 << 20, 1 / 3
+_MOST_PREFETCHED_BYTES, _LARGEST_PREFETCHED_PART = 12 << 20, 1 / 4
+_MOST_PREFETCHED_CODE_BYTES = 3 << 20  # With few bits, decoding then has to catch up.
 # Adding a small whole number to the bits of this float adds it to the value.
 _ANCHOR, _ANCHOR_BITS = 1.5 * 2**23, 0x4B400000
 
@@ -128,12 +129,14 @@ class ProductsEmitter(RunWriter):
                 yield segment, geometry, f"blockIdx.x - {first}u"
             first += geometry.blocks
 
-    def prefetch(self) -> None:
+    def before_waiting(self) -> None:
         """Memory stays busy while the kernel waits, and while it works out the statistics."""
         total = sum(each.bytes for segment in self.products.segments for each in segment.streams)
-        if not total or self.products.weight_bits <= FEW_BITS:
+        if not total:
             return
-        fraction = min(_LARGEST_PREFETCHED_PART, _MOST_PREFETCHED_BYTES / total)
+        has_few_bits = self.products.weight_bits <= FEW_BITS
+        most = _MOST_PREFETCHED_CODE_BYTES if has_few_bits else _MOST_PREFETCHED_BYTES
+        fraction = min(_LARGEST_PREFETCHED_PART, most / total)
         for segment, geometry, block in self._each_segment():
             for buffer, size in segment.streams:
                 share = size // geometry.blocks
@@ -224,7 +227,7 @@ class ProductsEmitter(RunWriter):
     def _sum(self, geometry: Geometry, updates: Updates, stride: int = 1) -> None:
         unrolled = self._occupancy.unrolled
         self._sweep("member", geometry.team, geometry.run, updates, stride, unrolled)
-        # Any earlier, the next kernel's blocks would crowd onto the few idle multiprocessors.
+        # Some loops have done this already, before their last loads.
         self.line("let_next_kernel_start();")
 
     def _clamped(self, value: Node, extent: int) -> Node:

@@ -91,11 +91,14 @@ class _Emitter(ProductsEmitter):
         return 2 * _COLUMNS if is_wide and reads_rows else _COLUMNS
 
     @property
+    def _is_mostly_decoding(self) -> bool:
+        return self.products.rows <= _ROWS and self.products.weight_bits <= FEW_BITS
+
+    @property
     def _occupancy(self) -> Occupancy:
         """Decoding such codes takes long, so it pays to have all the blocks start together."""
         threads = self._threads * sum(each.blocks for each in self._geometries)
-        is_light = self.products.rows <= _ROWS and self.products.weight_bits <= FEW_BITS
-        return WIDE if is_light and threads > _ENOUGH_WARPS * _WARP else DEEP
+        return WIDE if self._is_mostly_decoding and threads > _ENOUGH_WARPS * _WARP else DEEP
 
     def _geometry(self, segment: Segment) -> Geometry:
         products, run = self.products, _RUN_ACROSS

@@ -28,11 +28,10 @@ from mublaslt_passes.kernels.device.expressions import c_type
 from mublaslt_passes.kernels.device.values import ValueWriter
 from mublaslt_passes.kernels.kernel import Kernel
 from mublaslt_passes.kernels.products.problem import Products
-from mublaslt_passes.target.few_rows import FEW_BITS
 
 VECTOR_BITS = 128
 MOST_UNROLLED = 512  # Statements.
-_MOST_EARLY_WORDS = 48  # Registers of a thread.
+_MOST_WORDS_AHEAD = 24  # Registers of a thread.
 
 # A statement that reads the named values.
 Update = tuple[Callable[..., str], Sequence[Node]]
@@ -82,6 +81,10 @@ class _Vector(NamedTuple):
     def pack(self) -> str:
         element = "u32" if self.per_word > 1 else c_type(self.type)
         return f"Pack<{element}, {len(self.parts) // self.per_word}>"
+
+
+# Writes one trip of a loop. It is given the names of the vectors that are loaded already.
+_Trip = Callable[[Mapping[_Vector, str]], None]
 
 
 def _vectors(loads: Sequence[Node]) -> Iterator[_Vector]:
@@ -165,45 +168,67 @@ class RunWriter(ValueWriter):
             for statement, values in steps:
                 self.line(statement(*map(self.name, values)))
 
-        early = [each for each in vectors if self._loads_early(each)]
-        fitting = _MOST_EARLY_WORDS // sum(each.words for each in early) if early else 0
-        if not chunks % team and (batch := dividing(count, min(unrolled, fitting))) > 1:
-            self._in_batches(counter, batch, early, trip)
-            return
-        self.line(f'_Pragma("unroll {unrolled}")')
-        with self.scope(f"for (u64 turn = {first}; turn < {count}; turn += {step})"):
-            self.bind(counter, "turn")
-            trip({})
+        # The loops over weights let the next kernel start shortly before they end. Any earlier,
+        # its blocks would crowd onto the few idle multiprocessors.
+        streamed = [] if chunks % team else list(filter(self._is_streamed, vectors))
+        if count > 1 and streamed and self._loads_ahead(streamed):
+            self._one_trip_ahead(counter, streamed, trip)
+        elif count > 1 and streamed and count % min(count, unrolled) == 0:
+            self._in_batches(counter, min(count, unrolled), trip)
+        else:
+            self.line(f'_Pragma("unroll {unrolled}")')
+            with self.scope(f"for (u64 turn = {first}; turn < {count}; turn += {step})"):
+                self.bind(counter, "turn")
+                trip({})
 
-    def _loads_early(self, vector: _Vector) -> bool:
-        """Beside long decoding, the compiler would put off a load until it is nearly needed."""
-        return self.products.weight_bits <= FEW_BITS and self._is_streamed(vector)
+    @property
+    def _is_mostly_decoding(self) -> bool:
+        return False
+
+    def _loads_ahead(self, streamed: Sequence[_Vector]) -> bool:
+        words = sum(each.words for each in streamed)
+        return self._is_mostly_decoding and words <= _MOST_WORDS_AHEAD
 
     def _is_streamed(self, vector: _Vector) -> bool:
         streams = (each for segment in self.products.segments for each in segment.streams)
         return vector.guard is TRUE and any(vector.buffer is each.buffer for each in streams)
 
-    def _in_batches(
-        self,
-        counter: Node,
-        size: int,
-        early: Sequence[_Vector],
-        trip: Callable[[Mapping[_Vector, str]], None],
-    ) -> None:
-        """The `early` loads of a batch's trips all come before the first trip."""
-        arrays = {vector: self.fresh("early") for vector in early}
-        each_trip = f"UNROLL for (u32 trip = 0; trip < {size}; ++trip)"
+    def _in_batches(self, counter: Node, size: int, trip: _Trip) -> None:
+        count = counter.args[0].attr
         self.line('_Pragma("unroll 1")')
-        with self.scope(f"for (u64 turn = 0; turn < {counter.args[0].attr}; turn += {size})"):
-            self.bind(counter, "(turn + trip)")
-            for vector, array in arrays.items():
-                self.line(f"{vector.pack} {array}[{size}];")
-            with self.scope(each_trip):
-                for vector, array in arrays.items():
-                    self.line(f"{array}[trip] = {self._load(vector)};")
-            self.line("keep_loads_above();")
-            with self.scope(each_trip):
-                trip({vector: f"{array}[trip]" for vector, array in arrays.items()})
+        with self.scope(f"for (u64 turn = 0; turn < {count}; turn += {size})"):
+            self.line(f"if (turn + {size} == {count}) let_next_kernel_start();")
+            with self.scope(f"UNROLL for (u32 trip = 0; trip < {size}; ++trip)"):
+                self.bind(counter, "(turn + trip)")
+                trip({})
+
+    def _one_trip_ahead(self, counter: Node, streamed: Sequence[_Vector], trip: _Trip) -> None:
+        """A trip's weights are on their way while those before them are decoded.
+
+        If several trips' loads started together, no thread could decode until most had come.
+        """
+        last = counter.args[0].attr - 1
+        registers = {vector: self.fresh("ahead") for vector in streamed}
+        for vector, name in registers.items():
+            self.line(f"{vector.pack} {name};")
+
+        def load(turn: str) -> None:
+            with self.scope(""):
+                self.bind(counter, turn)
+                for vector, name in registers.items():
+                    self.line(f"{name} = {self._load(vector)};")
+
+        load("0ull")
+        self.line('_Pragma("unroll 1")')
+        with self.scope(f"for (u64 turn = 0; turn < {last}; ++turn)"):
+            with self.scope(""):
+                self.bind(counter, "turn")
+                trip(registers)
+            load("(turn + 1)")
+        self.line("keep_loads_above();")
+        self.line("let_next_kernel_start();")
+        self.bind(counter, f"{last}ull")
+        trip(registers)
 
     def _load(self, vector: _Vector) -> str:
         name, pack = self.fresh("v"), vector.pack

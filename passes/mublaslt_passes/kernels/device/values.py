@@ -127,12 +127,12 @@ class ValueWriter(Writer):
         head = f'extern "C" __global__ void {bounds} {name}'
         with self.scope(f"{head}({', '.join([*parameters, 'int *status'])})"):
             self.evaluate(words)
-            self.prefetch()
             if overlaps:
+                self.before_waiting()
                 self.line("wait_for_earlier_kernels();")
             yield
 
-    def prefetch(self) -> None:
+    def before_waiting(self) -> None:
         """Writes what a kernel does before it waits for the earlier ones."""
 
     def _word(self, value: Node) -> str:

@@ -88,10 +88,18 @@ def test_narrow_weights_are_decoded_in_registers(options, along_depth):
 
 def test_codes_of_few_bits_on_each_side_of_the_wide_blocks(options):
     program, results = Layers(), []
-    for rows, columns in [(9, 8191), (9, 8192), (8, 8192), (1, 8193)]:
+    for rows, columns in [(9, 8191), (9, 8192), (1, 8191), (1, 8193)]:
         weights = program.quantized("nibbles", "bf16", columns, 128, 128)
         results.append(program.linear(program.whole("bf16", rows, 128), weights))
     assert on_matrix_units(check_all_generated(program, results, **options))
+
+
+def test_wide_blocks_take_several_trips(options):
+    program = Layers()
+    weights = program.quantized("nibbles", "bf16", 8200, 2048, 128)
+    results = [program.linear(program.whole("bf16", 1, 2048, low=-1, high=2), weights)]
+    assert re.search(r"ahead\d+;", program.fused(results, **options))
+    check_all_generated(program, results, **options)
 
 
 @pytest.mark.parametrize(

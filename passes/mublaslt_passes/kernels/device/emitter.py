@@ -90,7 +90,7 @@ class _Emitter(ValueWriter):
         return Code(self.text, self.checks, blocks, indices.index(block))
 
     def before_waiting(self) -> None:
-        """The kernel ends sooner than the next one could be launched."""
+        """Such a kernel usually ends sooner than the next one could be launched."""
         self.line("let_next_kernel_start();")
 
     def _declare_shared(self, block: int) -> None:

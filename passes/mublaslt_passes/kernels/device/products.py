@@ -42,7 +42,9 @@ _SMALLEST_TEAM = 32
 _MOST_SUMS = 64  # Of one thread.
 _COLUMNS_ALONG_DEPTH, _COLUMNS_ACROSS, _RUN_ACROSS = 4, 8, 8
 _ENOUGH_THREADS = 1 << 16
-_UNROLLED_STATISTICS = 8
+# Few threads on a multiprocessor, each with the registers for several trips' loads, keep memory
+# busier than many.
+_RESIDENT_THREADS, _UNROLLED, _UNROLLED_STATISTICS = 512, 4, 8
 # A thread that asks for more is held up until it has come.
 _MOST_PREFETCHED_BYTES, _LARGEST_PREFETCHED_PART = 12 << 20, 1 / 4
 _MOST_PREFETCHED_CODE_BYTES = 3 << 20  # With few bits, decoding then has to catch up.
@@ -62,16 +64,6 @@ class Geometry(NamedTuple):
     blocks: int
     teams: int  # Of a block.
     parts: int = 1  # In which each total is left.
-
-
-class Occupancy(NamedTuple):
-    """Memory is kept busy either by many threads, or by many loads of each."""
-
-    resident: int  # Threads of a multiprocessor.
-    unrolled: int  # Trips whose loads start together.
-
-
-DEEP, WIDE = Occupancy(512, 4), Occupancy(1024, 2)
 
 
 def _shared(name: str, offset: Node) -> Node:
@@ -104,8 +96,7 @@ class ProductsEmitter(RunWriter):
 
     def run(self, name: str) -> Code:
         products, geometries = self.products, self._geometries
-        resident = self._occupancy.resident
-        with self.function(name, products.words, self._threads, resident, overlaps=True):
+        with self.function(name, products.words, self._threads, _RESIDENT_THREADS, overlaps=True):
             totals = max(each.parts * each.teams * each.sums for each in geometries)
             self.line(f"__shared__ f32 totals[{totals}];")
             self._declare_shared()
@@ -116,10 +107,6 @@ class ProductsEmitter(RunWriter):
                 self._epilogue(segment, geometry, block)
         blocks = sum(each.blocks for each in geometries)
         return Code(self.text, (), index(blocks), index(self._threads))
-
-    @property
-    def _occupancy(self) -> Occupancy:
-        return DEEP
 
     def _each_segment(self) -> Iterator[tuple[Segment, Geometry, str]]:
         """Opens the scope of each one's blocks, and gives a block's number among them."""
@@ -225,8 +212,7 @@ class ProductsEmitter(RunWriter):
         self.line(f"across_teams<{geometry.sums}, {size}>({operands});")
 
     def _sum(self, geometry: Geometry, updates: Updates, stride: int = 1) -> None:
-        unrolled = self._occupancy.unrolled
-        self._sweep("member", geometry.team, geometry.run, updates, stride, unrolled)
+        self._sweep("member", geometry.team, geometry.run, updates, stride, _UNROLLED)
         # Some loops have done this already, before their last loads.
         self.line("let_next_kernel_start();")
 

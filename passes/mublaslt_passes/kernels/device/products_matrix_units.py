@@ -14,13 +14,7 @@ from importlib import resources
 from mublaslt_passes.kernels.algebra.indices import plus, times
 from mublaslt_passes.kernels.algebra.nodes import Node, ordered
 from mublaslt_passes.kernels.device.pairs import Pairs, are_half_a_word_apart
-from mublaslt_passes.kernels.device.products import (
-    DEEP,
-    WIDE,
-    Geometry,
-    Occupancy,
-    ProductsEmitter,
-)
+from mublaslt_passes.kernels.device.products import Geometry, ProductsEmitter
 from mublaslt_passes.kernels.device.runs import VECTOR_BITS, Update, dividing
 from mublaslt_passes.kernels.products.problem import Products, Segment, placed
 from mublaslt_passes.kernels.writer import Code
@@ -87,18 +81,12 @@ class _Emitter(ProductsEmitter):
             return dividing(_COLUMNS_ACROSS, _COLUMNS_ACROSS // count)
         is_wide = sum(each.columns for each in products.segments) >= _MANY_COLUMNS
         # Only beside codes of few bits are the rows most of what a block reads.
-        reads_rows = products.rows > _ROWS and products.weight_bits <= FEW_BITS and count == 1
+        reads_rows = products.weight_bits <= FEW_BITS and count == 1
         return 2 * _COLUMNS if is_wide and reads_rows else _COLUMNS
 
     @property
     def _is_mostly_decoding(self) -> bool:
         return self.products.rows <= _ROWS and self.products.weight_bits <= FEW_BITS
-
-    @property
-    def _occupancy(self) -> Occupancy:
-        """Decoding such codes takes long, so it pays to have all the blocks start together."""
-        threads = self._threads * sum(each.blocks for each in self._geometries)
-        return WIDE if self._is_mostly_decoding and threads > _ENOUGH_WARPS * _WARP else DEEP
 
     def _geometry(self, segment: Segment) -> Geometry:
         products, run = self.products, _RUN_ACROSS

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import symtable
+import sys
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     shutil.copy(ROOT / "examples" / "mlp.mlir", tmp_path / "model.mlir")
     monkeypatch.chdir(tmp_path)
+    # Dynamo would make a size dynamic that it has seen differ in an earlier test.
+    if "torch" in sys.modules:
+        sys.modules["torch"].compiler.reset()
     names = {"__name__": "__main__"}
     missing = {run(example, names) for example in blocks(page, "python")} - {None}
     printed = capsys.readouterr().out

@@ -20,6 +20,7 @@ from mublaslt_mlir.frontends.pytorch.graph.nodes import (
     readers_of,
     tensors_of,
     traced_value,
+    views_of,
 )
 from mublaslt_mlir.frontends.pytorch.graph.partition import Plan, Region
 from mublaslt_mlir.frontends.pytorch.graph.state import first_operand, updates_state
@@ -88,7 +89,8 @@ class _Planner:
             return node in step.results
         others: list[Node] = []
         torch.fx.map_arg((node.args[1:], node.kwargs), others.append)
-        is_first = first_operand(node) is held and self._views(held).isdisjoint(others)
+        views = views_of(held, self._plan.free.__contains__)
+        is_first = first_operand(node) is held and views.isdisjoint(others)
         return is_first and in_place_variant(node) is not None
 
     def _may_be_read_from(self, node: Node, state: Node) -> bool:
@@ -101,14 +103,6 @@ class _Planner:
         new, old = traced_value(node), traced_value(state)
         axes = zip(new.shape, new.stride(), old.stride(), strict=True)
         return all(_are_equal(size, 1) or _are_equal(a, b) for size, a, b in axes)
-
-    def _views(self, node: Node) -> set[Node]:
-        views, pending = {node}, [node]
-        while pending:
-            fresh = {user for user in pending.pop().users if user in self._plan.free} - views
-            views |= fresh
-            pending += fresh
-        return views
 
     def _readers(self, node: Node) -> set[Node]:
         return readers_of(node, self._plan.free.__contains__)

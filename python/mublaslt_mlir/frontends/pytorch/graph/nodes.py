@@ -76,9 +76,14 @@ def named_arguments(node: Node) -> dict[str, Any]:
     return dict(zip(names, schema_arguments(node), strict=True))
 
 
+def views_of(node: Node, is_view: Callable[[Node], bool]) -> set[Node]:
+    """The node itself is among them."""
+    return reachable([node], lambda each: filter(is_view, each.users))
+
+
 def readers_of(node: Node, is_view: Callable[[Node], bool]) -> set[Node]:
     """The users of a node and of its views, other than those views."""
-    views = reachable([node], lambda each: filter(is_view, each.users))
+    views = views_of(node, is_view)
     return {user for view in views for user in view.users} - views
 
 

@@ -4,13 +4,12 @@
 #define PRODUCT_THREADS 128
 #define PRODUCT_ROUND 32
 
-// Combines each of N values over each team of TEAM threads, 32 or more, and
+// Adds up each of N values over each team of TEAM threads, 32 or more, and
 // leaves team t's in totals[t * N] onwards. `slot` numbers the threads team by
 // team. The whole block calls it.
-template <int N, int TEAM, class Combine>
+template <int N, int TEAM>
 HELPER void across_teams(const f32 (&values)[N], u32 slot,
-                         f32 (*partial)[PRODUCT_THREADS + 1], f32 *totals,
-                         Combine combine) {
+                         f32 (*partial)[PRODUCT_THREADS + 1], f32 *totals) {
   // Slices come first, or a few threads would add up everything while the rest
   // of the block waits.
   constexpr int slice = 8, slices = PRODUCT_THREADS / slice;
@@ -23,7 +22,7 @@ HELPER void across_teams(const f32 (&values)[N], u32 slot,
     __syncthreads();
     for (u32 n = threadIdx.x; n < count * slices; n += PRODUCT_THREADS) {
       f32 *terms = partial[n % count] + n / count * slice, total = terms[0];
-      EACH(slice - 1) total = combine(total, terms[j + 1]);
+      EACH(slice - 1) total += terms[j + 1];
       terms[0] = total;
     }
     __syncthreads();
@@ -31,7 +30,7 @@ HELPER void across_teams(const f32 (&values)[N], u32 slot,
     if (team < PRODUCT_THREADS / TEAM) {
       const f32 *terms = partial[number] + team * TEAM;
       f32 total = terms[0];
-      EACH(TEAM / slice - 1) total = combine(total, terms[(j + 1) * slice]);
+      EACH(TEAM / slice - 1) total += terms[(j + 1) * slice];
       totals[team * N + first + number] = total;
     }
     __syncthreads();

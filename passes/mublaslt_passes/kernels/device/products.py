@@ -208,7 +208,7 @@ class ProductsEmitter(RunWriter):
 
         self.line(f"f32 sums[{geometry.sums}]; EACH({geometry.sums}) sums[j] = 0;")
         self._sum(geometry, updates)
-        operands = f"sums, team * {size} + member, partial, totals, {combining('addf', 'f32')}"
+        operands = f"sums, team * {size} + member, partial, totals"
         self.line(f"across_teams<{geometry.sums}, {size}>({operands});")
 
     def _sum(self, geometry: Geometry, updates: Updates, stride: int = 1) -> None:

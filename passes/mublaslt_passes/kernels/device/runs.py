@@ -170,10 +170,12 @@ class RunWriter(ValueWriter):
 
         # The loops over weights let the next kernel start shortly before they end. Any earlier,
         # its blocks would crowd onto the few idle multiprocessors.
-        streamed = [] if chunks % team else list(filter(self._is_streamed, vectors))
-        if count > 1 and streamed and self._loads_ahead(streamed):
+        has_several_whole_trips = count > 1 and not chunks % team
+        streamed = list(filter(self._is_streamed, vectors)) if has_several_whole_trips else []
+        words = sum(each.words for each in streamed)
+        if streamed and self._is_mostly_decoding and words <= _MOST_WORDS_AHEAD:
             self._one_trip_ahead(counter, streamed, trip)
-        elif count > 1 and streamed and count % min(count, unrolled) == 0:
+        elif streamed and count % min(count, unrolled) == 0:
             self._in_batches(counter, min(count, unrolled), trip)
         else:
             self.line(f'_Pragma("unroll {unrolled}")')
@@ -184,10 +186,6 @@ class RunWriter(ValueWriter):
     @property
     def _is_mostly_decoding(self) -> bool:
         return False
-
-    def _loads_ahead(self, streamed: Sequence[_Vector]) -> bool:
-        words = sum(each.words for each in streamed)
-        return self._is_mostly_decoding and words <= _MOST_WORDS_AHEAD
 
     def _is_streamed(self, vector: _Vector) -> bool:
         streams = (each for segment in self.products.segments for each in segment.streams)
